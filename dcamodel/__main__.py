@@ -1,0 +1,3 @@
+from dcamodel.cli.main import main
+
+main()

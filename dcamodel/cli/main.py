@@ -1,0 +1,65 @@
+"""The entry point: the list of commands, and what each kind of failure exits with."""
+
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from cyclopts import App, CycloptsError, Parameter
+
+from dcamodel import __version__
+from dcamodel.cli.output import EXIT_BAD_INPUT
+from dcamodel.spec.errors import InputError
+
+# Each command is the function of that name in the module of that name.
+COMMANDS = {
+    "recommend": "Find the fewest DDIO ways that meet a memory-traffic budget.",
+    "predict": "Predict hit rates and memory traffic.",
+    "sweep": "Predict every combination of some keys' values, as CSV.",
+    "simulate": "Run a scenario on the line-level simulator.",
+    "slices": "Find an address's LLC slice, and the headroom that moves it near a core.",
+    "presets": "List the CPU presets, and how far each is validated.",
+    "init": "Write a scenario from a host, ethtool output or a capture.",
+    "counters": "Read a PCM, perf or pqos log.",
+    "validate": "Set measurements beside the prediction.",
+    "calibrate": "Fit what a scenario leaves unknown to measured logs.",
+    "plan": "Plan CAT masks and DDIO settings for several workloads.",
+    "doctor": "Report what this host supports, and how to fix each gap.",
+    "status": "Show this host's CAT and DDIO settings.",
+    "apply": "Set a plan on this host. A dry run unless given --yes.",
+    "restore": "Undo what apply changed.",
+    "run": "Run a controller on the simulator, on logs or on this host.",
+}
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run one command line and return its exit status."""
+    app = App(
+        name="dcamodel",
+        help="Predict what Intel DDIO will do to a server's cache and memory traffic.",
+        version=__version__,
+        help_format="plaintext",
+        default_parameter=Parameter(negative=()),
+        result_action="return_value",
+    )
+    for position, (name, summary) in enumerate(COMMANDS.items()):
+        # A summary spares the overview an import, but would hide the command's own docstring.
+        overview = None if name in arguments[:1] else summary
+        app.command(f"dcamodel.cli.{name}:{name}", name=name, help=overview, sort_key=position)
+    try:
+        status = app(arguments, print_error=False, exit_on_error=False)
+        sys.stdout.flush()
+    except (InputError, CycloptsError) as error:
+        print(f"dcamodel: {error}", file=sys.stderr)
+        return EXIT_BAD_INPUT
+    except BrokenPipeError:
+        # The reader has left, as `head` does. Python would fail again on its final flush.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except KeyboardInterrupt:
+        return 130
+    return int(status or 0)
+
+
+def main() -> NoReturn:
+    sys.exit(run(sys.argv[1:]))

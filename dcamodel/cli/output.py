@@ -1,0 +1,29 @@
+"""What every command shares: exit statuses, JSON, tables and warnings."""
+
+import json
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from dcamodel.spec.tables import format_table
+
+EXIT_CHECK_FAILED = 1
+EXIT_BAD_INPUT = 2
+EXIT_NO_FIT = 3
+
+JsonFlag = Annotated[bool, Parameter(name="--json", help="Print JSON alone on standard output.")]
+
+
+def print_json(document: object) -> None:
+    print(json.dumps(document, allow_nan=False))
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    print(format_table(header, rows))
+
+
+def warn(messages: Iterable[str]) -> None:
+    for message in messages:
+        print(f"warning: {message}", file=sys.stderr)

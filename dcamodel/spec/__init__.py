@@ -1,0 +1,1 @@
+"""Frozen inputs and results that the other packages exchange."""

@@ -1,0 +1,34 @@
+"""The one exception that users see, and helpers that say where it arose."""
+
+import difflib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+
+class InputError(ValueError):
+    """Bad input or a refusal. The message names the file, the place and the cause."""
+
+
+@contextmanager
+def located(place: object) -> Iterator[None]:
+    """Put `place` (a file, a table, a key) in front of any InputError raised inside."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None
+
+
+def shown(value: object) -> str:
+    """Quote a user's value, cut to a length that fits in a message."""
+    if isinstance(value, int) and value.bit_length() > 128:
+        return "a huge number"
+    text = repr(value)
+    return text if len(text) <= 60 else f"{text[:57]}..."
+
+
+def unknown(what: str, name: object, known: Iterable[str]) -> InputError:
+    """An error for a misspelt name, with the closest known one."""
+    names = list(known)
+    close = difflib.get_close_matches(str(name)[:100].lower(), names, n=1)
+    hint = f"did you mean {close[0]!r}?" if close else f"choose from {', '.join(names)}"
+    return InputError(f"unknown {what} {shown(name)}; {hint}")

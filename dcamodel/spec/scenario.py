@@ -1,0 +1,178 @@
+"""A machine and its workloads: the input of every command."""
+
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from dcamodel.spec import keys, limits
+from dcamodel.spec.errors import InputError, located, shown, unknown
+from dcamodel.spec.machine import Machine
+from dcamodel.spec.masks import format_cpu_list, format_mask
+from dcamodel.spec.presets import find_preset
+from dcamodel.spec.workloads import Memory, Network, Storage, Workload
+
+FORMAT_VERSION = 1
+_KINDS: dict[str, type[Workload]] = {"network": Network, "storage": Storage, "memory": Memory}
+
+
+@dataclass(frozen=True)
+class Scenario:
+    """A checked, frozen scenario. Make one with `load`, `build` or `from_dict`."""
+
+    machine: Machine
+    workloads: tuple[Workload, ...]
+
+    def __post_init__(self) -> None:
+        _check_count(len(self.workloads))
+        if (cores := sum(workload.cores for workload in self.workloads)) > limits.CORES:
+            raise InputError(f"cores: {cores} in all is above the limit of {limits.CORES}")
+        for index, workload in enumerate(self.workloads):
+            with located(f"workload {workload.name!r}"):
+                self._check_fit(workload, self.workloads[:index])
+
+    def _check_fit(self, workload: Workload, earlier: tuple[Workload, ...]) -> None:
+        if self.cat_mask(workload) > self.machine.full_mask:
+            raise InputError(
+                f"cat_mask: {format_mask(self.cat_mask(workload))} has ways "
+                f"beyond the LLC's {self.machine.llc_ways}"
+            )
+        for other in earlier:
+            if other.name == workload.name:
+                raise InputError("name: is used twice")
+            if both := set(workload.cpus or ()) & set(other.cpus or ()):
+                raise InputError(f"cores: CPUs {format_cpu_list(both)} also run {other.name!r}")
+
+    def cat_mask(self, workload: Workload) -> int:
+        """The ways that a workload's cores may allocate in."""
+        return workload.cat_mask or self.machine.full_mask
+
+    @classmethod
+    def build(cls, preset: str, **settings: object) -> "Scenario":
+        """A scenario with one workload, from machine and workload keys side by side.
+
+        >>> Scenario.build("xeon-gold-6140", cores=4, rx_ring=1024, packet_bytes=1500, rate="100G")
+        """
+        tables: dict[str, Any] = {"machine": {"preset": preset}, "workload": [{}]}
+        return cls.from_dict(_with_changes(tables, settings))
+
+    @classmethod
+    def from_dict(cls, tables: Mapping[str, Any]) -> "Scenario":
+        """A scenario from the tables of a scenario file."""
+        if (version := tables.get("format_version", FORMAT_VERSION)) != FORMAT_VERSION:
+            raise InputError(
+                f"format_version: {shown(version)} is not {FORMAT_VERSION}, "
+                "the newest that this dcamodel reads"
+            )
+        for name in tables:
+            if name not in ("format_version", "machine", "workload"):
+                raise unknown("table", name, ("machine", "workload"))
+        with located("machine"):
+            machine = _parse_machine(tables.get("machine", {}))
+        listed = tables.get("workload", [])
+        listed = listed if isinstance(listed, list | tuple) else [listed]
+        _check_count(len(listed))
+        return cls(machine, tuple(_parse_workload(*entry) for entry in enumerate(listed, 1)))
+
+    def to_dict(self) -> dict[str, Any]:
+        """The tables of a scenario file that gives this scenario."""
+        preset = find_preset(self.machine.preset)
+        overrides = {
+            name: key.dump(getattr(self.machine, key.field))
+            for name, key in keys.MACHINE.items()
+            if getattr(self.machine, key.field) != getattr(preset, key.field)
+        }
+        return {
+            "format_version": FORMAT_VERSION,
+            "machine": {"preset": preset.preset, **overrides},
+            "workload": [_dump_workload(workload) for workload in self.workloads],
+        }
+
+    def replace(self, changes: Mapping[str, object] | None = None, /, **more: object) -> "Scenario":
+        """A copy with some keys changed. Values are as in a file, and None removes a key.
+
+        A key may be qualified, as in `queues.rx`, `router.rate` or `machine.cores`.
+
+        >>> scenario.replace({"queues.rx": 200}, rx_ring=512, ddio_ways=4)
+        """
+        return self.from_dict(_with_changes(self.to_dict(), {**(changes or {}), **more}))
+
+    def with_workload(self, **settings: object) -> "Scenario":
+        """A copy with one more workload, given by the keys of a `[[workload]]` table."""
+        added = _parse_workload(len(self.workloads) + 1, settings)
+        return dataclasses.replace(self, workloads=(*self.workloads, added))
+
+
+def locate_key(tables: Mapping[str, Any], key: str) -> tuple[int | None, str]:
+    """Which workload a key means (None for the machine), and its name within that table."""
+    machine_keys = ["preset", *keys.MACHINE]
+    if key.removeprefix("machine.") in machine_keys and key != "cores":
+        return None, key.removeprefix("machine.")
+    known, found = machine_keys, []
+    for index, table in enumerate(tables["workload"]):
+        names = ["kind", *keys.WORKLOAD[table.get("kind", "network")]]
+        if "queues" in names:
+            names += [f"queues.{name}" for name in keys.QUEUES]
+            names += [f"service.{name}" for name in keys.SERVICE]
+        qualified = [f"{table.get('name')}.{name}" for name in names]
+        if key in qualified:
+            return index, names[qualified.index(key)]
+        found += [index] * (key in names)
+        known += names + (qualified if len(tables["workload"]) > 1 else [])
+    if not found:
+        raise unknown("key", key, dict.fromkeys(known))
+    if len(found) > 1:
+        choices = " or ".join(f"{tables['workload'][index]['name']}.{key}" for index in found)
+        raise InputError(f"{key}: several workloads have this key; write {choices}")
+    return found[0], key
+
+
+def _with_changes(tables: dict[str, Any], changes: Mapping[str, object]) -> dict[str, Any]:
+    # The kind decides which other keys exist, so it goes first.
+    for key, value in sorted(changes.items(), key=lambda change: not change[0].endswith("kind")):
+        index, name = locate_key(tables, key)
+        table = tables["machine"] if index is None else tables["workload"][index]
+        if name == "kind":
+            with located(key):
+                value = keys.parse_choice(value, _KINDS)
+        if "." in name:
+            outer, name = name.split(".")
+            table[outer] = table = dict(table.get(outer, {}))
+        if value is None:
+            table.pop(name, None)
+        else:
+            table[name] = value
+    return tables
+
+
+def _check_count(workloads: int) -> None:
+    if not 1 <= workloads <= limits.WORKLOADS:
+        raise InputError(f"needs 1 to {limits.WORKLOADS} [[workload]] tables, has {workloads}")
+
+
+def _parse_machine(table: object) -> Machine:
+    preset_key = keys.Key("preset", find_preset, required=True)
+    fields = keys.parse_table(table, {"preset": preset_key, **keys.MACHINE})
+    machine: Machine = dataclasses.replace(fields.pop("preset"), **fields)
+    return machine
+
+
+def _parse_workload(number: int, table: object) -> Workload:
+    if not isinstance(table, Mapping):
+        raise InputError(f"workload {number}: expected a table of keys, got {shown(table)}")
+    with located(f"workload {shown(table.get('name', number))}"):
+        with located("kind"):
+            kind = keys.parse_choice(table.get("kind", "network"), _KINDS)
+        fields = keys.parse_table(table, {"kind": keys.Key("kind", str), **keys.WORKLOAD[kind]})
+        fields.pop("kind", None)
+        fields.setdefault("name", f"{kind}{number}")
+        if isinstance(fields["cores"], tuple):
+            fields |= {"cpus": fields["cores"], "cores": len(fields["cores"])}
+        return _KINDS[kind](**fields)
+
+
+def _dump_workload(workload: Workload) -> dict[str, Any]:
+    table = {"kind": workload.kind, **keys.dump_table(workload, keys.WORKLOAD[workload.kind])}
+    if workload.cpus:
+        table["cores"] = list(workload.cpus)
+    return table

@@ -1,0 +1,1 @@
+"""Readers for what users have at hand: scenarios, counter logs and captures."""

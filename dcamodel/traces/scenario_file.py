@@ -1,0 +1,55 @@
+"""Reading a scenario file, and the captures that it points to."""
+
+import re
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from dcamodel.spec import limits
+from dcamodel.spec.errors import InputError, located
+from dcamodel.spec.files import StrPath, read_text
+from dcamodel.spec.scenario import Scenario
+
+
+def load(path: StrPath) -> Scenario:
+    """Read a scenario file. Raises InputError, naming the file and the key, if it is not valid."""
+    text = read_text(path, limits.SCENARIO_BYTES)
+    with located(path):
+        tables = _parse_toml(text)
+        listed = tables.get("workload", [])
+        for table in listed if isinstance(listed, list) else [listed]:
+            if isinstance(table, dict) and "packet_bytes" in table:
+                with located("packet_bytes"):
+                    table["packet_bytes"] = sizes_from(table["packet_bytes"], Path(path).parent)
+        return Scenario.from_dict(tables)
+
+
+def sizes_from(packet_bytes: object, folder: Path) -> object:
+    """A `packet_bytes` value, with a capture's path replaced by the sizes in that capture."""
+    if not isinstance(packet_bytes, str) or not re.search(r"/|\.[A-Za-z]", packet_bytes):
+        return packet_bytes
+    from dcamodel.traces.capture import read_packet_sizes  # loads numpy
+
+    return read_packet_sizes(folder / Path(packet_bytes).expanduser())
+
+
+def _parse_toml(text: str) -> dict[str, Any]:
+    try:
+        # Text pasted from a web page has no-break spaces, which TOML refuses.
+        return tomllib.loads(text.replace("\N{NO-BREAK SPACE}", " "))
+    except RecursionError:
+        raise InputError("not valid TOML: nested too deeply") from None
+    except ValueError as error:
+        raise InputError(f"not valid TOML: {str(error)[:200]}{_hint(text, str(error))}") from None
+
+
+def _hint(text: str, message: str) -> str:
+    place = re.search(r"at line (\d+)", message)
+    line = text.split("\n")[int(place[1]) - 1] if place else text.rstrip().rpartition("\n")[2]
+    if re.search("[“”‘’]", line):
+        return '; use straight quotes (") in place of curly ones'
+    if match := re.fullmatch(r"\s*(\w+)\s*=\s*(\w[^\"'#\[{]{0,40}?)\s*(#.*)?", line[:200]):
+        if "overwrite" in message:
+            return f"; {match[1]} is given twice"
+        return f'; text and units need quotes, as in {match[1]} = "{match[2]}"'
+    return ""
