@@ -6,7 +6,12 @@ from dcamodel.cli.output import JsonFlag, print_json, print_table
 from dcamodel.spec.presets import find_preset, preset_names
 from dcamodel.spec.units import format_bytes
 
-_VALIDATION = {"measured": "measured", "generation": "on a sibling", "none": "unvalidated"}
+_VALIDATION = {
+    "measured": "measured",
+    "sparse": "a few runs",
+    "generation": "on a sibling",
+    "none": "unvalidated",
+}
 
 
 def presets(*, json: JsonFlag = False) -> None:

@@ -187,7 +187,7 @@ MACHINE = {
     "ideal_ddio": Key("ideal_ddio", _flag),
     "shared_ways": _count("shared_ways", 0, limits.WAYS),
     "cpu_read_moves_to": _choice("cpu_read_moves_to", "shared", "l2"),
-    "migration_laps": _count("migration_laps", 1, 10**9),
+    "migration_laps": _count("migration_laps", 1, 10**7),
     "l2_latency": _time("l2_latency_s"),
     "llc_latency": _time("llc_latency_s"),
     "memory_latency": _time("memory_latency_s"),

@@ -16,7 +16,7 @@ class Machine:
 
     preset: str
     generation: str
-    validation: Literal["measured", "generation", "none"]
+    validation: Literal["measured", "sparse", "generation", "none"]
     validation_note: str
 
     # Datasheet facts.

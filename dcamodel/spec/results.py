@@ -4,6 +4,8 @@ import dataclasses
 from dataclasses import dataclass
 from typing import Any
 
+from dcamodel.spec.tables import Printable
+
 HIT_METRICS = ("pcie_write_hit", "pcie_read_hit", "cpu_first_touch_hit")
 TRAFFIC_METRICS = ("memory_write_bytes_per_s", "memory_read_bytes_per_s")
 METRICS = HIT_METRICS + TRAFFIC_METRICS
@@ -32,6 +34,55 @@ class Metrics:
     memory_read_bytes_per_s: Metric
 
 
+@dataclass(frozen=True)
+class Evictions:
+    """Write-backs of received lines, per packet: before their last use, and uselessly after it."""
+
+    premature: Metric
+    consumed: Metric
+
+
+@dataclass(frozen=True, kw_only=True)
+class QueueState:
+    """A state that a workload's RX queues can rest in."""
+
+    rx_packets: float  # mean per core
+    packets_per_s: float  # accepted
+    drop_rate: float
+    service_s: float  # per packet, with its misses
+    utilisation: float  # of the busiest core; above 1 is overload
+    memory_bytes_per_s: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Footprint:
+    region: str
+    mask: str | None  # None for L2
+    capacity_bytes: float
+    demand_bytes: float | None  # what would be there if nothing were evicted
+    resident_bytes: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Latency:
+    """Mean latencies of a device's accesses, from a published table of one generation."""
+
+    table: str
+    cache_write_ns: float | None  # inside the caching agent
+    cache_read_ns: float | None
+    pcie_write_ns: float | None  # through the I/O controller; published for Skylake only
+    pcie_read_ns: float | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class NearestMeasurement:
+    case: str
+    preset: str
+    description: str
+    exact: bool  # the scenario is this very configuration
+    measured: dict[str, float]
+
+
 @dataclass(frozen=True, kw_only=True)
 class WorkloadPrediction(Metrics):
     name: str
@@ -40,16 +91,32 @@ class WorkloadPrediction(Metrics):
     llc_miss: Metric | None  # LLC misses ÷ L2 misses
     llc_references_per_s: float  # the cores' L2 misses
     pcie_write_bytes_per_s: float
+    rx_evictions: Evictions | None
+    memory_bound_packets_per_s: float | None  # the rate at which the memory channels fill
+    queue_states: tuple[QueueState, ...]  # if predicted; the metrics are those of the last
+    latency: Latency | None
 
 
 @dataclass(frozen=True, kw_only=True)
-class Prediction(Metrics):
+class Prediction(Metrics, Printable):
+    """The whole socket's figures, and each workload's."""
+
     pcie_any_write_hit: Metric | None
+    rx_evictions: Evictions | None
     workloads: tuple[WorkloadPrediction, ...]
+    backlogged: Metrics | None  # with full RX rings, where the scenario leaves the queues open
+    footprints: tuple[Footprint, ...]
+    nearest_measurement: NearestMeasurement | None
     converged: bool
     residual: float
     iterations: int
     warnings: tuple[str, ...]
 
     def to_dict(self) -> dict[str, Any]:
+        """The object that `dcamodel predict --json` prints."""
         return dataclasses.asdict(self)
+
+    def __str__(self) -> str:
+        from dcamodel.spec.report import format_prediction
+
+        return format_prediction(self)

@@ -1,0 +1,1 @@
+"""Advice built on the model: recommendations, plans and what-ifs."""

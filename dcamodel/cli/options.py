@@ -1,0 +1,119 @@
+"""The flags that describe a scenario, in place of a file or on top of one."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from dcamodel.spec.errors import InputError, located, shown
+from dcamodel.spec.scenario import Scenario
+from dcamodel.traces.scenario_file import load, sizes_from
+
+# Quantities are taken as text, so that units work and a leading minus gets a proper error.
+Quantity = Annotated[str | None, Parameter(allow_leading_hyphen=True)]
+PlotFlag = Annotated[
+    Path | None, Parameter(name="--plot", help="Also draw a picture: a .png, .svg or .pdf file.")
+]
+
+
+@Parameter(name="*", group="Scenario")
+@dataclass(frozen=True, kw_only=True)
+class ScenarioFlags:
+    """Scenario keys as flags.
+
+    Parameters
+    ----------
+    cpu
+        A preset, or a CPU's name as lscpu prints it.
+    cores
+        A count, or a CPU list such as 2-5.
+    rx_ring
+        RX descriptors for each core.
+    packet
+        Bytes, imix, a mix such as 64:7,1500:1, or a capture's path.
+    rate
+        Such as 100Gbps or 8.2Mpps.
+    touch
+        none, header, all, or a number of leading lines.
+    ddio_ways
+        0 turns DDIO off.
+    sweeper
+        What if consumed buffers were dropped without a write-back?
+    dma
+        What if DDIO were off?
+    ideal_ddio
+        What if packets had an endless cache of their own?
+    set
+        Any scenario key, as in --set mode=receive or --set queues.rx=200. May be repeated.
+    calibration
+        A file from dcamodel calibrate.
+    """
+
+    cpu: str | None = None
+    cores: Quantity = None
+    rx_ring: Quantity = None
+    packet: Quantity = None
+    rate: Quantity = None
+    touch: Quantity = None
+    ddio_ways: Quantity = None
+    sweeper: bool = False
+    dma: bool = False
+    ideal_ddio: bool = False
+    set: tuple[str, ...] = ()
+    calibration: Path | None = None
+
+    def scenario(self, file: Path | None) -> Scenario:
+        """The file's scenario with the flags on top, or one from the flags alone."""
+        changes = self._changes()
+        if file is None:
+            if "preset" not in changes:
+                raise InputError(
+                    "give a scenario file, or --cpu, --cores, --rx-ring, --packet and --rate"
+                )
+            scenario = Scenario.build(str(changes.pop("preset")), **changes)
+        else:
+            scenario = load(file)
+            with located(file):
+                scenario = scenario.replace(changes) if changes else scenario
+        if self.calibration is None:
+            return scenario
+        from dcamodel.spec.calibration import load_calibration  # loads msgspec
+
+        return load_calibration(self.calibration).apply(scenario)
+
+    def _changes(self) -> dict[str, object]:
+        if self.dma and (self.ideal_ddio or self.ddio_ways):
+            raise InputError("--dma turns DDIO off, so it excludes --ideal-ddio and --ddio-ways")
+        flags = {
+            "preset": self.cpu,
+            "cores": self.cores,
+            "rx_ring": self.rx_ring,
+            "packet_bytes": self.packet,
+            "rate": self.rate,
+            "touch": self.touch,
+            "ddio_ways": "0" if self.dma else self.ddio_ways,
+            "sweeper": "true" if self.sweeper else None,
+            "ideal_ddio": "true" if self.ideal_ddio else None,
+        } | dict(split_assignment("--set", text) for text in self.set)
+        return {key: key_value(key, text) for key, text in flags.items() if text is not None}
+
+
+def split_assignment(flag: str, text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not (key.strip() and equals and value.strip()):
+        raise InputError(f"{flag}: expected KEY=VALUE, got {shown(text)}")
+    return key.strip(), value.strip()
+
+
+def key_value(key: str, text: str) -> object:
+    """A key's value as typed on the command line, in the form that a file would give."""
+    if text.startswith("[") or key.endswith("core_shares"):
+        return text.strip("[]").split(",")
+    if not key.endswith("packet_bytes"):
+        return text
+    with located(key):
+        sizes = sizes_from(text, Path())
+    if sizes == text and ":" in text:
+        return dict(pair.partition(":")[::2] for pair in text.split(","))
+    return sizes

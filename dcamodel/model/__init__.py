@@ -1,0 +1,1 @@
+"""The analytical model. `docs/model.md` has the equations."""

@@ -1,0 +1,81 @@
+"""One core's RX queue, from its load, burstiness, batch size, stalls and ring."""
+
+import math
+
+from dcamodel.model.kernel import kernel
+from dcamodel.model.kernel.tables import BURSTS, UNIFORM, CoreState, MachineRow, WorkloadRow
+
+MAX_MEMORY_LOAD = 0.95
+
+
+@kernel
+def miss_penalty_s(machine: MachineRow, memory_bytes_per_s: float) -> float:
+    """What DRAM costs over an LLC hit. The channels queue like an M/D/1 server."""
+    load = min(MAX_MEMORY_LOAD, memory_bytes_per_s / machine.memory_peak_bytes_per_s)
+    loaded_s = machine.memory_latency_s * (1 + load / (2 * (1 - load)))
+    return max(0.0, loaded_s - machine.llc_latency_s)
+
+
+@kernel
+def _loss(load: float, room: float, burst: float) -> float:
+    """The share of packets that find the ring full: M/M/1/m, with m doubled for fixed service."""
+    if burst == 0:
+        return max(0.0, 1 - 1 / load)
+    fitting = min(1.0, room / burst)
+    load *= fitting
+    places = 2 * room / (burst * fitting) - 1
+    log_load = math.log(load)
+    if abs(log_load) < 1e-9:
+        lost = 1 / (places + 1)
+    elif log_load < 0:
+        lost = (load - 1) * math.exp(places * log_load) / math.expm1((places + 1) * log_load)
+    else:
+        lost = (1 / load - 1) / math.expm1(-(places + 1) * log_load)
+    return 1 - fitting * (1 - lost)
+
+
+@kernel
+def _backlog(load: float, room: float, burst: float) -> float:
+    """The mean of a Brownian backlog, reflected at 0 and at `room`."""
+    if burst == 0:
+        return room * (load > 1)
+    decay = 2 * (1 - load) / (load * burst) * room
+    if abs(decay) < 1e-6:
+        return room / 2
+    return room * (1 / decay - 1 / math.expm1(min(decay, 700.0)))
+
+
+@kernel
+def settle_queue(workload: WorkloadRow, core: CoreState) -> None:
+    """Set the core's queue, throughput and utilisation for its current `service_s`."""
+    ring, offered = float(workload.rx_ring), core.offered_per_s
+    batch = min(float(workload.batch), ring)
+    burst = float(workload.burst) if workload.arrivals == BURSTS else 1.0
+    burst *= workload.arrivals != UNIFORM
+    packet_s = max(1e-15, core.service_s + workload.batch_cost_s / batch)
+    load = offered * packet_s
+
+    # A stall fills the ring, which then drains at the spare rate. The rest is dropped.
+    kept, running, stalled_backlog = 1.0, 1.0, 0.0
+    if workload.stall_s > 0:
+        arrived = offered * workload.stall_s
+        peak = min(ring, arrived)
+        kept = 1 - (arrived - peak) / (offered * workload.stall_every_s)
+        running = 1 - workload.stall_s / workload.stall_every_s
+        drain_s = min(running * workload.stall_every_s, peak * packet_s / max(1e-12, 1 - load))
+        area = peak * (workload.stall_s - peak / (2 * offered) + drain_s / 2)
+        stalled_backlog = area / workload.stall_every_s
+    busy = load * kept / running
+
+    # A batch holds its ring slots until its last packet is done.
+    room = ring - min(batch, ring / 2) / 2 + 0.5
+    waiting = _backlog(busy if busy > 1 else load, room, burst)
+    working = min(1.0, load)
+    per_poll = offered * workload.batch_cost_s / max(1e-9, 1 - offered * core.service_s)
+    taken = per_poll + 2 * waiting / (working * (1 + working))
+    taken = batch * -math.expm1(-taken / batch)
+    held = working * max(1.0, taken) / 2 + min(per_poll, batch)
+    core.rx = min(ring, waiting + working / 2 + held + stalled_backlog)
+    core.accepted_per_s = offered * kept * (1 - _loss(busy, room, burst))
+    core.utilisation = busy
+    core.swing = min(core.rx, ring - core.rx)  # a ring that is always full does not wander
