@@ -1,0 +1,1 @@
+"""The compiled part of the simulator: restricted Python over arrays of records."""

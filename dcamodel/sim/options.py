@@ -1,0 +1,54 @@
+"""How to simulate, as opposed to what: the settings that a scenario does not hold."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from dcamodel.sim.kernel import codes
+from dcamodel.spec import limits
+from dcamodel.spec.errors import located
+from dcamodel.spec.keys import parse_choice
+from dcamodel.spec.slices import SliceMap
+from dcamodel.spec.units import parse_count
+
+POLICIES = {
+    "lru": codes.LRU,
+    "bip": codes.BIP,
+    "duel": codes.DUEL,
+    "rrip": codes.RRIP,
+    "qlru": codes.QLRU,
+    "random": codes.RANDOM,
+}
+LAYOUTS = ("random", "strided", "aligned")
+DEFAULT_MEMORY_BYTES = 2 << 30
+
+
+@dataclass(frozen=True, kw_only=True)
+class Slicing:
+    """Slice awareness. Even the default charges each LLC hit its own slice's latency."""
+
+    map: SliceMap | None = None  # None is the machine's own
+    place_headers: bool = False  # each packet's first line goes in its core's nearest slice
+    # Slices that hold a workload's own data (not its I/O buffers), and no other workload's.
+    isolate: Mapping[str, Sequence[int]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    policy: str
+    l2_policy: str
+    layout: str
+    shuffle_window: int | None
+    slicing: Slicing | None
+    max_memory_bytes: int
+
+    def __post_init__(self) -> None:
+        for name, choices in (
+            ("policy", POLICIES),
+            ("l2_policy", [policy for policy in POLICIES if policy != "duel"]),
+            ("layout", LAYOUTS),
+        ):
+            with located(name):
+                object.__setattr__(self, name, parse_choice(getattr(self, name), choices))
+        if self.shuffle_window is not None:
+            with located("shuffle_window"):
+                parse_count(self.shuffle_window, 0, limits.BUFFERS)

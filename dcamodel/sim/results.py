@@ -1,0 +1,157 @@
+"""What a simulation found. Rates are fractions; None means that the access does not occur."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from dcamodel.spec.tables import Printable, format_table
+from dcamodel.spec.units import format_bytes_per_s, format_percent, format_seconds
+
+Interval = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class RxEvictions:
+    """Write-backs of received lines per packet, before and after the buffer's last use."""
+
+    premature: float
+    consumed: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class MemoryAccesses:
+    """Lines read from or written to DRAM per packet, by source."""
+
+    nic_rx_writes: float  # with DDIO off
+    nic_rx_reads: float  # to complete a partial line
+    nic_tx_reads: float
+    cpu_buffer_reads: float
+    cpu_other_reads: float
+    buffer_evictions: float
+    other_evictions: float
+
+    @property
+    def total(self) -> float:
+        return float(sum(dataclasses.astuple(self)))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Timing:
+    """A workload with timed queues. Latency runs from arrival to the end of the packet's batch."""
+
+    offered_packets_per_s: float
+    throughput_packets_per_s: float
+    drop_fraction: float | None
+    rx_queue: float  # ring occupancy per core, averaged over time
+    mean_latency_s: float | None
+    p99_latency_s: float | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Figures:
+    pcie_write_hit: float | None
+    pcie_read_hit: float | None
+    cpu_first_touch_hit: float | None
+    memory_write_bytes_per_s: float
+    memory_read_bytes_per_s: float
+    pcie_any_write_hit: float | None
+    rx_evictions: RxEvictions | None
+    memory_accesses_per_packet: MemoryAccesses | None
+    intervals: Mapping[str, Interval | None]  # 95% confidence, by the figure's name
+
+
+@dataclass(frozen=True, kw_only=True)
+class WorkloadSimulation(_Figures):
+    name: str
+    l2_miss: float | None
+    llc_miss: float | None
+    llc_references_per_s: float
+    pcie_write_bytes_per_s: float
+    mean_access_s: float | None  # the latency of the cores' references
+    ipc_proxy: float
+    timing: Timing | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Simulation(_Figures, Printable):
+    workloads: tuple[WorkloadSimulation, ...]
+    memory_latency_s: float
+    policy: str
+    layout: str
+    seed: int
+    runs: int
+    packets: int  # measured, over all runs
+    seconds: float  # likewise
+    line_accesses: int  # likewise
+    warmup_s: float  # of each run
+    warmup_laps: float
+    settled: bool | None  # None if the warm-up's length was given
+    warnings: tuple[str, ...]
+
+    def to_dict(self) -> dict[str, Any]:
+        return dataclasses.asdict(self)
+
+    def __str__(self) -> str:
+        columns: dict[str, _Figures] = {workload.name: workload for workload in self.workloads}
+        if len(columns) > 1:
+            columns = {"all workloads": self, **columns}
+        rows = [
+            [label, *(_cell(figures, path, show) for figures in columns.values())]
+            for label, path, show in _ROWS
+        ]
+        table = format_table(["", *columns], (row for row in rows if set(row[1:]) != {"-"}))
+        counted = f"{self.packets:,} packets in " if self.packets else ""
+        return (
+            f"{table}\n\nSimulated with {self.policy} replacement and the {self.layout} layout; "
+            f"± is a 95% confidence interval.\nMeasured {counted}{format_seconds(self.seconds)} "
+            f"over {self.runs} run{'s, each' if self.runs > 1 else ','} after "
+            f"{format_seconds(self.warmup_s)} of warm-up."
+        )
+
+
+def _cell(figures: object, path: str, show: Callable[[float], str]) -> str:
+    value: Any = figures
+    for name in path.split("."):
+        value = getattr(value, name, None)
+    if value is None:
+        return "-"
+    interval = getattr(figures, "intervals", {}).get(name)
+    if interval is None:
+        return show(value)
+    return f"{show(value)} ± {show(max(value - interval[0], interval[1] - value))}"
+
+
+def _lines(count: float) -> str:
+    return f"{count:.2f}"
+
+
+def _mpps(packets_per_s: float) -> str:
+    return f"{packets_per_s / 1e6:.3g} Mpps"
+
+
+_ROWS: tuple[tuple[str, str, Callable[[float], str]], ...] = (
+    ("PCIe write hits", "pcie_write_hit", format_percent),
+    ("PCIe read hits", "pcie_read_hit", format_percent),
+    ("CPU first-touch hits", "cpu_first_touch_hit", format_percent),
+    ("L2 misses", "l2_miss", format_percent),
+    ("LLC misses", "llc_miss", format_percent),
+    ("Memory writes", "memory_write_bytes_per_s", format_bytes_per_s),
+    ("Memory reads", "memory_read_bytes_per_s", format_bytes_per_s),
+    ("Mean access time", "mean_access_s", format_seconds),
+    ("Throughput", "timing.throughput_packets_per_s", _mpps),
+    ("Drops", "timing.drop_fraction", format_percent),
+    ("RX queue per core", "timing.rx_queue", "{:.1f}".format),
+    ("Mean latency", "timing.mean_latency_s", format_seconds),
+    ("p99 latency", "timing.p99_latency_s", format_seconds),
+    ("DRAM lines per packet", "memory_accesses_per_packet.total", _lines),
+    ("  buffer write-backs", "memory_accesses_per_packet.buffer_evictions", _lines),
+    ("    premature RX", "rx_evictions.premature", _lines),
+    ("    consumed RX", "rx_evictions.consumed", _lines),
+    ("  other write-backs", "memory_accesses_per_packet.other_evictions", _lines),
+    ("  NIC writes past DDIO", "memory_accesses_per_packet.nic_rx_writes", _lines),
+    ("  NIC partial-line reads", "memory_accesses_per_packet.nic_rx_reads", _lines),
+    ("  NIC TX reads", "memory_accesses_per_packet.nic_tx_reads", _lines),
+    ("  CPU buffer reads", "memory_accesses_per_packet.cpu_buffer_reads", _lines),
+    ("  CPU other reads", "memory_accesses_per_packet.cpu_other_reads", _lines),
+)

@@ -1,0 +1,133 @@
+"""From the counters of several samples to figures with confidence intervals."""
+
+import math
+import statistics
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from dcamodel.sim.counters import Counters, added, ratio
+from dcamodel.sim.results import Interval, MemoryAccesses, RxEvictions, Timing, WorkloadSimulation
+from dcamodel.spec.units import LINE_BYTES
+from dcamodel.spec.workloads import Network, Workload
+
+Ratio = Callable[[Counters], tuple[float, float]]  # a figure's part and whole
+Ratios = Mapping[str, Ratio]
+
+_FRACTIONS = ("_hit", "_miss", "_fraction")
+_METRICS: Ratios = {
+    "pcie_write_hit": lambda c: (c.full_write_hits, c.full_writes),
+    "pcie_read_hit": lambda c: (c.device_reads - c.device_read_misses, c.device_reads),
+    "cpu_first_touch_hit": lambda c: (c.io_touches - c.io_touch_misses, c.io_touches),
+    "memory_write_bytes_per_s": lambda c: (c.memory_write_bytes, c.seconds),
+    "memory_read_bytes_per_s": lambda c: (c.memory_read_bytes, c.seconds),
+    "pcie_any_write_hit": lambda c: (c.ddio_hits, c.device_writes),
+}
+_CORES: Ratios = {
+    "l2_miss": lambda c: (c.l2_misses, c.l2_references),
+    "llc_miss": lambda c: (c.llc_misses, c.l2_misses),
+    "llc_references_per_s": lambda c: (c.l2_misses, c.seconds),
+    "pcie_write_bytes_per_s": lambda c: (c.device_writes * LINE_BYTES, c.seconds),
+    "mean_access_s": lambda c: (c.access_time_s, c.l2_references),
+}
+# Student's t for 95%, by degrees of freedom. Importing scipy would take longer than most runs.
+_T_QUANTILES = (math.inf, 12.706, 4.303, 3.182, 2.776, 2.571)
+_NORMAL_QUANTILE = 1.96
+
+
+def machine_figures(
+    workloads: Sequence[Workload], samples: Sequence[Sequence[Counters]]
+) -> dict[str, Any]:
+    """The fields that describe all workloads together. `samples` is by workload, then sample."""
+    totals = [
+        added(parts, name="", seconds=parts[0].seconds) for parts in zip(*samples, strict=True)
+    ]
+    values, intervals = _estimates(_METRICS, totals)
+    return {**values, "intervals": intervals, **_per_packet(workloads, samples)}
+
+
+def workload_figures(workload: Workload, samples: Sequence[Counters]) -> WorkloadSimulation:
+    whole = _pooled(samples)
+    values, intervals = _estimates({**_METRICS, **_CORES}, samples)
+    timing = None
+    if isinstance(workload, Network) and workload.service:
+        timed, timed_intervals = _estimates(_timed_ratios(workload.cores), samples)
+        timing = Timing(**timed, p99_latency_s=whole.p99_latency_s)
+        intervals |= timed_intervals
+    return WorkloadSimulation(
+        name=workload.name,
+        **values,
+        **_per_packet([workload], [samples]),
+        ipc_proxy=whole.ipc_proxy,
+        timing=timing,
+        intervals=intervals,
+    )
+
+
+def t_quantile(freedom: int) -> float:
+    if freedom < len(_T_QUANTILES):
+        return _T_QUANTILES[freedom]
+    z = _NORMAL_QUANTILE  # Fisher's expansion in 1 ÷ freedom
+    return z + (z**3 + z) / (4 * freedom) + (5 * z**5 + 16 * z**3 + 3 * z) / (96 * freedom**2)
+
+
+def _timed_ratios(cores: int) -> Ratios:
+    return {
+        "offered_packets_per_s": lambda c: (c.packets + c.dropped, c.seconds),
+        "throughput_packets_per_s": lambda c: (c.completed, c.seconds),
+        "drop_fraction": lambda c: (c.dropped, c.packets + c.dropped),
+        "rx_queue": lambda c: (c.queue_packet_s, c.seconds * cores),
+        "mean_latency_s": lambda c: (c.latency_sum_s, c.completed),
+    }
+
+
+def _estimates(
+    ratios: Ratios, samples: Sequence[Counters]
+) -> tuple[dict[str, Any], dict[str, Interval | None]]:
+    """Each ratio of sums, and its interval from the spread of the samples' residuals."""
+    values: dict[str, Any] = {}
+    intervals: dict[str, Interval | None] = {}
+    for name, figure in ratios.items():
+        parts, wholes = zip(*map(figure, samples), strict=True)
+        values[name] = value = ratio(sum(parts), sum(wholes))
+        intervals[name] = None
+        if value is not None:
+            residuals = [part - value * whole for part, whole in zip(parts, wholes, strict=True)]
+            error = statistics.stdev(residuals) * math.sqrt(len(samples)) / sum(wholes)
+            margin = t_quantile(len(samples) - 1) * error
+            most = 1.0 if name.endswith(_FRACTIONS) else math.inf
+            intervals[name] = max(0.0, value - margin), min(most, value + margin)
+    return values, intervals
+
+
+def _pooled(samples: Sequence[Counters]) -> Counters:
+    return added(samples, name="", seconds=sum(sample.seconds for sample in samples))
+
+
+def _per_packet(
+    workloads: Sequence[Workload], samples: Sequence[Sequence[Counters]]
+) -> dict[str, Any]:
+    """The figures per accepted packet, which cover network workloads alone."""
+    networks = [
+        (workload, _pooled(own))
+        for workload, own in zip(workloads, samples, strict=True)
+        if isinstance(workload, Network)
+    ]
+    receivers = [counters for workload, counters in networks if workload.mode != "transmit"]
+    evictions = accesses = None
+    if packets := sum(counters.packets for counters in receivers):
+        evictions = RxEvictions(
+            premature=sum(counters.premature_writebacks for counters in receivers) / packets,
+            consumed=sum(counters.consumed_writebacks for counters in receivers) / packets,
+        )
+    if packets := sum(counters.packets for _, counters in networks):
+        whole = _pooled([counters for _, counters in networks])
+        accesses = MemoryAccesses(
+            nic_rx_writes=whole.dma_writes / packets,
+            nic_rx_reads=whole.partial_write_reads / packets,
+            nic_tx_reads=whole.device_read_misses / packets,
+            cpu_buffer_reads=whole.io_touch_misses / packets,
+            cpu_other_reads=(whole.llc_misses - whole.io_touch_misses) / packets,
+            buffer_evictions=(whole.premature_writebacks + whole.consumed_writebacks) / packets,
+            other_evictions=whole.data_writebacks / packets,
+        )
+    return {"rx_evictions": evictions, "memory_accesses_per_packet": accesses}
