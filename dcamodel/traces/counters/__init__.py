@@ -1,0 +1,1 @@
+"""Readers for the logs of PCM, perf and pqos. `stream.read_samples` is the way in."""

@@ -1,0 +1,80 @@
+"""What a reader learns about a log besides its samples."""
+
+import re
+from dataclasses import dataclass, field
+
+from dcamodel.traces.cells import read_decimal
+from dcamodel.traces.streams import Warn, ignore
+
+WRAPPED = "dropped counters that wrapped around, or hold impossible values"
+DAMAGED = "dropped a sample that is cut short or damaged"
+ALL_SOCKETS = "the log adds all sockets together; the sum is shown as socket 0"
+ASSUMED_INTERVAL_S = 1.0  # the default of every tool but pcm-iio, whose values are per second
+
+_INTERVAL = re.compile(r"(?:update every|^\W*delay:)\s*(\d[\d.,]*)", re.IGNORECASE)
+_CPU = re.compile(r'detected (intel.{1,100}?)\s*(?:"|$)', re.IGNORECASE)
+_NOMINAL_HZ = re.compile(r"nominal core frequency:\s*([1-9]\d{8,9}) hz", re.IGNORECASE)
+_NAMED_GHZ = re.compile(r"@ ([1-9]\.\d\d)GHz")
+
+
+@dataclass
+class LogNotes:
+    """Filled in while a log is read. `on_warning` hears of each kind of warning once, at once."""
+
+    given_interval_s: float | None = None  # the caller's word, which beats the log's
+    on_warning: Warn = ignore
+
+    format: str | None = None
+    columns: tuple[str, ...] = ()
+    cpu: str | None = None
+    banner_interval_s: float | None = None
+    nominal_hz: float | None = None
+    interval_assumed: bool = False
+    line: int = 0
+    line_ended: bool = True  # False if the line in hand has no newline, so that it may be cut
+    counts: dict[str, int] = field(default_factory=dict)  # of each warning that `drop` gave
+    _first_lines: dict[str, int | None] = field(default_factory=dict)
+
+    def warn(self, message: str) -> None:
+        """Say something about the whole log."""
+        if message not in self._first_lines:
+            self._first_lines[message] = None
+            self.on_warning(message)
+
+    def drop(self, reason: str) -> None:
+        """Say that something near the line in hand was left out."""
+        self.counts[reason] = self.counts.get(reason, 0) + 1
+        if reason not in self._first_lines:
+            self._first_lines[reason] = self.line
+            self.on_warning(f"near line {self.line}: {reason}")
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return tuple(
+            message if line is None else f"{message} ({_times(self.counts[message])} line {line})"
+            for message, line in self._first_lines.items()
+        )
+
+    @property
+    def stated_interval_s(self) -> float | None:
+        return self.given_interval_s or self.banner_interval_s
+
+    def interval_or_default_s(self) -> float:
+        self.interval_assumed = self.stated_interval_s is None
+        return self.stated_interval_s or ASSUMED_INTERVAL_S
+
+    def read_banner(self, line: str) -> None:
+        """Take what PCM prints before its first sample."""
+        line = line[:300]
+        if (match := _INTERVAL.search(line)) and (seconds := read_decimal(match[1].rstrip(",."))):
+            self.banner_interval_s = seconds if 1e-4 < seconds < 1e6 else None
+        if match := _CPU.search(line):
+            self.cpu = match[1]
+        if match := _NOMINAL_HZ.search(line):
+            self.nominal_hz = float(match[1])
+        elif (match := _NAMED_GHZ.search(line)) and self.nominal_hz is None:
+            self.nominal_hz = float(match[1]) * 1e9
+
+
+def _times(count: int) -> str:
+    return "near" if count == 1 else f"{count:,} times, first near"

@@ -1,0 +1,78 @@
+"""From the lines of any supported log to its samples, as they arrive."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
+from typing import NamedTuple
+
+from dcamodel.spec.errors import InputError
+from dcamodel.traces import cells
+from dcamodel.traces.counters import pcm, pcm_iio, pcm_memory, pcm_pcie, perf, pqos
+from dcamodel.traces.counters.notes import LogNotes
+from dcamodel.traces.counters.samples import Sample
+from dcamodel.traces.counters.screening import screened
+
+PREAMBLE_LINES = 20_000  # banners and a program's own output, before the first header
+_LEAD_LINES = 3  # kept from before a header: the groups of a CSV, a time, or a socket's title
+_ESCAPES = re.compile(r"\x1b\[[0-9;?]{0,20}[A-Za-z]")
+_ODD_SPACES = str.maketrans("\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}", "  ", "\ufeff")
+
+
+class _Layout(NamedTuple):
+    format: str
+    recognises: Callable[[str], bool]
+    read: Callable[[Iterable[str], LogNotes], Iterator[Sample]]
+
+
+_LAYOUTS = (
+    _Layout("pcm-pcie", pcm_pcie.recognises, pcm_pcie.read),
+    _Layout("pcm-memory", pcm_memory.recognises_csv, pcm_memory.read_csv),
+    _Layout("pcm-memory", pcm_memory.recognises_text, pcm_memory.read_text),
+    _Layout("pcm-iio", pcm_iio.recognises, pcm_iio.read),
+    _Layout("pcm", pcm.recognises_text, pcm.read_text),
+    _Layout("pcm", pcm.recognises_csv, pcm.read_csv),
+    _Layout("pqos", pqos.recognises, pqos.read),
+    _Layout("perf", perf.recognises, perf.read),
+)
+
+
+def read_samples(lines: Iterable[str], notes: LogNotes | None = None) -> Iterator[Sample]:
+    """Detect a log's tool, and yield each sample once its last line has been read.
+
+    The first sample may wait for the first line of the second, or for the second's time stamp.
+    Unusable counters are removed, and `notes` collects the format and the warnings.
+    """
+    notes = notes or LogNotes()
+    cleaned = _cleaned(lines, notes)
+    lead: list[str] = []
+    for line in islice(cleaned, PREAMBLE_LINES):
+        if cells.is_blank(line):
+            continue
+        for layout in _LAYOUTS:
+            if layout.recognises(line):
+                notes.format = layout.format
+                lead = [] if layout.format in ("perf", "pcm-pcie") else lead
+                yield from screened(layout.read(chain(lead, [line], cleaned), notes), notes)
+                return
+        notes.read_banner(line)
+        lead = [*lead, line][-_LEAD_LINES:]
+    if not lead:
+        raise InputError("is empty (perf stat writes to standard error, unless given -o)")
+    raise InputError(
+        "not a known counter log: found no header of pcm-pcie, pcm-memory, pcm, pcm-iio or pqos, "
+        f"and no line of perf stat, in {notes.line:,} lines"
+    )
+
+
+def _cleaned(lines: Iterable[str], notes: LogNotes) -> Iterator[str]:
+    """Lines without their endings, terminal codes and odd spaces. Keeps `notes.line` current."""
+    for notes.line, line in enumerate(lines, 1):
+        notes.line_ended = line.endswith(("\n", "\r"))
+        if not line.isascii():
+            line = line.translate(_ODD_SPACES)
+        if "\x1b" in line:
+            line = _ESCAPES.sub("", line)
+        line = line.rstrip("\r\n\0")
+        if "^C" in line:  # the terminal's echo of Ctrl-C
+            line = line.replace("^C", "")
+        yield line
