@@ -1,0 +1,116 @@
+"""Values that `dcamodel calibrate` fitted, saved so that other commands can use them."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from dcamodel.spec import limits
+from dcamodel.spec.errors import InputError, located, shown
+from dcamodel.spec.files import StrPath, atomic_write, read_text
+from dcamodel.spec.machine import Machine
+from dcamodel.spec.scenario import Scenario
+from dcamodel.spec.workloads import Network
+
+FORMAT_VERSION = 1
+_IDENTITY = ("preset", "llc_sets", "llc_ways", "l2_sets", "l2_ways", "inclusive")
+
+
+def machine_identity(machine: Machine) -> dict[str, Any]:
+    """What a calibration is tied to. Settings, such as the DDIO ways, may change under it."""
+    return {key: getattr(machine, key) for key in _IDENTITY}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Calibration:
+    """Fitted scenario keys. `evidence` records how well they fitted, and is never applied."""
+
+    machine: Mapping[str, Any]  # see `machine_identity`
+    constants: Mapping[str, float] = field(default_factory=dict)  # machine keys
+    workloads: Mapping[str, Mapping[str, float]] = field(default_factory=dict)  # by name, then key
+    evidence: Mapping[str, Any] = field(default_factory=dict)
+
+    def apply(self, scenario: Scenario) -> Scenario:
+        """The scenario with the fitted values. Refuses a scenario of another machine."""
+        for key, value in machine_identity(scenario.machine).items():
+            if self.machine.get(key, value) != value:
+                raise InputError(
+                    f"the calibration was made for another machine: its {key} is "
+                    f"{shown(self.machine[key])}, but the scenario's is {shown(value)}"
+                )
+        changes: dict[str, object] = {f"machine.{key}": v for key, v in self.constants.items()}
+        for name, values in self.workloads.items():
+            workload = self._workload_for(name, scenario)
+            for key, value in values.items():
+                changes[f"{workload.name}.{key}"] = _within_ring(key, value, workload)
+        with located("calibration"):
+            return scenario.replace(changes)
+
+    def _workload_for(self, name: str, scenario: Scenario) -> Network:
+        networks = [each for each in scenario.workloads if isinstance(each, Network)]
+        for workload in networks:
+            if workload.name == name:
+                return workload
+        if len(networks) == len(self.workloads) == 1:  # as when flags stand in for the file
+            return networks[0]
+        raise InputError(
+            f"the calibration is for the network workload {shown(name)}, which the scenario lacks"
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"format_version": FORMAT_VERSION, **vars(self)}
+
+    def save(self, path: StrPath) -> None:
+        with atomic_write(path) as file:
+            file.write(json.dumps(self.to_dict(), indent=2, allow_nan=False).encode() + b"\n")
+
+
+def _within_ring(key: str, value: float, workload: Network) -> float:
+    """A backlog cannot outgrow a smaller ring, and a pool must fill a larger one."""
+    if key == "queues.rx" and workload.rx_ring:
+        return min(value, workload.rx_ring)
+    return max(value, workload.rx_ring) if key == "pool_buffers" else value
+
+
+def load_calibration(path: StrPath) -> Calibration:
+    """Read a file that `dcamodel calibrate` wrote."""
+    text = read_text(path, limits.SCENARIO_BYTES)
+    with located(path):
+        try:
+            document = json.loads(text)
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"not a calibration, which is JSON: {str(error)[:100]}") from None
+        if not isinstance(document, dict) or not {"format_version", "machine"} <= document.keys():
+            raise InputError("not a calibration; `dcamodel calibrate` writes one")
+        if document["format_version"] != FORMAT_VERSION:
+            raise InputError(
+                f"format_version: {shown(document['format_version'])} is not {FORMAT_VERSION}, "
+                "the newest that this dcamodel reads"
+            )
+        machine = _table(document, "machine")
+        if "preset" not in machine:
+            raise InputError("machine: preset: is required")
+        workloads = _table(document, "workloads")
+        with located("workloads"):
+            fitted = {name: _numbers(workloads, name) for name in workloads}
+        return Calibration(
+            machine=machine,
+            constants=_numbers(document, "constants"),
+            workloads=fitted,
+            evidence=_table(document, "evidence"),
+        )
+
+
+def _table(parent: Mapping[str, Any], name: str) -> dict[str, Any]:
+    table = parent.get(name, {})
+    if not isinstance(table, dict):
+        raise InputError(f"{name}: expected a table of keys, got {shown(table)}")
+    return table
+
+
+def _numbers(parent: Mapping[str, Any], name: str) -> dict[str, float]:
+    table = _table(parent, name)
+    for key, value in table.items():
+        if isinstance(value, bool) or not isinstance(value, int | float):
+            raise InputError(f"{name}: {key}: expected a number, got {shown(value)}")
+    return table
