@@ -1,0 +1,162 @@
+"""Wire lengths from a pcap or pcapng capture. Only the record headers are looked at."""
+
+import io
+import struct
+from collections import Counter
+from collections.abc import Callable, Iterator
+
+from dcamodel.spec import limits
+from dcamodel.spec.errors import InputError
+from dcamodel.spec.files import StrPath
+from dcamodel.traces.streams import Warn, ignore, open_bytes
+
+PACKET_RECORD_LIMIT = 1 << 20  # four times tcpdump's largest snapshot length
+BLOCK_LIMIT = 1 << 24
+JUMBO_BYTES = 9728  # the largest frame that common NICs take
+_CHUNK_BYTES = 1 << 20
+_OFFLOADS = (
+    "they are packets that the host merged (GRO, LRO or TSO), not frames on the wire; "
+    "capture again after `ethtool -K DEVICE gro off lro off tso off`"
+)
+
+_PCAP_HEADER_BYTES = 24
+# Magic number: bytes in a record's header. Microseconds, nanoseconds, and Kuznetsov's variant.
+_PCAP_MAGICS = {0xA1B2C3D4: 16, 0xA1B23C4D: 16, 0xA1B2CD34: 24}
+_SECTION, _INTERFACE, _OLD_PACKET, _SIMPLE_PACKET, _PACKET = 0x0A0D0D0A, 1, 2, 3, 6
+_SECTION_ORDERS = {b"\x4d\x3c\x2b\x1a": "<", b"\x1a\x2b\x3c\x4d": ">"}
+_SMALLEST_BLOCK = {_PACKET: 32, _OLD_PACKET: 32, _SIMPLE_PACKET: 16, _INTERFACE: 20}
+_EMPTY_BLOCK_BYTES = 12
+_ETHERNET = 1
+
+# Takes the buffer, adds each whole record's wire length to the list, and returns the bytes used.
+Walker = Callable[[bytes, list[int]], int]
+
+
+class _BadRecord(Exception):
+    """Carries the record's place in the buffer, and what is wrong with it."""
+
+
+def read_packet_sizes(path: StrPath, warn: Warn = ignore) -> dict[int, int]:
+    """Packets by wire length in bytes, however few bytes of each were captured."""
+    with open_bytes(path, warn) as (head, stream):
+        link_types: set[int] = set()
+        if head[:4] == _SECTION.to_bytes(4, "big"):
+            walk, start = _pcapng_walker(link_types), 0
+        else:
+            walk, start = _pcap_walker(stream, link_types), _PCAP_HEADER_BYTES
+        counts: Counter[int] = Counter()
+        for lengths in _walk_chunks(stream, walk, start, warn):
+            counts.update(lengths)
+            if (longest := max(counts, default=0)) > limits.PACKET_BYTES:
+                raise InputError(
+                    f"has packets of {longest:,} bytes, above the limit of "
+                    f"{limits.PACKET_BYTES:,}: if the file is not damaged, {_OFFLOADS}"
+                )
+        del counts[0]
+        if not counts:
+            raise InputError("holds no complete packet")
+    if merged := sum(count for size, count in counts.items() if size > JUMBO_BYTES):
+        warn(f"{merged:,} packets are longer than any jumbo frame: {_OFFLOADS}")
+    if link_types - {_ETHERNET}:
+        warn("not captured as Ethernet (`-i any`?), so lengths are off by the link header")
+    return dict(sorted(counts.items()))
+
+
+def _walk_chunks(
+    stream: io.BufferedReader, walk: Walker, offset: int, warn: Warn
+) -> Iterator[list[int]]:
+    rest = b""
+    while chunk := stream.read(_CHUNK_BYTES):
+        buffer = rest + chunk
+        lengths: list[int] = []
+        try:
+            used = walk(buffer, lengths)
+        except _BadRecord as error:
+            position, cause = error.args
+            raise InputError(f"byte {offset + position:,}: {cause}; the file is damaged") from None
+        rest, offset = buffer[used:], offset + used
+        yield lengths
+    if rest:
+        warn(f"the capture is truncated: its last record, at byte {offset:,}, was left out")
+
+
+def _pcap_walker(stream: io.BufferedReader, link_types: set[int]) -> Walker:
+    header = stream.read(_PCAP_HEADER_BYTES)
+    magics = {order: struct.unpack(f"{order}I", header[:4].ljust(4))[0] for order in "<>"}
+    order = next((order for order, magic in magics.items() if magic in _PCAP_MAGICS), None)
+    if order is None:
+        raise InputError("not a pcap or pcapng capture" if header else "is empty")
+    if len(header) < _PCAP_HEADER_BYTES:
+        raise InputError("the capture is truncated inside its header")
+    link_types.add(struct.unpack_from(f"{order}I", header, 20)[0] & 0xFFFF)
+    header_bytes = _PCAP_MAGICS[magics[order]]
+    read_lengths = struct.Struct(f"{order}8xII").unpack_from
+
+    def walk(buffer: bytes, lengths: list[int]) -> int:
+        position, end = 0, len(buffer) - header_bytes
+        while position <= end:
+            captured, wire = read_lengths(buffer, position)
+            if captured > PACKET_RECORD_LIMIT:
+                raise _BadRecord(position, _too_long(captured, PACKET_RECORD_LIMIT))
+            if position + captured > end:
+                break
+            lengths.append(wire)
+            position += header_bytes + captured
+        return position
+
+    return walk
+
+
+def _too_long(record_bytes: int, limit: int) -> str:
+    return f"a record of {record_bytes:,} bytes is above the limit of {limit:,}"
+
+
+def _pcapng_walker(link_types: set[int]) -> Walker:
+    order = "<"  # each section has its own
+
+    def walk(buffer: bytes, lengths: list[int]) -> int:
+        nonlocal order
+        position = 0
+        while position + _EMPTY_BLOCK_BYTES <= len(buffer):
+            position = _walk_packet_blocks(buffer, position, order, lengths)
+            if buffer[position : position + 4] == _SECTION.to_bytes(4, "big"):
+                if (mark := buffer[position + 8 : position + 12]) not in _SECTION_ORDERS:
+                    raise _BadRecord(position, "a section has no byte-order mark")
+                order = _SECTION_ORDERS[mark]
+            kind, size, first_word = struct.unpack_from(f"{order}III", buffer, position)
+            if size > BLOCK_LIMIT:
+                raise _BadRecord(position, _too_long(size, BLOCK_LIMIT))
+            if size < _SMALLEST_BLOCK.get(kind, _EMPTY_BLOCK_BYTES) or size % 4:
+                raise _BadRecord(position, f"a block cannot be {size} bytes long")
+            if position + size > len(buffer):
+                break
+            if struct.unpack_from(f"{order}I", buffer, position + size - 4)[0] != size:
+                raise _BadRecord(position, "a block's two lengths differ")
+            if kind in (_PACKET, _OLD_PACKET):
+                lengths.append(struct.unpack_from(f"{order}I", buffer, position + 24)[0])
+            elif kind == _SIMPLE_PACKET:
+                lengths.append(first_word)
+            elif kind == _INTERFACE:
+                link_types.add(struct.unpack_from(f"{order}H", buffer, position + 8)[0])
+            position += size
+        return position
+
+    return walk
+
+
+def _walk_packet_blocks(buffer: bytes, position: int, order: str, lengths: list[int]) -> int:
+    """Hurry through a run of plain packet blocks, and stop before the last or any odd one."""
+    # One read takes a block's closing length together with the next block's header.
+    read_seam = struct.Struct(f"{order}III16xI").unpack_from
+    end = len(buffer) - 28
+    if position > end:
+        return position
+    kind, size, wire = struct.unpack_from(f"{order}II16xI", buffer, position)
+    while kind == _PACKET and size >= 32 and position + size <= end:
+        closing, kind, next_size, next_wire = read_seam(buffer, position + size - 4)
+        if closing != size:
+            break
+        lengths.append(wire)
+        position += size
+        size, wire = next_size, next_wire
+    return position

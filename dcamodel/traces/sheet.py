@@ -1,0 +1,98 @@
+"""A user's own CSV, as a spreadsheet may have saved it: any delimiter, title rows, blank rows."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
+from typing import NamedTuple
+
+from dcamodel.spec.errors import InputError, shown
+from dcamodel.traces import cells
+
+_LEADING_ROWS = 200  # searched for the header, and for the way that numbers are written
+_NUMBER = re.compile(r"-?[\d.,][\d.,' ’\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}]*(e[-+]?\d+)?")
+_AMBIGUOUS = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
+
+
+def is_number(cell: str) -> bool:
+    bare = cell.removesuffix("%").strip().lower()
+    return bool(_NUMBER.fullmatch(bare)) and cells.read_decimal(bare) is not None
+
+
+class Sheet(NamedTuple):
+    header: list[str] | None  # None if the file starts with its data
+    rows: Iterator[tuple[int, list[str]]]  # with their line numbers
+    decimal_mark: str | None  # None if the file does not show which it uses
+
+    def number(self, cell: str, whole: bool = False) -> float:
+        """A cell's value. `whole` says that it is a count, in which `1,234` can only be 1234."""
+        if not is_number(cell):
+            raise InputError(f"expected a number, got {shown(cell)}")
+        bare = cell.removesuffix("%").strip()
+        if self.decimal_mark is None and not whole and _AMBIGUOUS.fullmatch(bare):
+            raise InputError(
+                f"{shown(cell)} is ambiguous in this file; "
+                f"write {re.sub('[.,]', '', bare)} or {bare.replace(',', '.')}0"
+            )
+        number = cells.read_decimal(bare, self.decimal_mark or "") or 0.0
+        return number / 100 if cell.endswith("%") else number
+
+
+def _split(line: str, delimiter: str | None) -> list[str]:
+    row = cells.split_row(line, delimiter) if delimiter else line.split()
+    while row and not row[-1]:
+        row.pop()
+    return row
+
+
+def _delimiter_of(line: str) -> str | None:
+    """None stands for spaces. A semicolon or a tab beats a comma, which may be a decimal mark."""
+    bare = re.sub(r'"[^"]*"', "", line)
+    return next((delimiter for delimiter in ";\t,|" if delimiter in bare), None)
+
+
+def read_sheet(lines: Iterable[str], is_header: Callable[[list[str]], bool]) -> Sheet:
+    """The rows below the first whose column keys satisfy `is_header`, or else all of numbers."""
+    numbered = (
+        (number, line.rstrip("\n"))
+        for number, line in enumerate(lines, 1)
+        if not cells.is_blank(line)
+    )
+    leading = list(islice(numbered, _LEADING_ROWS))
+    split = [_split(line.lstrip("# "), _delimiter_of(line)) for _, line in leading]
+    headers = [
+        index
+        for index, row in enumerate(split)
+        if row and is_header([cells.column_key(cell) for cell in row])
+    ]
+    numeric = [index for index, row in enumerate(split) if row and is_number(row[-1])]
+    if not headers and not numeric:
+        raise InputError(
+            "has no header that is known, and no row of numbers" if split else "is empty"
+        )
+    # Of the candidates above the first data, the widest is the header and the others are titles.
+    data_start = next((index for index in numeric if headers and index > headers[0]), len(split))
+    candidates = [index for index in headers if index < data_start]
+    first = max(reversed(candidates), key=lambda i: len(split[i])) if headers else numeric[0]
+    header = split[first] if headers else None
+    delimiter = _delimiter_of(leading[first][1])
+    body = leading[first + bool(headers) :]
+    rows = (
+        (number, row)
+        for number, line in chain(body, numbered)
+        if not line.lstrip('" ').startswith("#") and (row := _split(line, delimiter)) != header
+    )
+    return Sheet(
+        header, rows, _decimal_mark((_split(line, delimiter) for _, line in body), delimiter)
+    )
+
+
+def _decimal_mark(rows: Iterable[list[str]], delimiter: str | None) -> str | None:
+    marks = {
+        match[1]
+        for row in rows
+        for cell in row
+        if (match := re.fullmatch(r"-?\d*([.,])\d+ ?%?", cell)) and not _AMBIGUOUS.fullmatch(cell)
+    }
+    if len(marks) == 1:
+        return marks.pop()
+    return "." if delimiter == "," and not marks else None
