@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dcamodel.sim import rules
+from dcamodel.sim import levels, rules
 from dcamodel.sim.kernel import codes, records
-from dcamodel.sim.kernel.records import Cache, Level, Records
-from dcamodel.sim.options import POLICIES, Options
+from dcamodel.sim.kernel.records import Cache, Records
+from dcamodel.sim.options import Options
 from dcamodel.sim.placement import Placement
 from dcamodel.sim.regions import RegionKey, Shape, regions_of
 from dcamodel.spec.errors import InputError
@@ -43,8 +43,8 @@ class Hierarchy:
         self.cache = Cache(
             lines=np.zeros(0, records.LINE),
             rules=np.zeros((0, codes.EVENTS, codes.STATES), records.RULE),
-            l2=empty_level(0, machine.l2_ways, options.l2_policy, random),
-            llc=empty_level(machine.llc_sets, machine.llc_ways, options.policy, random),
+            l2=levels.empty_level(0, machine.l2_ways, options.l2_policy, random),
+            llc=levels.empty_level(machine.llc_sets, machine.llc_ways, options.policy, random),
         )
 
     def owners(self, workload: str) -> slice:
@@ -94,8 +94,7 @@ class Hierarchy:
 
     def llc_lines(self, workload_names: list[str]) -> list[int]:
         """How many lines each workload has in the LLC."""
-        slots = self.cache.llc.slots
-        owners = self.cache.lines["owner"][slots["line"][slots["rank"] != records.EMPTY]]
+        owners = self.cache.lines["owner"][levels.held_lines(self.cache.llc)]
         held = np.bincount(owners, minlength=len(self.cache.rules))
         return [int(held[self.owners(name)].sum()) for name in workload_names]
 
@@ -108,7 +107,7 @@ class Hierarchy:
 
     def _grow(self, scenario: Scenario, shapes: dict[RegionKey, Shape]) -> None:
         workloads = {workload.name: workload for workload in scenario.workloads}
-        lines = np.zeros(sum(shape.lines for shape in shapes.values()), records.LINE)
+        lines = levels.zeros(sum(shape.lines for shape in shapes.values()), records.LINE)
         regions, first_line = {}, 0
         for key, shape in shapes.items():
             regions[key] = region = Region(first_line, shape)
@@ -116,37 +115,27 @@ class Hierarchy:
             old, part = self.regions.get(key), region.of(lines)
             if old is None or old.shape != shape:
                 workload = workloads[key.workload]
-                l2 = self._l2s.setdefault((key.workload, key.core), len(self._l2s))
-                cpu = workload.cpus[key.core] if workload.cpus else l2
+                l2_index = self._l2s.setdefault((key.workload, key.core), len(self._l2s))
+                cpu = workload.cpus[key.core] if workload.cpus else l2_index
                 self._placement.place(part.reshape(-1), workload, key, shape, cpu)
-                part["l2_set"] += l2 * self._machine.l2_sets
+                part["l2_set"] += l2_index * self._machine.l2_sets
                 part["owner"] = self.owners(key.workload).start + (key.kind == "data")
             if old is not None:
                 part[: old.shape.buffers, : old.shape.lines_each] = old.of(self.cache.lines)
-        l2_slots = _extended(self.cache.l2.slots, len(self._l2s) * self._machine.l2_sets)
-        l2_slots["rank"][len(self.cache.l2.slots) :] = records.EMPTY
+        l2 = levels.with_sets(self.cache.l2, len(self._l2s) * self._machine.l2_sets)
         if self.regions:
-            _renumber(l2_slots, lines, codes.IN_L2, "l2")
-            _renumber(self.cache.llc.slots, lines, codes.IN_LLC, "llc")
+            for level, name, held in (
+                (l2, "l2", codes.IN_L2),
+                (self.cache.llc, "llc", codes.IN_LLC),
+            ):
+                numbers = np.flatnonzero(lines["state"] & held)
+                sets, ways = lines[f"{name}_set"][numbers], lines[f"{name}_way"][numbers]
+                levels.renumber_lines(level, sets, ways, numbers)
         self.regions = regions
-        self.cache = self.cache._replace(lines=lines, l2=self.cache.l2._replace(slots=l2_slots))
-
-
-def empty_level(sets: int, ways: int, policy: str, random: np.random.Generator) -> Level:
-    level = Level(np.zeros((sets, ways), records.SLOT), np.zeros(1, records.POLICY))
-    level.slots["rank"] = records.EMPTY
-    level.policy["kind"] = POLICIES[policy]
-    level.policy["random_state"] = random.integers(1 << 63)
-    return level
+        self.cache = self.cache._replace(lines=lines, l2=l2)
 
 
 def _extended(array: Records, length: int) -> Records:
     longer = np.zeros((length, *array.shape[1:]), array.dtype)
     longer[: len(array)] = array
     return longer
-
-
-def _renumber(slots: Records, lines: Records, held_bit: int, level: str) -> None:
-    """Point a level's slots at their lines' new numbers."""
-    numbers = np.flatnonzero(lines["state"] & held_bit)
-    slots["line"][lines[f"{level}_set"][numbers], lines[f"{level}_way"][numbers]] = numbers

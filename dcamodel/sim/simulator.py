@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from dcamodel.sim import counters
+from dcamodel.sim import counters, levels
 from dcamodel.sim.counters import Span
 from dcamodel.sim.hierarchy import Hierarchy
 from dcamodel.sim.kernel import codes
@@ -114,7 +114,9 @@ class Simulator:
         calls = max(1, math.ceil(seconds * self._accesses_per_s / ACCESSES_PER_CALL))
         for call in range(1, calls + 1):
             self._now_s = start_s + seconds * (call / calls)
-            run_until(cache, traffic, self._now_s)
+            while not run_until(cache, traffic, self._now_s):
+                levels.restart_clock(cache.l2)
+                levels.restart_clock(cache.llc)
             if progress is not None:
                 progress(call / calls)
         return self._span(seconds)

@@ -15,6 +15,8 @@ _OPTIONS = {"_nrt": False, "nogil": True, "error_model": "numpy", "no_cfunc_wrap
 
 # In compiled code `int` keeps an unsigned type, which turns to a float when mixed with a signed one.
 signed = cast(Callable[[Any], int], np.int64)
+# An unsigned index spares numba's test for counting from the end.
+unsigned = cast(Callable[[Any], int], np.uint64)
 
 
 def inlined(function: Function) -> Function:

@@ -3,14 +3,19 @@
 from dcamodel.sim.kernel import codes, streams, timing
 from dcamodel.sim.kernel.cache import carry_out
 from dcamodel.sim.kernel.jit import entry_point, inlined
-from dcamodel.sim.kernel.records import Cache, Record, Records, Traffic
+from dcamodel.sim.kernel.records import CLOCK_LIMIT, Cache, Record, Records, Traffic
 
 
 @entry_point
-def run_until(cache: Cache, traffic: Traffic, end_s: float) -> None:
-    """Take every core's steps that are due before `end_s`, in order of time."""
+def run_until(cache: Cache, traffic: Traffic, end_s: float) -> bool:
+    """Take every core's steps that are due before `end_s`, in order of time.
+
+    Returns False if it stopped early, because the ranks must be renumbered.
+    """
     dram, soonest = traffic.dram[0], traffic.due[0]
     while soonest.time_s < end_s:
+        if max(cache.l2.policy[0].clock, cache.llc.policy[0].clock) > CLOCK_LIMIT:
+            return False
         core = traffic.cores[soonest.core]
         count, serving = _step(traffic, core)
         reads, writes, slice_delay_ps = carry_out(cache, traffic.accesses, count)
@@ -21,6 +26,7 @@ def run_until(cache: Cache, traffic: Traffic, end_s: float) -> None:
     for index in range(len(traffic.cores)):
         if traffic.cores[index].kind == codes.TIMED_QUEUES:
             timing.note_queue(traffic, traffic.cores[index], end_s)
+    return True
 
 
 @entry_point

@@ -24,8 +24,12 @@ LINE = _record(
     state="u1",
 )
 
-EMPTY = -(1 << 62)  # the rank of a slot with no line; the lowest rank is evicted first
-SLOT = np.dtype([("rank", "i8"), ("line", "u4")])
+# A slot is one integer: rank, way and line, from the top. So a set's least slot names the victim.
+SLOT = np.dtype(np.int64)
+RANK_SHIFT, WAY_SHIFT = 37, 32
+WAY_MASK, LINE_MASK = (1 << RANK_SHIFT - WAY_SHIFT) - 1, (1 << WAY_SHIFT) - 1
+EMPTY = -(1 << 63 - RANK_SHIFT)  # the rank of a slot with no line
+CLOCK_LIMIT = -EMPTY // 2  # past this, ranks are renumbered before they can overflow
 POLICY = _record(kind="i8", clock="i8", duel_score="i8", random_state="u8")
 
 RULE = _record(

@@ -6,9 +6,11 @@ al., ISCA 2010) and QLRU rank from 0, next to go, to 3.
 
 from dcamodel.sim.kernel.codes import BIP, DUEL, LRU, QLRU, RANDOM, RRIP
 from dcamodel.sim.kernel.draws import below, uniform
-from dcamodel.sim.kernel.jit import inlined
-from dcamodel.sim.kernel.records import EMPTY, Level
+from dcamodel.sim.kernel.jit import inlined, signed, unsigned
+from dcamodel.sim.kernel.hints import lesser
+from dcamodel.sim.kernel.records import EMPTY, LINE_MASK, RANK_SHIFT, WAY_MASK, WAY_SHIFT, Level
 
+NO_LINE = -1
 BIP_YOUNG_CHANCE = 1 / 32
 TOP_RANK = 3
 RRIP_INSERT_RANK = 1
@@ -18,26 +20,65 @@ DUEL_SCORE_LIMIT = 512
 
 
 @inlined
-def choose_way(level: Level, set_index: int, first_way: int, end_way: int) -> int:
-    """The lowest empty way of the range, or else the policy's victim."""
-    slots, policy = level.slots, level.policy[0]
-    chosen, lowest = first_way, slots[set_index, first_way].rank
-    for way in range(first_way + 1, end_way):
-        rank = slots[set_index, way].rank
-        chosen = way if rank < lowest else chosen
-        lowest = min(rank, lowest)
-    if policy.kind == LRU or lowest == EMPTY:
-        return chosen
-    if policy.kind == RANDOM:
-        return first_way + below(policy, end_way - first_way)
-    if policy.kind == RRIP or policy.kind == QLRU:
-        for way in range(first_way, end_way):  # all age until the victim reaches rank 0
-            slots[set_index, way].rank -= lowest
-    return chosen
+def insert(
+    level: Level, set_index: int, first_way: int, end_way: int, line: int
+) -> tuple[int, int]:
+    """Put a line in a range of ways. Returns its way, and the line evicted or NO_LINE."""
+    slot = _choose_slot(level, set_index, first_way, end_way)
+    way = slot >> WAY_SHIFT & WAY_MASK
+    level.slots[set_index, way] = _slot(_rank_inserted(level, set_index), way, line)
+    return way, NO_LINE if slot >> RANK_SHIFT == EMPTY else slot & LINE_MASK
 
 
 @inlined
-def rank_inserted(level: Level, set_index: int) -> int:
+def vacate(level: Level, set_index: int, way: int) -> None:
+    level.slots[set_index, way] = _slot(EMPTY, way, 0)
+
+
+@inlined
+def refresh(level: Level, set_index: int, way: int, line: int) -> None:
+    policy = level.policy[0]
+    if policy.kind == RRIP:
+        rank = TOP_RANK
+    elif policy.kind == QLRU:
+        young = level.slots[set_index, way] >> RANK_SHIFT >= QLRU_INSERT_RANK
+        rank = TOP_RANK if young else QLRU_INSERT_RANK
+    else:
+        policy.clock += 1
+        rank = policy.clock
+    level.slots[set_index, way] = _slot(rank, way, line)
+
+
+@inlined
+def note_miss(level: Level, set_index: int) -> None:
+    """A miss in a leader set is a vote for the other policy."""
+    policy, leads = level.policy[0], _leads(set_index)
+    if leads == LRU:
+        policy.duel_score = min(policy.duel_score + 1, DUEL_SCORE_LIMIT)
+    elif leads == BIP:
+        policy.duel_score = max(policy.duel_score - 1, -DUEL_SCORE_LIMIT)
+
+
+@inlined
+def _choose_slot(level: Level, set_index: int, first_way: int, end_way: int) -> int:
+    """The lowest empty slot of the range, or else the policy's victim."""
+    slots, policy = level.slots, level.policy[0]
+    least = signed(slots[set_index, unsigned(first_way)])
+    for way in range(first_way + 1, end_way):
+        least = lesser(least, slots[set_index, unsigned(way)])
+    rank = least >> RANK_SHIFT
+    if policy.kind == LRU or rank == EMPTY:
+        return least
+    if policy.kind == RANDOM:
+        return signed(slots[set_index, first_way + below(policy, end_way - first_way)])
+    if policy.kind == RRIP or policy.kind == QLRU:
+        for way in range(first_way, end_way):  # all age until the victim reaches rank 0
+            slots[set_index, way] -= rank << RANK_SHIFT
+    return least
+
+
+@inlined
+def _rank_inserted(level: Level, set_index: int) -> int:
     policy = level.policy[0]
     if policy.kind == RRIP:
         return RRIP_INSERT_RANK
@@ -54,25 +95,8 @@ def rank_inserted(level: Level, set_index: int) -> int:
 
 
 @inlined
-def refresh(level: Level, set_index: int, way: int) -> None:
-    slot, policy = level.slots[set_index, way], level.policy[0]
-    if policy.kind == RRIP:
-        slot.rank = TOP_RANK
-    elif policy.kind == QLRU:
-        slot.rank = TOP_RANK if slot.rank >= QLRU_INSERT_RANK else QLRU_INSERT_RANK
-    else:
-        policy.clock += 1
-        slot.rank = policy.clock
-
-
-@inlined
-def note_miss(level: Level, set_index: int) -> None:
-    """A miss in a leader set is a vote for the other policy."""
-    policy, leads = level.policy[0], _leads(set_index)
-    if leads == LRU:
-        policy.duel_score = min(policy.duel_score + 1, DUEL_SCORE_LIMIT)
-    elif leads == BIP:
-        policy.duel_score = max(policy.duel_score - 1, -DUEL_SCORE_LIMIT)
+def _slot(rank: int, way: int, line: int) -> int:
+    return rank << RANK_SHIFT | signed(way) << WAY_SHIFT | line
 
 
 @inlined
