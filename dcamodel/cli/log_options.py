@@ -1,6 +1,7 @@
 """The options of the commands that read counter logs."""
 
 import re
+from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -8,6 +9,10 @@ from cyclopts import Parameter
 from dcamodel.spec.errors import InputError, located, shown
 from dcamodel.spec.units import parse_seconds
 
+TraceOption = Annotated[
+    tuple[Path, ...],
+    Parameter(consume_multiple=True, help="Logs of pcm-pcie -e, pcm-memory, pcm, pcm-iio or perf."),
+]
 IntervalOption = Annotated[
     str | None,
     Parameter(help="The time between samples, such as 2s, for a log that does not give it."),

@@ -1,0 +1,1 @@
+"""Prediction against measurement: validating a scenario, scoring a table, and calibrating."""

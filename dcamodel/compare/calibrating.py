@@ -1,0 +1,245 @@
+"""`calibrate`: choose what to fit, fit it, and say what the data leaves open."""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from statistics import fmean
+from typing import Any
+
+from dcamodel.compare import unknowns
+from dcamodel.compare.fitting import AS_GOOD, Fit, Problem, cost_limit, range_ends
+from dcamodel.compare.runs import TITLES, Run, error_scale, estimates_of
+from dcamodel.compare.unknowns import POOL, Unknown
+from dcamodel.spec.calibration import Calibration, machine_identity
+from dcamodel.spec.errors import InputError, located
+from dcamodel.spec.machine import MIN_DDIO_WAYS
+from dcamodel.spec.scenario import Scenario
+
+LEAVE_ONE_OUT_RUNS = 3
+MOST_RUNS = 200
+_SUSPECTS = ("queues.tx", "queues.rx", POOL, "queues.swing")  # the likeliest first
+_POOR_FIT = 0.05
+_NEGLIGIBLE = 0.005
+_WIDE_RANGE = 0.5  # of an unknown's line
+_TRADED = 0.1  # how far along its line another unknown moves to make up for this one
+_TELLING_POINTS = 0.08
+
+
+@dataclass(frozen=True, kw_only=True)
+class FittedValue:
+    key: str
+    given: float
+    value: float
+    low: float  # values from here to `high` fit as well
+    high: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunFit:
+    """Mean absolute errors: hit rates as fractions, traffic as a share of the data rate."""
+
+    name: str
+    error_before: float
+    error_after: float
+    error_left_out: float | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class CalibrationReport:
+    calibration: Calibration
+    fitted: tuple[FittedValue, ...]
+    runs: tuple[RunFit, ...]
+    ambiguities: tuple[str, ...]
+    warnings: tuple[str, ...]
+
+    @property
+    def leave_one_out_error(self) -> float | None:
+        errors = [run.error_left_out for run in self.runs if run.error_left_out is not None]
+        return fmean(errors) if errors else None
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "fitted": [dataclasses.asdict(value) for value in self.fitted],
+            "runs": [dataclasses.asdict(run) for run in self.runs],
+            "error_before": fmean(run.error_before for run in self.runs),
+            "error_after": fmean(run.error_after for run in self.runs),
+            "leave_one_out_error": self.leave_one_out_error,
+            "ambiguities": list(self.ambiguities),
+            "warnings": list(self.warnings),
+        }
+
+
+def mean_error(run: Run, calibration: Calibration | None = None) -> float:
+    scenario = calibration.apply(run.scenario) if calibration else run.scenario
+    return fmean(map(abs, run.errors(estimates_of([scenario])[0]).values()))
+
+
+def calibrate(runs: Sequence[Run], keys: Sequence[str] = ()) -> CalibrationReport:
+    """Fit `keys` to the runs. With none, fit the simplest thing that explains them."""
+    runs = _checked(runs)
+    scenarios = [run.scenario for run in runs]
+    asked = tuple(dict.fromkeys(unknowns.find_unknown(key, scenarios) for key in keys))
+    only_constants = asked and all(unknown.workload is None for unknown in asked)
+    explanations = [] if only_constants else _explanations(runs)
+    best = Problem(runs, asked).solve() if asked else _simplest(explanations)
+    ends = [range_ends(best, index) for index in range(len(best.positions))]
+    fitted = tuple(
+        FittedValue(
+            key=unknown.name,
+            given=unknown.given,
+            value=value,
+            low=low.values[unknown],
+            high=high.values[unknown],
+        )
+        for (unknown, value), (low, high) in zip(best.values.items(), ends, strict=True)
+    )
+    run_fits = tuple(
+        RunFit(
+            name=run.name,
+            error_before=mean_error(run),
+            error_after=mean_error(run, best.calibration),
+            error_left_out=_left_out_error(best, index),
+        )
+        for index, run in enumerate(runs)
+    )
+    report = CalibrationReport(
+        calibration=best.calibration,
+        fitted=fitted,
+        runs=run_fits,
+        ambiguities=(*_rivals(best, explanations), *_loose_unknowns(best, ends)),
+        warnings=tuple(_warnings(best, explanations, run_fits)),
+    )
+    saved = dataclasses.replace(best.calibration, evidence=report.to_dict())
+    return dataclasses.replace(report, calibration=saved)
+
+
+def _checked(runs: Sequence[Run]) -> tuple[Run, ...]:
+    if not 1 <= len(runs) <= MOST_RUNS:
+        raise InputError(f"a calibration takes 1 to {MOST_RUNS} runs, got {len(runs)}")
+    for run, estimates in zip(runs, estimates_of([run.scenario for run in runs]), strict=True):
+        with located(run.name):
+            if machine_identity(run.scenario.machine) != machine_identity(runs[0].scenario.machine):
+                raise InputError(f"is of another machine than {runs[0].name}; calibrate each alone")
+            if not run.errors(estimates):
+                raise InputError("measures nothing that occurs in its scenario")
+    return tuple(runs)
+
+
+def _explanations(runs: tuple[Run, ...]) -> list[Fit]:
+    """Fits of nothing, of each suspect, of the constants, and of pairs if one is not enough."""
+    scenarios = [run.scenario for run in runs]
+    suspects = [
+        unknowns.workload_unknown(key, unknowns.across_runs(workload.name, scenarios))
+        for workload in unknowns.networks(scenarios[0])
+        for key in _SUSPECTS
+        if key in unknowns.fittable_keys(workload) and not unknowns.is_sampled(workload, key)
+    ]
+    fits = [Problem(runs, ()).solve()]
+    fits += [Problem(runs, (suspect,)).solve() for suspect in suspects]
+    measured = len(fits[0].problem.misfits(fits[0].positions))
+    if measured > 1 and min(fit.cost for fit in fits) > AS_GOOD:
+        # Pairs among the best three, which bounds the work however many workloads there are.
+        leading = {fit.problem.unknowns[0] for fit in sorted(fits[1:], key=lambda f: f.cost)[:3]}
+        pairs = combinations([suspect for suspect in suspects if suspect in leading], 2)
+        fits += [Problem(runs, pair).solve() for pair in pairs]
+    constants = (unknowns.constant_unknown(key, scenarios[0]) for key in ("retention", "evenness"))
+    return [*fits, Problem(runs, tuple(constants)).solve()]
+
+
+def _simplest(fits: Sequence[Fit]) -> Fit:
+    """The first fit that is as good as any: they come with the simplest and likeliest first."""
+    least = min(fit.cost for fit in fits)
+    return next(fit for fit in fits if fit.cost <= least + AS_GOOD)
+
+
+def _left_out_error(best: Fit, index: int) -> float | None:
+    runs = best.problem.runs
+    if len(runs) < LEAVE_ONE_OUT_RUNS:
+        return None
+    refit = Problem(runs[:index] + runs[index + 1 :], best.problem.unknowns).solve()
+    return mean_error(runs[index], refit.calibration)
+
+
+def describe(fit: Fit) -> str:
+    settings = (f"{unknown.name} = {value:g}" for unknown, value in fit.values.items())
+    return " with ".join(settings) or "the scenario as it is"
+
+
+def _rivals(best: Fit, explanations: Sequence[Fit]) -> Iterator[str]:
+    """Other explanations that fit as well, and are not just this one with more unknowns."""
+    limit = cost_limit(best)
+    accepted = [set(best.problem.unknowns)]
+    for fit in explanations:
+        keys = set(fit.problem.unknowns)
+        if fit.cost <= limit and not any(simpler <= keys for simpler in accepted):
+            accepted.append(keys)
+            yield (
+                f"The data cannot tell {describe(best)} from {describe(fit)}. "
+                f"{_deciding_run(best, fit)}"
+            )
+
+
+def _deciding_run(one: Fit, other: Fit) -> str:
+    """The measurement on which two fits disagree the most."""
+    base = one.problem.runs[0].scenario
+    trials = {"these settings": base, **dict(_other_settings(base))}
+    widest, advice = (
+        _TELLING_POINTS,
+        "Other ring sizes or ways would not either; sample the queues.",
+    )
+    for setting, scenario in trials.items():
+        first, second = estimates_of([fit.calibration.apply(scenario) for fit in (one, other)])
+        for metric in first.keys() & second.keys() - {"cpu_first_touch_hit"}:
+            gap = abs(first[metric] - second[metric]) / error_scale(scenario, metric)
+            if gap > widest:
+                widest = gap
+                advice = f"A log of {TITLES[metric]} with {setting} would ({100 * gap:.0f} points)."
+    return advice
+
+
+def _other_settings(scenario: Scenario) -> Iterator[tuple[str, Scenario]]:
+    machine = scenario.machine
+    changes = [{"ddio_ways": max(MIN_DDIO_WAYS, min(2 * machine.ddio_ways, machine.llc_ways))}]
+    for workload in unknowns.networks(scenario):
+        rings = (workload.rx_ring // 4, workload.rx_ring * 4)
+        changes += [{f"{workload.name}.rx_ring": ring} for ring in rings if ring]
+    for change in changes:
+        try:
+            changed = scenario.replace(change)
+        except InputError:  # a ring that the given queues or pool do not allow
+            continue
+        yield ", ".join(f"{key} = {value}" for key, value in change.items()), changed
+
+
+def _loose_unknowns(best: Fit, ends: Sequence[tuple[Fit, Fit]]) -> Iterator[str]:
+    fitted = best.problem.unknowns
+    traded: set[frozenset[Unknown]] = set()
+    for index, (unknown, (low, high)) in enumerate(zip(fitted, ends, strict=True)):
+        moves = abs(high.positions - low.positions)
+        partners = [each for each, move in zip(fitted, moves, strict=True) if move > _TRADED]
+        if unknown in partners and len(partners) > 1:
+            if frozenset(partners) not in traded:
+                traded.add(frozenset(partners))
+                yield (
+                    f"The data cannot tell {describe(low)} from {describe(high)}: "
+                    "one makes up for the other."
+                )
+        elif moves[index] > _WIDE_RANGE or (high.positions[index] == 1 and unknown.key == POOL):
+            yield (
+                f"The data does not settle {unknown.name}: anything from "
+                f"{low.values[unknown]:g} to {high.values[unknown]:g} fits as well."
+            )
+
+
+def _warnings(best: Fit, explanations: Sequence[Fit], runs: Sequence[RunFit]) -> Iterator[str]:
+    if (worst := max(runs, key=lambda run: run.error_after)).error_after > _POOR_FIT:
+        yield (
+            f"the fit still misses {worst.name} by {100 * worst.error_after:.1f} points, so "
+            "something else differs from the scenario; `dcamodel validate` lists the usual causes"
+        )
+    if explanations and (better := _simplest(explanations)).cost + AS_GOOD < best.cost:
+        yield f"{describe(better)} fits better than the keys that were asked for"
+    left_out = [run.error_left_out for run in runs if run.error_left_out is not None]
+    if left_out and fmean(left_out) > fmean(run.error_before for run in runs) + _NEGLIGIBLE:
+        yield "runs that are left out of the fit get worse, not better: do not rely on it"

@@ -1,0 +1,193 @@
+"""From logs to measured metrics: the busy socket, the steady part, and like for like."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+import numpy as np
+
+from dcamodel.compare.runs import TITLES, Measured, Run, error_scale
+from dcamodel.compare.series import Log, Series
+from dcamodel.compare.steady import steady_samples
+from dcamodel.spec.errors import InputError
+from dcamodel.spec.results import TRAFFIC_METRICS
+from dcamodel.spec.scenario import Scenario
+from dcamodel.spec.units import LINE_BYTES
+from dcamodel.spec.workloads import Network
+from dcamodel.traces.counters.notes import ALL_SOCKETS
+from dcamodel.traces.counters.pcm_pcie import NO_HIT_RATES
+
+_UNSTEADY_POINTS = 0.05  # a standard deviation between samples, or a spread between logs
+_SECOND_SOCKET_SHARE = 0.5
+
+
+@dataclass(frozen=True, kw_only=True)
+class LogPart:
+    """What one log gave. Samples count from 1."""
+
+    file: str
+    format: str
+    samples: int
+    used: int
+    first: int
+    last: int
+    measured: dict[str, Measured]
+    device_write_bytes_per_s: float | None
+    interval_assumed: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Observation:
+    socket: int
+    parts: tuple[LogPart, ...]
+    warnings: tuple[str, ...]
+
+    @property
+    def device_write_bytes_per_s(self) -> float | None:
+        rates = [part.device_write_bytes_per_s for part in self.parts]
+        known = [rate for rate in rates if rate is not None]
+        return fmean(known) if known else None
+
+    def run(self, scenario: Scenario) -> Run:
+        """All the logs as one run. A metric that several have is their mean."""
+        return _merged(self.parts, scenario)
+
+    def runs(self, scenario: Scenario) -> list[Run]:
+        """The logs as repeated runs: the second log that has a metric belongs to the second."""
+        groups: list[list[LogPart]] = []
+        for part in (part for part in self.parts if part.measured):
+            free = (
+                g for g in groups if all(p.measured.keys().isdisjoint(part.measured) for p in g)
+            )
+            if (group := next(free, None)) is None:
+                groups.append(group := [])
+            group.append(part)
+        return [_merged(group, scenario) for group in groups]
+
+
+def _merged(parts: Sequence[LogPart], scenario: Scenario) -> Run:
+    measured = {}
+    for metric in TITLES:
+        if readings := [part.measured[metric] for part in parts if metric in part.measured]:
+            measured[metric] = Measured(*map(fmean, zip(*readings, strict=True)))
+    return Run(" + ".join(part.file for part in parts), scenario, measured)
+
+
+def observe(
+    scenario: Scenario, logs: Sequence[Log], socket: int | None = None, window: slice | None = None
+) -> Observation:
+    """Measure one socket. `window` picks the samples, in place of the steady part."""
+    warnings = [f"{log.name}: {warning}" for log in logs for warning in log.notes.warnings]
+    if socket is None:
+        socket = _busy_socket(logs, warnings)
+    parts = []
+    for log in logs:
+        if not log.sockets:
+            warnings.append(f"{log.name}: has no device hits or socket traffic, so it is not used")
+            continue
+        series = _chosen_samples(log, socket, window)
+        warnings += (f"{log.name}: {doubt}" for doubt in _doubts(series, log))
+        parts.append(_part(scenario, log, series))
+    if not any(part.measured for part in parts):
+        without_e = [log.name for log in logs if NO_HIT_RATES in log.notes.warnings]
+        raise InputError(
+            f"{without_e[0]}: {NO_HIT_RATES}"
+            if without_e
+            else f"{', '.join(log.name for log in logs)}: no hit rate and no memory traffic on "
+            f"socket {socket}; record `pcm-pcie -e 1 -csv=pcie.csv` or `pcm-memory` under load"
+        )
+    warnings += _disagreements(parts, scenario)
+    return Observation(socket=socket, parts=tuple(parts), warnings=tuple(warnings))
+
+
+def _is_sum_of_sockets(log: Log) -> bool:
+    return any(warning.startswith(ALL_SOCKETS) for warning in log.notes.warnings)
+
+
+def _busy_socket(logs: Sequence[Log], warnings: list[str]) -> int:
+    """By device traffic if any log has it: another tenant may make the most memory traffic."""
+    logs = [log for log in logs if not _is_sum_of_sockets(log)]
+    every = [(number, series) for log in logs for number, series in log.sockets.items()]
+    with_devices = [(n, series) for n, series in every if np.nansum(series.device_load()) > 0]
+    loads: dict[int, float] = {}
+    for number, series in with_devices or every:
+        # Writes are what DDIO allocates for, so a socket that is only read from comes second.
+        writes = series.mean("pcie_write_bytes_per_s") or 0.0
+        load = writes + float(np.nansum(series.load())) / len(series)
+        loads[number] = max(load, loads.get(number, 0.0))
+    ranked = sorted(loads, key=lambda number: -loads[number])
+    if len(ranked) > 1 and loads[ranked[1]] > _SECOND_SOCKET_SHARE * loads[ranked[0]]:
+        warnings.append(
+            f"sockets {ranked[0]} and {ranked[1]} are both busy; socket {ranked[0]} is used, "
+            "and --socket picks another"
+        )
+    return ranked[0] if ranked else 0
+
+
+def _chosen_samples(log: Log, socket: int, window: slice | None) -> Series:
+    series = log.sockets.get(0 if _is_sum_of_sockets(log) else socket)
+    if series is None:
+        raise InputError(
+            f"{log.name}: has no usable sample of socket {socket}, only of socket "
+            f"{' and '.join(map(str, log.sockets))}; --socket picks one"
+        )
+    if window is None:
+        steady = steady_samples(series.load(), series.write_hit_rates())
+        return Series(series.records[steady]) if len(steady) else series
+    wanted, positions = range(log.samples)[window], series.column("position")
+    chosen = series.records[(positions >= wanted.start) & (positions < wanted.stop)]
+    if not len(chosen):
+        raise InputError(
+            f"{log.name}: --samples picks no usable one of its {log.samples:,} samples"
+        )
+    return Series(chosen)
+
+
+def _doubts(series: Series, log: Log) -> Iterator[str]:
+    rates = series.write_hit_rates()
+    rates = rates[np.isfinite(rates)]
+    if len(rates) > 1 and rates.std() > _UNSTEADY_POINTS:
+        yield (
+            f"the write hit rate is not steady: it runs from {rates.min():.0%} to "
+            f"{rates.max():.0%}; --samples picks one phase"
+        )
+    if len(series) < min(3, log.samples):
+        yield f"only {len(series)} of its {log.samples:,} samples are used; see --samples"
+
+
+def _writes_no_full_line(scenario: Scenario) -> bool:
+    return all(
+        isinstance(each, Network) and each.packet_sizes[-1][0] < LINE_BYTES
+        for each in scenario.workloads
+    )
+
+
+def _part(scenario: Scenario, log: Log, series: Series) -> LogPart:
+    # The model's write hit rate is of full lines, or of the one partial line of tiny packets.
+    writes = "partial_writes" if _writes_no_full_line(scenario) else "full_writes"
+    rates = {"pcie_write_hit": series.hit_rate(writes), "pcie_read_hit": series.hit_rate("reads")}
+    if series.transfers("partial_writes").total:
+        rates["pcie_any_write_hit"] = series.hit_rate("full_writes", "partial_writes")
+    measured = {metric: Measured(*rate) for metric, rate in rates.items() if rate}
+    for metric in TRAFFIC_METRICS:
+        if (mean := series.mean(metric)) is not None:
+            measured[metric] = Measured(mean, mean, mean)
+    positions = series.column("position")
+    return LogPart(
+        file=log.name,
+        format=str(log.notes.format),
+        samples=log.samples,
+        used=len(series),
+        first=int(positions[0]) + 1,
+        last=int(positions[-1]) + 1,
+        measured=measured,
+        device_write_bytes_per_s=series.mean("pcie_write_bytes_per_s"),
+        interval_assumed=log.notes.interval_assumed and log.notes.format == "pcm-pcie",
+    )
+
+
+def _disagreements(parts: Sequence[LogPart], scenario: Scenario) -> Iterator[str]:
+    for metric, title in TITLES.items():
+        values = [part.measured[metric].value for part in parts if metric in part.measured]
+        if values and max(values) - min(values) > _UNSTEADY_POINTS * error_scale(scenario, metric):
+            yield f"the logs disagree on {title}; are they of the same load and settings?"

@@ -1,0 +1,88 @@
+"""A measured run, and the one scale on which its errors are judged."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from dcamodel.model import engine
+from dcamodel.model.encoding import encode
+from dcamodel.model.kernel.solve import ESTIMATE_ONLY
+from dcamodel.model.prediction import total_metrics
+from dcamodel.spec.measurements import Measurement
+from dcamodel.spec.results import METRICS, TRAFFIC_METRICS
+from dcamodel.spec.scenario import Scenario
+from dcamodel.spec.workloads import Network
+
+# Memory counters cover the whole socket. The measured hosts idle at 40 to 190 MB/s each way.
+IDLE_BYTES_PER_S = 200e6
+
+TITLES = {
+    "pcie_write_hit": "full-line write hits",
+    "pcie_any_write_hit": "all write hits",
+    "pcie_read_hit": "read hits",
+    "cpu_first_touch_hit": "first-touch hits",
+    "memory_write_bytes_per_s": "memory writes",
+    "memory_read_bytes_per_s": "memory reads",
+}
+
+
+class Measured(NamedTuple):
+    """`low` and `high` differ from `value` where a text log cut its digits."""
+
+    value: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Run:
+    name: str
+    scenario: Scenario
+    measured: Mapping[str, Measured]  # by metric
+
+    @classmethod
+    def of(cls, measurement: Measurement) -> "Run":
+        measured = {name: Measured(x, x, x) for name, x in measurement.measured.items()}
+        return cls(measurement.case, measurement.scenario, measured)
+
+    def gaps(self, estimates: Mapping[str, float]) -> dict[str, float]:
+        """How far each estimate lies outside what the measurement allows, on the common scale."""
+        gaps = {}
+        for metric, (_, low, high) in self.measured.items():
+            if metric in estimates:
+                low -= IDLE_BYTES_PER_S * (metric in TRAFFIC_METRICS)
+                gap = estimates[metric] - min(max(estimates[metric], low), high)
+                gaps[metric] = gap / error_scale(self.scenario, metric)
+        return gaps
+
+    def errors(self, estimates: Mapping[str, float]) -> dict[str, float]:
+        """Estimate less measurement, on the common scale."""
+        return {
+            metric: (estimates[metric] - measured.value) / error_scale(self.scenario, metric)
+            for metric, measured in self.measured.items()
+            if metric in estimates
+        }
+
+
+def data_bytes_per_s(scenario: Scenario) -> float:
+    """The data that the workloads take in, or send if they take none."""
+    return sum(
+        each.packets_per_s * each.mean_packet_bytes
+        if isinstance(each, Network)
+        else each.bytes_per_s
+        for each in scenario.workloads
+    )
+
+
+def error_scale(scenario: Scenario, metric: str) -> float:
+    """Traffic is judged as a share of the data rate, so that its points are a hit rate's points."""
+    return data_bytes_per_s(scenario) if metric in TRAFFIC_METRICS else 1.0
+
+
+def estimates_of(scenarios: Sequence[Scenario]) -> list[dict[str, float]]:
+    """The metrics that occur, without the bounds and extras that make `predict` slower."""
+    solved = engine.solve_all([encode(scenario) for scenario in scenarios], ESTIMATE_ONLY)
+    return [
+        {name: metric.estimate for name in METRICS if (metric := getattr(metrics, name))}
+        for metrics in map(total_metrics, solved)
+    ]
