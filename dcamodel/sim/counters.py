@@ -27,7 +27,7 @@ def ratio(part: float, whole: float) -> float | None:
 
 @dataclass(frozen=True, kw_only=True)
 class Counters:
-    """Counts over `seconds`, in lines unless named otherwise. Write-backs go to the line's owner."""
+    """Counts over `seconds`, in lines unless named otherwise."""
 
     name: str
     seconds: float
@@ -49,7 +49,7 @@ class Counters:
     device_reads: int
     device_read_misses: int
     inbound_bytes: int
-    # Write-backs.
+    # Write-backs of this workload's lines, whoever evicted them.
     premature_writebacks: int
     consumed_writebacks: int
     data_writebacks: int

@@ -40,7 +40,7 @@ def with_sets(level: Level, sets: int) -> Level:
 
 
 def held_lines(level: Level) -> Records:
-    return level.slots[level.slots >> RANK_SHIFT != EMPTY] & LINE_MASK
+    return np.asarray(level.slots[level.slots >> RANK_SHIFT != EMPTY] & LINE_MASK)
 
 
 def renumber_lines(level: Level, sets: Records, ways: Records, numbers: Records) -> None:

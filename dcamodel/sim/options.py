@@ -1,6 +1,6 @@
 """How to simulate, as opposed to what: the settings that a scenario does not hold."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from dcamodel.sim.kernel import codes
@@ -9,6 +9,8 @@ from dcamodel.spec.errors import located
 from dcamodel.spec.keys import parse_choice
 from dcamodel.spec.slices import SliceMap
 from dcamodel.spec.units import parse_count
+
+Progress = Callable[[str, float], None]  # a stage's name, and the part of it that is done
 
 POLICIES = {
     "lru": codes.LRU,

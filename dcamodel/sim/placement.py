@@ -70,7 +70,7 @@ class Placement:
             self._take(key, shape.buffers * self._stride(workload, shape, steered))
 
     def _scattered(self, offsets: Integers, paged: bool) -> Integers:
-        addresses = self._random.integers(ADDRESS_LINES, size=len(offsets))
+        addresses: Integers = self._random.integers(ADDRESS_LINES, size=len(offsets))
         return addresses - addresses % PAGE_LINES + offsets % PAGE_LINES if paged else addresses
 
     def _l2_sets(self, addresses: Integers, strided: bool) -> Integers:
@@ -83,7 +83,8 @@ class Placement:
         if len(slices) == self._hash.slices:
             return llc_sets
         per_slice = self._hash.sets_per_slice
-        return self._random.choice(slices, len(llc_sets)) * per_slice + llc_sets % per_slice
+        chosen: Integers = self._random.choice(slices, len(llc_sets))
+        return chosen * per_slice + llc_sets % per_slice
 
     def _pooled(
         self,

@@ -8,15 +8,13 @@ import numpy as np
 
 from dcamodel.sim import summary, warmup
 from dcamodel.sim.counters import Span, memory_latency_s
-from dcamodel.sim.options import DEFAULT_MEMORY_BYTES, Slicing
+from dcamodel.sim.options import DEFAULT_MEMORY_BYTES, Progress, Slicing
 from dcamodel.sim.results import Simulation
 from dcamodel.sim.simulator import Simulator, check_length, checked_seed
 from dcamodel.spec.errors import InputError, located, shown
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.units import format_seconds, parse_count, parse_number
 from dcamodel.spec.workloads import Network
-
-Progress = Callable[[str, float], None]  # a stage's name, and the part of it that is done
 
 DEFAULT_RUNS = 4
 MOST_RUNS = 1000

@@ -26,7 +26,7 @@ HEADROOM_CHOICES = 16  # CacheDirector keeps four bits for each core
 # Cycles from core 0 to each slice, read from the figures of Farshin et al., EuroSys 2019.
 _RING_CYCLES = (32, 47, 32, 44, 33, 44, 38, 41)
 _MESH_CYCLES = (42, 51, 44, 50, 51, 53, 49, 60, 63, 59, 63, 69, 67, 67, 69, 75, 75, 75)
-_RING_PRESET, _MESH_PRESET = "xeon-e5-2667v3", "xeon-gold-6134"
+RING_PRESET, MESH_PRESET = "xeon-e5-2667v3", "xeon-gold-6134"
 PUBLISHED_CLOCK_HZ = 3.2e9  # the nominal clock of both
 # Their Table 4: each core's primary slice on the Gold 6134, then its secondary ones.
 _MESH_NEAREST = ((0, 2, 6), (4, 1), (8, 11), (12, 13), (10, 7, 9), (14, 16), (3, 5), (15, 17))
@@ -50,7 +50,8 @@ class SliceHash:
     def of_lines(self, lines: Integers) -> Integers:
         """The slice of each line, given as its physical address ÷ 64."""
         if not self.masks and not self.table:
-            return (lines % self.sets_per_slice + lines // self.sets_per_slice) % self.slices
+            blocks, sets = np.divmod(lines, self.sets_per_slice)
+            return np.asarray((blocks + sets) % self.slices)
         parities = np.zeros_like(lines)
         for bit, mask in enumerate(self.masks):
             parities |= (np.bitwise_count(lines & (mask // LINE_BYTES)) & 1).astype(np.int64) << bit
@@ -123,13 +124,13 @@ def _core_latency(machine: Machine, core: int) -> CoreLatency:
     """Only core 0 of two parts was measured. Others get that spread, nearest slice first."""
     slices = machine.llc_slices
     preset, cycles = (
-        (_RING_PRESET, _RING_CYCLES) if machine.inclusive else (_MESH_PRESET, _MESH_CYCLES)
+        (RING_PRESET, _RING_CYCLES) if machine.inclusive else (MESH_PRESET, _MESH_CYCLES)
     )
     measured_part = machine.preset == preset and slices == len(cycles)
     if measured_part and core == 0:
         return CoreLatency(home=0, cycles=cycles, source="published")
     nearest: tuple[int, ...] = (core % slices,)
-    if measured_part and preset == _MESH_PRESET and core < len(_MESH_NEAREST):
+    if measured_part and preset == MESH_PRESET and core < len(_MESH_NEAREST):
         nearest = _MESH_NEAREST[core]
     return approximate_latency(cycles, nearest, slices)
 

@@ -13,7 +13,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # The kernel allocates nothing, so it can do without numba's costly reference counts (`_nrt`).
 _OPTIONS = {"_nrt": False, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
-# In compiled code `int` keeps an unsigned type, which turns to a float when mixed with a signed one.
+# In compiled code `int` keeps an unsigned type, which turns to a float beside a signed one.
 signed = cast(Callable[[Any], int], np.int64)
 # An unsigned index spares numba's test for counting from the end.
 unsigned = cast(Callable[[Any], int], np.uint64)

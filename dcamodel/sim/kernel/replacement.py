@@ -7,7 +7,6 @@ al., ISCA 2010) and QLRU rank from 0, next to go, to 3.
 from dcamodel.sim.kernel.codes import BIP, DUEL, LRU, QLRU, RANDOM, RRIP
 from dcamodel.sim.kernel.draws import below, uniform
 from dcamodel.sim.kernel.jit import inlined, signed, unsigned
-from dcamodel.sim.kernel.hints import lesser
 from dcamodel.sim.kernel.records import EMPTY, LINE_MASK, RANK_SHIFT, WAY_MASK, WAY_SHIFT, Level
 
 NO_LINE = -1
@@ -60,12 +59,20 @@ def note_miss(level: Level, set_index: int) -> None:
 
 
 @inlined
+def least_slot(level: Level, set_index: int, first_way: int, end_way: int) -> int:
+    row = level.slots[unsigned(set_index)]
+    # Both ends first, so that the usual two DDIO ways need no loop.
+    least = min(row[unsigned(first_way)], row[unsigned(end_way - 1)])
+    for way in range(first_way + 1, end_way - 1):
+        least = min(least, row[unsigned(way)])
+    return signed(least)
+
+
+@inlined
 def _choose_slot(level: Level, set_index: int, first_way: int, end_way: int) -> int:
     """The lowest empty slot of the range, or else the policy's victim."""
     slots, policy = level.slots, level.policy[0]
-    least = signed(slots[set_index, unsigned(first_way)])
-    for way in range(first_way + 1, end_way):
-        least = lesser(least, slots[set_index, unsigned(way)])
+    least = least_slot(level, set_index, first_way, end_way)
     rank = least >> RANK_SHIFT
     if policy.kind == LRU or rank == EMPTY:
         return least

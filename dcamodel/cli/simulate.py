@@ -1,0 +1,179 @@
+"""`dcamodel simulate`."""
+
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import Parameter
+
+from dcamodel.advise.slices_file import load_slice_map
+from dcamodel.cli.options import Quantity, ScenarioFlags, split_assignment
+from dcamodel.cli.output import JsonFlag, print_json, warn
+from dcamodel.sim.options import Progress, Slicing
+from dcamodel.spec import limits
+from dcamodel.spec.errors import located
+from dcamodel.spec.machine import Machine
+from dcamodel.spec.masks import parse_cpu_list
+from dcamodel.spec.units import parse_bytes, parse_count, parse_number, parse_seconds
+
+QUIET_S = 2.0  # a run shorter than this shows no progress
+LOG_EVERY_S = 10.0  # when standard error is not a terminal
+TERMINAL_EVERY_S = 0.2
+
+
+@Parameter(name="*", group="Simulation")
+@dataclass(frozen=True, kw_only=True)
+class RunFlags:
+    """How to simulate.
+
+    Parameters
+    ----------
+    policy
+        The LLC's replacement: lru, bip, duel, rrip, qlru or random.
+    l2_policy
+        The same for L2, except duel.
+    layout
+        Where lines fall: random, strided (in huge pages) or aligned (to 4 KiB).
+    packets
+        How many to measure, over all cores and runs, after warm-up.
+    duration
+        The simulated time to measure instead, such as 50ms.
+    seed
+        The same seed gives the same result.
+    runs
+        Runs on independent layouts, whose spread gives the intervals. The default is 4.
+    warmup_laps
+        Warm up for this many laps of the buffers, instead of until the rates settle.
+    full_rings
+        Start timed queues with full RX rings.
+    shuffle_window
+        Swap each next buffer with one of this many free ones.
+    max_memory
+        Refuse a scenario that needs more than this. The default is 2GiB.
+    """
+
+    policy: str = "lru"
+    l2_policy: str = "lru"
+    layout: str = "random"
+    packets: Quantity = None
+    duration: Quantity = None
+    seed: Annotated[int, Parameter(allow_leading_hyphen=True)] = 0
+    runs: Quantity = None
+    warmup_laps: Quantity = None
+    full_rings: bool = False
+    shuffle_window: Quantity = None
+    max_memory: Quantity = None
+
+    def arguments(self) -> dict[str, Any]:
+        """The flags as keyword arguments of `dcamodel.simulate`."""
+        plain = ("policy", "l2_policy", "layout", "seed", "full_rings")
+        arguments = {name: getattr(self, name) for name in plain}
+        for flag, argument, parse in (
+            ("packets", "packets", lambda text: parse_count(text, 1, 10**18)),
+            ("duration", "seconds", parse_seconds),
+            ("runs", "runs", parse_number),
+            ("warmup_laps", "warmup_laps", parse_number),
+            ("shuffle_window", "shuffle_window", lambda text: parse_count(text, 0, limits.BUFFERS)),
+            ("max_memory", "max_memory_bytes", lambda text: parse_bytes(text, 1, 1 << 50)),
+        ):
+            if (text := getattr(self, flag)) is not None:
+                with located(f"--{flag.replace('_', '-')}"):
+                    arguments[argument] = parse(text)
+        return arguments
+
+
+@Parameter(name="*", group="Slices")
+@dataclass(frozen=True, kw_only=True)
+class SliceFlags:
+    """Slice awareness.
+
+    Parameters
+    ----------
+    slice_latency
+        Charge each LLC hit its own slice's latency. The flags below imply it.
+    place_headers
+        Put each packet's first line in its core's nearest slice.
+    isolate
+        Reserve slices for a workload's data, as in --isolate cache=0-1. May be repeated.
+    slice_map
+        A TOML file with the part's own hash or latencies.
+    """
+
+    slice_latency: bool = False
+    place_headers: bool = False
+    isolate: tuple[str, ...] = ()
+    slice_map: Path | None = None
+
+    def slicing(self, machine: Machine) -> Slicing | None:
+        if self == SliceFlags():
+            return None
+        isolated: dict[str, tuple[int, ...]] = {}
+        for name, listed in (split_assignment("--isolate", text) for text in self.isolate):
+            with located("--isolate"):
+                isolated[name] = isolated.get(name, ()) + parse_cpu_list(listed)
+        return Slicing(
+            map=load_slice_map(self.slice_map, machine) if self.slice_map else None,
+            place_headers=self.place_headers,
+            isolate=isolated,
+        )
+
+
+def simulate(
+    file: Path | None = None,
+    /,
+    *,
+    flags: ScenarioFlags | None = None,
+    run: RunFlags | None = None,
+    slices: SliceFlags | None = None,
+    json: JsonFlag = False,
+) -> None:
+    """Run a scenario on the line-level simulator.
+
+    Example: dcamodel simulate router.toml --policy lru --layout random --packets 100000 --seed 1
+
+    Parameters
+    ----------
+    file
+        A scenario file.
+    """
+    scenario = (flags or ScenarioFlags()).scenario(file)
+    arguments = (run or RunFlags()).arguments()
+    slicing = (slices or SliceFlags()).slicing(scenario.machine)
+    from dcamodel.sim import simulation  # loads numba, which --help and bad input need not wait for
+
+    with located(file) if file else nullcontext(), _progress_on_stderr() as progress:
+        result = simulation.simulate(scenario, **arguments, slicing=slicing, progress=progress)
+    warn(result.warnings)
+    if json:
+        print_json(result.to_dict())
+    else:
+        print(result)
+
+
+@contextmanager
+def _progress_on_stderr() -> Iterator[Progress]:
+    """One line that rewrites itself on a terminal, and an occasional line in a log."""
+    on_terminal = sys.stderr.isatty()
+    due_s, width = time.monotonic() + QUIET_S, 0
+
+    def show(stage: str, done: float) -> None:
+        nonlocal due_s, width
+        if time.monotonic() < due_s:
+            return
+        due_s = time.monotonic() + (TERMINAL_EVERY_S if on_terminal else LOG_EVERY_S)
+        text = f"{stage}, {done:.0%}"
+        if on_terminal:
+            width = max(width, len(text))
+            print(f"\r{text:{width}}", end="", file=sys.stderr, flush=True)
+        else:
+            print(text, file=sys.stderr)
+
+    try:
+        yield show
+    finally:
+        if width:
+            print(f"\r{'':{width}}\r", end="", file=sys.stderr, flush=True)

@@ -1,0 +1,95 @@
+"""Prefetching on the host. It changes the simulator's speed, never its results.
+
+Sets and victims are scattered over the host's memory, and each is found through the one before.
+Asking for a whole step's worth at once, stage by stage, lets the host's cache misses overlap.
+"""
+
+from collections.abc import Callable
+from typing import Any, cast
+
+from llvmlite import ir  # type: ignore[import-untyped]
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from dcamodel.sim.kernel import codes
+from dcamodel.sim.kernel.jit import inlined, signed, unsigned
+from dcamodel.sim.kernel.records import LINE_MASK, Cache, Level, Record, Records
+from dcamodel.sim.kernel.replacement import least_slot
+
+
+def _emit_prefetch(_context: Any, array_type: Any, index_type: Any) -> Any:
+    """Start loading the element at a flat index of a contiguous array."""
+
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        array, index = arguments
+        start = context.make_array(array_type)(context, builder, array).data
+        address = builder.bitcast(builder.gep(start, [index]), cgutils.voidptr_t)
+        flag = ir.IntType(32)
+        signature = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, flag, flag, flag])
+        function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
+        for_reading, keep_close, as_data = flag(0), flag(3), flag(1)
+        builder.call(function, [address, for_reading, keep_close, as_data])
+        return context.get_dummy_value()
+
+    return types.void(array_type, types.intp), generate
+
+
+_prefetch = cast(Callable[[Records, int], None], intrinsic(_emit_prefetch))
+SETS, VICTIMS, VICTIMS_SETS = range(3)
+HOST_CACHE_BYTES = 512 << 10  # what fits in this gains nothing
+
+
+@inlined
+def prefetch_step(cache: Cache, accesses: Records, count: int) -> None:
+    if cache.lines.nbytes + cache.l2.slots.nbytes + cache.llc.slots.nbytes < HOST_CACHE_BYTES:
+        return
+    for index in range(count):
+        _prefetch(cache.lines, accesses[index].first_line)
+    for stage in (SETS, VICTIMS, VICTIMS_SETS):
+        for index in range(count):
+            access = accesses[index]
+            if access.event == codes.CPU_READ or access.event == codes.CPU_WRITE:
+                _for_core(cache, access, stage)
+            elif access.event == codes.DEVICE_WRITE or access.event == codes.DEVICE_TAIL_WRITE:
+                _for_device(cache, access, stage)
+
+
+@inlined
+def _for_device(cache: Cache, access: Record, stage: int) -> None:
+    first = signed(access.first_line)
+    on_miss = cache.rules[cache.lines[unsigned(first)].owner, access.event, 0]
+    first_way, end_way = signed(on_miss.first_way), signed(on_miss.end_way)
+    if stage == SETS:
+        for number in range(first, first + access.lines):
+            _prefetch_ways(cache.llc, cache.lines[unsigned(number)].llc_set, first_way, end_way)
+    elif stage == VICTIMS and end_way:
+        for number in range(first, first + access.lines):
+            slot = least_slot(cache.llc, cache.lines[unsigned(number)].llc_set, first_way, end_way)
+            _prefetch(cache.lines, slot & LINE_MASK)
+
+
+@inlined
+def _for_core(cache: Cache, access: Record, stage: int) -> None:
+    l2_ways, llc_ways = cache.l2.slots.shape[1], cache.llc.slots.shape[1]
+    first = signed(access.first_line)
+    for number in range(first, first + access.lines):
+        line = cache.lines[unsigned(number)]
+        if line.state & codes.IN_L2:
+            continue
+        if stage == SETS:
+            _prefetch_ways(cache.l2, line.l2_set, 0, l2_ways)
+            _prefetch_ways(cache.llc, line.llc_set, 0, llc_ways)
+            continue
+        victim = least_slot(cache.l2, line.l2_set, 0, l2_ways) & LINE_MASK
+        if stage == VICTIMS:
+            _prefetch(cache.lines, victim)
+        else:
+            _prefetch_ways(cache.llc, cache.lines[unsigned(victim)].llc_set, 0, llc_ways)
+
+
+@inlined
+def _prefetch_ways(level: Level, set_index: int, first_way: int, end_way: int) -> None:
+    start = signed(set_index) * level.slots.shape[1]
+    _prefetch(level.slots, start + first_way)
+    _prefetch(level.slots, start + end_way - 1)
