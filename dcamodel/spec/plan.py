@@ -1,11 +1,18 @@
 """Settings for a host: what `recommend` and `plan` write, and `apply` reads."""
 
+import json
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from dcamodel.spec.masks import format_cpu_list, format_mask
+from dcamodel.spec import keys, limits
+from dcamodel.spec.errors import InputError, located, shown
+from dcamodel.spec.files import StrPath, read_text
+from dcamodel.spec.machine import MIN_DDIO_WAYS
+from dcamodel.spec.masks import format_cpu_list, format_mask, parse_cpu_list, parse_mask, top_ways
 
 FORMAT_VERSION = 1
+_PLAN_BYTES = 16 << 20
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,14 +23,18 @@ class WorkloadPlan:
     kind: str = "memory"
     cpus: tuple[int, ...] | None = None
     device: str | None = None
+    zone: str | None = None  # where A4 put it, from which a run can resume
 
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
-    """Masks for one LLC geometry. With no workloads, only the DDIO ways change."""
+    """Masks for one LLC geometry. With no workloads, only the DDIO ways change.
 
-    llc_sets: int
-    llc_ways: int
+    A plan written by hand may leave the geometry out; its masks must still fit the host.
+    """
+
+    llc_sets: int | None = None
+    llc_ways: int | None = None
     ddio_mask: int
     workloads: tuple[WorkloadPlan, ...] = ()
 
@@ -42,7 +53,108 @@ class Plan:
                     "kind": workload.kind,
                     "cpus": workload.cpus and format_cpu_list(workload.cpus),
                     "device": workload.device,
+                    "zone": workload.zone,
                 }
                 for workload in self.workloads
             ],
         }
+
+    @classmethod
+    def from_dict(cls, document: object) -> "Plan":
+        """The plan within the JSON of `recommend` or `plan`. Other keys are ignored."""
+        if not isinstance(document, Mapping):
+            raise InputError("expected the JSON object that `recommend` or `plan` prints")
+        if (version := document.get("format_version", FORMAT_VERSION)) != FORMAT_VERSION:
+            raise InputError(
+                f"format_version: {shown(version)} is not {FORMAT_VERSION}, "
+                "the newest that this dcamodel reads"
+            )
+        if document.get("feasible", True) is not True:
+            raise InputError("feasible: no setting met the budget, so there is nothing to apply")
+        return cls(**_parse_known(document, _PLAN_KEYS))
+
+
+def read_plan(path: StrPath) -> tuple[Plan, list[str]]:
+    """A plan file, and warnings about it."""
+    text = read_text(path, _PLAN_BYTES)
+    with located(path):
+        try:
+            document = json.loads(text.replace("\N{NO-BREAK SPACE}", " "), object_pairs_hook=_once)
+        except InputError:
+            raise
+        except (ValueError, RecursionError) as error:
+            raise InputError(
+                f"not valid JSON: {str(error)[:200]}; "
+                "make a plan with `dcamodel plan --json` or `dcamodel recommend --json`"
+            ) from None
+        plan = Plan.from_dict(document)
+    ways = plan.ddio_mask.bit_count()
+    if document.get("ddio_ways") in (None, ways, str(ways)):
+        return plan, []
+    return plan, [
+        f"{path}: ddio_ways is {shown(document['ddio_ways'])}, but ddio_mask has {ways} ways; "
+        "the mask decides"
+    ]
+
+
+def splits_ddio_pair(cat_mask: int, llc_ways: int) -> bool:
+    """Whether a mask has just one of the two highest ways, which Skylake silently widens."""
+    pair = top_ways(MIN_DDIO_WAYS, llc_ways)
+    return cat_mask & pair not in (0, pair)
+
+
+def _once(pairs: list[tuple[str, object]]) -> dict[str, object]:
+    table: dict[str, object] = {}
+    for name, value in pairs:
+        if table.setdefault(name, value) != value:
+            raise InputError(f"{shown(name)} is given twice, with different values")
+    return table
+
+
+def _parse_known(table: Mapping[str, Any], known: Mapping[str, keys.Key]) -> dict[str, Any]:
+    given = {name: table[name] for name in known if table.get(name) is not None}
+    return keys.parse_table(given, known)
+
+
+def _ddio_mask(value: object) -> int:
+    """Zero is how a scenario with DDIO off is written. No host takes it, and `apply` says so."""
+    return 0 if value in (0, "0", "0x0", format_mask(0)) else parse_mask(value)
+
+
+def _cpus(value: object) -> tuple[int, ...]:
+    return parse_cpu_list(",".join(map(str, value)) if isinstance(value, list) else str(value))
+
+
+def _workloads(listed: object) -> tuple[WorkloadPlan, ...]:
+    if not isinstance(listed, list) or len(listed) > limits.WORKLOADS:
+        raise InputError(f"expected a list of up to {limits.WORKLOADS}, got {shown(listed)}")
+    workloads: list[WorkloadPlan] = []
+    for number, table in enumerate(listed, 1):
+        if not isinstance(table, Mapping):
+            raise InputError(f"expected an object for each workload, got {shown(table)}")
+        with located(shown(table.get("name", number))):
+            workload = WorkloadPlan(**_parse_known(table, _WORKLOAD_KEYS))
+            for other in workloads:
+                if other.name == workload.name:
+                    raise InputError("name: is used twice")
+                if both := set(workload.cpus or ()) & set(other.cpus or ()):
+                    raise InputError(f"cpus: {format_cpu_list(both)} also run {other.name!r}")
+        workloads.append(workload)
+    return tuple(workloads)
+
+
+_WORKLOAD_KEYS = {
+    "name": keys.NETWORK["name"]._replace(required=True),
+    "cat_mask": keys.NETWORK["cat_mask"]._replace(required=True),
+    "ddio": keys.NETWORK["ddio"],
+    "device": keys.NETWORK["device"],
+    "kind": keys.Key("kind", lambda value: keys.parse_choice(value, keys.WORKLOAD)),
+    "cpus": keys.Key("cpus", _cpus),
+    "zone": keys.Key("zone", str),
+}
+_PLAN_KEYS = {
+    "llc_sets": keys.MACHINE["llc_sets"],
+    "llc_ways": keys.MACHINE["llc_ways"],
+    "ddio_mask": keys.Key("ddio_mask", _ddio_mask, required=True),
+    "workloads": keys.Key("workloads", _workloads),
+}

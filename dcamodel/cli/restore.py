@@ -1,0 +1,23 @@
+"""`dcamodel restore`."""
+
+from dcamodel.cli import host_options
+from dcamodel.cli.host_options import REAL_ROOT, Root, Yes
+from dcamodel.cli.output import JsonFlag
+from dcamodel.host.changes import preview_restore, restore_host
+
+
+def restore(*, yes: Yes = False, root: Root = REAL_ROOT, json: JsonFlag = False) -> None:
+    """Undo what apply and run changed. A dry run that prints each write, unless given --yes.
+
+    It returns to the values before the first change, even after a crash, and touches nothing else.
+
+    Example: dcamodel restore --yes
+    """
+    host = host_options.open_host(root)
+    host_options.print_changes(
+        (restore_host if yes else preview_restore)(host),
+        made=yes,
+        json=json,
+        if_none="Nothing to restore.",
+        if_made="Every write read back. The host is as it was before the first change.",
+    )

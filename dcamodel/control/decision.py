@@ -1,0 +1,70 @@
+"""The record of one step, as logged and plotted, and a plan as a map of the ways."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any
+
+from dcamodel.control.inputs import Sample
+from dcamodel.control.step import Step
+from dcamodel.spec.masks import format_mask
+from dcamodel.spec.plan import Plan
+from dcamodel.spec.tables import format_table
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Decision:
+    step: int  # counted from 0, which is the start
+    time_s: float
+    state: str
+    at_rest: bool
+    reason: str
+    changed: bool  # whether `plan` differs from the one before
+    plan: Plan  # in force from `time_s` on
+    sample: Sample | None  # what led to it; None at the start, on a reload and in a gap
+
+    @classmethod
+    def of(
+        cls, step: Step[Any], last: "Decision | None", time_s: float, sample: Sample | None = None
+    ) -> "Decision":
+        """The decision that follows `last`."""
+        return cls(
+            step=last.step + 1 if last else 0,
+            time_s=time_s,
+            state=str(step.state.phase),
+            at_rest=step.state.at_rest,
+            reason=step.reason,
+            changed=last is None or last.plan != step.plan,
+            plan=step.plan,
+            sample=sample,
+        )
+
+    def is_news_after(self, last: "Decision | None") -> bool:
+        return last is None or self.changed or self.state != last.state
+
+    def to_dict(self) -> dict[str, Any]:
+        """One line of the decision log."""
+        return {
+            "format_version": FORMAT_VERSION,
+            **vars(self),
+            "plan": self.plan.to_dict(),
+            "sample": self.sample and dataclasses.asdict(self.sample),
+        }
+
+
+def format_way_map(plan: Plan, inclusive_mask: int = 0) -> str:
+    """A row for each mask, with the highest way on the left, as in hexadecimal."""
+    ways = range((plan.llc_ways or plan.ddio_mask.bit_length()) - 1, -1, -1)
+
+    def row(name: str, mask: int, notes: str = "") -> list[str]:
+        cells = " ".join(" #" if mask >> way & 1 else " ." for way in ways)
+        return [name, cells, format_mask(mask), notes]
+
+    rows = [row("(DDIO)", plan.ddio_mask)]
+    if inclusive_mask:
+        rows.append(row("(inclusive)", inclusive_mask))
+    for workload in plan.workloads:
+        notes = [f"{workload.zone} zone"] * bool(workload.zone) + ["DDIO off"] * (not workload.ddio)
+        rows.append(row(workload.name, workload.cat_mask, ", ".join(notes)))
+    return format_table(["way", " ".join(f"{way:2}" for way in ways), "mask", ""], rows, left=4)

@@ -1,0 +1,52 @@
+"""Choosing a planner by name, and setting its parameters from text."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+from dcamodel.control.a4 import A4
+from dcamodel.control.a4_state import A4Settings, Variant
+from dcamodel.control.baselines import Default, Isolate
+from dcamodel.control.iat import Iat
+from dcamodel.control.iat_state import IatSettings
+from dcamodel.control.inputs import Geometry
+from dcamodel.control.step import Planner
+from dcamodel.spec import keys, limits
+from dcamodel.spec.errors import InputError, located
+from dcamodel.spec.units import parse_count, parse_fraction, parse_number
+
+_A4_VARIANTS: dict[str, Variant] = {"a4": "d", "a4-a": "a", "a4-b": "b", "a4-c": "c", "a4-d": "d"}
+NAMES = (*_A4_VARIANTS, "iat", "default", "isolate")
+_MOST_SAMPLES = 1_000_000
+
+
+def make_planner(
+    name: str, geometry: Geometry, parameters: Mapping[str, object] | None = None
+) -> Planner[Any]:
+    with located("planner"):
+        name = keys.parse_choice(name, NAMES)
+    if name in _A4_VARIANTS:
+        return A4(geometry, A4Settings(**_parse(A4Settings, parameters)), _A4_VARIANTS[name])
+    if name == "iat":
+        return Iat(geometry, IatSettings(**_parse(IatSettings, parameters)))
+    if parameters:
+        raise InputError(f"the {name} planner has no parameters")
+    return Default(geometry) if name == "default" else Isolate(geometry)
+
+
+def _parse(settings: type, parameters: Mapping[str, object] | None) -> dict[str, Any]:
+    names = [field.name for field in dataclasses.fields(settings)]
+    with located("planner parameters"):
+        return keys.parse_table(parameters or {}, {n: keys.Key(n, _parser(n)) for n in names})
+
+
+def _parser(name: str) -> Callable[[Any], Any]:
+    """A parameter's name ends in its unit. Those with none are fractions."""
+    if name == "switch":
+        return str
+    if name.endswith("_samples"):
+        return partial(parse_count, least=1, most=_MOST_SAMPLES)
+    if name.endswith("_ways"):
+        return partial(parse_count, least=1, most=limits.WAYS)
+    return partial(parse_number, least=1.0) if name.endswith("_per_s") else parse_fraction

@@ -1,0 +1,123 @@
+"""Applying and restoring. CAT and DDIO writes are no transaction, so a journal makes them one."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from dcamodel.host import journal, resctrl
+from dcamodel.host.checks import Permissions, settings_for
+from dcamodel.host.kernel import Host
+from dcamodel.host.settings import NoGroup, Setting, Write
+from dcamodel.spec.errors import InputError
+from dcamodel.spec.plan import Plan
+
+
+@dataclass(frozen=True)
+class Changes:
+    """The writes that were made, or in a dry run would be."""
+
+    writes: list[Write]
+    warnings: list[str] = field(default_factory=list)
+
+
+def preview_plan(host: Host, plan: Plan, permissions: Permissions) -> Changes:
+    """Check the whole plan and list its writes, creating not even a lock file."""
+    with resctrl.locked(host, exclusive=False):
+        wanted, warnings = settings_for(host, plan, permissions, journal.read_originals(host))
+        return Changes([write for setting in wanted for write in setting.writes(host)], warnings)
+
+
+def apply_plan(host: Host, plan: Plan, permissions: Permissions) -> Changes:
+    """Set the whole plan, or leave the host as it was and raise InputError."""
+    preview = preview_plan(host, plan, permissions)
+    if not preview.writes:
+        return preview
+    with journal.locked(host):
+        return apply_locked(host, plan, permissions)
+
+
+def apply_locked(host: Host, plan: Plan, permissions: Permissions) -> Changes:
+    """`apply_plan`, for a caller that holds the journal's lock."""
+    with resctrl.locked(host, exclusive=True):
+        earlier = journal.read_originals(host)
+        wanted, warnings = settings_for(host, plan, permissions, earlier)
+        pending = [(setting, writes) for setting in wanted if (writes := setting.writes(host))]
+        before = [setting.current(host) for setting, _ in pending]
+        known = {original.subject for original in earlier}
+        originals = earlier + [setting for setting in before if setting.subject not in known]
+        if originals != earlier:
+            journal.write_originals(host, originals)
+        writes = [write for _, some in pending for write in some]
+        try:
+            for write in writes:
+                write.carry_out()
+            # What is back at its first value is no longer ours to restore.
+            if any(original in wanted for original in originals):
+                journal.write_originals(host, [old for old in originals if old not in wanted])
+        except BaseException as error:
+            outcome = _roll_back(host, before, earlier)
+            if isinstance(error, InputError | OSError):
+                raise InputError(f"{error}; {outcome}") from None
+            raise
+    return Changes(writes, warnings)
+
+
+def preview_restore(host: Host) -> Changes:
+    with resctrl.locked(host, exclusive=False):
+        originals = _undo_order(journal.read_originals(host))
+        writes = [write for original in originals for write in original.writes(host)]
+    return Changes(writes, _reboot_warning(host))
+
+
+def restore_host(host: Host) -> Changes:
+    """Return all that we changed to its value before our first change."""
+    if not journal.read_originals(host) and not journal.predates_boot(host):
+        return Changes([])
+    with journal.locked(host):
+        return restore_locked(host)
+
+
+def restore_locked(host: Host) -> Changes:
+    """`restore_host`, for a caller that holds the journal's lock."""
+    warnings = _reboot_warning(host)
+    with resctrl.locked(host, exclusive=True):
+        writes, failures = _bring_back(host, journal.read_originals(host))
+    if failures:
+        raise InputError(
+            f"{'; '.join(failures)}; all else is restored, and the journal is kept, "
+            "so run `dcamodel restore --yes` once this is fixed"
+        )
+    journal.write_originals(host, [])
+    return Changes(writes, warnings)
+
+
+def _reboot_warning(host: Host) -> list[str]:
+    if not journal.predates_boot(host):
+        return []
+    return ["the journal is from before a reboot, which reset those settings; it is not replayed"]
+
+
+def _undo_order(settings: Sequence[Setting]) -> list[Setting]:
+    """Last first, except that removing groups leads, as it frees classes."""
+    removals = [setting for setting in settings if isinstance(setting, NoGroup)]
+    return [*removals, *(setting for setting in reversed(settings) if setting not in removals)]
+
+
+def _bring_back(host: Host, settings: Sequence[Setting]) -> tuple[list[Write], list[str]]:
+    """Set all that can be set: one stuck register must not strand the others."""
+    done, failures = [], []
+    for setting in _undo_order(settings):
+        try:
+            for write in setting.writes(host):
+                write.carry_out()
+                done.append(write)
+        except (InputError, OSError) as error:
+            failures.append(str(error))
+    return done, failures
+
+
+def _roll_back(host: Host, before: Sequence[Setting], earlier: Sequence[Setting]) -> str:
+    _, failures = _bring_back(host, before)
+    if failures:
+        return f"rolling back failed too ({'; '.join(failures)}), so run `dcamodel restore --yes`"
+    journal.write_originals(host, earlier)
+    return "every change was rolled back"

@@ -1,0 +1,210 @@
+"""Checking a whole plan against a host, before anything is written."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from dcamodel.host import ddio_register, devices, parts, ports, resctrl
+from dcamodel.host.groups import groups_for
+from dcamodel.host.kernel import Host
+from dcamodel.host.settings import PLAIN_NAME, DdioWays, NoGroup, PortDdio, Setting
+from dcamodel.host.topology import Cache
+from dcamodel.spec.errors import InputError, located, shown
+from dcamodel.spec.machine import MIN_DDIO_WAYS
+from dcamodel.spec.masks import format_cpu_list, format_mask, is_contiguous, low_ways, top_ways
+from dcamodel.spec.plan import Plan, WorkloadPlan, splits_ddio_pair
+
+
+@dataclass(frozen=True, kw_only=True)
+class Permissions:
+    allow_unverified: bool = False  # write registers whose effect on this part is unknown
+    unprotected: tuple[str, ...] = ()  # NICs that may lose DDIO along with a port's other devices
+    sockets: tuple[int, ...] = ()  # whose DDIO ways to set; by default, those that the plan uses
+
+
+def settings_for(
+    host: Host, plan: Plan, permissions: Permissions, originals: Sequence[Setting]
+) -> tuple[list[Setting], list[str]]:
+    """The settings that bring a plan about, and warnings. Raises InputError to refuse it.
+
+    A plan with workloads also undoes those of our earlier changes, the `originals`, that it
+    no longer needs.
+    """
+    parts.require_bare_metal(host.topology)
+    llc = parts.require_known_cpu(host.topology)
+    _check_geometry(plan, llc)
+    for workload in plan.workloads:
+        with located(f"workload {shown(workload.name)}"):
+            _check_workload(host, workload, llc)
+    warnings: list[str] = []
+    wanted: list[Setting] = [*_ddio_ways(host, plan, permissions, llc, warnings)]
+    if not plan.workloads:
+        return wanted, warnings
+    wanted += _ports(host, plan, permissions, originals, warnings)
+    ours = [original.name for original in originals if isinstance(original, NoGroup)]
+    groups = groups_for(host, plan.workloads, low_ways(llc.ways), ours)
+    warnings += [
+        f"the plan lists no CPUs for {group.name}, so it confines nothing until you write thread "
+        'ids to its `tasks`; or give `cores` as a CPU list, such as "2-5"'
+        for group in groups
+        if not group.cpus
+    ]
+    wanted += groups
+    kept = {setting.subject for setting in wanted}
+    undone = [old for old in originals if old.subject not in kept and not isinstance(old, DdioWays)]
+    return [*undone, *wanted], warnings  # removals first, as they free classes
+
+
+def ports_to_turn_off(
+    host: Host, workload: WorkloadPlan, plan: Plan, permissions: Permissions
+) -> list[str]:
+    """The root ports of a workload's device, if DDIO may be turned off at every one."""
+    if workload.device is None:
+        raise InputError(
+            "turning its DDIO off needs its `device`: a PCI address, interface or disk"
+        )
+    ddio_register.require_no_lockdown(host)
+    unprotected = [*permissions.unprotected]
+    protected: dict[str, str] = {}
+    for other in plan.workloads:
+        if other.device and other.kind == "network" and not other.ddio:
+            unprotected.append(other.device)
+        elif other.device and other.kind != "storage" and other.ddio:
+            protected |= dict.fromkeys(devices.functions_of(host.root, other.device), other.name)
+    exempt = {found for name in unprotected for found in devices.functions_of(host.root, name)}
+    endpoints = devices.endpoints_by_port(host.root)
+    found_ports = _ports_of(host, workload.device)
+    for port in found_ports:
+        ports.require_allowed(host, port, permissions.allow_unverified)
+        for function in endpoints.get(port, []):
+            shared = f"root port {port} is shared with the protected NIC {function}"
+            if function in protected:
+                raise InputError(f"{shared}, on which {protected[function]!r} keeps DDIO")
+            if devices.kind_of(host.root, function) == "NIC" and function not in exempt:
+                raise InputError(
+                    f"{shared}, which would lose DDIO too; move one device to another slot, "
+                    f"or give --unprotect {function}"
+                )
+        ports.require_writable(host, port)
+    return found_ports
+
+
+def _ports_of(host: Host, device: str) -> list[str]:
+    functions = devices.functions_of(host.root, device)
+    return sorted({devices.root_port_of(host.root, function) for function in functions})
+
+
+def _check_geometry(plan: Plan, llc: Cache) -> None:
+    for unit, planned, actual in (
+        ("ways", plan.llc_ways, llc.ways),
+        ("sets", plan.llc_sets, llc.sets),
+    ):
+        if planned not in (None, actual):
+            raise InputError(
+                f"the plan is for another geometry: an LLC of {planned:,} {unit}, where this "
+                f"host's has {actual:,}; plan again from the scenario of `dcamodel init`"
+            )
+    ways, mask = plan.ddio_mask.bit_count(), format_mask(plan.ddio_mask)
+    if ways < MIN_DDIO_WAYS:
+        raise InputError(
+            f"ddio_mask {mask} has under {MIN_DDIO_WAYS} ways, the fewest that the register is "
+            "known to take; zero is no off switch, so set `ddio = false` on a workload instead"
+        )
+    if ways > llc.ways or plan.ddio_mask != top_ways(ways, llc.ways):
+        raise InputError(
+            f"ddio_mask {mask} is not the highest ways of this host's {llc.ways}; "
+            "the plan is for another geometry"
+        )
+
+
+def _check_workload(host: Host, workload: WorkloadPlan, llc: Cache) -> None:
+    if not re.fullmatch(PLAIN_NAME, workload.name) or workload.name in resctrl.RESERVED_NAMES:
+        raise InputError(
+            "the name is not a plain group name; use up to 64 letters, digits, '_', '-' and "
+            f"'.', starting with neither '-' nor '.', and not {', '.join(resctrl.RESERVED_NAMES)}"
+        )
+    mask = format_mask(workload.cat_mask)
+    if not is_contiguous(workload.cat_mask) or workload.cat_mask > low_ways(llc.ways):
+        raise InputError(f"cat_mask {mask} is not one run within this host's {llc.ways} ways")
+    if splits_ddio_pair(workload.cat_mask, llc.ways):
+        raise InputError(
+            f"cat_mask {mask} splits the default DDIO pair "
+            f"{format_mask(top_ways(MIN_DDIO_WAYS, llc.ways))}; take both ways or neither"
+        )
+    if absent := set(workload.cpus or ()) - host.topology.cpus:
+        raise InputError(f"CPUs {format_cpu_list(absent)} are not online on this host")
+
+
+def _sockets(host: Host, plan: Plan, permissions: Permissions) -> list[int]:
+    known = host.topology.sockets
+    if absent := set(permissions.sockets) - set(known):
+        raise InputError(f"no socket {min(absent)}; this host has {format_cpu_list(known)}")
+    if permissions.sockets:
+        return sorted(set(permissions.sockets))
+    cpus = {cpu for workload in plan.workloads for cpu in workload.cpus or host.topology.cpus}
+    return [socket for socket, near in known.items() if not cpus or not cpus.isdisjoint(near)]
+
+
+def _ddio_ways(
+    host: Host, plan: Plan, permissions: Permissions, llc: Cache, warnings: list[str]
+) -> list[DdioWays]:
+    wanted = [DdioWays(socket, plan.ddio_mask) for socket in _sockets(host, plan, permissions)]
+    if plan.workloads:
+        # A plan that leaves the register as it is needs neither the opt-in nor the msr module.
+        try:
+            wanted = [setting for setting in wanted if setting.current(host) != setting]
+        except InputError as error:
+            if plan.ddio_mask != top_ways(MIN_DDIO_WAYS, llc.ways):
+                raise
+            warnings.append(f"the DDIO ways are taken to be at their default: {error}")
+            return []
+    if not wanted:
+        return []
+    if not permissions.allow_unverified:
+        ddio_register.require_verified_part(host)
+    ddio_register.require_no_lockdown(host)
+    for setting in wanted:
+        ddio_register.require_writable(host, setting.socket)
+    if host.topology.model != parts.SKYLAKE:
+        warnings.append(parts.unverified_effect("the DDIO way register", host.topology))
+    return wanted
+
+
+def _ports(
+    host: Host,
+    plan: Plan,
+    permissions: Permissions,
+    originals: Sequence[Setting],
+    warnings: list[str],
+) -> list[PortDdio]:
+    off: set[str] = set()
+    for workload in plan.workloads:
+        if not workload.ddio:
+            with located(f"workload {workload.name!r}"):
+                off.update(ports_to_turn_off(host, workload, plan, permissions))
+    if off and host.topology.model != parts.SKYLAKE:
+        warnings.append(parts.unverified_effect("a port's DDIO switch", host.topology))
+    ours = {original.port for original in originals if isinstance(original, PortDdio)}
+    for workload in plan.workloads:
+        for port in _switchable_ports(host, workload) if workload.ddio else ():
+            if port in off:
+                warnings.append(f"{workload.name!r} shares root port {port}, and loses DDIO too")
+            elif port not in ours and not ports.read_ddio(host, port):
+                # Whoever did that may rely on it, as RDMA to persistent memory does.
+                warnings.append(
+                    f"DDIO was already off at root port {port}, which {workload.name!r} uses; "
+                    "it stays off"
+                )
+    return [PortDdio(port, enabled=False) for port in sorted(off)]
+
+
+def _switchable_ports(host: Host, workload: WorkloadPlan) -> list[str]:
+    """A device's ports, or none if their switch is unknown or cannot be read."""
+    try:
+        found = _ports_of(host, workload.device) if workload.device else []
+        for port in found:
+            ports.require_allowed(host, port, allow_unverified=True)
+            ports.read_control(host, port)
+    except InputError:
+        return []
+    return found

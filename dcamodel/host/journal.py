@@ -1,0 +1,92 @@
+"""The record on disk of each setting's value before we first changed it."""
+
+import fcntl
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import msgspec
+
+from dcamodel.host.kernel import Host, opened, take_lock
+from dcamodel.host.settings import Setting
+from dcamodel.host.topology import read_attribute
+from dcamodel.spec.errors import InputError
+from dcamodel.spec.files import atomic_write, os_errors_named
+
+FORMAT_VERSION = 1
+FOLDER = "var/lib/dcamodel"
+
+
+class _Header(msgspec.Struct):
+    format_version: int
+    boot_id: str | None = None
+
+
+class _Journal(_Header, kw_only=True):
+    originals: list[Setting]
+
+
+def path_of(host: Host) -> Path:
+    return host.root / FOLDER / "journal.json"
+
+
+@contextmanager
+def locked(host: Host) -> Iterator[None]:
+    """Be the only dcamodel that changes this host."""
+    lock = host.root / FOLDER / "lock"
+    with ExitStack() as stack:
+        with os_errors_named(lock):
+            lock.parent.mkdir(parents=True, exist_ok=True)
+            descriptor = stack.enter_context(opened(lock, os.O_WRONLY | os.O_CREAT))
+        busy = f"{lock}: another dcamodel is changing this host; stop it or let it finish"
+        take_lock(descriptor, fcntl.LOCK_EX, busy)
+        yield
+
+
+def read_originals(host: Host) -> list[Setting]:
+    """What `restore` would bring back. A reboot has already reset all that an old journal lists."""
+    journal = _read(host)
+    return journal.originals if journal and journal.boot_id == _boot_id(host) else []
+
+
+def predates_boot(host: Host) -> bool:
+    journal = _read(host)
+    return journal is not None and journal.boot_id != _boot_id(host)
+
+
+def write_originals(host: Host, originals: Sequence[Setting]) -> None:
+    """Replace the journal, whole and synced to disk. An empty one is removed."""
+    path = path_of(host)
+    if not originals:
+        with os_errors_named(path):
+            path.unlink(missing_ok=True)
+        return
+    journal = _Journal(FORMAT_VERSION, _boot_id(host), originals=list(originals))
+    with atomic_write(path) as file:
+        file.write(msgspec.json.format(msgspec.json.encode(journal)) + b"\n")
+
+
+def _boot_id(host: Host) -> str | None:
+    return read_attribute(host.root / "proc/sys/kernel/random/boot_id")
+
+
+def _read(host: Host) -> _Journal | None:
+    path = path_of(host)
+    with os_errors_named(path):
+        if not path.exists():
+            return None
+        raw = path.read_bytes()
+    try:
+        version = msgspec.json.decode(raw, type=_Header).format_version
+        if version != FORMAT_VERSION:
+            raise InputError(
+                f"{path}: format_version {version} is not {FORMAT_VERSION}; "
+                "restore with the dcamodel that wrote it"
+            )
+        return msgspec.json.decode(raw, type=_Journal)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise InputError(
+            f"{path}: the journal is damaged ({error}); repair it, or remove it and reboot, "
+            "which resets every setting"
+        ) from None

@@ -1,0 +1,52 @@
+"""The allow-list: the CPUs whose registers are known, and how well."""
+
+from dcamodel.host.topology import Cache, Topology
+from dcamodel.spec.errors import InputError
+
+INTEL_FAMILY = 6
+HASWELL, BROADWELL, SKYLAKE = 0x3F, 0x4F, 0x55
+GENERATIONS = {  # by model number, from Linux's intel-family.h
+    HASWELL: "Haswell",
+    BROADWELL: "Broadwell",
+    SKYLAKE: "Skylake or Cascade Lake",
+    0x6A: "Ice Lake",
+    0x8F: "Sapphire Rapids",
+    0xCF: "Emerald Rapids",
+    0xAD: "Granite Rapids",
+}
+OPT_IN_FLAG = "--allow-unverified"
+
+
+def generation(topology: Topology) -> str | None:
+    """The name of an allow-listed Xeon's generation, or None for any other CPU."""
+    if (topology.vendor, topology.family) != ("GenuineIntel", INTEL_FAMILY):
+        return None
+    return GENERATIONS.get(topology.model or 0)
+
+
+def require_bare_metal(topology: Topology) -> None:
+    if topology.is_virtual:
+        raise InputError(
+            "this is a virtual machine (cpuinfo has the hypervisor flag), whose register "
+            "writes may fault or be ignored; run on the bare-metal host"
+        )
+
+
+def require_known_cpu(topology: Topology) -> Cache:
+    """Refuse a CPU off the allow-list. Returns the LLC's geometry."""
+    if generation(topology) is None:
+        raise InputError(
+            f"{topology.model_name} ({topology.vendor}, family {topology.family}, model "
+            f"{topology.model}) is not on the allow-list; settings need a Xeon of one of these "
+            f"generations: {', '.join(GENERATIONS.values())}. Predictions work on any machine"
+        )
+    if topology.llc is None:
+        raise InputError("sysfs reports no L3 cache, so no mask can be checked; mount /sys")
+    return topology.llc
+
+
+def unverified_effect(what: str, topology: Topology) -> str:
+    return (
+        f"the effect of {what} on {generation(topology)} is unverified: a read-back proves the "
+        "write, not its effect, so compare hit rates before and after"
+    )

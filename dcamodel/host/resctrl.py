@@ -1,0 +1,155 @@
+"""CAT through the kernel's resctrl file system."""
+
+import fcntl
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from dcamodel.host import parts
+from dcamodel.host.kernel import Host, opened, take_lock
+from dcamodel.host.topology import read_attribute, read_number
+from dcamodel.spec.errors import InputError
+from dcamodel.spec.files import os_errors_named
+from dcamodel.spec.masks import format_cpu_list, parse_cpu_list
+
+MOUNT = "sys/fs/resctrl"
+ROOT_GROUP = "."
+RESERVED_NAMES = ("info", "mon_groups", "mon_data")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    full_mask: int
+    min_ways: int
+    classes: int  # the root group's included
+
+
+def mount_of(host: Host) -> Path:
+    return host.root / MOUNT
+
+
+def resources(host: Host) -> list[str]:
+    """The L3 resources: one, or two under code and data prioritisation, or none."""
+    info = mount_of(host) / "info"
+    return [name for name in ("L3", "L3DATA", "L3CODE") if (info / name).is_dir()]
+
+
+def read_limits(host: Host) -> Limits:
+    """Raises InputError, with the fix, unless L3 CAT is ready. The cat_l3 flag proves nothing."""
+    if not resources(host):
+        raise InputError(_why_absent(host))
+    info = mount_of(host) / "info"
+    folder = info / resources(host)[0]
+    full_mask = read_number(folder / "cbm_mask", 16)
+    classes = [read_number(path) or 0 for path in info.glob("*/num_closids")]
+    if not full_mask or not classes:
+        raise InputError(f"{folder}: cannot read cbm_mask and num_closids")
+    min_ways = max(1, read_number(folder / "min_cbm_bits") or 1)
+    return Limits(full_mask=full_mask, min_ways=min_ways, classes=min(classes))
+
+
+@contextmanager
+def locked(host: Host, *, exclusive: bool) -> Iterator[None]:
+    """Hold the advisory lock that the kernel's documentation asks of every resctrl user."""
+    with ExitStack() as stack:
+        if resources(host):
+            with os_errors_named(mount_of(host)):
+                descriptor = stack.enter_context(opened(mount_of(host), os.O_RDONLY))
+            busy = f"{mount_of(host)}: locked by another program; try again"
+            take_lock(descriptor, fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH, busy)
+        yield
+
+
+def group_names(host: Host) -> list[str]:
+    """Every control group but the root."""
+    if not resources(host):
+        return []
+    folders = (path for path in mount_of(host).iterdir() if path.is_dir())
+    return sorted(path.name for path in folders if path.name not in RESERVED_NAMES)
+
+
+def read_mode(host: Host, group: str) -> str:
+    return read_attribute(mount_of(host) / group / "mode") or "shareable"
+
+
+def read_masks(host: Host, group: str) -> dict[str, dict[int, int]]:
+    """Each L3 resource's mask in each cache domain."""
+    path = mount_of(host) / group / "schemata"
+    with os_errors_named(path):
+        lines = [line.strip().partition(":") for line in path.read_text("utf-8").splitlines()]
+    try:
+        return {
+            resource: {
+                int(domain): int(mask, 16)
+                for domain, _, mask in (entry.partition("=") for entry in entries.split(";"))
+            }
+            for resource, _, entries in lines
+            if resource.startswith("L3") and entries != "uninitialized"  # mid pseudo-locking
+        }
+    except ValueError:
+        raise InputError(f"{path}: not in resctrl's format") from None
+
+
+def read_cpus(host: Host, group: str) -> tuple[int, ...]:
+    path = mount_of(host) / group / "cpus_list"
+    with os_errors_named(path):
+        text = path.read_text("utf-8").strip()
+    return parse_cpu_list(text) if text else ()
+
+
+def format_schemata(masks: Mapping[str, Mapping[int, int]]) -> list[str]:
+    return [
+        f"{resource}:" + ";".join(f"{domain}={mask:x}" for domain, mask in sorted(by_id.items()))
+        for resource, by_id in masks.items()
+    ]
+
+
+def write_masks(host: Host, group: str, masks: Mapping[str, Mapping[int, int]]) -> None:
+    path = mount_of(host) / group / "schemata"
+    with _explained(host, path):
+        host.write_text(path, "".join(f"{line}\n" for line in format_schemata(masks)))
+
+
+def write_cpus(host: Host, group: str, cpus: tuple[int, ...]) -> None:
+    path = mount_of(host) / group / "cpus_list"
+    with _explained(host, path):
+        host.write_text(path, f"{format_cpu_list(cpus)}\n")
+
+
+def create_group(host: Host, group: str) -> None:
+    with _explained(host, mount_of(host) / group):
+        host.make_folder(mount_of(host) / group)
+
+
+def remove_group(host: Host, group: str) -> None:
+    with _explained(host, mount_of(host) / group):
+        host.remove_folder(mount_of(host) / group)
+
+
+@contextmanager
+def _explained(host: Host, path: Path) -> Iterator[None]:
+    """Most refusals are a bare EINVAL; the kernel leaves its reason in a file."""
+    try:
+        yield
+    except OSError as error:
+        status = read_attribute(mount_of(host) / "info/last_cmd_status")
+        detail = f" (resctrl's last status: {status})" if status not in (None, "", "ok") else ""
+        raise InputError(f"{path}: {error.strerror}{detail}") from None
+
+
+def _why_absent(host: Host) -> str:
+    mounted = (mount_of(host) / "info").is_dir()
+    mount = "run `mount -t resctrl resctrl /sys/fs/resctrl`"
+    offered = "resctrl" in (read_attribute(host.root / "proc/filesystems") or "").split()
+    skylake = host.topology.model == parts.SKYLAKE
+    boot = "boot with rdt=l3cat, as Linux disables L3 CAT on Skylake and Cascade Lake"
+    if offered and not mounted:
+        return f"resctrl is not mounted; {mount}" + (f", and if it has no L3, {boot}" * skylake)
+    if skylake:
+        return f"resctrl offers no L3 CAT; {boot}, then {mount}"
+    return (
+        "resctrl offers no L3 CAT; it needs a CPU with CAT and a kernel with "
+        f"CONFIG_X86_CPU_RESCTRL, booted without rdt=!l3cat; then {mount}"
+    )

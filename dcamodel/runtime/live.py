@@ -1,0 +1,185 @@
+"""A real host as a source: counters from its tools, and plans set through the journal."""
+
+import dataclasses
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from dcamodel.control.inputs import Geometry, Sample, Tenant, tenants_of
+from dcamodel.host import changes, devices, journal
+from dcamodel.host.checks import Permissions, ports_to_turn_off
+from dcamodel.host.kernel import Host
+from dcamodel.runtime.feed import Arrival, Feed
+from dcamodel.runtime.loop import Gap
+from dcamodel.runtime.measured import planner_sample, require_cpu_lists
+from dcamodel.spec.errors import InputError, located
+from dcamodel.spec.plan import Plan
+from dcamodel.spec.scenario import Scenario
+from dcamodel.traces.streams import Warn
+
+STALE_INTERVALS = 2.5  # PCM's samples can take a quarter longer than asked, and are out of step
+OVERLAP_ALLOWED = 0.1  # the part of an interval that may predate the last change of plan
+_POLLS_PER_INTERVAL = 100
+
+
+@contextmanager
+def live_source(
+    host: Host,
+    scenario: Scenario,
+    commands: Sequence[Sequence[str]],
+    *,
+    interval_s: float,
+    permissions: Permissions,
+    write: bool,
+    stopping: Callable[[], bool],
+    warn: Warn,
+) -> Iterator["LiveSource"]:
+    """Own the host while the block runs, and restore it however the block ends."""
+    with ExitStack() as stack:
+        yield LiveSource(
+            host, scenario, commands, interval_s, permissions, write, stopping, warn, stack
+        )
+
+
+@dataclasses.dataclass
+class LiveSource:
+    """Without `write`, plans are checked against the host but never set."""
+
+    host: Host
+    scenario: Scenario
+    commands: Sequence[Sequence[str]]  # the first sets the pace
+    interval_s: float
+    permissions: Permissions
+    write: bool
+    stopping: Callable[[], bool]
+    warn: Warn
+    cleanup: ExitStack
+
+    def __post_init__(self) -> None:
+        self._feeds: list[Feed] = []
+        self._socket = socket_of(self.host, self.scenario)
+        self._started_s = self._changed_s = time.monotonic()
+        self._taken: Arrival | None = None
+        self._disks: dict[str, list[Path]] = {}
+        self._disk_bytes: dict[str, tuple[float, int]] = {}  # when, and the count then
+        self._bypassing: set[str] = set()
+        self._last_sample: Sample | None = None
+
+    def tenants(self, scenario: Scenario) -> tuple[Tenant, ...]:
+        if socket_of(self.host, scenario) != self._socket:
+            raise InputError(f"the workloads must stay on socket {self._socket}")
+        tenants = tenants_of(scenario)
+        geometry = Geometry.of(scenario.machine)
+        shared = geometry.plan([tenant.planned(geometry.full_mask) for tenant in tenants])
+        changes.preview_plan(self.host, shared, self.permissions)
+        return tuple(self._with_switch_checked(tenant, shared) for tenant in tenants)
+
+    def apply(self, scenario: Scenario, plan: Plan) -> None:
+        disks = {
+            workload.name: found
+            for workload in plan.workloads
+            if workload.kind == "storage"
+            and workload.device
+            and (found := devices.disks_of(self.host.root, workload.device))
+        }
+        if not self._feeds:
+            self._begin(plan)
+        set_plan = changes.apply_locked if self.write else changes.preview_plan
+        made = set_plan(self.host, plan, self.permissions)
+        if self.write and made.writes:
+            self._changed_s = time.monotonic()
+        for warning in made.warnings:
+            self.warn(warning)
+        if disks != self._disks:
+            self._disks, self._disk_bytes = disks, {}
+        self.scenario = scenario
+        self._bypassing = {w.name for w in plan.workloads if self.write and not w.ddio}
+        for workload in plan.workloads:
+            if workload.kind == "storage" and workload.name not in disks:
+                self.warn(
+                    f"{workload.name} has no disk statistics, so its throughput is estimated from "
+                    "the scenario's rates, and cannot be watched while its DDIO is off"
+                )
+
+    def read(self) -> Sample | Gap | None:
+        deadline_s = time.monotonic() + STALE_INTERVALS * self.interval_s
+        pacer = self._feeds[0]
+        while not self.stopping() and pacer.latest is self._taken and time.monotonic() < deadline_s:
+            pacer.require_running()
+            time.sleep(self.interval_s / _POLLS_PER_INTERVAL)
+        if self.stopping():
+            return None
+        for feed in self._feeds[1:]:
+            feed.require_running()
+        now_s = time.monotonic()
+        time_s = now_s - self._started_s
+        throughputs = self._throughputs(now_s)
+        newest, *others = (feed.latest for feed in self._feeds)
+        if newest is None or newest is self._taken:
+            return Gap(time_s, f"no sample from {pacer.name}")
+        self._taken = newest
+        if not self._is_usable(newest, now_s):
+            return Gap(time_s, "the sample is stale, or spans a change of plan")
+        logs = [each.sample for each in (newest, *others) if each and self._is_usable(each, now_s)]
+        position = list(self.host.topology.sockets).index(self._socket)  # as the tools count
+        self._last_sample = planner_sample(logs, self.scenario, position, time_s, throughputs)
+        return self._last_sample
+
+    def _begin(self, plan: Plan) -> None:
+        """Nothing is locked or started until the first plan has passed every check."""
+        changes.preview_plan(self.host, plan, self.permissions)
+        if self.write:
+            self.cleanup.enter_context(journal.locked(self.host))
+        tools = self.cleanup.enter_context(ExitStack())
+        if self.write:  # runs before the tools stop, which can take seconds
+            self.cleanup.callback(changes.restore_locked, self.host)
+        for command in self.commands:
+            self._feeds.append(Feed(command, self.interval_s, self.warn))
+            tools.callback(self._feeds[-1].close)
+
+    def _is_usable(self, arrival: Arrival, now_s: float) -> bool:
+        length_s = arrival.sample.interval_s or self.interval_s
+        fresh = now_s - arrival.end_s <= STALE_INTERVALS * self.interval_s
+        return fresh and arrival.end_s - length_s * (1 - OVERLAP_ALLOWED) >= self._changed_s
+
+    def _with_switch_checked(self, tenant: Tenant, plan: Plan) -> Tenant:
+        """Learn now, rather than at the demotion, that a device's DDIO must stay on."""
+        if tenant.kind != "storage":
+            return tenant
+        if tenant.device:
+            with located(f"workload {tenant.name!r}"):
+                devices.functions_of(self.host.root, tenant.device)
+        try:
+            ports_to_turn_off(self.host, tenant.planned(0), plan, self.permissions)
+        except InputError as error:
+            self.warn(f"{tenant.name}'s DDIO will stay on: {error}")
+            return dataclasses.replace(tenant, ddio_switchable=False)
+        return tenant
+
+    def _throughputs(self, now_s: float) -> dict[str, float | None]:
+        rates: dict[str, float | None] = {}
+        # Writes that bypass DDIO may be missing from its counters, so the last estimate stands.
+        for name, counters in self._last_sample.workloads.items() if self._last_sample else ():
+            if name in self._bypassing:
+                rates[name] = counters.io_bytes_per_s
+        for name, statistics in self._disks.items():
+            count, before = devices.bytes_read(statistics), self._disk_bytes.pop(name, None)
+            rates[name] = None
+            if count is not None:
+                self._disk_bytes[name] = now_s, count
+                if before and count >= before[1]:
+                    rates[name] = (count - before[1]) / (now_s - before[0])
+        return rates
+
+
+def socket_of(host: Host, scenario: Scenario) -> int:
+    """The one socket that all the workloads run on."""
+    require_cpu_lists(scenario)
+    cpus = {cpu for workload in scenario.workloads for cpu in workload.cpus or ()}
+    sockets = [socket for socket, near in host.topology.sockets.items() if cpus & set(near)]
+    if len(sockets) != 1:
+        raise InputError(
+            "a planner manages one LLC, so the workloads' CPUs must be online and on one socket"
+        )
+    return sockets[0]

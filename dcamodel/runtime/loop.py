@@ -1,0 +1,103 @@
+"""The one control loop, and what it asks of a source."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from dcamodel.control.a4 import A4
+from dcamodel.control.decision import Decision
+from dcamodel.control.inputs import Sample, Tenant
+from dcamodel.control.step import HOLDING, Planner, Step
+from dcamodel.spec.errors import InputError
+from dcamodel.spec.plan import Plan
+from dcamodel.spec.scenario import Scenario
+
+
+@dataclass(frozen=True)
+class Gap:
+    """An interval with no usable sample."""
+
+    time_s: float
+    cause: str
+
+
+class Source(Protocol):
+    def tenants(self, scenario: Scenario) -> tuple[Tenant, ...]:
+        """The workloads as this source can control them. Raises InputError if it cannot."""
+
+    def apply(self, scenario: Scenario, plan: Plan) -> None:
+        """Carry on with these workloads under this plan, or raise InputError and change nothing."""
+
+    def read(self) -> Sample | Gap | None:
+        """Wait for the next interval. None is the end."""
+
+
+# Given the last decision, the scenario to go on with, or None to keep the one in force.
+Reload = Callable[[Decision], Scenario | None]
+
+
+def control(
+    planner: Planner[Any],
+    source: Source,
+    scenario: Scenario,
+    *,
+    start: Plan | None = None,
+    reload: Reload | None = None,
+    warn: Callable[[str], None] | None = None,
+) -> Iterator[Decision]:
+    """Yield a decision for the start and for each interval, once its plan is in force.
+
+    A reload that fails is passed to `warn`, and the workloads stay as they were.
+    """
+    tenants = source.tenants(scenario)
+    if start is None:
+        step = planner.start(tenants)
+    elif isinstance(planner, A4):
+        step = planner.resume(tenants, start)
+    else:
+        raise InputError("only A4 can start from a plan")
+    source.apply(scenario, step.plan)
+    decision = Decision.of(step, None, 0.0)
+    yield decision
+    while True:
+        try:
+            if reload and (wanted := reload(decision)):
+                step, new_tenants = _adopt(planner, source, scenario, wanted, step, tenants)
+                relaunched, scenario, tenants = new_tenants != tenants, wanted, new_tenants
+                if relaunched:
+                    decision = Decision.of(step, decision, decision.time_s)
+                    yield decision
+        except InputError as error:
+            if warn is None:
+                raise
+            warn(f"the reload was refused, so the workloads stay as they were: {error}")
+        reading = source.read()
+        if reading is None:
+            return
+        if isinstance(reading, Gap):
+            step = step._replace(reason=f"{reading.cause}: {HOLDING}")
+            decision = Decision.of(step, decision, reading.time_s)
+        else:
+            step = planner.step(step.state, reading)
+            decision = Decision.of(step, decision, reading.time_s, reading)
+        if decision.changed:
+            source.apply(scenario, step.plan)
+        yield decision
+
+
+def _adopt(
+    planner: Planner[Any],
+    source: Source,
+    old: Scenario,
+    new: Scenario,
+    step: Step[Any],
+    tenants: tuple[Tenant, ...],
+) -> tuple[Step[Any], tuple[Tenant, ...]]:
+    """A planner hears only of launches and exits. It must find a change of phase for itself."""
+    if new.machine != old.machine:
+        raise InputError("the [machine] table cannot change during a run")
+    new_tenants = source.tenants(new)
+    if new_tenants != tenants:
+        step = planner.start(new_tenants, step.state)
+    source.apply(new, step.plan)
+    return step, new_tenants

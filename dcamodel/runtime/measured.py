@@ -1,0 +1,147 @@
+"""From the samples of perf, PCM and pqos to the sample that a planner reads."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from statistics import fmean
+
+from dcamodel.control.inputs import Sample, TenantSample
+from dcamodel.spec.errors import InputError
+from dcamodel.spec.masks import parse_cpu_list
+from dcamodel.spec.scenario import Scenario
+from dcamodel.spec.units import LINE_BYTES
+from dcamodel.spec.workloads import Network, Storage, Workload
+from dcamodel.traces.counters.samples import CoreSample
+from dcamodel.traces.counters.samples import Sample as LogSample
+
+IDLE_REFERENCES_PER_S = 1e4  # timer ticks alone make fewer, with a hit rate that is all noise
+
+
+def require_cpu_lists(scenario: Scenario) -> None:
+    for workload in scenario.workloads:
+        if workload.cpus is None:
+            raise InputError(
+                f"workload {workload.name!r}: cores: counters are by CPU, so give a CPU list "
+                'such as "2-5", or "3-3" for one'
+            )
+
+
+def planner_sample(
+    logs: Sequence[LogSample],
+    scenario: Scenario,
+    socket: int,
+    time_s: float,
+    io_bytes_per_s: Mapping[str, float | None],
+) -> Sample:
+    """Join several tools' samples of one interval. For each figure, the first that has it wins.
+
+    Inbound writes that `io_bytes_per_s` does not account for are split among the other I/O
+    workloads, in proportion to their rates in the scenario.
+    """
+    hits_per_s, misses_per_s = _ddio(logs, socket)
+    sockets = [log.sockets[socket] for log in logs if socket in log.sockets]
+    totals = [each.pcie_write_bytes_per_s for each in sockets]
+    if hits_per_s is not None and misses_per_s is not None:
+        totals.append(LINE_BYTES * (hits_per_s + misses_per_s))
+    inbound = next((total for total in totals if total is not None), None)
+    throughputs = _split_inbound(inbound, scenario, io_bytes_per_s)
+    workloads = {}
+    for workload in scenario.workloads:
+        if counters := next(filter(None, (_cores(log, workload) for log in logs)), None):
+            throughput = throughputs.get(workload.name)
+            workloads[workload.name] = dataclasses.replace(counters, io_bytes_per_s=throughput)
+    memory = (
+        each.memory_read_bytes_per_s + each.memory_write_bytes_per_s
+        for each in sockets
+        if each.memory_read_bytes_per_s is not None and each.memory_write_bytes_per_s is not None
+    )
+    return Sample(
+        time_s=time_s,
+        workloads=workloads,
+        ddio_hits_per_s=hits_per_s,
+        ddio_misses_per_s=misses_per_s,
+        memory_bytes_per_s=next(memory, None),
+    )
+
+
+def _ddio(logs: Sequence[LogSample], socket: int) -> tuple[float | None, float | None]:
+    for log in logs:
+        counted = log.sockets.get(socket)
+        if (
+            counted
+            and log.interval_s
+            and counted.full_writes
+            and counted.full_writes.hits is not None
+        ):
+            kinds = [kind for kind in (counted.full_writes, counted.partial_writes) if kind]
+            hits = sum(kind.hits or 0.0 for kind in kinds)
+            total = sum(kind.total for kind in kinds if kind.hits is not None)
+            return hits / log.interval_s, (total - hits) / log.interval_s
+    return None, None
+
+
+def _split_inbound(
+    inbound_bytes_per_s: float | None, scenario: Scenario, known: Mapping[str, float | None]
+) -> dict[str, float | None]:
+    declared = {w.name: _declared_bytes_per_s(w) for w in scenario.workloads if w.name not in known}
+    if inbound_bytes_per_s is None or not (total := sum(declared.values())):
+        return dict(known)
+    rest = max(0.0, inbound_bytes_per_s - sum(rate or 0.0 for rate in known.values()))
+    return {**known, **{name: rest * rate / total for name, rate in declared.items()}}
+
+
+def _declared_bytes_per_s(workload: Workload) -> float:
+    if isinstance(workload, Network) and workload.mode != "transmit":
+        return workload.packets_per_s * workload.mean_packet_bytes
+    return workload.bytes_per_s if isinstance(workload, Storage) else 0.0
+
+
+@lru_cache(maxsize=4096)
+def _cpus_named(key: str) -> frozenset[int]:
+    """The CPUs of a row: one, a pqos group, or none for a process or a whole socket."""
+    try:
+        return frozenset(parse_cpu_list(key))
+    except InputError:
+        return frozenset()
+
+
+def _cores(log: LogSample, workload: Workload) -> TenantSample | None:
+    """A workload's figures, if the log has usable counts for every one of its CPUs."""
+    wanted = frozenset(workload.cpus or ())
+    rows = {
+        cpus: core
+        for key, core in log.cores.items()
+        if (cpus := _cpus_named(key)) and cpus <= wanted
+    }
+    if not log.interval_s or frozenset().union(*rows) != wanted:
+        return None
+    cores = list(rows.values())
+    counts = [count for core in cores if (count := _llc_references(core)) is not None]
+    if len(counts) < len(cores):
+        return None
+    references = sum(counts)
+    ipcs = [core.ipc for core in cores if core.ipc is not None]
+    idle = TenantSample(
+        llc_references_per_s=references / log.interval_s, ipc=fmean(ipcs) if ipcs else None
+    )
+    if idle.llc_references_per_s < IDLE_REFERENCES_PER_S:
+        return idle
+    busy = [(core, count) for core, count in zip(cores, counts, strict=True) if count]
+    llc_misses = sum(count * (1 - (core.l3_hit or 0.0)) for core, count in busy)
+    l2_accesses = [
+        count / (1 - core.l2_hit)
+        for core, count in busy
+        if core.l2_hit is not None and core.l2_hit < 1
+    ]
+    l2_miss = references / sum(l2_accesses) if len(l2_accesses) == len(busy) else None
+    return dataclasses.replace(idle, llc_miss=llc_misses / references, l2_miss=l2_miss)
+
+
+def _llc_references(core: CoreSample) -> float | None:
+    if core.l3_hit is None:
+        return 0.0 if core.l2_misses == 0 or core.l3_misses == 0 else None
+    if core.l2_misses is not None:
+        return core.l2_misses
+    if core.l3_misses is None:
+        return None
+    return core.l3_misses / (1 - core.l3_hit) if core.l3_hit < 1 else 0.0
