@@ -1,7 +1,7 @@
 """IAT (Yuan et al., ISCA 2021, §IV) as a state machine. `docs/planners.md` lists the transitions.
 
 Taken as printed it oscillates: a way that helps lowers the misses, which reads as a reason to
-take it back. So it remembers how many ways proved too few, until the load changes.
+take it back. So it remembers how many ways proved too few, and under what load.
 """
 
 from collections.abc import Sequence
@@ -24,6 +24,8 @@ from dcamodel.control.step import Step, holding
 from dcamodel.spec.errors import InputError, located, unknown
 from dcamodel.spec.machine import MIN_DDIO_WAYS
 from dcamodel.spec.masks import top_ways
+
+LOADS_REMEMBERED = 8
 
 _Move = tuple[IatState, str]
 
@@ -81,13 +83,12 @@ class Iat:
 
     def _decide(self, state: IatState, sample: Sample) -> _Move:
         trends = trends_between(state, sample, self.settings)
-        if state.shortage and (
-            load_changed(state, state.shortage.sample, sample, self.settings)
-            or (trends.misses_collapsed and not trends.our_doing)
-        ):
-            state = replace(state, shortage=None, busy=True)
-        # A slow drift never shows between two samples, so the threshold is checked regardless.
+        if trends.misses_collapsed and not trends.our_doing:
+            # If the load is the same, something else has relieved the cache.
+            state = replace(state, shortages=self._shortages(state, sample, same_load=False))
+        # A slow drift never shows between two samples, so these are checked regardless.
         overdue = trends.pressed and state.phase in (Phase.LOW_KEEP, Phase.RECLAIM)
+        overdue |= state.phase is Phase.RECLAIM and self._ddio_can_shrink(state, sample)
         if not (state.busy or overdue or trends.ddio_moved):
             if not trends.tenants_moved:
                 return state, "nothing changed"
@@ -141,26 +142,38 @@ class Iat:
 
     def _act(self, state: IatState, sample: Sample, trends: Trends) -> _Move:
         if state.phase is Phase.IO_DEMAND and state.ddio_ways < self._max_ddio_ways:
-            shortage = Shortage(state.ddio_ways, sample)
-            state = replace(state, ddio_ways=state.ddio_ways + 1, shortage=shortage)
+            others = self._shortages(state, sample, same_load=False)
+            shortages = (*others, Shortage(state.ddio_ways, sample))[-LOADS_REMEMBERED:]
+            state = replace(state, ddio_ways=state.ddio_ways + 1, shortages=shortages)
             return state, f"DDIO grows to {state.ddio_ways} ways"
         if state.phase is Phase.CORE_DEMAND and self._can_give(state):
             candidates = [tenant.name for tenant in state.tenants if tenant.does_io]
             name = self.settings.switch or max(candidates, key=trends.miss_rate_rises.__getitem__)
             return _lend(replace(state, gifts=state.gifts + 1), name, sample)
         if state.phase is Phase.RECLAIM:
-            needed = state.shortage is not None and state.ddio_ways <= state.shortage.ddio_ways + 1
-            if not needed and not self._ddio_is_fewest(state):
+            if self._ddio_can_shrink(state, sample):
                 state = replace(state, ddio_ways=state.ddio_ways - 1)
                 return state, f"DDIO shrinks to {state.ddio_ways} ways"
             if borrower := self._tenant_with_surplus(state, sample):
                 return _take_back(state, borrower)
-            if needed:
+            if not self._ddio_is_fewest(state):
                 return state, f"DDIO keeps {state.ddio_ways} ways, as fewer proved too few"
         return state, "no resizing"
 
     def _ddio_is_fewest(self, state: IatState) -> bool:
         return state.ddio_ways <= self.settings.min_ddio_ways
+
+    def _shortages(self, state: IatState, sample: Sample, same_load: bool) -> tuple[Shortage, ...]:
+        return tuple(
+            shortage
+            for shortage in state.shortages
+            if load_changed(state, shortage.sample, sample, self.settings) != same_load
+        )
+
+    def _ddio_can_shrink(self, state: IatState, sample: Sample) -> bool:
+        known = self._shortages(state, sample, same_load=True)
+        too_few = any(state.ddio_ways - 1 <= shortage.ddio_ways for shortage in known)
+        return not too_few and not self._ddio_is_fewest(state)
 
     def _can_give(self, state: IatState) -> bool:
         return (

@@ -23,7 +23,7 @@ class IatSettings:
     switch: str | None = None  # the virtual switch, through which other tenants' I/O passes
     # The paper leaves these open.
     significant_drop: float = 0.5  # of DDIO misses that stay above the low threshold
-    load_change: float = 0.10  # in DDIO writes or LLC references
+    load_change: float = 0.10  # in DDIO writes, or in a tenant's LLC counts
     trial_ways: int = 2  # ways that Core Demand may give without lowering the misses
     settle_samples: int = 2  # after which a change in the counters is no longer our own doing
 
@@ -57,7 +57,7 @@ class IatState:
     gifts: int = 0  # ways given to cores in this visit to Core Demand
     # For each extra way that a tenant holds, its LLC references when it was given.
     loans: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
-    shortage: Shortage | None = None
+    shortages: tuple[Shortage, ...] = ()  # one for each load
 
     @property
     def at_rest(self) -> bool:

@@ -42,13 +42,16 @@ def trends_between(state: IatState, sample: Sample, settings: IatSettings) -> Tr
     for tenant in state.tenants:
         old, new = before.workloads[tenant.name], sample.workloads[tenant.name]
         miss_rate_rises[tenant.name] = (new.llc_miss or 0.0) - (old.llc_miss or 0.0)
-        direction = trend(old.llc_misses_per_s, new.llc_misses_per_s, settings)
-        if direction or trend(old.llc_references_per_s, new.llc_references_per_s, settings):
+        misses_per_s = old.llc_misses_per_s, new.llc_misses_per_s
+        if trend(*misses_per_s, settings) or trend(
+            old.llc_references_per_s, new.llc_references_per_s, settings
+        ):
             tenants_moved = True
             # Where IPC is not measured, the LLC counts alone must do.
             same_ipc = old.ipc and new.ipc and abs(new.ipc / old.ipc - 1) <= settings.stability
             if not tenant.does_io and not same_ipc:
-                core_misses[tenant.name] = direction
+                # With the narrow margin, noise alone would move a way back and forth.
+                core_misses[tenant.name] = trend(*misses_per_s, settings, settings.load_change)
     return Trends(
         pressed=misses > low,
         hits=trend(before.ddio_hits_per_s or 0.0, sample.ddio_hits_per_s or 0.0, settings),
