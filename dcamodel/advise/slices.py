@@ -34,7 +34,7 @@ class Headroom:
     median_bytes: int
     p95_bytes: int
     max_bytes: int
-    within_512_bytes: float
+    under_512_bytes: float
     reaches_home: float  # the rest settle for the nearest slice within reach
 
 
@@ -123,7 +123,7 @@ def headroom_distribution(slices: SliceMap, cores: Iterable[int]) -> Headroom:
         median_bytes=int(median),
         p95_bytes=int(p95),
         max_bytes=int(largest),
-        within_512_bytes=float(np.mean(headroom_bytes <= SMALL_HEADROOM_BYTES)),
+        under_512_bytes=float(np.mean(headroom_bytes < SMALL_HEADROOM_BYTES)),
         reaches_home=float(np.mean(at_home)),
     )
 

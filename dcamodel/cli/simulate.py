@@ -13,7 +13,7 @@ from cyclopts import Parameter
 from dcamodel.advise.slices_file import load_slice_map
 from dcamodel.cli.options import Quantity, ScenarioFlags, split_assignment
 from dcamodel.cli.output import JsonFlag, print_json, warn
-from dcamodel.sim.options import Progress, Slicing
+from dcamodel.sim.options import MOST_PACKETS, Progress, Slicing
 from dcamodel.spec import limits
 from dcamodel.spec.errors import located
 from dcamodel.spec.machine import Machine
@@ -45,7 +45,8 @@ class RunFlags:
     seed
         The same seed gives the same result.
     runs
-        Runs on independent layouts, whose spread gives the intervals. The default is 4.
+        Runs on independent layouts, whose spread gives the intervals. The default is 4, or 1
+        if warm-up is slow.
     warmup_laps
         Warm up for this many laps of the buffers, instead of until the rates settle.
     full_rings
@@ -73,7 +74,7 @@ class RunFlags:
         plain = ("policy", "l2_policy", "layout", "seed", "full_rings")
         arguments = {name: getattr(self, name) for name in plain}
         for flag, argument, parse in (
-            ("packets", "packets", lambda text: parse_count(text, 1, 10**18)),
+            ("packets", "packets", lambda text: parse_count(text, 1, MOST_PACKETS)),
             ("duration", "seconds", parse_seconds),
             ("runs", "runs", parse_number),
             ("warmup_laps", "warmup_laps", parse_number),

@@ -22,6 +22,7 @@ POLICIES = {
 }
 LAYOUTS = ("random", "strided", "aligned")
 DEFAULT_MEMORY_BYTES = 2 << 30
+MOST_PACKETS = 10**18
 
 
 @dataclass(frozen=True, kw_only=True)

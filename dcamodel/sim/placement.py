@@ -84,7 +84,7 @@ class Placement:
             return llc_sets
         per_slice = self._hash.sets_per_slice
         chosen: Integers = self._random.choice(slices, len(llc_sets))
-        return chosen * per_slice + llc_sets % per_slice
+        return np.asarray(chosen * per_slice + llc_sets % per_slice)
 
     def _pooled(
         self,

@@ -1,28 +1,41 @@
 """`simulate`: warm up, measure, and repeat on fresh layouts for a confidence interval."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from dcamodel.sim import summary, warmup
 from dcamodel.sim.counters import Span, memory_latency_s
-from dcamodel.sim.options import DEFAULT_MEMORY_BYTES, Progress, Slicing
-from dcamodel.sim.results import Simulation
-from dcamodel.sim.simulator import Simulator, check_length, checked_seed
-from dcamodel.spec.errors import InputError, located, shown
+from dcamodel.sim.options import DEFAULT_MEMORY_BYTES, MOST_PACKETS, Progress, Slicing
+from dcamodel.sim.results import Simulation, WorkloadSimulation
+from dcamodel.sim.simulator import Simulator, check_length, check_seconds, checked_seed
+from dcamodel.spec.errors import InputError, located
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.units import format_seconds, parse_count, parse_number
 from dcamodel.spec.workloads import Network
 
 DEFAULT_RUNS = 4
 MOST_RUNS = 1000
-MOST_PACKETS = 10**18
+# A longer warm-up is not repeated by default. With that many lines, layouts differ little anyway.
+REPEATABLE_WARMUP_ACCESSES = 10e6
 BATCHES = 10  # a single run is cut into these for its interval
 MEASURED_LAPS = 2  # of each run, by default, within the limits below
 LEAST_MEASURED_ACCESSES = 1e6
 MOST_MEASURED_ACCESSES = 25e6
+MIGRATED_MISSES = 3  # once the average line has missed this often, nearly every line has
+
+
+@dataclass
+class _Schedule:
+    """How long to run. The first run decides whatever the caller left open."""
+
+    runs: int | None
+    warmup_s: float | None
+    measured_s: float | None  # over all runs
+    settled: bool | None = None
 
 
 def simulate(
@@ -33,7 +46,7 @@ def simulate(
     packets: int | None = None,
     seed: int = 0,
     seconds: float | None = None,
-    runs: int = DEFAULT_RUNS,
+    runs: int | None = None,
     warmup_laps: float | None = None,
     full_rings: bool = False,
     l2_policy: str = "lru",
@@ -47,68 +60,85 @@ def simulate(
     `packets` or `seconds` is the length measured, which the runs share. The first run finds how
     long warm-up takes, unless `warmup_laps` says. The same arguments give the same result.
     """
-    with located("runs"):
-        runs = parse_count(runs, 1, MOST_RUNS)
-    measured_s = _measured_s(scenario, packets, seconds)
-    lap_s, warmup_s = warmup.lap_s(scenario), None
+    lap_s = warmup.lap_s(scenario)
+    schedule = _Schedule(None, None, _measured_s(scenario, packets, seconds))
+    if runs is not None:
+        with located("runs"):
+            schedule.runs = parse_count(runs, 1, MOST_RUNS)
     if warmup_laps is not None:
         with located("warmup_laps"):
-            warmup_s = parse_number(warmup_laps) * lap_s
-    new_simulator = partial(
-        Simulator,
-        scenario,
-        policy=policy,
-        layout=layout,
-        l2_policy=l2_policy,
-        shuffle_window=shuffle_window,
-        slicing=slicing,
-        max_memory_bytes=max_memory_bytes,
-    )
-    settled: bool | None = None
-    samples: list[Span] = []
-    run_seeds = np.random.default_rng(checked_seed(seed)).integers(1 << 63, size=runs)
-    for run, run_seed in enumerate(run_seeds, 1):
-        simulator = new_simulator(seed=run_seed)
-        measured_s = measured_s or runs * _default_run_s(simulator, lap_s)
-        check_length((measured_s + runs * (warmup_s or 0.0)) * simulator.accesses_per_s)
+            schedule.warmup_s = parse_number(warmup_laps) * lap_s
+    seeds = np.random.default_rng(checked_seed(seed))
+
+    def run(number: int) -> list[Span]:
+        simulator = Simulator(
+            scenario,
+            policy=policy,
+            layout=layout,
+            seed=int(seeds.integers(1 << 63)),
+            l2_policy=l2_policy,
+            shuffle_window=shuffle_window,
+            slicing=slicing,
+            max_memory_bytes=max_memory_bytes,
+        )
         if full_rings:
             simulator.fill_rings()
-        warm = _stage(simulator, progress, f"Run {run} of {runs}: warming up")
-        if warmup_s is None:
-            settled = warmup.warm_up(simulator, warm)
-            warmup_s = simulator.now_s
-        elif warmup_s:
-            warm(warmup_s)
-        pieces = BATCHES if runs == 1 else 1
-        for piece in range(pieces):
-            measure = _stage(simulator, progress, f"Run {run} of {runs}: measuring", piece, pieces)
-            samples.append(measure(measured_s / runs / pieces))
-        del simulator, warm, measure  # so that two runs' memory is never held at once
-    assert warmup_s is not None and measured_s is not None
+        return _run(simulator, schedule, f"Run {number}", progress)
+
+    samples = run(1)
+    assert schedule.runs and schedule.measured_s and schedule.warmup_s is not None
+    for number in range(2, schedule.runs + 1):
+        samples += run(number)
 
     by_workload = list(zip(*(span.workloads for span in samples), strict=True))
     figures = summary.machine_figures(scenario.workloads, by_workload)
+    workloads = tuple(map(summary.workload_figures, scenario.workloads, by_workload))
     traffic = figures["memory_read_bytes_per_s"] + figures["memory_write_bytes_per_s"]
     totals = [span.total for span in samples]
-    warnings = _warnings(scenario, settled, warmup_s, measured_s / runs)
+    warnings = list(_stall_warnings(scenario, schedule.measured_s / schedule.runs))
+    if schedule.settled is not None:
+        warnings += _warmup_warnings(scenario, workloads, schedule.warmup_s, schedule.settled)
     if packets is not None and not _packets_per_s(scenario):
-        warnings.append("packets is ignored, as no workload has any; give seconds instead")
+        warnings.append("packets is ignored, as no workload has any; give a duration instead")
     return Simulation(
         **figures,
-        workloads=tuple(map(summary.workload_figures, scenario.workloads, by_workload)),
+        workloads=workloads,
         memory_latency_s=memory_latency_s(scenario.machine, traffic),
         policy=policy.strip().lower(),
         layout=layout.strip().lower(),
         seed=int(seed),
-        runs=runs,
+        runs=schedule.runs,
         packets=sum(total.packets + total.dropped for total in totals),
-        seconds=measured_s,
+        seconds=schedule.measured_s,
         line_accesses=sum(total.line_accesses for total in totals),
-        warmup_s=warmup_s,
-        warmup_laps=warmup_s / lap_s,
-        settled=settled,
+        warmup_s=schedule.warmup_s,
+        warmup_laps=schedule.warmup_s / lap_s,
+        settled=schedule.settled,
         warnings=tuple(warnings),
     )
+
+
+def _run(
+    simulator: Simulator, schedule: _Schedule, name: str, progress: Progress | None
+) -> list[Span]:
+    """Warm up and measure, filling in what the schedule leaves open."""
+    warmups_s = (schedule.runs or 1) * (schedule.warmup_s or 0.0)
+    check_length((warmups_s + (schedule.measured_s or 0.0)) * simulator.accesses_per_s)
+    warm = _stage(simulator, progress, f"{name}: warming up")
+    if schedule.warmup_s is None:
+        schedule.settled = warmup.warm_up(simulator, warm)
+        schedule.warmup_s = simulator.now_s
+    elif schedule.warmup_s:
+        warm(schedule.warmup_s)
+    if schedule.runs is None:
+        cheap = schedule.warmup_s * simulator.accesses_per_s <= REPEATABLE_WARMUP_ACCESSES
+        schedule.runs = DEFAULT_RUNS if cheap else 1
+    if schedule.measured_s is None:
+        schedule.measured_s = schedule.runs * _default_run_s(simulator)
+    pieces = BATCHES if schedule.runs == 1 else 1
+    piece_s = schedule.measured_s / schedule.runs / pieces
+    stage = f"{name} of {schedule.runs}: measuring"
+    return [_stage(simulator, progress, stage, piece, pieces)(piece_s) for piece in range(pieces)]
 
 
 def _packets_per_s(scenario: Scenario) -> float:
@@ -117,8 +147,8 @@ def _packets_per_s(scenario: Scenario) -> float:
 
 def _measured_s(scenario: Scenario, packets: int | None, seconds: float | None) -> float | None:
     if packets is None:
-        if seconds is not None and not 0 < seconds < math.inf:
-            raise InputError(f"seconds: must be above 0 and finite, got {shown(seconds)}")
+        if seconds is not None:
+            check_seconds(seconds)
         return seconds
     if seconds is not None:
         raise InputError("give either packets or seconds, not both")
@@ -128,8 +158,9 @@ def _measured_s(scenario: Scenario, packets: int | None, seconds: float | None) 
     return packets / packets_per_s if packets_per_s else None
 
 
-def _default_run_s(simulator: Simulator, lap_s: float) -> float:
+def _default_run_s(simulator: Simulator) -> float:
     """Whole laps where they are affordable, so that every buffer and stall counts equally."""
+    lap_s = warmup.lap_s(simulator.scenario)
     lap_accesses = lap_s * simulator.accesses_per_s
     if lap_accesses > MOST_MEASURED_ACCESSES:
         return MOST_MEASURED_ACCESSES / simulator.accesses_per_s
@@ -146,24 +177,35 @@ def _stage(
     return partial(simulator.advance, progress=lambda done: progress(name, (piece + done) / pieces))
 
 
-def _warnings(scenario: Scenario, settled: bool | None, warmup_s: float, run_s: float) -> list[str]:
-    warnings = []
+def _warmup_warnings(
+    scenario: Scenario, results: Sequence[WorkloadSimulation], warmup_s: float, settled: bool
+) -> Iterator[str]:
     lap_s = warmup.lap_s(scenario)
-    if settled is not None and warmup_s < lap_s:
-        warnings.append(
+    laps = warmup_s / lap_s
+    if laps < 1:
+        yield (
             f"warm-up stopped at {format_seconds(warmup_s)}, but the slowest workload takes "
             f"{format_seconds(lap_s)} to go through its memory once; set warmup_laps to wait for it"
         )
-    elif settled is False:
-        warnings.append(
-            f"the rates were still drifting after {warmup_s / lap_s:,.0f} laps of warm-up; "
-            "set warmup_laps to run longer"
-        )
+    elif not settled:
+        yield f"the rates were still drifting after {laps:,.0f} laps; set warmup_laps to run longer"
+    if not scenario.machine.inclusive or laps >= scenario.machine.migration_laps:
+        return
+    for result in results:
+        hit = result.cpu_first_touch_hit
+        if hit is not None and 0 < (1 - hit) * laps < MIGRATED_MISSES:
+            yield (
+                f"{result.name}: on an inclusive LLC, touched lines migrate out of the DDIO ways "
+                f"for a very long time, which raises hits. This is lap {laps:,.0f}, and predict "
+                f"gives lap {scenario.machine.migration_laps:,} (migration_laps)"
+            )
+
+
+def _stall_warnings(scenario: Scenario, run_s: float) -> Iterator[str]:
     for workload in scenario.workloads:
         service = workload.service if isinstance(workload, Network) else None
         if service and service.stall_s and run_s < service.stall_every_s * (1 - 1e-9):
-            warnings.append(
+            yield (
                 f"{workload.name}: each run measures {format_seconds(run_s)}, less than "
                 "stall_every, so it may miss the stalls; measure for longer"
             )
-    return warnings

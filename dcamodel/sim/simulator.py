@@ -104,8 +104,7 @@ class Simulator:
 
     def advance(self, seconds: float, progress: Callable[[float], None] | None = None) -> Span:
         """Run for a span of simulated time. `progress` is told now and then what part is done."""
-        if not 0 < seconds < math.inf:
-            raise InputError(f"seconds: must be above 0 and finite, got {shown(seconds)}")
+        check_seconds(seconds)
         check_length(seconds * self._accesses_per_s)
         cache, traffic = self._hierarchy.cache, self._traffic
         cache.rules["fired"] = cache.rules["slice_delay_ps"] = 0
@@ -143,6 +142,11 @@ def checked_seed(seed: int) -> int:
     if isinstance(seed, bool) or not isinstance(seed, int | np.integer) or seed < 0:
         raise InputError(f"seed: must be a whole number, 0 or more, got {shown(seed)}")
     return int(seed)
+
+
+def check_seconds(seconds: float) -> None:
+    if not 0 < seconds < math.inf:
+        raise InputError(f"the time to simulate must be above 0 and finite, got {shown(seconds)}")
 
 
 def check_length(accesses: float) -> None:

@@ -1,9 +1,10 @@
 """Deciding when the caches have reached their steady state."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
 
-from dcamodel.sim.counters import Counters, Span
+from dcamodel.sim.counters import Counters, Span, added
 from dcamodel.sim.regions import cycle_of, data_lines
 from dcamodel.sim.simulator import Simulator
 from dcamodel.sim.traffic import data_lines_per_packet, lines_per_s
@@ -13,15 +14,16 @@ from dcamodel.spec.workloads import Memory, Network, Storage, Workload
 
 TOLERANCE = 0.002  # on each rate, between one span and the next
 NOISE_SIGMAS = 2.0
+TIMED_PIECES = 8  # bursts are noisier than independent trials, so a span is cut up to measure that
 LEAST_ACCESSES = 50_000  # in a span, so that a drift shows above the noise
 MOST_LAP_ACCESSES = 100e6  # a longer lap is cut short, with a warning
 PATIENCE_ACCESSES = 60e6  # no further span is begun beyond this
-CACHE_FILLS = 8  # a working set far larger than the caches is steady after this many
+HOPELESS_SCAN = 32  # a scan this many times the caches' size hits too seldom to wait for
 MINOR_CORE = 0.01  # a core with less than this part of the busiest one's traffic sets no lap
 
 
 def lap_s(scenario: Scenario) -> float:
-    """The time in which every workload goes once through its memory."""
+    """The time in which every workload goes once through its memory, or else fills the caches."""
     return max(_lap_s(workload, scenario) for workload in scenario.workloads)
 
 
@@ -33,14 +35,17 @@ def first_span_s(simulator: Simulator) -> float:
 
 def warm_up(simulator: Simulator, advance: Callable[[float], Span]) -> bool:
     """Run spans that double in length until two agree. Returns whether they did."""
-    earlier = advance(first_span_s(simulator))
+    timed = any(getattr(workload, "service", None) for workload in simulator.scenario.workloads)
+    piece_count = TIMED_PIECES if timed else 1
+    earlier = advance(first_span_s(simulator)).workloads
     while True:
-        held_before = simulator.llc_lines()
-        later = advance(simulator.now_s)
-        held = simulator.llc_lines()
-        if all(
-            _agree(before, after) and _stopped_filling(after, held_before[name], held[name])
-            for name, before, after in zip(held, earlier.workloads, later.workloads, strict=True)
+        held_before, span_s = simulator.llc_lines().values(), simulator.now_s
+        spans = [advance(span_s / piece_count).workloads for _ in range(piece_count)]
+        pieces = list(zip(*spans, strict=True))  # by workload
+        later = tuple(added(own, name="", seconds=span_s) for own in pieces)
+        held = simulator.llc_lines().values()
+        if all(map(_agree, earlier, later, pieces)) and all(
+            map(_stopped_filling, later, held_before, held)
         ):
             return True
         if simulator.now_s * simulator.accesses_per_s > PATIENCE_ACCESSES:
@@ -50,26 +55,33 @@ def warm_up(simulator: Simulator, advance: Callable[[float], Span]) -> bool:
 
 def _lap_s(workload: Workload, scenario: Scenario) -> float:
     machine = scenario.machine
-    cache_lines = machine.llc_sets * machine.llc_ways + machine.l2_sets * machine.l2_ways
+    l2_lines = workload.cores * machine.l2_sets * machine.l2_ways
+    cache_lines = machine.llc_sets * machine.llc_ways + l2_lines
     if isinstance(workload, Storage):
         return workload.cores * workload.queue_depth * workload.block_bytes / workload.bytes_per_s
-    lines = min(data_lines(workload), CACHE_FILLS * cache_lines) * workload.cores
+    lines = data_lines(workload) * workload.cores
+    sequential = isinstance(workload, Memory) and workload.pattern == "sequential"
+    if not sequential or lines > HOPELESS_SCAN * cache_lines:
+        lines = min(lines, cache_lines)  # filling the caches is enough
     if isinstance(workload, Memory):
         return lines / lines_per_s(workload)
-    packets = max(_core_laps(workload))
-    if lines:
-        packets = max(packets, lines / data_lines_per_packet(workload))
-    stall_period_s = workload.service.stall_every_s if workload.service else 0.0
-    return max(packets / workload.packets_per_s, stall_period_s)
+    data_lap_s = lines / (data_lines_per_packet(workload) * workload.packets_per_s) if lines else 0
+    return max(data_lap_s, *_core_laps_s(workload))
 
 
-def _core_laps(workload: Network) -> Iterator[float]:
-    """Each core's lap, in packets over all cores."""
-    cores = workload.core_queues()
+def _core_laps_s(workload: Network) -> Iterator[float]:
+    cores, service = workload.core_queues(), workload.service
     busiest = max(queues.share for queues in cores)
     for queues in cores:
-        if queues.share >= MINOR_CORE * busiest:
-            yield cycle_of(workload, queues).buffers / queues.share
+        if queues.share < MINOR_CORE * busiest:
+            continue
+        buffers = cycle_of(workload, queues).buffers
+        interval_s = 1 / (workload.packets_per_s * queues.share)
+        yield buffers * interval_s
+        if service:
+            yield buffers * service.cost_s  # longer under overload
+            yield service.burst * interval_s if service.arrivals == "bursts" else 0.0
+            yield service.stall_every_s if service.stall_s else 0.0
 
 
 def _rates(counters: Counters) -> list[tuple[float, float]]:
@@ -85,18 +97,28 @@ def _rates(counters: Counters) -> list[tuple[float, float]]:
     ]
 
 
-def _agree(earlier: Counters, later: Counters) -> bool:
-    for (part, whole), (later_part, later_whole) in zip(
-        _rates(earlier), _rates(later), strict=True
-    ):
-        if whole and later_whole:
+def _agree(earlier: Counters, later: Counters, pieces: Sequence[Counters]) -> bool:
+    by_rate = zip(_rates(earlier), _rates(later), *map(_rates, pieces), strict=True)
+    for (part, whole), (later_part, later_whole), *piece_rates in by_rate:
+        if bool(whole) != bool(later_whole):
+            return False
+        if whole:
             pooled = min(1.0, (part + later_part) / (whole + later_whole))
-            noise = math.sqrt(pooled * (1 - pooled) * (1 / whole + 1 / later_whole))
+            variance = max(pooled * (1 - pooled), _variance_per_event(piece_rates))
+            noise = math.sqrt(variance * (1 / whole + 1 / later_whole))
             if abs(part / whole - later_part / later_whole) > TOLERANCE + NOISE_SIGMAS * noise:
                 return False
-        elif later_whole or whole:
-            return False
     return True
+
+
+def _variance_per_event(pieces: Sequence[tuple[float, float]]) -> float:
+    """From the steps between successive pieces, so that a steady drift does not pass for noise."""
+    steps = [
+        (part / whole - next_part / next_whole) ** 2 / (1 / whole + 1 / next_whole)
+        for (part, whole), (next_part, next_whole) in pairwise(pieces)
+        if whole and next_whole
+    ]
+    return sum(steps) / len(steps) if steps else 0.0
 
 
 def _stopped_filling(span: Counters, held_before: int, held: int) -> bool:

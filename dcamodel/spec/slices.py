@@ -57,7 +57,7 @@ class SliceHash:
             parities |= (np.bitwise_count(lines & (mask // LINE_BYTES)) & 1).astype(np.int64) << bit
         if not self.table:
             return parities
-        return np.array(self.table, np.int64)[(lines % len(self.table)) ^ parities]
+        return np.asarray(np.take(self.table, (lines % len(self.table)) ^ parities), np.int64)
 
 
 @dataclass(frozen=True, kw_only=True)

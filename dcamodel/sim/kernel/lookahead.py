@@ -36,17 +36,20 @@ def _emit_prefetch(_context: Any, array_type: Any, index_type: Any) -> Any:
 
 
 _prefetch = cast(Callable[[Records, int], None], intrinsic(_emit_prefetch))
-SETS, VICTIMS, VICTIMS_SETS = range(3)
-HOST_CACHE_BYTES = 512 << 10  # what fits in this gains nothing
+SETS, VICTIMS, VICTIMS_SETS, VICTIMS_VICTIMS = range(4)
+# The last stage pays only when records come from the host's DRAM, and none if all fits its L2.
+HOST_L2_BYTES, HOST_LLC_BYTES = 512 << 10, 8 << 20
 
 
 @inlined
 def prefetch_step(cache: Cache, accesses: Records, count: int) -> None:
-    if cache.lines.nbytes + cache.l2.slots.nbytes + cache.llc.slots.nbytes < HOST_CACHE_BYTES:
+    size_bytes = cache.lines.nbytes + cache.l2.slots.nbytes + cache.llc.slots.nbytes
+    if size_bytes < HOST_L2_BYTES:
         return
     for index in range(count):
         _prefetch(cache.lines, accesses[index].first_line)
-    for stage in (SETS, VICTIMS, VICTIMS_SETS):
+    last_stage = VICTIMS_VICTIMS if size_bytes > HOST_LLC_BYTES else VICTIMS_SETS
+    for stage in range(last_stage + 1):
         for index in range(count):
             access = accesses[index]
             if access.event == codes.CPU_READ or access.event == codes.CPU_WRITE:
@@ -81,11 +84,22 @@ def _for_core(cache: Cache, access: Record, stage: int) -> None:
             _prefetch_ways(cache.l2, line.l2_set, 0, l2_ways)
             _prefetch_ways(cache.llc, line.llc_set, 0, llc_ways)
             continue
-        victim = least_slot(cache.l2, line.l2_set, 0, l2_ways) & LINE_MASK
+        pushed_out = least_slot(cache.l2, line.l2_set, 0, l2_ways) & LINE_MASK
         if stage == VICTIMS:
-            _prefetch(cache.lines, victim)
+            _prefetch(cache.lines, pushed_out)
+            _prefetch_llc_victim(cache, line, access.event)
+        elif stage == VICTIMS_SETS:
+            _prefetch_ways(cache.llc, cache.lines[unsigned(pushed_out)].llc_set, 0, llc_ways)
         else:
-            _prefetch_ways(cache.llc, cache.lines[unsigned(victim)].llc_set, 0, llc_ways)
+            _prefetch_llc_victim(cache, cache.lines[unsigned(pushed_out)], codes.L2_EVICTION)
+
+
+@inlined
+def _prefetch_llc_victim(cache: Cache, line: Record, event: int) -> None:
+    rule = cache.rules[line.owner, unsigned(event), line.state]
+    if rule.actions & codes.TO_LLC:
+        slot = least_slot(cache.llc, line.llc_set, signed(rule.first_way), signed(rule.end_way))
+        _prefetch(cache.lines, slot & LINE_MASK)
 
 
 @inlined

@@ -1,0 +1,138 @@
+"""The simulator's speed against pycachesim's, and its memory. Needs `pip install pycachesim`.
+
+pycachesim is under the AGPL, so it is used for this comparison alone and is no dependency.
+"""
+
+import platform
+import re
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from dcamodel import Scenario
+from dcamodel.sim.simulator import Simulator
+from dcamodel.spec.units import LINE_BYTES
+from dcamodel.spec.workloads import lines_in
+
+REPORT = Path(__file__).parent / "reports" / "simulator_speed.md"
+TARGET_RATIO = 3
+MEMORY_LIMIT_MB = 500
+ROUNDS = 15
+ROUND_ACCESSES = 5e6
+RUN_PACKETS = (100_000, 10_000_000)
+
+FORWARDING = {"cores": 4, "rx_ring": 1024, "packet_bytes": 1500, "rate": "100 Gbps"}
+HEADLINE = "Forwarding 1,500 B packets"
+CASES = {
+    HEADLINE: FORWARDING,
+    "The same with rings of 4,096": FORWARDING | {"rx_ring": 4096},
+    "The same with timed queues": FORWARDING | {"service": {"cost": "100 ns"}},
+    "The same, touching every line": FORWARDING | {"touch": "all"},
+}
+
+Round = Callable[[], int]  # does some work, and returns the line accesses made
+
+
+def our_round(scenario: Scenario) -> Round:
+    simulator = Simulator(scenario)
+    return lambda: simulator.advance(ROUND_ACCESSES / simulator.accesses_per_s).total.line_accesses
+
+
+def pycachesim_round(scenario: Scenario) -> Round:
+    """Its fastest path: loads only, a whole list of buffers in each call to its C code."""
+    from cachesim import Cache, CacheSimulator, MainMemory
+
+    machine, workload = scenario.machine, scenario.workloads[0]
+    memory = MainMemory()
+    llc = Cache("LLC", machine.llc_sets, machine.llc_ways, LINE_BYTES, "LRU")
+    memory.load_to(llc)
+    memory.store_from(llc)
+    l2 = Cache("L2", machine.l2_sets, machine.l2_ways, LINE_BYTES, store_to=llc, load_from=llc)
+    simulator = CacheSimulator(l2, memory)
+    lines, buffers = lines_in(workload.packet_sizes[0][0]), workload.cores * workload.rx_ring
+    starts = [buffer * workload.stride_lines * LINE_BYTES for buffer in range(buffers)]
+    laps = round(ROUND_ACCESSES / TARGET_RATIO / (buffers * lines))
+
+    def run() -> int:
+        for _ in range(laps):
+            simulator.load(starts, length=lines * LINE_BYTES)
+        return laps * buffers * lines
+
+    return run
+
+
+def speed_ratios(scenario: Scenario) -> list[float]:
+    """The two take turns, so that both meet the same load on the host."""
+    ours, theirs = our_round(scenario), pycachesim_round(scenario)
+    ours(), theirs()  # compiles, and fills the caches
+    return [_accesses_per_s(ours) / _accesses_per_s(theirs) for _ in range(ROUNDS)]
+
+
+def _accesses_per_s(work: Round) -> float:
+    start_s = time.process_time()
+    return work() / (time.process_time() - start_s)
+
+
+def peak_memory_mb(packets: int) -> float:
+    """Of a fresh process, as Linux counts it."""
+    script = (
+        "import dcamodel, pathlib\n"
+        f"scenario = dcamodel.Scenario.build('xeon-gold-6140', **{FORWARDING})\n"
+        f"dcamodel.simulate(scenario, packets={packets})\n"
+        "print(pathlib.Path('/proc/self/status').read_text())"
+    )
+    status = subprocess.check_output([sys.executable, "-c", script], text=True)
+    return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) * 1024 / 1e6
+
+
+def _host() -> str:
+    name = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    return f"{name[1] if name else platform.machine()}, Python {platform.python_version()}"
+
+
+def main() -> None:
+    ratios = {
+        name: speed_ratios(Scenario.build("xeon-gold-6140", **keys)) for name, keys in CASES.items()
+    }
+    peaks_mb = {packets: peak_memory_mb(packets) for packets in RUN_PACKETS}
+    speed_rows = "\n".join(
+        f"|{name}|{statistics.median(each):.1f}|{min(each):.1f} to {max(each):.1f}|"
+        for name, each in ratios.items()
+    )
+    memory_rows = "\n".join(f"|{packets:,}|{mb:.0f} MB|" for packets, mb in peaks_mb.items())
+    report = f"""# Simulator speed and memory
+
+Written by `python -m validation.simulator_speed` on {_host()}.
+
+Line accesses for each second of one thread's CPU time, as a multiple of pycachesim's. Both have the
+Gold 6140's L2 and LLC, and go through the buffers of four rings. pycachesim only loads them, which
+is its fastest path. The two alternate for {ROUNDS} rounds. The target for the first row is {TARGET_RATIO}.
+
+|Scenario|Median|Range|
+|-|-|-|
+{speed_rows}
+
+Half of a forwarded packet's accesses are NIC reads, which need only a lookup. A core's access costs
+more, because it also searches L2 for a victim and then moves that to the LLC.
+
+Peak resident memory of a process that simulates the first row, with the kernel already compiled.
+The limit is {MEMORY_LIMIT_MB} MB.
+
+|Packets|Peak|
+|-|-|
+{memory_rows}
+"""
+    REPORT.parent.mkdir(exist_ok=True)
+    REPORT.write_text(report, "utf-8")
+    print(report)
+    if statistics.median(ratios[HEADLINE]) < TARGET_RATIO:
+        raise SystemExit("the simulator is slower than its target")
+    if max(peaks_mb.values()) > MEMORY_LIMIT_MB:
+        raise SystemExit("the simulator takes more memory than its limit")
+
+
+if __name__ == "__main__":
+    main()
