@@ -109,7 +109,8 @@ Written by `python -m validation.simulator_speed` on {_host()}.
 
 Line accesses for each second of one thread's CPU time, as a multiple of pycachesim's. Both have the
 Gold 6140's L2 and LLC, and go through the buffers of four rings. pycachesim only loads them, which
-is its fastest path. The two alternate for {ROUNDS} rounds. The target for the first row is {TARGET_RATIO}.
+is its fastest path. The two alternate for {ROUNDS} rounds.
+The target for the first row is {TARGET_RATIO}.
 
 |Scenario|Median|Range|
 |-|-|-|

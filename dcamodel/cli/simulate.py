@@ -15,7 +15,7 @@ from dcamodel.cli.options import Quantity, ScenarioFlags, split_assignment
 from dcamodel.cli.output import JsonFlag, print_json, warn
 from dcamodel.sim.options import MOST_PACKETS, Progress, Slicing
 from dcamodel.spec import limits
-from dcamodel.spec.errors import located
+from dcamodel.spec.errors import InputError, located, shown
 from dcamodel.spec.machine import Machine
 from dcamodel.spec.masks import parse_cpu_list
 from dcamodel.spec.units import parse_bytes, parse_count, parse_number, parse_seconds
@@ -114,8 +114,12 @@ class SliceFlags:
             return None
         isolated: dict[str, tuple[int, ...]] = {}
         for name, listed in (split_assignment("--isolate", text) for text in self.isolate):
-            with located("--isolate"):
+            try:
                 isolated[name] = isolated.get(name, ()) + parse_cpu_list(listed)
+            except InputError:
+                raise InputError(
+                    f"--isolate: expected slices such as 0-1,4, got {shown(listed)}"
+                ) from None
         return Slicing(
             map=load_slice_map(self.slice_map, machine) if self.slice_map else None,
             place_headers=self.place_headers,

@@ -139,7 +139,7 @@ def io_table(machine: Machine, ddio: bool) -> Table:
         table += READ_TO_SHARED
     if not ddio or not machine.ddio_ways:
         table += DMA
-    if machine.ideal_ddio and ddio:
+    if machine.ideal_ddio:
         table += IDEAL
     return table + SWEEPER if machine.sweeper else table
 

@@ -35,7 +35,15 @@ class _Schedule:
     runs: int | None
     warmup_s: float | None
     measured_s: float | None  # over all runs
+    packets: int | None  # in that time, if the length was given so
     settled: bool | None = None
+
+    def part_of(self, run: int) -> float:
+        """The part of the measured time that falls to a run, in whole packets."""
+        assert self.runs
+        if not self.packets:
+            return 1 / self.runs
+        return len(range(run - 1, self.packets, self.runs)) / self.packets
 
 
 def simulate(
@@ -61,7 +69,15 @@ def simulate(
     long warm-up takes, unless `warmup_laps` says. The same arguments give the same result.
     """
     lap_s = warmup.lap_s(scenario)
-    schedule = _Schedule(None, None, _measured_s(scenario, packets, seconds))
+    if packets is not None:
+        with located("packets"):
+            packets = parse_count(packets, 1, MOST_PACKETS)
+    schedule = _Schedule(
+        runs=None,
+        warmup_s=None,
+        measured_s=_measured_s(scenario, packets, seconds),
+        packets=packets if _packets_per_s(scenario) else None,
+    )
     if runs is not None:
         with located("runs"):
             schedule.runs = parse_count(runs, 1, MOST_RUNS)
@@ -83,7 +99,7 @@ def simulate(
         )
         if full_rings:
             simulator.fill_rings()
-        return _run(simulator, schedule, f"Run {number}", progress)
+        return _run(simulator, schedule, number, progress)
 
     samples = run(1)
     assert schedule.runs and schedule.measured_s and schedule.warmup_s is not None
@@ -98,7 +114,7 @@ def simulate(
     warnings = list(_stall_warnings(scenario, schedule.measured_s / schedule.runs))
     if schedule.settled is not None:
         warnings += _warmup_warnings(scenario, workloads, schedule.warmup_s, schedule.settled)
-    if packets is not None and not _packets_per_s(scenario):
+    if packets is not None and not schedule.packets:
         warnings.append("packets is ignored, as no workload has any; give a duration instead")
     return Simulation(
         **figures,
@@ -119,12 +135,12 @@ def simulate(
 
 
 def _run(
-    simulator: Simulator, schedule: _Schedule, name: str, progress: Progress | None
+    simulator: Simulator, schedule: _Schedule, number: int, progress: Progress | None
 ) -> list[Span]:
     """Warm up and measure, filling in what the schedule leaves open."""
     warmups_s = (schedule.runs or 1) * (schedule.warmup_s or 0.0)
     check_length((warmups_s + (schedule.measured_s or 0.0)) * simulator.accesses_per_s)
-    warm = _stage(simulator, progress, f"{name}: warming up")
+    warm = _stage(simulator, progress, f"Run {number}: warming up")
     if schedule.warmup_s is None:
         schedule.settled = warmup.warm_up(simulator, warm)
         schedule.warmup_s = simulator.now_s
@@ -133,11 +149,12 @@ def _run(
     if schedule.runs is None:
         cheap = schedule.warmup_s * simulator.accesses_per_s <= REPEATABLE_WARMUP_ACCESSES
         schedule.runs = DEFAULT_RUNS if cheap else 1
+    schedule.runs = min(schedule.runs, schedule.packets or MOST_RUNS)
     if schedule.measured_s is None:
         schedule.measured_s = schedule.runs * _default_run_s(simulator)
     pieces = BATCHES if schedule.runs == 1 else 1
-    piece_s = schedule.measured_s / schedule.runs / pieces
-    stage = f"{name} of {schedule.runs}: measuring"
+    piece_s = schedule.measured_s * schedule.part_of(number) / pieces
+    stage = f"Run {number} of {schedule.runs}: measuring"
     return [_stage(simulator, progress, stage, piece, pieces)(piece_s) for piece in range(pieces)]
 
 
@@ -152,8 +169,6 @@ def _measured_s(scenario: Scenario, packets: int | None, seconds: float | None) 
         return seconds
     if seconds is not None:
         raise InputError("give either packets or seconds, not both")
-    with located("packets"):
-        packets = parse_count(packets, 1, MOST_PACKETS)
     packets_per_s = _packets_per_s(scenario)
     return packets / packets_per_s if packets_per_s else None
 

@@ -30,7 +30,7 @@ _CORES: Ratios = {
     "mean_access_s": lambda c: (c.access_time_s, c.l2_references),
 }
 # Student's t for 95%, by degrees of freedom. Importing scipy would take longer than most runs.
-_T_QUANTILES = (math.inf, 12.706, 4.303, 3.182, 2.776, 2.571)
+_T_QUANTILES = (math.inf, 12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262)
 _NORMAL_QUANTILE = 1.96
 
 

@@ -58,10 +58,16 @@ def _postpone_soonest(due: Records, time_s: float) -> None:
     core, place = due[0].core, 0
     while 2 * place + 1 < len(due):
         child = 2 * place + 1
-        if child + 1 < len(due) and due[child + 1].time_s < due[child].time_s:
+        if child + 1 < len(due) and _before(due[child + 1].time_s, due[child + 1].core, due[child]):
             child += 1
-        if time_s < due[child].time_s:
+        if _before(time_s, core, due[child]):
             break
         due[place].time_s, due[place].core = due[child].time_s, due[child].core
         place = child
     due[place].time_s, due[place].core = time_s, core
+
+
+@inlined
+def _before(time_s: float, core: int, other: Record) -> bool:
+    """Ties go to the lower core, so that the order does not depend on the heap's history."""
+    return bool(time_s < other.time_s or (time_s == other.time_s and core < other.core))
