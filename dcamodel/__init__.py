@@ -9,7 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from dcamodel.advise.recommendation import recommend as recommend
+    from dcamodel.grids.simulating import sweep_simulations as sweep_simulations
+    from dcamodel.grids.solving import sweep as sweep
+    from dcamodel.model.distributions import line_states as line_states
     from dcamodel.model.prediction import predict as predict
+    from dcamodel.model.printed import printed_chains as printed_chains
     from dcamodel.sim.simulation import simulate as simulate
     from dcamodel.spec.errors import InputError as InputError
     from dcamodel.spec.results import Metric as Metric
@@ -24,10 +28,14 @@ _HOMES = {
     "Metric": "spec.results",
     "Prediction": "spec.results",
     "Scenario": "spec.scenario",
+    "line_states": "model.distributions",
     "load": "traces.scenario_file",
     "predict": "model.prediction",
+    "printed_chains": "model.printed",
     "recommend": "advise.recommendation",
     "simulate": "sim.simulation",
+    "sweep": "grids.solving",
+    "sweep_simulations": "grids.simulating",
 }
 __all__ = list(_HOMES)
 

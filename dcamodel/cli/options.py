@@ -12,8 +12,20 @@ from dcamodel.traces.scenario_file import load, sizes_from
 
 # Quantities are taken as text, so that units work and a leading minus gets a proper error.
 Quantity = Annotated[str | None, Parameter(allow_leading_hyphen=True)]
+
+
+def _check_picture(_: object, path: Path | None) -> None:
+    if path and path.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise ValueError("Name a .png, .svg or .pdf file.")
+
+
 PlotFlag = Annotated[
-    Path | None, Parameter(name="--plot", help="Also draw a picture: a .png, .svg or .pdf file.")
+    Path | None,
+    Parameter(
+        name="--plot",
+        help="Also draw a picture: a .png, .svg or .pdf file.",
+        validator=_check_picture,
+    ),
 ]
 
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from dcamodel.advise import recommendation
-from dcamodel.cli.options import Quantity, ScenarioFlags
+from dcamodel.cli.options import PlotFlag, Quantity, ScenarioFlags
 from dcamodel.cli.output import EXIT_NO_FIT, JsonFlag, print_json, warn
 from dcamodel.model import engine
 
@@ -20,6 +20,7 @@ def recommend(
     max_drop: Quantity = None,
     workload: str | None = None,
     flags: ScenarioFlags | None = None,
+    plot: PlotFlag = None,
     json: JsonFlag = False,
 ) -> int:
     """Find the fewest DDIO ways that meet a memory-traffic budget. Exits 3 if nothing fits.
@@ -61,4 +62,8 @@ def recommend(
         print_json(result.to_dict())
     else:
         print(result)
+    if plot:
+        from dcamodel import plots  # loads matplotlib
+
+        plots.save(plots.ring_map(result), plot)
     return 0 if result.feasible else EXIT_NO_FIT

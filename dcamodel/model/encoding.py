@@ -56,8 +56,8 @@ class Encoded(NamedTuple):
 
     @property
     def most_classes(self) -> int:
-        # Beside one class a length: a split at the last touched line, and three extra classes.
-        return sum(row["core_rows"] * (row["size_rows"] + 4) for row in self.workloads)
+        # Beside one class a length: a split at the last touched line, and four extra classes.
+        return sum(row["core_rows"] * (row["size_rows"] + 5) for row in self.workloads)
 
     @property
     def most_gap_bins(self) -> int:
@@ -117,20 +117,20 @@ def _measured_uses(generation: str) -> int:
     return uses
 
 
-def _grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
+def _grouped(items: Iterable[Item], keys: Iterable[Hashable]) -> list[list[Item]]:
     groups = defaultdict(list)
-    for item in items:
-        groups[key(item)].append(item)
+    for item, key in zip(items, keys, strict=True):
+        groups[key].append(item)
     return list(groups.values())
 
 
 def _size_rows(sizes: PacketSizes) -> list[Row]:
     """At most two rows a length in lines: packets that fill their last line, and the others."""
     sizes = tuple(entry for entry in sizes if entry[1] > _RAREST_SIZE)
-    groups = _grouped(sizes, lambda entry: (lines_in(entry[0]), entry[0] % LINE_BYTES == 0))
+    groups = _grouped(sizes, [(lines_in(size), size % LINE_BYTES == 0) for size, _ in sizes])
     growth = 1.02
     while len({lines_in(group[0][0]) for group in groups}) > MAX_PACKET_LENGTHS:
-        groups = _grouped(sizes, lambda entry, base=growth: int(math.log(lines_in(entry[0]), base)))  # type: ignore[misc]
+        groups = _grouped(sizes, [int(math.log(lines_in(size), growth)) for size, _ in sizes])
         growth *= 1.02
     rows = []
     for group in groups:
@@ -148,7 +148,7 @@ def core_groups(scenario: Scenario, workload: Network) -> list[tuple[Row, list[i
     ]
     if workload.queues.rx is None:  # the kernel cuts it to the ring, which a sweep may vary
         rows = [row | {"rx": SHORT_QUEUE_PACKETS} for row in rows]
-    groups = _grouped(range(workload.cores), lambda core: tuple(rows[core].values()))
+    groups = _grouped(range(workload.cores), [tuple(row.values()) for row in rows])
     if len(groups) == 1:
         return [(rows[0] | {"load": 1.0, "fraction": 1.0}, groups[0])]
 
@@ -156,9 +156,7 @@ def core_groups(scenario: Scenario, workload: Network) -> list[tuple[Row, list[i
     most = max(1, MAX_CLASSES // (len(scenario.workloads) * (lengths + 1)))
     log_step = 0.01
     while len(groups) > most:
-        groups = _grouped(
-            range(workload.cores), lambda core, step=log_step: _near(rows[core], step)
-        )  # type: ignore[misc]
+        groups = _grouped(range(workload.cores), [_near(row, log_step) for row in rows])
         log_step *= 1.5
     return [(_mean_core([rows[core] for core in group], workload), group) for group in groups]
 

@@ -40,12 +40,13 @@ def _plain_cost_s(encoded: Encoded, detail: int) -> float:
     return _PLAIN_S_PER_GAP_BIN * encoded.most_gap_bins / 4 * repeats * crowding * (1 + 2 * payload)
 
 
-def _should_compile(cost_s: float) -> bool:
+def should_compile(scenarios: Sequence[Encoded], detail: int, repeats: int = 1) -> bool:
+    cost_s = repeats * sum(_plain_cost_s(encoded, detail) for encoded in scenarios)
     if chosen := os.environ.get("DCAMODEL_ENGINE"):
         if chosen not in ("plain", "compiled"):
             raise unknown("DCAMODEL_ENGINE", chosen, ("plain", "compiled"))
         return chosen == "compiled"
-    if cost_s > _NOTICEABLE_S and not _Budget.single_use:
+    if cost_s > repeats * _NOTICEABLE_S and not _Budget.single_use:
         return True
     cost_s += _Budget.plain_s
     if cost_s < _LOAD_S and "dcamodel.model.compiled" not in sys.modules:
@@ -56,7 +57,7 @@ def _should_compile(cost_s: float) -> bool:
 
 
 def solve_all(scenarios: Sequence[Encoded], detail: int) -> list[Work]:
-    if _should_compile(sum(_plain_cost_s(encoded, detail) for encoded in scenarios)):
+    if should_compile(scenarios, detail):
         from dcamodel.model import compiled
 
         return [compiled.solve(encoded, detail) for encoded in scenarios]

@@ -7,7 +7,7 @@ from typing import Any, get_args
 
 from dcamodel.model.encoding import Encoded, Row
 from dcamodel.model.kernel import solve as entry
-from dcamodel.model.kernel.tables import Inputs, Work
+from dcamodel.model.kernel.tables import Inputs, Outcome, Work
 
 
 def record_types(tables: type) -> dict[str, type]:
@@ -33,7 +33,7 @@ def _blank(record: type) -> Callable[[], Any]:
     return make
 
 
-def _filled(record: type, values: Row) -> Any:
+def make_row(record: type, values: Row) -> Any:
     row = _blank(record)()
     vars(row).update(values)
     return row
@@ -44,7 +44,7 @@ def make_tables(encoded: Encoded) -> tuple[Inputs, Work]:
     records = record_types(Inputs).values()
     inputs = Inputs(
         *(
-            [_filled(record, row) for row in rows]
+            [make_row(record, row) for row in rows]
             for record, rows in zip(records, encoded, strict=True)
         )
     )
@@ -53,6 +53,12 @@ def make_tables(encoded: Encoded) -> tuple[Inputs, Work]:
     work.status[0].workloads = len(encoded.workloads)
     work.status[0].stay_capacity = -1
     return inputs, work
+
+
+def solve_batch(batch: Encoded, workloads: int, outcomes: list[Outcome], detail: int) -> None:
+    inputs, work = make_tables(batch)
+    work.status[0].workloads = workloads
+    entry.solve_batch(inputs, work, outcomes, detail)
 
 
 def solve(encoded: Encoded, detail: int) -> Work:

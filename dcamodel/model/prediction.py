@@ -14,6 +14,8 @@ from dcamodel.model.kernel.solve import WITH_FOOTPRINTS
 from dcamodel.model.kernel.tables import ESTIMATE, METRIC_COUNT, Work
 from dcamodel.model.kernel.traffic import tally_of
 from dcamodel.model.latency import mean_latency
+from dcamodel.spec.errors import located
+from dcamodel.spec.keys import parse_choice
 from dcamodel.spec.masks import format_mask
 from dcamodel.spec.results import (
     METRICS,
@@ -30,11 +32,18 @@ from dcamodel.spec.units import LINE_BYTES, format_bytes_per_s
 from dcamodel.spec.workloads import Network, Workload
 
 
-def predict(scenario: Scenario) -> Prediction:
+def predict(scenario: Scenario, *, model: str = "corrected") -> Prediction:
     """Predict a scenario's hit rates and memory traffic.
 
+    `model` may also be one of the paper's chains as printed: "basic", "per-line" or "per-core".
     Check `converged` and `warnings`: an answer is returned even where it is doubtful.
     """
+    with located("model"):
+        model = parse_choice(model, ("corrected", "basic", "per-line", "per-core"))
+    if model != "corrected":
+        from dcamodel.model.printed_prediction import predict_as_printed  # loads numpy
+
+        return predict_as_printed(scenario, model)
     encoded = encode(scenario)
     backlog = backlogged(scenario)
     work, *others = engine.solve_all(
@@ -61,7 +70,7 @@ def predict(scenario: Scenario) -> Prediction:
 
 
 def backlogged(scenario: Scenario) -> Scenario | None:
-    """The scenario with full RX rings wherever it says nothing of them; None if it is silent nowhere."""
+    """The scenario with every RX ring full that it says nothing about. None if there is none."""
 
     def filled(workload: Workload) -> Workload:
         if not isinstance(workload, Network) or workload.mode == "transmit":
@@ -86,7 +95,7 @@ def queue_states(work: Work, index: int) -> tuple[QueueState, ...]:
         QueueState(
             rx_packets=row.rx_packets,
             packets_per_s=row.accepted_per_s,
-            drop_rate=max(0.0, 1 - row.accepted_per_s / row.offered_per_s),
+            drop_rate=row.drop_rate,
             service_s=row.service_s,
             utilisation=row.utilisation,
             memory_bytes_per_s=row.memory_bytes_per_s,
@@ -163,6 +172,7 @@ def _workload(scenario: Scenario, work: Work, index: int) -> WorkloadPrediction:
         llc_miss=_metric(work, index, tables.LLC_MISS),
         llc_references_per_s=float(tally.out_of[tables.LLC_MISS]),
         pcie_write_bytes_per_s=float(tally.out_of[tables.ANY_WRITE_HIT] * LINE_BYTES),
+        packets_per_s=_accepted_per_s(scenario, work, index),
         rx_evictions=_evictions(scenario, work, range(index, index + 1)),
         memory_bound_packets_per_s=_memory_bound_packets_per_s(scenario, work, index),
         queue_states=queue_states(work, index),

@@ -9,13 +9,17 @@ class InputError(ValueError):
     """Bad input or a refusal. The message names the file, the place and the cause."""
 
 
+class OutOfRangeError(InputError):
+    """A well-formed value beyond its limits, which a sweep marks in its row and goes on."""
+
+
 @contextmanager
 def located(place: object) -> Iterator[None]:
     """Put `place` (a file, a table, a key) in front of any InputError raised inside."""
     try:
         yield
     except InputError as error:
-        raise InputError(f"{place}: {error}") from None
+        raise type(error)(f"{place}: {error}") from None
 
 
 def shown(value: object) -> str:

@@ -192,12 +192,14 @@ MACHINE = {
     "llc_latency": _time("llc_latency_s"),
     "memory_latency": _time("memory_latency_s"),
     "retention": Key("retention", parse_fraction),
+    "parked": Key("parked", parse_fraction),
     "evenness": Key("evenness", parse_fraction),
     "churn_packets": _number("churn_packets", 1, limits.BUFFERS),
     "header_lines": _count("header_lines", 1, 64),
     "overrun_lines": _count("overrun_lines", 0, 64),
     "completion_lines": _number("completion_lines", 0, 8),
     "range_floor": Key("range_floor", parse_fraction),
+    "range_cap": Key("range_cap", parse_fraction),
     "range_scale": Key("range_scale", parse_fraction),
 }
 QUEUES = {name: Key(name, _per_core) for name in ("rx", "software", "tx", "recycle", "swing")}

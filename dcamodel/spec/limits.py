@@ -14,4 +14,6 @@ SETS = 1 << 24
 WAYS = 32
 RATE_PER_S = 1e15
 DURATION_S = 3600.0
-SHARE_RATIO = 1e6  # busiest core over idlest, and commonest packet size over rarest kept
+SHARE_RATIO = 1e6  # busiest core over idlest
+SWEEP_ROWS = 10_000_000
+SIMULATED_SWEEP_ROWS = 100_000

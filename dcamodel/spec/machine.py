@@ -46,6 +46,7 @@ class Machine:
 
     # Constants of the estimate. The bounds and the simulator ignore them.
     retention: float
+    parked: float
     evenness: float
     churn_packets: float
     header_lines: int
@@ -53,6 +54,7 @@ class Machine:
     completion_lines: float
     range_floor: float
     range_scale: float
+    range_cap: float
 
     def __post_init__(self) -> None:
         for key in ("ddio_ways", "shared_ways"):

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from itertools import groupby
 
 from dcamodel.spec import limits
-from dcamodel.spec.errors import InputError, shown
+from dcamodel.spec.errors import InputError, OutOfRangeError, shown
 
 
 def low_ways(count: int) -> int:
@@ -35,7 +35,9 @@ def parse_mask(value: object) -> int:
     else:
         raise InputError(f"expected a hexadecimal mask such as '0x1fc', got {shown(value)}")
     if not is_contiguous(mask) or mask.bit_length() > limits.WAYS:
-        raise InputError(f"must be one unbroken run of 1 to {limits.WAYS} ways, got {shown(value)}")
+        raise OutOfRangeError(
+            f"must be one unbroken run of 1 to {limits.WAYS} ways, got {shown(value)}"
+        )
     return mask
 
 

@@ -44,10 +44,16 @@ def generation_file(generation: str) -> dict[str, Any]:
     return tomllib.loads((_FOLDER / "generations" / f"{generation}.toml").read_text("utf-8"))
 
 
+def _generation_keys(generation: str) -> dict[str, Any]:
+    data = generation_file(generation)
+    inherited = _generation_keys(data["like"]) if "like" in data else {}
+    return inherited | dict(data.get("machine", {}))
+
+
 @cache
 def _read_preset(name: str) -> Machine:
     part = tomllib.loads((_FOLDER / f"{name}.toml").read_text("utf-8"))
-    table = generation_file(part["generation"])["machine"] | part["machine"]
+    table = _generation_keys(part["generation"]) | part["machine"]
     return Machine(
         preset=name,
         generation=part["generation"],

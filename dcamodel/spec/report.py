@@ -46,7 +46,8 @@ def format_prediction(prediction: Prediction) -> str:
     parts = [_totals(prediction)]
     if len(prediction.workloads) > 1:
         parts.append(_workloads(prediction))
-    parts.append(_footprints(prediction))
+    if prediction.footprints:
+        parts.append(_footprints(prediction))
     if any(workload.queue_states for workload in prediction.workloads):
         parts.append(_queues(prediction))
     several = len(prediction.workloads) > 1
@@ -79,7 +80,7 @@ def _totals(prediction: Prediction) -> str:
 
 
 def _estimate(metric: Metric | None) -> str:
-    return format_percent(metric and metric.estimate)
+    return format_percent(metric.estimate if metric else None)
 
 
 def _workloads(prediction: Prediction) -> str:

@@ -91,6 +91,7 @@ class WorkloadPrediction(Metrics):
     llc_miss: Metric | None  # LLC misses ÷ L2 misses
     llc_references_per_s: float  # the cores' L2 misses
     pcie_write_bytes_per_s: float
+    packets_per_s: float | None  # accepted
     rx_evictions: Evictions | None
     memory_bound_packets_per_s: float | None  # the rate at which the memory channels fill
     queue_states: tuple[QueueState, ...]  # if predicted; the metrics are those of the last

@@ -13,6 +13,7 @@ from dcamodel.spec.presets import find_preset
 from dcamodel.spec.workloads import Memory, Network, Storage, Workload
 
 FORMAT_VERSION = 1
+PRESET_KEY = keys.Key("preset", find_preset, required=True)
 _KINDS: dict[str, type[Workload]] = {"network": Network, "storage": Storage, "memory": Memory}
 
 
@@ -151,8 +152,7 @@ def _check_count(workloads: int) -> None:
 
 
 def _parse_machine(table: object) -> Machine:
-    preset_key = keys.Key("preset", find_preset, required=True)
-    fields = keys.parse_table(table, {"preset": preset_key, **keys.MACHINE})
+    fields = keys.parse_table(table, {"preset": PRESET_KEY, **keys.MACHINE})
     machine: Machine = dataclasses.replace(fields.pop("preset"), **fields)
     return machine
 

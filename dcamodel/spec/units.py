@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from dcamodel.spec import limits
-from dcamodel.spec.errors import InputError, shown
+from dcamodel.spec.errors import InputError, OutOfRangeError, shown
 
 LINE_BYTES = 64
 WIRE_OVERHEAD_BYTES = 24  # preamble, frame check sequence and inter-frame gap
@@ -83,7 +83,7 @@ def _scaled(number: float, unit: str, bare_is_binary: bool = False) -> tuple[flo
 
 def _within(number: float, value: object, least: float, most: float, unit: str = "") -> float:
     if not least <= number <= most:
-        raise InputError(
+        raise OutOfRangeError(
             f"must be between {least:,.15g} and {most:,.15g}{unit}, got {shown(value)}"
         )
     return number

@@ -30,6 +30,7 @@ from dcamodel.model.kernel.transitions import (
 from dcamodel.spec.units import LINE_BYTES
 
 PAGE_LINES = 64
+_MOST_PARKED = 0.5  # of the LLC
 _RANDOM_USE_CHANCE = 1e-6  # many short laps, each rarely used, make an exponential gap
 
 
@@ -77,7 +78,7 @@ def _new_class(inputs: Inputs, work: Work, index: int, core: int, lines_per_s: f
     line.first_offset = line.end_offset = NONE
     line.use_chance = line.counted_share = 1.0
     line.partial_share = line.strided_lines = line.churn = 0.0
-    line.l2_stay_s = line.l2_copy_alive = line.filtered_per_s = 0.0
+    line.l2_stay_s = line.l2_copy_alive = line.sheltered_per_s = 0.0
     line.demanded = True
     line.random = line.l2_skips_laps = False
     line.events = 0
@@ -110,6 +111,7 @@ def _cycle_buffer(
     free_s = max(0.0, line.lap_s - rx_s - tx_s)
     write = DEVICE_WRITE if workload.ddio and machine.ddio_ways else BYPASS_WRITE
     touched = touch != PASS_OVER
+    swept = machine.sweeper and line.first_offset != NONE
     write_first = mode != TRANSMIT and (machine.inclusive or not touched)
     if write_first:
         line.at_write = _append(line, write, free_s)
@@ -119,11 +121,11 @@ def _cycle_buffer(
         # A device read takes a dirty line out of L2, and any copy if the LLC is inclusive.
         leaves = mode != RECEIVE and (machine.inclusive or touch == CPU_WRITE)
         leaves |= mode == FORWARD and touch == CPU_READ and write == DEVICE_WRITE
-        line.l2_skips_laps = not (leaves or machine.sweeper)
+        line.l2_skips_laps = not (leaves or swept)
         line.l2_stay_s = tx_s + free_s * line.l2_skips_laps
     if mode != RECEIVE:
         line.at_last_use = line.at_read = _append(line, DEVICE_READ, tx_s)
-    if machine.sweeper:
+    if swept:
         _append(line, RELINQUISH, 0.0)
     if mode != TRANSMIT and not write_first:
         line.at_write = _append(line, write, free_s)
@@ -161,8 +163,11 @@ def _add_packet_classes(inputs: Inputs, work: Work, index: int, core: int, group
     given, state = inputs.cores[core], work.cores[core]
     packets_per_s = state.accepted_per_s
     ring = 0 if workload.mode == TRANSMIT else workload.rx_ring
-    buffers = max(1.0, workload.pool_buffers, ring + given.software + given.tx + given.recycle)
-    rx_s, tx_s = (state.rx + given.software) / packets_per_s, given.tx / packets_per_s
+    software = given.software * (workload.mode != TRANSMIT)
+    tx = given.tx * (workload.mode != RECEIVE)
+    buffers = max(1.0, workload.pool_buffers, ring + software + tx + given.recycle)
+    rx_s = (state.rx - state.served + software) / packets_per_s
+    tx_s = (tx + state.served * (workload.mode == FORWARD)) / packets_per_s
     touched = _touched_lines(inputs, work, workload)
     touch = _touch_event(machine, workload.cpu_writes, workload.mode)
     first_class = work.status[0].classes
@@ -193,26 +198,52 @@ def _add_packet_classes(inputs: Inputs, work: Work, index: int, core: int, group
         offset = end
 
     if work.status[0].policy == ESTIMATE:
-        stride = max(offset, lines_of(workload.stride_bytes))
-        overrun = min(machine.overrun_lines, stride - offset, offset // 2)
-        if overrun and touched >= offset:
-            line = _new_class(inputs, work, index, core, packets_per_s * overrun)
-            line.demanded = False
-            _cycle_working_set(line, buffers * overrun, False, CPU_READ)
-        if machine.completion_lines and ring:
-            line = _new_class(inputs, work, index, core, packets_per_s * machine.completion_lines)
-            line.demanded = False
-            line.lap_s = ring / packets_per_s
-            poll = _touch_event(machine, False, RECEIVE)
-            _cycle_buffer(line, machine, workload, RECEIVE, poll, state.rx / packets_per_s, 0.0)
-        for added in range(first_class, work.status[0].classes):
-            line = work.classes[added]
-            line.churn = -math.expm1(-state.swing / machine.churn_packets)
-            line.strided_lines = 0.0 if workload.aligned else stride * buffers * line.cores
-
+        _add_real_hardware(inputs, work, index, core, first_class, buffers)
     if workload.app_working_set_bytes:
         line = _new_class(inputs, work, index, core, packets_per_s * workload.app_lines_per_packet)
         _cycle_working_set(line, lines_of(workload.app_working_set_bytes), True, CPU_READ)
+
+
+@kernel
+def _add_real_hardware(
+    inputs: Inputs, work: Work, index: int, core: int, first_class: int, buffers: float
+) -> None:
+    """What the estimate adds to one core's packet classes."""
+    machine, workload, state = inputs.machine[0], inputs.workloads[index], work.cores[core]
+    packets_per_s = state.accepted_per_s
+    lines = packet_lines(inputs, workload)
+    stride = max(lines, lines_of(workload.stride_bytes))
+    churn = -math.expm1(-state.swing / machine.churn_packets)
+
+    room = _MOST_PARKED * machine.llc_sets * machine.llc_ways / (buffers * lines * workload.cores)
+    for added in range(first_class, work.status[0].classes):
+        line = work.classes[added]
+        if line.at_touch == NONE and line.event[0] == DEVICE_WRITE:
+            line.sheltered_per_s = line.lines_per_s * min(machine.parked, room) * (1 - churn)
+            line.lines_per_s -= line.sheltered_per_s
+
+    # The prefetcher runs on past the end of a packet that is read whole.
+    overrun = min(machine.overrun_lines, stride - lines, lines // 2)
+    if overrun and workload.touched_lines >= lines:
+        line = _new_class(inputs, work, index, core, packets_per_s * overrun)
+        line.demanded = False
+        _cycle_working_set(line, buffers * overrun, False, CPU_READ)
+
+    # The core writes descriptors for the device to read, and polls the completions that it writes.
+    has_rings = machine.completion_lines > 0 and workload.mode != TRANSMIT
+    for mode in (RECEIVE, TRANSMIT):
+        if has_rings and workload.mode in (FORWARD, mode):
+            line = _new_class(inputs, work, index, core, packets_per_s * machine.completion_lines)
+            line.demanded = False
+            line.lap_s = workload.rx_ring / packets_per_s
+            touch = _touch_event(machine, mode == TRANSMIT, mode)
+            rx_s = state.rx / packets_per_s * (mode == RECEIVE)
+            _cycle_buffer(line, machine, workload, mode, touch, rx_s, 0.0)
+
+    for added in range(first_class, work.status[0].classes):
+        line = work.classes[added]
+        line.churn = churn
+        line.strided_lines = 0.0 if workload.aligned else stride * buffers * line.cores
 
 
 @kernel

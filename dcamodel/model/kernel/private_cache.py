@@ -132,7 +132,7 @@ def filter_through_l2(machine: MachineRow, work: Work) -> None:
         line = work.classes[index]
         if line.at_last_use == NONE:
             missed = max(1e-9, 1 - line.l2_copy_alive)
-            line.filtered_per_s = line.lines_per_s * (1 - missed)
+            line.sheltered_per_s = line.lines_per_s * (1 - missed)
             line.lines_per_s *= missed
             if line.random:  # the same lines, each seen less often
                 line.lap_s = line.wait_s[0] = line.l2_stay_s = line.lap_s / missed

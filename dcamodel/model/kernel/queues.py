@@ -64,18 +64,20 @@ def settle_queue(workload: WorkloadRow, core: CoreState) -> None:
         running = 1 - workload.stall_s / workload.stall_every_s
         drain_s = min(running * workload.stall_every_s, peak * packet_s / max(1e-12, 1 - load))
         area = peak * (workload.stall_s - peak / (2 * offered) + drain_s / 2)
-        stalled_backlog = area / workload.stall_every_s
+        area += drain_s * (min(batch, peak) - 1) / 2  # it drains in full batches
+        stalled_backlog = max(0.0, area) / workload.stall_every_s
     busy = load * kept / running
 
     # A batch holds its ring slots until its last packet is done.
     room = ring - min(batch, ring / 2) / 2 + 0.5
-    waiting = _backlog(busy if busy > 1 else load, room, burst)
+    waiting = _backlog(busy, room, burst)
     working = min(1.0, load)
     per_poll = offered * workload.batch_cost_s / max(1e-9, 1 - offered * core.service_s)
     taken = per_poll + 2 * waiting / (working * (1 + working))
     taken = batch * -math.expm1(-taken / batch)
-    held = working * max(1.0, taken) / 2 + min(per_poll, batch)
-    core.rx = min(ring, waiting + working / 2 + held + stalled_backlog)
+    held = working * max(1.0, taken) / 2
+    core.rx = min(ring, waiting + working / 2 + held + min(per_poll, batch) + stalled_backlog)
+    core.served = min(core.rx, held)
     core.accepted_per_s = offered * kept * (1 - _loss(busy, room, burst))
     core.utilisation = busy
     core.swing = min(core.rx, ring - core.rx)  # a ring that is always full does not wander

@@ -50,6 +50,7 @@ def _margin(inputs: Inputs, work: Work, index: int, metric: int) -> float:
         return 0.0
     share = min(1.0, tally.counted[metric] / tally.out_of[metric])
     margin = machine.range_floor + machine.range_scale * math.sqrt(share * (1 - share))
+    margin = min(margin, machine.range_cap)
     if not machine.measured_part:
         margin *= UNMEASURED_PART_WIDENING
     if not is_measured_use(inputs, work.status[0].workloads, index):

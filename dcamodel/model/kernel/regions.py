@@ -138,14 +138,16 @@ def region_survival(
     """S_x(τ) under LRU, and what the policy's retention adds for lines that are used cyclically."""
     regions, knots, policy = work.regions, work.knots, work.status[0].policy
     own = regions[target]
-    lines, own.departed = distance_at(knots, own, target, age_s)
-    tail = _count_younger(machine, policy, own, lines)
+    own_lines, own.departed = distance_at(knots, own, target, age_s)
+    tail = _count_younger(machine, policy, own, own_lines)
+    alone, all_lines = 1 - own.counts[own.ways], own_lines
     for at in range(own.first_step, own.end_step):
         step = work.steps[at]
         if not step.checks:  # each other region is the source of exactly one join
             other = regions[step.source]
             lines, other.departed = distance_at(knots, other, step.source, age_s)
             _count_younger(machine, policy, other, lines)
+            all_lines += lines
     for at in range(own.first_step, own.end_step):
         step = work.steps[at]
         into, other = regions[step.into], regions[step.source]
@@ -161,4 +163,8 @@ def region_survival(
     for k in range(own.top):
         alive += own.counts[k]
     alive = min(1.0, alive)
+    if policy == ESTIMATE and all_lines > own_lines > 0:
+        # Retention also saves most lines of a set that a few strangers tip over.
+        kept = machine.retention * own.calm_lines / own.held_lines * (own.ways - 1) / (own.ways + 1)
+        tail += kept * own_lines / all_lines * max(0.0, alone - alive)
     return alive, min(tail, 1 - alive)

@@ -7,12 +7,13 @@ from dcamodel.model.kernel.ranges import fill_metrics
 from dcamodel.model.kernel.tables import (
     BIP,
     ESTIMATE,
+    LLC_MISS,
     LRU,
     MEMORY_READ,
     MEMORY_WRITE,
+    METRIC_COUNT,
     NETWORK,
     TRANSMIT,
-    METRIC_COUNT,
     Inputs,
     Outcome,
     Work,
@@ -46,7 +47,7 @@ def start_cores(inputs: Inputs, work: Work, full_rings: bool) -> bool:
             given, core = inputs.cores[row], work.cores[row]
             core.offered_per_s = core.accepted_per_s = packets_per_s * given.load / workload.cores
             core.rx = min(given.rx, workload.rx_ring) * (workload.mode != TRANSMIT)
-            core.swing = given.swing
+            core.swing, core.served = given.swing, 0.0
             if workload.has_service:
                 predicted = True
                 core.service_s = workload.cost_s
@@ -107,6 +108,7 @@ def _record_queues(inputs: Inputs, work: Work, slot: int) -> None:
             queue.accepted_per_s += given.fraction * workload.cores * core.accepted_per_s
             queue.service_s += given.fraction * given.load * core.service_s
             queue.utilisation = max(queue.utilisation, core.utilisation)
+            queue.drop_rate = max(0.0, 1 - queue.accepted_per_s / queue.offered_per_s)
 
 
 @kernel
@@ -155,3 +157,6 @@ def solve_batch(batch: Inputs, work: Work, outcomes: list[Outcome], detail: int)
             row = work.metrics[workloads * METRIC_COUNT + metric]
             for part, figure in enumerate((row.estimate, row.low, row.high, row.lru, row.bip)):
                 outcome.figures[5 * metric + part] = figure
+        for workload in range(workloads):
+            outcome.llc_miss[workload] = work.metrics[workload * METRIC_COUNT + LLC_MISS].estimate
+            outcome.drop_rate[workload] = work.queues[2 * workload + 1].drop_rate

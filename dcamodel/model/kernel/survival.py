@@ -1,4 +1,4 @@
-"""The chance that a line outlives the younger lines of its set. Equation numbers are the paper's."""
+"""The chance that a line outlives the younger lines of its set. Equations are the paper's."""
 
 import math
 

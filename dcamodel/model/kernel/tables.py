@@ -45,6 +45,7 @@ class MachineRow:
     llc_latency_s: float
     memory_latency_s: float
     retention: float
+    parked: float
     evenness: float
     churn_packets: float
     header_lines: int
@@ -52,6 +53,7 @@ class MachineRow:
     completion_lines: float
     range_floor: float
     range_scale: float
+    range_cap: float
     measured_uses: int  # a bit for each `use_of` a workload that the generation was measured in
     measured_part: bool
 
@@ -120,6 +122,7 @@ class CoreState:
     offered_per_s: float  # packets, for each core
     accepted_per_s: float
     rx: float
+    served: float  # the part of `rx` that is done, and waits only for its batch to end
     swing: float
     service_s: float
     utilisation: float
@@ -148,7 +151,7 @@ class LineClass:
     l2_stay_s: float  # before any skipped laps
     l2_skips_laps: bool
     l2_copy_alive: float  # on an inclusive LLC
-    filtered_per_s: float  # L2 hits that an inclusive LLC never sees
+    sheltered_per_s: float  # uses that hit outside the chain: parked, or in an inclusive LLC's L2
 
     # One lap: its events, the wait before each, and which is which.
     events: int
@@ -264,6 +267,7 @@ class QueueRow:
     rx_packets: float  # mean over cores
     offered_per_s: float
     accepted_per_s: float
+    drop_rate: float
     service_s: float
     utilisation: float  # of the busiest core
     memory_bytes_per_s: float
@@ -298,6 +302,8 @@ class Outcome:
     skipped: bool  # set by the caller
     converged: bool
     figures: Annotated[list[float], 25]  # the five public metrics, each as in `MetricRow`
+    llc_miss: Annotated[list[float], limits.WORKLOADS]  # each workload's estimate
+    drop_rate: Annotated[list[float], limits.WORKLOADS]
 
 
 class Inputs(NamedTuple):

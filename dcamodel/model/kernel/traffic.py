@@ -58,10 +58,17 @@ def _count(tally: Tally, metric: int, per_s: float, chance: float) -> None:
 
 
 @kernel
+def _in_chain(line: LineClass) -> float:
+    return line.lines_per_s / (line.lines_per_s + line.sheltered_per_s)
+
+
+@kernel
 def _miss_chance(machine: MachineRow, line: LineClass, at: int) -> float:
     if is_uncontended(machine, line):
         return 0.0
-    return 1.0 if line.event[at] == BYPASS_WRITE else line.arriving[at * STATES + MEMORY]
+    if line.event[at] == BYPASS_WRITE:
+        return 1.0
+    return _in_chain(line) * line.arriving[at * STATES + MEMORY]
 
 
 @kernel
@@ -86,14 +93,14 @@ def _count_places(found: list[float], line: LineClass, at: int, per_s: float, mi
 @kernel
 def _count_class(machine: MachineRow, work: Work, line: LineClass, sets_share: float) -> None:
     tally = tally_of(work, line.workload, work.status[0].policy)
-    per_s = sets_share * line.cores * line.lines_per_s
+    per_s = sets_share * line.cores * (line.lines_per_s + line.sheltered_per_s)
     bytes_per_s = per_s * LINE_BYTES
 
     # Memory is written when a dirty line is evicted, and read for every miss but a full write.
     written_back = premature = 0.0
     for row in range(line.first_stay[0], line.first_stay[line.events]):
         stay = work.stays[row]
-        evicted = stay.dirty * stay.share * stay.weight * (1 - stay.alive)
+        evicted = _in_chain(line) * stay.dirty * stay.share * stay.weight * (1 - stay.alive)
         written_back += evicted * stay.ends
         premature += evicted * stay.premature
     if line.at_write != NONE or (line.at_touch != NONE and line.event[line.at_touch] == CPU_WRITE):
@@ -123,12 +130,12 @@ def _count_class(machine: MachineRow, work: Work, line: LineClass, sets_share: f
             _count(tally, TOUCH_HIT, per_s, 1 - miss)
         if line.demanded:
             first = line.at_touch * STATES
-            l2_miss = max(miss, 1 - line.arriving[first + L2] - line.arriving[first + L2_CLEAN])
+            in_l2 = line.arriving[first + L2] + line.arriving[first + L2_CLEAN]
+            l2_miss = max(miss, _in_chain(line) * (1 - in_l2))
             _count(tally, L2_MISS, per_s, l2_miss)
-            _count(tally, L2_MISS, sets_share * line.cores * line.filtered_per_s, 0.0)
             tally.counted[LLC_MISS] += per_s * miss
             tally.out_of[LLC_MISS] += per_s * l2_miss
-            work.cores[line.core].misses_per_s += sets_share * line.lines_per_s * miss
+            work.cores[line.core].misses_per_s += per_s / line.cores * miss
 
 
 @kernel

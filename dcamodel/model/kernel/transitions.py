@@ -16,6 +16,10 @@ L2 = 6
 L2_CLEAN = 7
 STATES = 8
 
+# The paper's five states, and which of them each of ours is.
+PAPER_STATES = ("DDIO", "Shared", "L3", "L2", "Memory")
+STATE_NAMES = ("Memory", "DDIO", "Shared", "Shared", "L3", "L3", "L2", "L2")
+
 # Events.
 DEVICE_WRITE = 0
 BYPASS_WRITE = 1  # a device write with DDIO off

@@ -1,0 +1,1 @@
+"""Sweeps: a scenario solved or simulated for every combination of some keys."""

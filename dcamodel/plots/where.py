@@ -1,0 +1,96 @@
+"""Where the lines are, and where the memory traffic comes from."""
+
+import numpy as np
+from matplotlib import pyplot
+from matplotlib.axes import Axes
+
+from dcamodel.model.distributions import line_states
+from dcamodel.plots import style
+from dcamodel.plots.style import axes_or_new, legend_beside, literal
+from dcamodel.spec.errors import unknown
+from dcamodel.spec.results import Prediction, WorkloadPrediction
+from dcamodel.spec.scenario import Scenario
+from dcamodel.spec.units import LINE_BYTES
+from dcamodel.spec.workloads import Memory
+
+_PLACES = {
+    "DDIO": ("DDIO ways", style.BLUE),
+    "Shared": ("Shared ways", style.SKY),
+    "L3": ("other LLC ways", style.GREEN),
+    "L2": ("L2", style.YELLOW),
+    "Memory": ("memory", style.VERMILION),
+}
+_ACCESSES = {"at_write": "device writes", "at_touch": "core touches", "at_read": "device reads"}
+_SOURCES = {
+    "write-backs after use": style.VERMILION,
+    "write-backs before use": style.ORANGE,
+    "other writes": style.PURPLE,
+    "cores' read misses": style.BLUE,
+    "other reads": style.SKY,
+}
+
+
+def life_cycle(scenario: Scenario, ax: Axes | None = None, *, workload: str | None = None) -> Axes:
+    """Where a buffer's lines are at each access of a lap; by default, the first I/O workload's."""
+    states = line_states(scenario)
+    names = list(dict.fromkeys(lines.workload for lines in states))
+    name = workload or next(iter(names), None)
+    if name is None or name not in names:
+        raise unknown("workload with buffers", name, names)
+    ax = axes_or_new(ax)
+    bars = {}
+    for touched in (True, False):
+        group = [s for s in states if s.workload == name and (s.at_touch is not None) == touched]
+        weights = [lines.uses_per_s for lines in group]
+        for access, title in _ACCESSES.items():
+            if group and getattr(group[0], access):
+                found = [[getattr(lines, access)[place] for place in _PLACES] for lines in group]
+                kind = "touched" if touched else "untouched"
+                bars[f"{kind}: {title}"] = 100 * np.average(found, axis=0, weights=weights)
+    _stack(ax, bars, dict(_PLACES.values()))
+    ax.set(xlim=(0, 100), xlabel="where the access finds the line (%)")
+    ax.set_title(literal(f"One lap of {name}'s buffers"), loc="left")
+    return ax
+
+
+def _by_source(workload: WorkloadPrediction) -> list[float]:
+    writes = workload.memory_write_bytes_per_s.estimate
+    reads = workload.memory_read_bytes_per_s.estimate
+    consumed = premature = by_cores = 0.0
+    if workload.rx_evictions and workload.packets_per_s:
+        line_bytes_per_s = workload.packets_per_s * LINE_BYTES
+        consumed = workload.rx_evictions.consumed.estimate * line_bytes_per_s
+        premature = workload.rx_evictions.premature.estimate * line_bytes_per_s
+    if workload.llc_miss:
+        by_cores = workload.llc_miss.estimate * workload.llc_references_per_s * LINE_BYTES
+    return [consumed, premature, writes - consumed - premature, by_cores, reads - by_cores]
+
+
+def traffic_by_source(prediction: Prediction, ax: Axes | None = None) -> Axes:
+    """Each workload's estimated memory traffic, split by what causes it."""
+    ax = axes_or_new(ax, height_in=2.2 + 0.3 * len(prediction.workloads))
+    bars = {each.name: np.maximum(0, _by_source(each)) / 1e9 for each in prediction.workloads}
+    _stack(ax, bars, _SOURCES)
+    ax.set(xlabel="memory traffic (GB/s)")
+    ax.set_title("Memory traffic by source", loc="left")
+    return ax
+
+
+def _stack(ax: Axes, bars: dict[str, np.ndarray], colours: dict[str, str]) -> None:
+    widths = np.array(list(bars.values()))
+    starts = widths.cumsum(axis=1) - widths
+    rows = range(len(bars))
+    for (title, colour), width, start in zip(colours.items(), widths.T, starts.T, strict=True):
+        ax.barh(rows, width, left=start, height=0.6, color=colour, label=title)
+    ax.set_yticks(rows, map(literal, bars))
+    ax.set_ylim(len(bars) - 0.4, -0.6)
+    legend_beside(ax)
+
+
+def overview(scenario: Scenario, prediction: Prediction) -> Axes:
+    """Both pictures in one figure, or the traffic alone if no buffer is in the real cache."""
+    if scenario.machine.ideal_ddio or all(isinstance(each, Memory) for each in scenario.workloads):
+        return traffic_by_source(prediction)
+    _, (upper, lower) = pyplot.subplots(2, figsize=(8.5, 6), layout="constrained")
+    life_cycle(scenario, upper)
+    return traffic_by_source(prediction, lower)

@@ -1,0 +1,79 @@
+"""The model against the simulator on seeded mixes of workloads with freely overlapping masks."""
+
+import math
+import random
+from collections.abc import Iterator
+
+import dcamodel
+from dcamodel import Scenario
+
+RATES = ("pcie_write_hit", "pcie_read_hit", "cpu_first_touch_hit", "l2_miss", "llc_miss")
+SHRINK = 16  # caches and workloads alike, which leaves the rates as they are
+
+
+def shrunk_machine(preset: str) -> dict[str, object]:
+    machine = Scenario.build(preset, kind="memory", cores=1, working_set=64, rate=1).machine
+    return {
+        "preset": preset,
+        "llc_sets": machine.llc_sets // SHRINK,
+        "l2_sets": machine.l2_sets // SHRINK,
+    }
+
+
+def _log_uniform(rng: random.Random, least: float, most: float) -> float:
+    return math.exp(rng.uniform(math.log(least), math.log(most)))
+
+
+def _workload(rng: random.Random, kind: str, llc_ways: int) -> dict[str, object]:
+    table: dict[str, object] = {"kind": kind, "cores": rng.choice([1, 2, 4])}
+    if rng.random() < 0.7:
+        ways = rng.randint(1, llc_ways - 1) if rng.random() < 0.5 else rng.randint(2, 4)
+        table["cat_mask"] = ((1 << ways) - 1) << rng.randint(0, llc_ways - ways)
+    if kind == "memory":
+        return table | {
+            "working_set": round(_log_uniform(rng, 2, 64) * 2**20 / SHRINK),
+            "pattern": rng.choice(["random", "random", "sequential"]),
+            "access": rng.choice(["read", "read", "write"]),
+            "rate": _log_uniform(rng, 1e9, 20e9),
+        }
+    table["ddio"] = rng.random() < 0.8
+    if kind == "storage":
+        return table | {
+            "block_bytes": 2 ** rng.randint(14, 21) // SHRINK,
+            "queue_depth": rng.choice([4, 8, 32]),
+            "rate": _log_uniform(rng, 1e9, 12e9),
+        }
+    ring = 2 ** rng.randint(8, 12) // SHRINK
+    return table | {
+        "mode": rng.choice(["forward", "forward", "receive"]),
+        "rx_ring": ring,
+        "packet_bytes": rng.choice([256, 1024, 1500, 1500, "imix"]),
+        "rate": f"{rng.choice([25, 50, 100])} Gbps",
+        "touch": rng.choice(["none", "header", "all", "all"]),
+        "access": rng.choice(["read", "write"]),
+        "queues": {"rx": rng.choice([2, 2, ring // 2]), "tx": 2, "recycle": 2},
+    }
+
+
+def random_mix(seed: int) -> Scenario:
+    rng = random.Random(seed)
+    preset, llc_ways = rng.choice(
+        [("xeon-gold-6140", 11)] * 3 + [("xeon-silver-4314", 12), ("xeon-gold-6438m", 15)]
+    )
+    kinds = rng.choices(["network", "storage", "memory"], [3, 2, 4], k=rng.randint(2, 5))
+    return Scenario.from_dict(
+        {
+            "machine": shrunk_machine(preset) | {"ddio_ways": rng.choice([2, 2, 4])},
+            "workload": [_workload(rng, kind, llc_ways) for kind in kinds],
+        }
+    )
+
+
+def compare(scenario: Scenario, seed: int = 0) -> Iterator[tuple[int, str, float, float]]:
+    """(workload, rate, the model's LRU figure, the simulator's) for each rate that occurs."""
+    simulated = dcamodel.simulate(scenario, seed=seed, runs=2)
+    pairs = zip(dcamodel.predict(scenario).workloads, simulated.workloads, strict=True)
+    for index, (model, simulator) in enumerate(pairs):
+        for rate in RATES:
+            if getattr(model, rate) is not None and getattr(simulator, rate) is not None:
+                yield index, rate, getattr(model, rate).lru, getattr(simulator, rate)
