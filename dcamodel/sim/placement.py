@@ -100,7 +100,7 @@ class Placement:
         starts = self._take(key, 0) + numbers * self._stride(workload, shape, steered)
         if steered and self._map:
             starts += self._map.headroom_lines(starts, core)
-        return starts[buffers - buffers[0]]
+        return np.asarray(starts[buffers - buffers[0]])
 
     @staticmethod
     def _stride(workload: Workload, shape: Shape, steered: bool) -> int:

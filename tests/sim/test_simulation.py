@@ -120,13 +120,22 @@ def test_application_lines_count_as_core_misses_but_not_as_first_touches():
 
 
 def test_policies_that_resist_thrashing_beat_lru_on_a_cycle():
+    cycle = small(NETWORK, rx_ring=128, mode="receive", touch="none")
     hits = {
-        policy: quick(small(NETWORK, rx_ring=128), policy=policy).pcie_write_hit
+        policy: quick(cycle, policy=policy).pcie_write_hit
         for policy in ("lru", "bip", "duel", "random")
     }
     assert hits["bip"] > hits["lru"] + 0.1
     assert hits["duel"] == pytest.approx(hits["bip"], abs=0.03)
     assert hits["lru"] < hits["random"] < hits["bip"]
+
+
+def test_the_duel_keeps_lru_where_bip_would_lose_packets_before_they_are_sent():
+    read_hits = {
+        policy: quick(small(NETWORK, rx_ring=128), policy=policy).pcie_read_hit
+        for policy in ("lru", "bip", "duel")
+    }
+    assert read_hits["bip"] + 0.1 < read_hits["duel"] == pytest.approx(read_hits["lru"], abs=0.03)
 
 
 def test_layouts_fill_the_sets_more_or_less_evenly():
