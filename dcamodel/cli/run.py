@@ -72,7 +72,7 @@ def run(
     SIGHUP reloads the workloads from the file. A live run writes nothing without --yes, and
     restores the host when it ends, as on SIGINT or SIGTERM. It has never run on a Xeon.
 
-    Example: dcamodel run examples/a4-mix.toml --planner a4 --log decisions.jsonl
+    Example: dcamodel run examples/a4-mix-small.toml --planner a4 --log decisions.jsonl
 
     Parameters
     ----------

@@ -169,7 +169,8 @@ class A4:
         return state, f"{because}: the trash ways shrink to {ways - 1}"
 
     def _stable(self, state: A4State, sample: Sample, now: Reading) -> _Move:
-        if state.settled is None:
+        arriving = state.settled is None
+        if arriving:
             state = replace(state, settled=now)
         if move := (
             self._demote_leaking(state, sample)
@@ -179,7 +180,7 @@ class A4:
             return move
         if change := detect.phase_change(state, now.hit_rates, self.settings):
             return _restart(state, state.antagonists, f"phase change, as {change}")
-        if state.samples < self.settings.stable_samples:
+        if arriving or state.samples < self.settings.stable_samples:
             return state, "stable"
         probing = replace(state, phase=Phase.PROBE, samples=0, latest=now.hit_rates)
         return probing, "probing the initial partition"

@@ -83,8 +83,8 @@ class Iat:
 
     def _decide(self, state: IatState, sample: Sample) -> _Move:
         trends = trends_between(state, sample, self.settings)
-        if trends.misses_collapsed and not trends.our_doing:
-            # If the load is the same, something else has relieved the cache.
+        if trends.misses_collapsed and not (trends.our_doing or trends.load_changed):
+            # Something else has relieved the cache, so this load may now need less.
             state = replace(state, shortages=self._shortages(state, sample, same_load=False))
         # A slow drift never shows between two samples, so these are checked regardless.
         overdue = trends.pressed and state.phase in (Phase.LOW_KEEP, Phase.RECLAIM)

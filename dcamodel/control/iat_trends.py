@@ -16,6 +16,7 @@ class Trends:
     misses: int
     misses_collapsed: bool  # they were high, and fell significantly or below the threshold
     references: int  # all tenants' LLC references together
+    load_changed: bool
     tenants_moved: bool
     core_misses: Mapping[str, int]  # of tenants without I/O whose IPC and LLC counts both moved
     miss_rate_rises: Mapping[str, float]
@@ -60,6 +61,7 @@ def trends_between(state: IatState, sample: Sample, settings: IatSettings) -> Tr
             old_misses > low and misses <= max(low, old_misses * (1 - settings.significant_drop))
         ),
         references=trend(_references(state, before), _references(state, sample), settings),
+        load_changed=load_changed(state, before, sample, settings),
         tenants_moved=tenants_moved,
         core_misses=core_misses,
         miss_rate_rises=miss_rate_rises,

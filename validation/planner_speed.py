@@ -1,0 +1,129 @@
+"""A planner step's cost, and memory over a day of samples. Writes reports/planner_speed.md."""
+
+import gc
+import random
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from itertools import count, islice
+from pathlib import Path
+from statistics import fmean, quantiles
+
+import dcamodel
+from dcamodel.control.inputs import Geometry, Sample, tenants_of
+from dcamodel.control.planners import make_planner
+from dcamodel.runtime.loop import control
+from dcamodel.runtime.replayed import ReplayedSource
+from dcamodel.spec.scenario import Scenario
+
+REPORT = Path(__file__).parent / "reports/planner_speed.md"
+MIX = Path(__file__).parents[1] / "examples/a4-mix.toml"
+INTERVAL_S = 1.0
+DAY_SAMPLES = 86_400
+TIMED_SAMPLES = 5_000
+PHASE_SAMPLES = 100
+CHECKPOINTS = 4
+
+
+def perf_lines(cpus: int, seed: int = 0) -> Iterator[list[str]]:
+    """Each second of an invented `perf stat -a -A`, whose phases keep a planner searching."""
+    draw = random.Random(seed)
+    for second in count():
+        if second % PHASE_SAMPLES == 0:
+            llc_misses = [draw.choice([0.05, 0.5, 0.95]) for _ in range(cpus)]
+            writes, ddio_miss = draw.choice([1e8, 3e8]), draw.choice([0.001, 0.3, 0.7])
+        rows = [
+            (0, "io_hit_itom", writes * (1 - ddio_miss)),
+            (0, "io_miss_itom", writes * ddio_miss),
+        ]
+        for cpu, llc_miss in enumerate(llc_misses):
+            loads = {"l2_hit": 0.05, "l2_miss": 1, "l3_hit": 1 - llc_miss, "l3_miss": llc_miss}
+            rows += [(cpu, f"mem_load_retired.{name}", 2e7 * part) for name, part in loads.items()]
+        yield [
+            f"{second + 1:.9f};CPU{cpu};{value * draw.uniform(0.99, 1.01):.0f};;{event};1000;100.00;;\n"
+            for cpu, event, value in rows
+        ]
+
+
+def write_log(path: Path, scenario: Scenario, samples: int) -> Path:
+    cpus = sum(workload.cores for workload in scenario.workloads)
+    with path.open("w", encoding="utf-8") as file:
+        for lines in islice(perf_lines(cpus), samples):
+            file.writelines(lines)
+    return path
+
+
+def one_cpu_each(scenario: Scenario) -> Scenario:
+    """The same tenants with a shorter log. A planner sees workloads, never CPUs."""
+    return scenario.replace({f"{w.name}.cores": [cpu] for cpu, w in enumerate(scenario.workloads)})
+
+
+def blocks_in_use(scenario: Scenario, name: str, log: Path, every: int) -> tuple[list[int], int]:
+    """Python's allocated blocks after every so many replayed samples, and the changes of plan."""
+    planner = make_planner(name, Geometry.of(scenario.machine))
+    blocks, changes = [], 0
+    for decision in control(planner, ReplayedSource([log], scenario), scenario):
+        changes += decision.changed
+        if decision.step and decision.step % every == 0:
+            gc.collect()
+            blocks.append(sys.getallocatedblocks())
+    return blocks, changes
+
+
+def _step_costs(scenario: Scenario, name: str, samples: Sequence[Sample]) -> list[float]:
+    planner = make_planner(name, Geometry.of(scenario.machine))
+    step, costs = planner.start(tenants_of(scenario)), []
+    for sample in samples:
+        started_s = time.process_time()
+        step = planner.step(step.state, sample)
+        costs.append((time.process_time() - started_s) / INTERVAL_S)
+    return costs
+
+
+def main() -> None:
+    scenario = one_cpu_each(dcamodel.load(MIX))
+    speed, memory = [], []
+    with tempfile.TemporaryDirectory() as scratch:
+        log = write_log(Path(scratch, "day.csv"), scenario, DAY_SAMPLES)
+        source = ReplayedSource([log], scenario)
+        samples = list(islice(iter(source.read, None), TIMED_SAMPLES))
+        for name in ("a4", "iat"):
+            costs = _step_costs(scenario, name, samples)
+            p99 = quantiles(costs, n=100)[-1]
+            speed.append(f"| {name} | 1/{1 / fmean(costs):,.0f} | 1/{1 / p99:,.0f} |")
+        del samples
+        for name in ("a4", "iat"):
+            blocks, changes = blocks_in_use(scenario, name, log, DAY_SAMPLES // CHECKPOINTS)
+            ratios = " | ".join(f"{used / blocks[0]:.4f}" for used in blocks)
+            memory.append(f"| {name} | {changes:,} | {ratios} |")
+    marks = [f"{DAY_SAMPLES * (part + 1) // CHECKPOINTS:,}" for part in range(CHECKPOINTS)]
+    lines = [
+        "# Planner speed and memory",
+        "",
+        "Made by `python -m validation.planner_speed`. The five workloads of A4's mix are replayed",
+        f"from an invented perf log whose phases change every {PHASE_SAMPLES} samples.",
+        "",
+        "## A step's CPU time, as a part of the one-second interval",
+        "",
+        f"Over {TIMED_SAMPLES:,} steps. The target is under 1/1,000.",
+        "",
+        "| planner | mean | 99th percentile |",
+        "| - | - | - |",
+        *speed,
+        "",
+        f"## Memory over {DAY_SAMPLES:,} samples",
+        "",
+        "Python's allocated blocks for the reader, the loop and the planner, after so many samples,",
+        "as a ratio to the first count.",
+        "",
+        f"| planner | changes of plan | {' | '.join(marks)} |",
+        "| - | - |" + " - |" * CHECKPOINTS,
+        *memory,
+    ]
+    REPORT.write_text("\n".join(lines) + "\n", "utf-8")
+    print(REPORT.read_text("utf-8"))
+
+
+if __name__ == "__main__":
+    main()
