@@ -26,8 +26,6 @@ from dcamodel.spec.errors import InputError, shown, unknown
 from dcamodel.traces.measurement_table import read_measurements
 from dcamodel.traces.scenario_file import load
 
-_TABLE_KEYS = ("retention", "evenness")  # a table's rows give their own queues
-
 Words = Annotated[tuple[str, ...], Parameter(consume_multiple=True)]
 
 
@@ -62,8 +60,8 @@ def calibrate(
         The rows of the table to use, by their case column. By default, all.
     fit
         The keys to fit: queues.rx, queues.software, queues.tx, queues.recycle, queues.swing,
-        pool_buffers, retention, evenness or churn_packets. By default, the simplest that explain
-        the logs; for a table, retention and evenness.
+        pool_buffers, retention, evenness, parked or churn_packets. By default, the fewest that
+        explain the logs. A table gives its own queues, so only the machine's constants are fitted.
     out
         Where to save. Only an earlier calibration is overwritten.
     """
@@ -84,7 +82,7 @@ def calibrate(
         warn(observation.warnings)
         runs += observation.runs(scenario)
     keys = [key.strip() for word in fit for key in word.split(",") if key.strip()]
-    report = calibrating.calibrate(runs, keys or (_TABLE_KEYS if table else ()))
+    report = calibrating.calibrate(runs, keys, queues_known=table is not None)
     report.calibration.save(out)
     warn(report.warnings)
     if json:
@@ -129,14 +127,13 @@ def _points(error: float | None) -> str:
 
 
 def _print_report(report: CalibrationReport, out: Path) -> None:
-    if report.fitted:
-        print_table(
-            ["key", "was", "fitted", "fits as well"],
-            (
-                [each.key, f"{each.given:g}", f"{each.value:g}", f"{each.low:g} to {each.high:g}"]
-                for each in report.fitted
-            ),
-        )
+    rows = [[key, "-", str(value), "-"] for key, value in report.rules.items()]
+    rows += [
+        [each.key, f"{each.given:.7g}", f"{each.value:.7g}", f"{each.low:.7g} to {each.high:.7g}"]
+        for each in report.fitted
+    ]
+    if rows:
+        print_table(["key", "was", "fitted", "fits as well"], rows)
     else:
         print("Nothing was changed: no fit explains the logs better than the scenario as it is.")
     print()

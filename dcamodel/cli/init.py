@@ -186,11 +186,12 @@ def _deliver(draft: Draft, out: Path, force: bool, json: bool, warnings: list[st
             raise InputError(f"{out}: exists, and was left as it is; pass --force or another --out")
         with atomic_write(out) as file:
             file.write(draft.text().encode())
-    entries = {key: entry for key, entry in draft.entries().items() if entry.active}
+    entries = draft.entries()
     if json:
         values = {
             key: {"value": entry.value, "origin": entry.origin, "note": entry.note}
             for key, entry in entries.items()
+            if entry.active
         }
         print_json({"file": str(out), "values": values, "warnings": warnings})
     elif out == _STANDARD_OUTPUT:

@@ -10,7 +10,7 @@ from typing import Any
 from dcamodel.compare import unknowns
 from dcamodel.compare.fitting import AS_GOOD, Fit, Problem, cost_limit, range_ends
 from dcamodel.compare.runs import TITLES, Run, error_scale, estimates_of
-from dcamodel.compare.unknowns import POOL, Unknown
+from dcamodel.compare.unknowns import POOL, USUAL_CONSTANTS, Unknown
 from dcamodel.spec.calibration import Calibration, machine_identity
 from dcamodel.spec.errors import InputError, located
 from dcamodel.spec.machine import MIN_DDIO_WAYS
@@ -49,6 +49,7 @@ class RunFit:
 class CalibrationReport:
     calibration: Calibration
     fitted: tuple[FittedValue, ...]
+    rules: dict[str, int | str]  # machine keys with few values, changed to the one that fits
     runs: tuple[RunFit, ...]
     ambiguities: tuple[str, ...]
     warnings: tuple[str, ...]
@@ -61,6 +62,7 @@ class CalibrationReport:
     def to_dict(self) -> dict[str, Any]:
         return {
             "fitted": [dataclasses.asdict(value) for value in self.fitted],
+            "rules": self.rules,
             "runs": [dataclasses.asdict(run) for run in self.runs],
             "error_before": fmean(run.error_before for run in self.runs),
             "error_after": fmean(run.error_after for run in self.runs),
@@ -75,14 +77,16 @@ def mean_error(run: Run, calibration: Calibration | None = None) -> float:
     return fmean(map(abs, run.errors(estimates_of([scenario])[0]).values()))
 
 
-def calibrate(runs: Sequence[Run], keys: Sequence[str] = ()) -> CalibrationReport:
+def calibrate(
+    runs: Sequence[Run], keys: Sequence[str] = (), *, queues_known: bool = False
+) -> CalibrationReport:
     """Fit `keys` to the runs. With none, fit the simplest thing that explains them."""
     runs = _checked(runs)
     scenarios = [run.scenario for run in runs]
     asked = tuple(dict.fromkeys(unknowns.find_unknown(key, scenarios) for key in keys))
     only_constants = asked and all(unknown.workload is None for unknown in asked)
-    explanations = [] if only_constants else _explanations(runs)
-    best = Problem(runs, asked).solve() if asked else _simplest(explanations)
+    explanations = [] if only_constants else explanations_of(runs, queues_known)
+    best = Problem(runs, asked).solve() if asked else simplest(explanations)
     ends = [range_ends(best, index) for index in range(len(best.positions))]
     fitted = tuple(
         FittedValue(
@@ -106,6 +110,7 @@ def calibrate(runs: Sequence[Run], keys: Sequence[str] = ()) -> CalibrationRepor
     report = CalibrationReport(
         calibration=best.calibration,
         fitted=fitted,
+        rules=dict(best.problem.rules),
         runs=run_fits,
         ambiguities=(*_rivals(best, explanations), *_loose_unknowns(best, ends)),
         warnings=tuple(_warnings(best, explanations, run_fits)),
@@ -126,13 +131,13 @@ def _checked(runs: Sequence[Run]) -> tuple[Run, ...]:
     return tuple(runs)
 
 
-def _explanations(runs: tuple[Run, ...]) -> list[Fit]:
-    """Fits of nothing, of each suspect, of the constants, and of pairs if one is not enough."""
+def explanations_of(runs: tuple[Run, ...], queues_known: bool) -> list[Fit]:
+    """Fits of nothing, of each queue and of the constants; pairs and rules if those fall short."""
     scenarios = [run.scenario for run in runs]
     suspects = [
         unknowns.workload_unknown(key, unknowns.across_runs(workload.name, scenarios))
         for workload in unknowns.networks(scenarios[0])
-        for key in _SUSPECTS
+        for key in (() if queues_known else _SUSPECTS)
         if key in unknowns.fittable_keys(workload) and not unknowns.is_sampled(workload, key)
     ]
     fits = [Problem(runs, ()).solve()]
@@ -143,11 +148,15 @@ def _explanations(runs: tuple[Run, ...]) -> list[Fit]:
         leading = {fit.problem.unknowns[0] for fit in sorted(fits[1:], key=lambda f: f.cost)[:3]}
         pairs = combinations([suspect for suspect in suspects if suspect in leading], 2)
         fits += [Problem(runs, pair).solve() for pair in pairs]
-    constants = (unknowns.constant_unknown(key, scenarios[0]) for key in ("retention", "evenness"))
-    return [*fits, Problem(runs, tuple(constants)).solve()]
+    constants = tuple(unknowns.constant_unknown(key, scenarios[0]) for key in USUAL_CONSTANTS)
+    fits.append(Problem(runs, constants).solve())
+    if min(fit.cost for fit in fits) > AS_GOOD:
+        rules = dict.fromkeys(rule for each in scenarios for rule in unknowns.other_rules(each))
+        fits += [Problem(runs, keys, (rule,)).solve() for keys in ((), constants) for rule in rules]
+    return fits
 
 
-def _simplest(fits: Sequence[Fit]) -> Fit:
+def simplest(fits: Sequence[Fit]) -> Fit:
     """The first fit that is as good as any: they come with the simplest and likeliest first."""
     least = min(fit.cost for fit in fits)
     return next(fit for fit in fits if fit.cost <= least + AS_GOOD)
@@ -157,21 +166,22 @@ def _left_out_error(best: Fit, index: int) -> float | None:
     runs = best.problem.runs
     if len(runs) < LEAVE_ONE_OUT_RUNS:
         return None
-    refit = Problem(runs[:index] + runs[index + 1 :], best.problem.unknowns).solve()
+    refit = dataclasses.replace(best.problem, runs=runs[:index] + runs[index + 1 :]).solve()
     return mean_error(runs[index], refit.calibration)
 
 
 def describe(fit: Fit) -> str:
-    settings = (f"{unknown.name} = {value:g}" for unknown, value in fit.values.items())
+    settings = [f"{key} = {value}" for key, value in fit.problem.rules]
+    settings += [f"{unknown.name} = {value:.10g}" for unknown, value in fit.values.items()]
     return " with ".join(settings) or "the scenario as it is"
 
 
 def _rivals(best: Fit, explanations: Sequence[Fit]) -> Iterator[str]:
     """Other explanations that fit as well, and are not just this one with more unknowns."""
     limit = cost_limit(best)
-    accepted = [set(best.problem.unknowns)]
+    accepted = [{*best.problem.unknowns, *best.problem.rules}]
     for fit in explanations:
-        keys = set(fit.problem.unknowns)
+        keys = {*fit.problem.unknowns, *fit.problem.rules}
         if fit.cost <= limit and not any(simpler <= keys for simpler in accepted):
             accepted.append(keys)
             yield (
@@ -228,7 +238,7 @@ def _loose_unknowns(best: Fit, ends: Sequence[tuple[Fit, Fit]]) -> Iterator[str]
         elif moves[index] > _WIDE_RANGE or (high.positions[index] == 1 and unknown.key == POOL):
             yield (
                 f"The data does not settle {unknown.name}: anything from "
-                f"{low.values[unknown]:g} to {high.values[unknown]:g} fits as well."
+                f"{low.values[unknown]} to {high.values[unknown]} fits as well."
             )
 
 
@@ -238,7 +248,7 @@ def _warnings(best: Fit, explanations: Sequence[Fit], runs: Sequence[RunFit]) ->
             f"the fit still misses {worst.name} by {100 * worst.error_after:.1f} points, so "
             "something else differs from the scenario; `dcamodel validate` lists the usual causes"
         )
-    if explanations and (better := _simplest(explanations)).cost + AS_GOOD < best.cost:
+    if explanations and (better := simplest(explanations)).cost + AS_GOOD < best.cost:
         yield f"{describe(better)} fits better than the keys that were asked for"
     left_out = [run.error_left_out for run in runs if run.error_left_out is not None]
     if left_out and fmean(left_out) > fmean(run.error_before for run in runs) + _NEGLIGIBLE:

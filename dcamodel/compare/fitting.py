@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy.optimize import least_squares
 
 from dcamodel.compare.runs import Run, estimates_of
-from dcamodel.compare.unknowns import Unknown
+from dcamodel.compare.unknowns import Rule, Unknown
 from dcamodel.spec.calibration import Calibration, machine_identity
 
 NOISE = 0.02  # what a measured hit rate and the model are each good to, as a standard deviation
@@ -19,21 +19,9 @@ AS_GOOD = 4.0  # a rise in the cost of two standard deviations
 _QUEUE_PULL, _CONSTANT_PULL = 0.1, 2.0
 _STEP = 2e-3  # wider than the model's own steps, such as a whole buffer
 _START_POINTS = {1: 9, 2: 5}  # along each line, by the number of unknowns
-_BISECTIONS = 5
+_BISECTIONS, _BISECTIONS_WITH_REFIT = 10, 7
 
 Positions = NDArray[np.float64]
-
-
-def calibration_of(values: Mapping[Unknown, float], run: Run) -> Calibration:
-    workloads: dict[str, dict[str, float]] = {}
-    for unknown, value in values.items():
-        if unknown.workload is not None:
-            workloads.setdefault(unknown.workload, {})[unknown.key] = value
-    return Calibration(
-        machine=machine_identity(run.scenario.machine),
-        constants={each.key: value for each, value in values.items() if each.workload is None},
-        workloads=workloads,
-    )
 
 
 class Fit(NamedTuple):
@@ -48,13 +36,25 @@ class Fit(NamedTuple):
 
     @property
     def calibration(self) -> Calibration:
-        return calibration_of(self.values, self.problem.runs[0])
+        return self.problem.calibration(self.values)
 
 
 @dataclass(frozen=True)
 class Problem:
     runs: tuple[Run, ...]
     unknowns: tuple[Unknown, ...]
+    rules: tuple[Rule, ...] = ()
+
+    def calibration(self, values: Mapping[Unknown, float]) -> Calibration:
+        constants: dict[str, float | str] = dict(self.rules)
+        workloads: dict[str, dict[str, float]] = {}
+        for unknown, value in values.items():
+            if unknown.workload is None:
+                constants[unknown.key] = value
+            else:
+                workloads.setdefault(unknown.workload, {})[unknown.key] = value
+        machine = machine_identity(self.runs[0].scenario.machine)
+        return Calibration(machine=machine, constants=constants, workloads=workloads)
 
     @property
     def given(self) -> Positions:
@@ -62,7 +62,7 @@ class Problem:
 
     def misfits(self, positions: Positions) -> NDArray[np.float64]:
         pairs = zip(self.unknowns, positions, strict=True)
-        calibration = calibration_of({each: each.value(at) for each, at in pairs}, self.runs[0])
+        calibration = self.calibration({unknown: unknown.value(at) for unknown, at in pairs})
         estimates = estimates_of([calibration.apply(run.scenario) for run in self.runs])
         gaps = (run.gaps(each).values() for run, each in zip(self.runs, estimates, strict=True))
         return np.array([gap / NOISE for of_run in gaps for gap in of_run])
@@ -120,7 +120,7 @@ def range_ends(best: Fit, index: int) -> tuple[Fit, Fit]:
 
     def end(bound: float) -> Fit:
         inside, outside, trial = best, bound, bound
-        for _ in range(1 + _BISECTIONS + (not others) * 2):
+        for _ in range(_BISECTIONS_WITH_REFIT if others else _BISECTIONS):
             positions = inside.positions.copy()
             positions[index] = trial
             fit = best.problem.refine(positions, [])

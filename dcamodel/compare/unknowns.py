@@ -3,17 +3,42 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from dcamodel.spec.errors import InputError, shown, unknown
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.workloads import Network
 
-CONSTANTS = {"retention": (0.0, 1.0), "evenness": (0.0, 1.0), "churn_packets": (10.0, 10_000.0)}
+CONSTANTS = {
+    "retention": (0.0, 1.0),
+    "evenness": (0.0, 1.0),
+    "parked": (0.0, 0.4),
+    "churn_packets": (10.0, 10_000.0),
+}
+USUAL_CONSTANTS = ("retention", "evenness", "parked")  # churn shows only in a wandering backlog
 QUEUES = ("queues.rx", "queues.software", "queues.tx", "queues.recycle", "queues.swing")
 POOL = "pool_buffers"
 _LONGEST_QUEUE = 16_384.0
 _LARGEST_POOL = 2.0**20
 _SHORT_PACKETS = 64.0  # below about this, a length changes little, so the line is not logarithmic
+
+
+class Rule(NamedTuple):
+    """A machine key with few values, which is tried in turn rather than searched."""
+
+    key: str
+    value: int | str
+
+
+def other_rules(scenario: Scenario) -> list[Rule]:
+    """Where shared lines go, as the measured generations differ in it."""
+    machine = scenario.machine
+    if machine.inclusive:
+        return []
+    rules = [Rule("shared_ways", ways) for ways in (2, 4) if ways <= machine.llc_ways]
+    if any(workload.access == "read" for workload in scenario.workloads):
+        rules += [Rule("cpu_read_moves_to", place) for place in ("shared", "l2")]
+    return [rule for rule in rules if getattr(machine, rule.key) != rule.value]
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,7 @@ class Calibration:
     """Fitted scenario keys. `evidence` records how well they fitted, and is never applied."""
 
     machine: Mapping[str, Any]  # see `machine_identity`
-    constants: Mapping[str, float] = field(default_factory=dict)  # machine keys
+    constants: Mapping[str, float | str] = field(default_factory=dict)  # machine keys
     workloads: Mapping[str, Mapping[str, float]] = field(default_factory=dict)  # by name, then key
     evidence: Mapping[str, Any] = field(default_factory=dict)
 
@@ -95,7 +95,7 @@ def load_calibration(path: StrPath) -> Calibration:
             fitted = {name: _numbers(workloads, name) for name in workloads}
         return Calibration(
             machine=machine,
-            constants=_numbers(document, "constants"),
+            constants=_table(document, "constants"),
             workloads=fitted,
             evidence=_table(document, "evidence"),
         )

@@ -19,9 +19,12 @@ _CLAMPED = "dropped wrapped Hit counts, and took them as 0: Miss exceeded Total 
 _MINOR_SHARE = 0.05
 
 _LABEL = re.compile(r"\((total|miss|hit|aggregate)\)", re.IGNORECASE)
+_WORD = re.compile(r"[A-Za-z]{4}")
 _FULL, _READ = "itom", "pcirdcur"
 _PARTIAL = ("itomcachenear", "rfo")
 _WRITE_BYTES, _READ_BYTES = "pciewrb", "pcierdb"
+_OTHER_EVENTS = ("crd", "drd", "prd", "ucrdf", "wil", "wcil", "wcilf")  # only checked for wraps
+_COLUMNS = {"skt", _FULL, _READ, *_PARTIAL, _WRITE_BYTES, _READ_BYTES, *_OTHER_EVENTS}
 
 Row = dict[str, tuple[float, float]]  # by column: the count and its slack
 
@@ -68,8 +71,10 @@ def _rows(lines: Iterable[str], notes: LogNotes) -> Iterator[tuple[tuple[int, st
             text = delimiter == "|" and "|" not in bare
             values = cells.split_text_row(bare) if text else cells.split_row(bare, delimiter)
             row = _read_row(keys, values)
-            name = label[1].lower() if label else ""
-            yield Mark.BAD_ROW if row is None else ((int(row.pop("skt")[0]), name), row)
+            if row is not None:
+                yield (int(row.pop("skt")[0]), label[1].lower() if label else ""), row
+            elif label or not notes.line_ended or not _WORD.search(line):  # not a program's output
+                yield Mark.BAD_ROW
 
 
 def _read_header(line: str, delimiter: str, notes: LogNotes) -> list[str]:
@@ -93,7 +98,7 @@ def _read_row(keys: list[str], values: list[str]) -> Row | None:
         return None
     row = {}
     for key, value in zip(keys, values, strict=False):
-        if key.startswith(("pci", "skt", "itom", "rfo", "crd", "drd", "prd", "ucrd", "wi", "wci")):
+        if key in _COLUMNS:
             if (count := cells.read_count(value)) is None:
                 return None
             row[key] = count

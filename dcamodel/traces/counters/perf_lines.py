@@ -36,7 +36,7 @@ def _csv_pattern(delimiter: str) -> re.Pattern[str]:
     marks = "[.,]" if delimiter == "," else "[., ]"
     time = r"\d{1,9}(?:\.\d{1,9}|,\d{9})" if delimiter == "," else r"\d{1,9}(?:[.,]\d{1,9})?"
     return re.compile(
-        rf" *(?:({time}){gap})?(?:({_AGGREGATE}){gap}\d+{gap}|({_SINGLE}){gap})?"
+        rf" *(?:({time}){gap})?(?:({_AGGREGATE}){gap}\d+(?:\.0)?{gap}|({_SINGLE}){gap})?"
         rf"({_NOT_COUNTED}|\d{{1,30}}(?:{marks}\d{{1,30}}){{0,6}}(?:e\+?\d\d?)?){gap}"
         rf"([a-z%]{cell}{{0,20}}|){gap}([a-z]{cell}{{0,200}}(?:/[^/]{{0,400}}/{cell}{{0,40}})?){gap}"
         rf"(?:{cell}{{0,200}}{gap}|/[^,;]{{0,200}}{gap}){{0,2}}?\d[\d.,e+ ]{{0,40}}{gap}\d",

@@ -72,7 +72,7 @@ def _cleaned(lines: Iterable[str], notes: LogNotes) -> Iterator[str]:
             line = line.translate(_ODD_SPACES)
         if "\x1b" in line:
             line = _ESCAPES.sub("", line)
-        line = line.rstrip("\r\n\0")
+        line = line.rstrip("\r\n").replace("\0", "")  # a crash leaves NULs in a file
         if "^C" in line:  # the terminal's echo of Ctrl-C
             line = line.replace("^C", "")
         yield line

@@ -1,0 +1,61 @@
+import pytest
+from pytest import approx
+
+from dcamodel.spec.measurements import BUNDLED_TABLE
+from tests.compare.hosts import ROUTER, level_of, memory_log, pcie_log, scenario_file
+
+BACKLOG = {"queues.tx": 1500}
+
+
+def test_predict_and_recommend_use_the_saved_file(cli, tmp_path):
+    scenario, out = scenario_file(tmp_path / "s.toml", ROUTER), tmp_path / "host.json"
+    true = ROUTER.replace(BACKLOG)
+    logs = pcie_log(tmp_path / "p", true), memory_log(tmp_path / "m", true)
+    outcome = cli("calibrate", scenario, "--trace", *logs, "--out", out)
+    assert "router.queues.tx" in outcome.out
+    predicted = cli("predict", scenario, "--calibration", out, "--json").json
+    assert predicted["pcie_write_hit"]["estimate"] == approx(level_of(true)[1], abs=0.01)
+    recommend = ("recommend", scenario, "--budget", "2GB/s", "--json")
+    assert (
+        cli(*recommend, "--calibration", out).json["ddio_ways"] > cli(*recommend).json["ddio_ways"]
+    )
+    assert cli("validate", scenario, "--calibration", out, "--trace", *logs).status == 0
+
+
+def test_three_runs_give_a_leave_one_out_error(cli, tmp_path):
+    runs = []
+    for ring in (256, 512, 1024):
+        blind = ROUTER.replace(rx_ring=ring)
+        log = pcie_log(tmp_path / f"{ring}.csv", blind.replace(BACKLOG))
+        runs.append(f"{scenario_file(tmp_path / f'{ring}.toml', blind)}={log}")
+    result = cli("calibrate", "--run", *runs, "--fit", "tx", "--out", tmp_path / "c", "--json").json
+    assert result["leave_one_out_error"] < 0.005 < result["error_before"]
+
+
+def test_rows_of_a_table(cli, tmp_path):
+    cases = ("shumem/8x512/100G", "shumem/8x1024/100G")
+    table = ("--table", BUNDLED_TABLE)
+    out = tmp_path / "c.json"
+    result = cli("calibrate", *table, "--case", *cases, "--fit", "evenness", "--out", out, "--json")
+    assert [run["name"] for run in result.json["runs"]] == list(cases)
+    scored = cli("validate", *table, "--calibration", out, "--json").json
+    assert {row["preset"] for row in scored["rows"]} == {"xeon-silver-4314"}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ((), "give a scenario"),
+        (("--run", "s.toml"), "SCENARIO=LOG"),
+        (("--table", BUNDLED_TABLE), "pick one machine's"),
+        (("--table", BUNDLED_TABLE, "--case", "shumem/8x512/100"), "did you mean"),
+        (("--table", BUNDLED_TABLE, "--out", "notes.txt"), "is not a calibration"),
+    ],
+)
+def test_refusals_write_nothing(cli, tmp_path, monkeypatch, arguments, cause):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "notes.txt").write_text("mine")
+    outcome = cli("calibrate", *arguments)
+    assert outcome.status == 2
+    assert cause in outcome.err
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]

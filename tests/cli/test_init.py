@@ -1,0 +1,152 @@
+import io
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from pytest import approx
+
+import dcamodel
+from tests.traces.mangling import mangled
+from validation.constructed_logs import pcap
+
+LOGS = Path(__file__).parents[2] / "examples/logs"
+LSCPU = (LOGS / "lscpu.txt").read_text()
+CPU = ("--cpu", "xeon-gold-6140")
+
+
+@pytest.fixture
+def init(cli, tmp_path, monkeypatch):
+    """Run init among the given files, and load what it wrote."""
+    monkeypatch.chdir(tmp_path)
+
+    def call(*arguments, **files):
+        for name, text in files.items():
+            Path(name).write_text(text, errors="replace")
+        outcome = cli("init", "--force", *arguments)
+        outcome.scenario = dcamodel.load("scenario.toml") if outcome.status == 0 else None
+        return outcome
+
+    return call
+
+
+def test_a_host_is_read_from_lscpu_and_ethtool(init):
+    files = [LOGS / f"ethtool-{name}.txt" for name in ("g", "l", "S-before", "S-after")]
+    scenario = init("--lscpu", LOGS / "lscpu.txt", "--seconds", "10", "--ethtool", *files).scenario
+    (workload,) = scenario.workloads
+    assert scenario.machine.preset == "xeon-gold-6140"
+    assert (workload.cores, workload.rx_ring, workload.packet_sizes) == (2, 256, ((1500, 1),))
+    assert workload.packets_per_s == approx(8.143e6)
+    marks = dict(
+        re.findall(r"^(\w+) = .*?(?:# (\w+):.*)?$", Path("scenario.toml").read_text(), re.M)
+    )
+    assert marks.pop("format_version") == ""
+    assert set(marks.values()) == {"read", "assumed"}
+    assert (marks["rx_ring"], marks["rate"], marks["touch"]) == ("read", "read", "assumed")
+
+
+@pytest.mark.parametrize(
+    ("part", "preset"), [("skylake", "xeon-gold-6140"), ("icelake", "xeon-silver-4314")]
+)
+def test_a_host_is_read_from_sysfs(init, shared, part, preset):
+    subprocess.run([sys.executable, shared / "tools/fake-xeon", "root", "--part", part], check=True)
+    assert init("--root", "root").scenario.machine.preset == preset
+
+
+@pytest.mark.parametrize(
+    "cache",
+    [
+        "L3 cache: 55 MiB (2 instances)",
+        "L3: 55 MiB",
+        "L3 cache: 28160K",
+        "NAME ONE-SIZE WAYS TYPE SETS\nL3 27.5M 11 Unified 40960",
+    ],
+)
+def test_a_cpu_with_no_preset_takes_a_siblings_with_its_own_cache(init, cache):
+    text = LSCPU.replace("6140", "6230").replace("Stepping:            4", "Stepping: 7")
+    outcome = init("--lscpu", "cpu", cpu=re.sub("L3 cache.*", cache, text))
+    machine = outcome.scenario.machine
+    assert (machine.generation, machine.llc_sets, machine.llc_slices) == ("cascade-lake", 40960, 20)
+    assert "no preset" in outcome.err
+
+
+@pytest.mark.parametrize(
+    ("stack", "mode"), [("dpdk", "forward"), ("xdp", "forward"), ("kernel", "receive")]
+)
+def test_each_starting_point_can_be_predicted(init, stack, mode):
+    scenario = init(*CPU, "--stack", stack).scenario
+    assert (scenario.workloads[0].mode, scenario.workloads[0].aligned) == (mode, stack == "xdp")
+    assert dcamodel.predict(scenario).converged
+
+
+def test_a_capture_of_many_sizes_is_merged_by_lines_and_keeps_its_mean(init):
+    Path("rx.pcap").write_bytes(b"".join(pcap(range(60, 1515))))
+    (workload,) = init(*CPU, "--capture", "rx.pcap").scenario.workloads
+    assert len(workload.packet_sizes) == 47
+    assert workload.mean_packet_bytes == approx(787, abs=0.5)
+
+
+def test_sampled_queues_give_the_cores_and_a_ring_that_holds_them(init):
+    files = {"q": "time,core2,core3\n0,10,1500\n1,30,1500\n", "h": "size;count\n64;3\n576;1\n"}
+    (workload,) = init(*CPU, "--queues", "q", "--sizes", "h", **files).scenario.workloads
+    assert (workload.cores, workload.rx_ring, workload.queues.rx) == (2, 2048, (20, 1500))
+    assert workload.packet_sizes == ((64, 0.75), (576, 0.25))
+    outcome = init(*CPU, "--queues", "q", "--cores", "4-6")
+    assert outcome.scenario.workloads[0].queues.rx == 760
+    assert "all get the mean" in outcome.err
+
+
+def test_idle_queues_are_left_out_and_busy_ones_give_the_shares(init):
+    text = (
+        "rx_packets: 4001\nrx_bytes: 400100\nrx0_packets: 3000\nrx1_packets: 1\nrx2_packets: 1000\n"
+    )
+    (workload,) = init(*CPU, "--ethtool", "s", s=text).scenario.workloads
+    assert (workload.cores, workload.core_shares) == (2, (0.75, 0.25))
+
+
+@pytest.mark.parametrize(("terminal", "answer"), [(False, "y\n"), (True, "\n"), (True, "y\n")])
+def test_it_overwrites_only_when_told_to(cli, tmp_path, monkeypatch, terminal, answer):
+    out = tmp_path / "s.toml"
+    out.write_text("mine")
+    monkeypatch.setattr("sys.stdin", io.StringIO(answer))
+    monkeypatch.setattr("sys.stdin.isatty", lambda: terminal)
+    agreed = terminal and answer == "y\n"
+    assert cli("init", *CPU, "--out", out).status == (0 if agreed else 2)
+    assert (out.read_text() != "mine") == agreed
+
+
+@pytest.mark.parametrize(
+    ("arguments", "text", "cause"),
+    [
+        (("--lscpu", "f"), "Vendor ID: AuthenticAMD\nModel name: AMD EPYC\n", "--cpu"),
+        (("--lscpu", "f"), "Modellname: Intel\n", "LC_ALL=C"),
+        ((*CPU, "--ethtool", "f"), "no such device\n", "f: expected the output of ethtool"),
+        ((*CPU, "--ethtool", "f", "--seconds", "1"), "rx_packets: 1\n", "two readings"),
+        ((*CPU, "--queues", "f", "--rx-ring", "64"), "core0\n100\n", "longer than the rx_ring"),
+        ((*CPU, "--sizes", "f", "--packet", "64"), "", "pick one"),
+        ((*CPU, "--rate", "-1G"), "", "rate: must not be negative"),
+    ],
+)
+def test_refusals_write_nothing(init, arguments, text, cause):
+    outcome = init(*arguments, f=text)
+    assert outcome.status == 2
+    assert cause in outcome.err
+    assert not Path("scenario.toml").exists()
+
+
+SOURCES = {
+    "--lscpu": LSCPU.replace("6140", "6148"),
+    "--ethtool": (LOGS / "ethtool-S-after.txt").read_text(),
+}
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.sampled_from(sorted(SOURCES)), st.data())
+def test_mangled_inputs_are_refused_or_give_a_scenario_that_loads(init, flag, data):
+    outcome = init(
+        flag, "f", *(CPU if flag != "--lscpu" else ()), f=data.draw(mangled(SOURCES[flag]))
+    )
+    assert outcome.scenario or (outcome.status == 2 and outcome.err.startswith("dcamodel: "))

@@ -1,0 +1,162 @@
+import re
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from dcamodel import InputError
+from dcamodel.spec.measurements import BUNDLED_TABLE, bundled_measurements
+from dcamodel.traces.cells import read_count, read_decimal
+from dcamodel.traces.histogram import read_histogram
+from dcamodel.traces.measurement_table import read_measurements
+from dcamodel.traces.queue_samples import read_queue_lengths
+from tests.traces.mangling import mangled
+
+TABLE = (
+    "preset,cores,rx_ring,packet_bytes,rate_mpps,write_hit\nxeon-gold-6140,2,256,1500,8.14,0.5\n"
+)
+
+
+@pytest.mark.parametrize(
+    ("cell", "mark", "number"),
+    [
+        ("1,234", ".", 1234),
+        ("1,234", ",", 1.234),
+        ("1.234", ",", 1234),
+        ("0,234", ".", 0.234),
+        ("1.234,5", ".", 1234.5),
+        ("1,234.5", ",", 1234.5),
+        ("1.234.567", ".", 1234567),
+        ("1 234,5", ",", 1234.5),
+        ("3,41e+03", ",", 3410),
+        ("1,2,3", ".", None),
+        ("nan", ".", None),
+    ],
+)
+def test_numbers(cell, mark, number):
+    assert read_decimal(cell, mark) == number
+
+
+def test_counts_carry_what_a_suffix_cut_off():
+    assert (read_count("19 M"), read_count("1.234"), read_count("-3")) == (
+        (19e6, 1e6),
+        (1234, 0),
+        None,
+    )
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "size,count\n64,7000\n1500,1000\n",
+        "64 7000\n1500 1000\n",
+        "Packet sizes on Monday;;\n;;\nPackets;Length (B)\n7.000;64\n\n1.000;1.500\n8.000;Total\n",
+        'bytes,packets\n64,"7,000"\n1499-1501,1000\n9000,0\n',
+    ],
+)
+def test_histograms(text):
+    assert read_histogram(text.splitlines(True)) == {64: 7000, 1500: 1000}
+
+
+def test_histogram_of_shares():
+    assert read_histogram(["size;share\n", "64;87,5%\n", "1500;12,5%\n"]) == {
+        64: 0.875,
+        1500: 0.125,
+    }
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "time,core0,core1\n0.1,10,1000\n0.2,20,1200\n0.3,-22,\n",
+        "Queue lengths;\n\nTIME;RXQ 4;RXQ 5\n0,1;10;1.000\n0,2;20;1.200\n",
+        "time,0,1\n1,10,1000\n2,20,1200\n",
+        "time\tcore\tlength\n1\t2\t10\n1\t3\t1000\n2\t2\t20\n2\t3\t1200\n",
+    ],
+)
+def test_queue_samples(text):
+    lengths = read_queue_lengths(text.splitlines(True))
+    assert lengths.means == {"rx": (15, 1100), "swing": (10, 200)}
+
+
+def test_several_queues_of_each_core():
+    means = read_queue_lengths(["core,rx,tx\n", "0,1,30\n", "1,2,40\n"]).means
+    assert (means["rx"], means["tx"]) == ((1, 2), (30, 40))
+
+
+@pytest.mark.parametrize(
+    ("read", "text", "cause"),
+    [
+        (read_histogram, "size,count\n64,many\n", "line 2: expected a number"),
+        (read_histogram, "size,count\n0,5\n", "line 2: expected a size"),
+        (read_histogram, "size,count\n64,-5\n", "line 2: a count cannot"),
+        (read_histogram, "", "is empty"),
+        (read_queue_lengths, "1,2\n3,4\n", "needs a header"),
+        (read_queue_lengths, "core0,core1\n1,5,2,5\n", "line 2: has 4 cells"),
+        (read_queue_lengths, "core,rx,tx\n0,1,\n1,1,1\n", "no tx length for core 0"),
+    ],
+)
+def test_refusals(read, text, cause):
+    with pytest.raises(InputError, match=cause):
+        read(text.splitlines(True))
+
+
+def german(text):
+    return re.sub(r"(\d)\.(\d)", r"\1,\2", text.replace(",", ";"))
+
+
+@pytest.mark.parametrize(
+    ("save", "encoding"),
+    [
+        (str, "utf-8"),
+        (lambda text: german(text).replace("\n", "\r\n"), "utf-8-sig"),
+        (lambda text: german(text).replace(";", "\t"), "utf-16"),
+        (lambda text: "Mesures d'été,,\n,,\n" + text.replace("\n", "\n,,\n"), "cp1252"),
+        (lambda text: text.partition("\n")[0].upper() + "\n" + text.partition("\n")[2], "ascii"),
+    ],
+)
+def test_the_bundled_table_saved_by_a_spreadsheet(tmp_path, save, encoding):
+    path = tmp_path / "table.csv"
+    path.write_bytes(save(BUNDLED_TABLE.read_text()).encode(encoding))
+    assert tuple(read_measurements(path)) == bundled_measurements()
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (TABLE.replace(",", ";").replace("8.14;0.5", "8,143;1"), "line 2: rate_mpps: .* ambiguous"),
+        (TABLE.replace("8.14", "8,14"), "line 2: has 7 cells"),
+        (TABLE.replace("0.5", "50"), "line 2: write_hit: expected a fraction"),
+        (TABLE.replace("rate_mpps", "speed"), "columns rate_mpps"),
+        (TABLE.partition("\n")[0], "no row"),
+    ],
+)
+def test_table_refusals(tmp_path, text, cause):
+    (tmp_path / "t.csv").write_text(text)
+    with pytest.raises(InputError, match=f"t.csv: .*{cause}"):
+        read_measurements(tmp_path / "t.csv")
+
+
+@settings(max_examples=150)
+@given(mangled(TABLE))
+def test_mangled_tables_are_refused_or_hold_fractions(tmp_path_factory, text):
+    path = tmp_path_factory.getbasetemp() / "mangled.csv"
+    path.write_text(text, errors="replace")
+    try:
+        rows = read_measurements(path)
+    except InputError:
+        return
+    assert all(0 <= row.measured["pcie_write_hit"] <= 1 for row in rows)
+
+
+@settings(max_examples=200)
+@given(
+    st.sampled_from(["size,count\n64,7\n1500,1\n", "t,core,rx\n1,0,5\n2,1,6\n"]).flatmap(mangled)
+)
+def test_mangled_samples_are_refused_or_not_negative(text):
+    for read in (read_histogram, lambda lines: read_queue_lengths(lines).means):
+        try:
+            values = read(text.splitlines(True)).values()
+        except InputError:
+            continue
+        assert all(min(value) >= 0 if isinstance(value, tuple) else value > 0 for value in values)

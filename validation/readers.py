@@ -1,0 +1,158 @@
+"""Do the readers stream, and do capture lengths agree with tshark's?
+
+Run as `python -m validation.readers`. Writes `validation/reports/readers.md`. It needs about 1 GB
+of scratch space, and tshark for one table.
+"""
+
+import os
+import random
+import shutil
+import struct
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, cycle, islice, repeat
+from pathlib import Path
+from typing import NamedTuple
+
+from dcamodel.traces.capture import read_packet_sizes
+from validation import constructed_logs as logs
+from validation.pipe_tables import markdown_table
+
+REPORT = Path(__file__).parent / "reports" / "readers.md"
+DAY_SAMPLES = 86_400
+PACKETS = 10_000_000
+TSHARK_PACKETS = 1_000_000
+LEVEL = (1.8e8, 0.7, 0.9)
+LOGS = {
+    "pcm-pcie": lambda samples: logs.pcie_csv(repeat(LEVEL, samples)),
+    "pcm-memory": lambda samples: logs.memory_csv(repeat((2000, 3000), samples)),
+    "perf": lambda samples: logs.perf_csv(repeat(LEVEL, samples)),
+}
+CAPTURES = {"pcap": logs.pcap, "pcapng": logs.pcapng}
+INIT = ("init", "--cpu", "xeon-gold-6140", "--out", "-", "--capture")
+VALIDATE = (
+    *("validate", "--cpu", "xeon-gold-6140", "--cores", "4", "--rx-ring", "512"),
+    *("--packet", "1500", "--rate", "100G", "--tolerance", "100%", "--trace"),
+)
+
+
+class Cost(NamedTuple):
+    cpu_s: float
+    peak_mb: float
+
+
+def cost_of(command: Sequence[str], output: Path | None = None, status: int = 0) -> Cost:
+    with (output or Path(os.devnull)).open("wb") as file:
+        process = subprocess.Popen(command, stdout=file, stderr=subprocess.DEVNULL)
+        _, wait_status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(wait_status)
+    if process.returncode != status:
+        sys.exit(f"{' '.join(command)} exited with {process.returncode}")
+    return Cost(usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6)
+
+
+def dcamodel(
+    arguments: Sequence[str], path: Path, chunks: Iterable[bytes], status: int = 0
+) -> Cost:
+    with path.open("wb") as file:
+        file.writelines(chunks)
+    return cost_of([sys.executable, "-m", "dcamodel", *arguments, str(path)], status=status)
+
+
+def wire_lengths(count: int) -> Iterator[int]:
+    generator = random.Random(0)
+    return islice(cycle([generator.randint(60, 1514) for _ in range(10_007)]), count)
+
+
+def scaling_row(title: str, least: Cost, tenth: Cost, whole: Cost) -> list[str]:
+    growth = (whole.cpu_s - least.cpu_s) / (tenth.cpu_s - least.cpu_s)
+    return [title, f"{tenth.peak_mb:.0f}", f"{whole.peak_mb:.0f}", f"{growth:.1f}"]
+
+
+def scaling(path: Path) -> Iterator[list[str]]:
+    for command, names in ((("counters",), LOGS), (VALIDATE, ["pcm-pcie"])):
+        for name in names:
+            sizes = (5, DAY_SAMPLES // 10, DAY_SAMPLES)
+            costs = (dcamodel(command, path, map(str.encode, LOGS[name](n))) for n in sizes)
+            yield scaling_row(f"`{command[0]}`, a day of {name}", *costs)
+    for name, build in CAPTURES.items():
+        sizes = (5, PACKETS // 10, PACKETS)
+        costs = (dcamodel(INIT, path, build(wire_lengths(count))) for count in sizes)
+        yield scaling_row(f"`init`, ten million packets of {name}", *costs)
+
+
+def against_tshark(path: Path) -> Iterator[list[str]]:
+    listing = path.with_suffix(".txt")
+    for name, build in CAPTURES.items():
+        for order, order_name in (("<", "little-endian"), (">", "big-endian")):
+            with path.open("wb") as file:
+                file.writelines(build(wire_lengths(TSHARK_PACKETS), order))
+            tshark = ["tshark", "-n", "-r", str(path), "-T", "fields", "-e", "frame.len"]
+            theirs = cost_of(tshark, listing)
+            started_s = time.process_time()
+            sizes = read_packet_sizes(path)
+            own_s = time.process_time() - started_s
+            with listing.open() as lines:
+                agree = sizes == Counter(map(int, lines))
+            yield [f"{name}, {order_name}", "yes" if agree else "NO", f"{theirs.cpu_s / own_s:.0f}"]
+
+
+def refusals(path: Path) -> Iterator[list[str]]:
+    filler = [b"9" * 1_000_000] * 200
+    record = struct.pack("<IIII", 0, 0, 200_000_000, 1500)
+    cases = {
+        "A line of 200 MB": (("counters",), filler),
+        "A record of 200 MB": (INIT, chain(logs.pcap([]), [record], filler)),
+    }
+    for title, (command, chunks) in cases.items():
+        empty = dcamodel(command, path, [], status=2)
+        cost = dcamodel(command, path, chunks, status=2)
+        yield [title, f"{cost.peak_mb:.0f}", f"{cost.cpu_s / empty.cpu_s:.1f}"]
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        path = Path(scratch) / "input"
+        header = ["Input", "Peak MB, a tenth", "Peak MB, all", "Time, all ÷ a tenth"]
+        streaming = markdown_table(header, list(scaling(path)))
+        refused = markdown_table(
+            ["Input", "Peak MB", "Time ÷ an empty file's"], list(refusals(path))
+        )
+        compared = "Not run: tshark is not installed."
+        if shutil.which("tshark"):
+            header = ["Capture", "Same lengths", "tshark's time ÷ ours"]
+            compared = markdown_table(header, list(against_tshark(path)))
+    text = f"""# Readers
+
+Written by `python -m validation.readers`. The inputs are constructed. Times are CPU time, and are
+given as ratios within one run.
+
+## Streaming
+
+A day is {DAY_SAMPLES:,} samples of two sockets. Packets are cut to 64 bytes. Memory is the whole
+process's, and the time to start the command is taken off.
+
+{streaming}
+
+## Refusing overlong input
+
+{refused}
+
+## Against tshark
+
+{TSHARK_PACKETS:,} packets of 60 to 1,514 bytes: `read_packet_sizes` against
+`tshark -n -T fields -e frame.len`. The frames hold no protocol for tshark to dissect.
+
+{compared}
+"""
+    REPORT.parent.mkdir(exist_ok=True)
+    REPORT.write_text(text, encoding="utf-8")
+    print(text)
+
+
+if __name__ == "__main__":
+    main()
