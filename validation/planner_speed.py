@@ -41,7 +41,7 @@ def perf_lines(cpus: int, seed: int = 0) -> Iterator[list[str]]:
             loads = {"l2_hit": 0.05, "l2_miss": 1, "l3_hit": 1 - llc_miss, "l3_miss": llc_miss}
             rows += [(cpu, f"mem_load_retired.{name}", 2e7 * part) for name, part in loads.items()]
         yield [
-            f"{second + 1:.9f};CPU{cpu};{value * draw.uniform(0.99, 1.01):.0f};;{event};1000;100.00;;\n"
+            f"{second + 1:.9f};CPU{cpu};{value * draw.uniform(0.99, 1.01):.0f};;{event};1;100;;\n"
             for cpu, event, value in rows
         ]
 
@@ -114,8 +114,8 @@ def main() -> None:
         "",
         f"## Memory over {DAY_SAMPLES:,} samples",
         "",
-        "Python's allocated blocks for the reader, the loop and the planner, after so many samples,",
-        "as a ratio to the first count.",
+        "Python's allocated blocks for the reader, the loop and the planner, after so many",
+        "samples, as a ratio to the first count.",
         "",
         f"| planner | changes of plan | {' | '.join(marks)} |",
         "| - | - |" + " - |" * CHECKPOINTS,

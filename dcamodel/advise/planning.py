@@ -16,7 +16,7 @@ from dcamodel.control.inputs import Geometry, Tenant, tenants_of
 from dcamodel.control.planners import make_planner
 from dcamodel.control.step import Planner
 from dcamodel.model.prediction import predict
-from dcamodel.spec.errors import located
+from dcamodel.spec.errors import InputError, located
 from dcamodel.spec.machine import MIN_DDIO_WAYS
 from dcamodel.spec.plan import Plan
 from dcamodel.spec.results import Prediction
@@ -81,6 +81,8 @@ def _ddio_choices(planner: Planner[Any], geometry: Geometry) -> range:
         most -= geometry.inclusive_ways + INITIAL_LOW_WAYS
     elif isinstance(planner, Iat):
         most = MIN_DDIO_WAYS  # it sizes DDIO itself, so the budget is only checked
+    if most < MIN_DDIO_WAYS:
+        raise InputError(f"llc_ways: DDIO needs at least {MIN_DDIO_WAYS} ways")
     return range(MIN_DDIO_WAYS, most + 1)
 
 

@@ -39,6 +39,7 @@ LIVE_INTERVAL_S = 1.0
 SHORTEST_LIVE_INTERVAL_S = 0.01  # perf's own limit
 _MOST_STEPS = 10**12
 _WARNINGS_REMEMBERED = 256
+_SLOW_STEP_ACCESSES = 1e7
 
 Logs = Annotated[tuple[str, ...], Parameter(allow_leading_hyphen=True)]
 
@@ -111,15 +112,8 @@ def run(
     scenario, parameters = scenarios.current, parameters_from(tune)
     interval_s, last_step = _interval_s(interval, live), _last_step(steps, not (live or replay))
     geometry = Geometry.of(scenario.machine)
-    start = None
-    if from_model:
-        from dcamodel.advise.planning import plan  # loads the model
-        from dcamodel.model import engine
-
-        engine.expect_single_use()
-        start = plan(scenario, planner, parameters=parameters).plan
-    elif from_plan:
-        start = _read_start(from_plan, geometry)
+    start = _start(scenario, planner, parameters, from_model, from_plan)
+    if start:
         geometry = dataclasses.replace(geometry, ddio_ways=start.ddio_mask.bit_count())
     chosen = make_planner(planner, geometry, parameters)
     warn = lru_cache(_WARNINGS_REMEMBERED)(lambda message: output.warn([message]))  # each once
@@ -149,9 +143,7 @@ def run(
                 replay, scenario, socket=socket, interval_s=interval_s, warn=warn
             )
         else:
-            from dcamodel.runtime.simulated import SimulatedSource  # loads numba
-
-            source = SimulatedSource(scenario, interval_s, policy=policy, seed=seed)
+            source = _simulated(scenario, interval_s, policy, seed)
         streams = [sys.stdout] * json
         if log:
             with os_errors_named(log):
@@ -224,12 +216,34 @@ def _last_step(steps: str | None, simulated: bool) -> int:
         return parse_count(steps, 0, _MOST_STEPS)
 
 
-def _read_start(path: Path, geometry: Geometry) -> Plan:
+def _start(
+    scenario: Scenario, planner: str, parameters: dict[str, str], modelled: bool, path: Path | None
+) -> Plan | None:
+    if modelled:
+        from dcamodel.advise.planning import plan  # loads the model
+        from dcamodel.model import engine
+
+        engine.expect_single_use()
+        return plan(scenario, planner, parameters=parameters).plan
+    if path is None:
+        return None
     start, warnings = read_plan(path)
     output.warn(warnings)
-    if start.llc_ways not in (None, geometry.llc_ways):
-        raise InputError(f"{path}: the plan is for {start.llc_ways} ways, not {geometry.llc_ways}")
+    if start.llc_ways not in (None, llc_ways := scenario.machine.llc_ways):
+        raise InputError(f"{path}: the plan is for {start.llc_ways} ways, not {llc_ways}")
+    if start.ddio_mask.bit_length() not in (0, llc_ways):
+        raise InputError(f"{path}: ddio_mask is not the highest of the LLC's {llc_ways} ways")
     return start
+
+
+def _simulated(scenario: Scenario, interval_s: float | None, policy: str, seed: int) -> Source:
+    from dcamodel.runtime.simulated import SimulatedSource  # loads numba
+
+    source = SimulatedSource(scenario, interval_s, policy=policy, seed=seed)
+    if source.accesses_per_step > _SLOW_STEP_ACCESSES:
+        cost = f"each step simulates {source.accesses_per_step:,.0f} accesses, which takes seconds"
+        output.warn([f"{cost}; shorten --interval, or scale the caches and working sets down"])
+    return source
 
 
 def _check_host(
@@ -246,6 +260,7 @@ def _check_host(
 
 
 def _report(decisions: Iterable[Decision], streams: Sequence[TextIO], *, as_text: bool) -> Decision:
+    """Streams get every decision. Text gets the changes, and the start of each hold."""
     last = None
     for decision in decisions:
         line = json_format.dumps(decision.to_dict(), allow_nan=False) if streams else ""
@@ -254,15 +269,7 @@ def _report(decisions: Iterable[Decision], streams: Sequence[TextIO], *, as_text
                 print(line, file=stream, flush=True)
         holds = decision.reason.endswith(HOLDING) and last and decision.reason != last.reason
         if as_text and (holds or decision.is_news_after(last)):
-            when = (
-                format_seconds(decision.time_s)
-                if decision.time_s < 100
-                else f"{decision.time_s:.0f} s"
-            )
-            print(
-                f"{decision.step:>5}  {when:>8}  {decision.state:<11}  {decision.reason}",
-                flush=True,
-            )
+            print(decision, flush=True)
         last = decision
     assert last is not None
     return last

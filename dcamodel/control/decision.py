@@ -9,6 +9,7 @@ from dcamodel.control.step import Step
 from dcamodel.spec.masks import format_mask
 from dcamodel.spec.plan import Plan
 from dcamodel.spec.tables import format_table
+from dcamodel.spec.units import format_seconds
 
 FORMAT_VERSION = 1
 
@@ -42,6 +43,10 @@ class Decision:
 
     def is_news_after(self, last: "Decision | None") -> bool:
         return last is None or self.changed or self.state != last.state
+
+    def __str__(self) -> str:
+        when = format_seconds(self.time_s) if 0 < self.time_s < 1 else f"{self.time_s:.1f} s"
+        return f"{self.step:>5}  {when:>8}  {self.state:<11}  {self.reason}"
 
     def to_dict(self) -> dict[str, Any]:
         """One line of the decision log."""

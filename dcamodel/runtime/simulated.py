@@ -24,6 +24,10 @@ class SimulatedSource:
         self.interval_s = interval_s or first_span_s(self._simulator)
         self.span: Span | None = None  # all the counters of the last interval
 
+    @property
+    def accesses_per_step(self) -> float:
+        return self._simulator.accesses_per_s * self.interval_s
+
     def tenants(self, scenario: Scenario) -> tuple[Tenant, ...]:
         return tenants_of(scenario)
 

@@ -129,7 +129,7 @@ def add_foreign_group(root, name, *, mask=None, cpus="", mode="shareable"):
 
 
 class FakeHost(Host):
-    """`before_write` hears of each write's number, from 0. If it returns True, the write is lost."""
+    """`before_write` hears of each write's number, from 0. If it returns True, that is lost."""
 
     def __init__(self, root, before_write=lambda number: False):
         super().__init__(root)

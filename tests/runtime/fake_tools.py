@@ -28,7 +28,8 @@ for number in itertools.count(1):
     rows += [(0, event, 1e8 + 1e8 * ("miss" in event)) for event in sys.argv if "tor" in event]
     for cpu, event, rate in rows:
         count = round(rate * interval_s) + number
-        print(f"{{number * interval_s:.9f}};CPU{{cpu}};{{count}};;{{event}};1;100.00;;", file=sys.stderr)
+        line = f"{{number * interval_s:.9f}};CPU{{cpu}};{{count}};;{{event}};1;100.00;;"
+        print(line, file=sys.stderr)
 """
 # A C program's output to a pipe is buffered, unless stdbuf has asked otherwise.
 _PCM = """
