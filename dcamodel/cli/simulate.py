@@ -1,9 +1,6 @@
 """`dcamodel simulate`."""
 
-import sys
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,16 +10,13 @@ from cyclopts import Parameter
 from dcamodel.advise.slices_file import load_slice_map
 from dcamodel.cli.options import Quantity, ScenarioFlags, split_assignment
 from dcamodel.cli.output import JsonFlag, print_json, warn
-from dcamodel.sim.options import MOST_PACKETS, Progress, Slicing
+from dcamodel.cli.progress import progress_on_stderr
+from dcamodel.sim.options import MOST_PACKETS, Slicing
 from dcamodel.spec import limits
 from dcamodel.spec.errors import InputError, located, shown
 from dcamodel.spec.machine import Machine
 from dcamodel.spec.masks import parse_cpu_list
 from dcamodel.spec.units import parse_bytes, parse_count, parse_number, parse_seconds
-
-QUIET_S = 2.0  # a run shorter than this shows no progress
-LOG_EVERY_S = 10.0  # when standard error is not a terminal
-TERMINAL_EVERY_S = 0.2
 
 
 @Parameter(name="*", group="Simulation")
@@ -150,35 +144,10 @@ def simulate(
     slicing = (slices or SliceFlags()).slicing(scenario.machine)
     from dcamodel.sim import simulation  # loads numba, which --help and bad input need not wait for
 
-    with located(file) if file else nullcontext(), _progress_on_stderr() as progress:
+    with located(file) if file else nullcontext(), progress_on_stderr() as progress:
         result = simulation.simulate(scenario, **arguments, slicing=slicing, progress=progress)
     warn(result.warnings)
     if json:
         print_json(result.to_dict())
     else:
         print(result)
-
-
-@contextmanager
-def _progress_on_stderr() -> Iterator[Progress]:
-    """One line that rewrites itself on a terminal, and an occasional line in a log."""
-    on_terminal = sys.stderr.isatty()
-    due_s, width = time.monotonic() + QUIET_S, 0
-
-    def show(stage: str, done: float) -> None:
-        nonlocal due_s, width
-        if time.monotonic() < due_s:
-            return
-        due_s = time.monotonic() + (TERMINAL_EVERY_S if on_terminal else LOG_EVERY_S)
-        text = f"{stage}, {done:.0%}"
-        if on_terminal:
-            width = max(width, len(text))
-            print(f"\r{text:{width}}", end="", file=sys.stderr, flush=True)
-        else:
-            print(text, file=sys.stderr)
-
-    try:
-        yield show
-    finally:
-        if width:
-            print(f"\r{'':{width}}\r", end="", file=sys.stderr, flush=True)

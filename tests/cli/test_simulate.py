@@ -4,7 +4,7 @@ import sys
 import pytest
 
 import dcamodel
-from dcamodel.cli import simulate as command
+from dcamodel.cli import progress
 
 SCENARIO = """
 [machine]
@@ -72,7 +72,7 @@ def test_slice_flags_bring_data_nearer(cli, file):
 
 @pytest.mark.parametrize("terminal", [False, True])
 def test_a_long_run_shows_progress_on_standard_error(cli, file, monkeypatch, terminal):
-    monkeypatch.setattr(command, "QUIET_S", 0)
+    monkeypatch.setattr(progress, "QUIET_S", 0)
     monkeypatch.setattr(sys.stderr, "isatty", lambda: terminal)
     outcome = cli("simulate", file, *QUICK, "--json")
     assert "warming up" in outcome.err and ("\r" in outcome.err) == terminal
