@@ -1,5 +1,6 @@
 """The result of offline planning, as JSON and as text."""
 
+import textwrap
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -10,6 +11,7 @@ from dcamodel.spec.results import Metrics, Prediction
 from dcamodel.spec.tables import Printable, format_table
 from dcamodel.spec.units import format_bytes_per_s, format_percent
 
+_REASON_COLUMNS = 80
 _COLUMNS = {
     "llc_miss": ("LLC miss", format_percent),
     "pcie_write_hit": ("PCIe write hit", format_percent),
@@ -69,7 +71,10 @@ class Planned(Printable):
         }
 
     def __str__(self) -> str:
-        steps = [[str(each.step), each.state, each.reason] for each in self.news]
+        steps = []
+        for decision in self.news:
+            first, *rest = textwrap.wrap(decision.reason, _REASON_COLUMNS)
+            steps += [[str(decision.step), decision.state, first], *(["", "", x] for x in rest)]
         parts = [
             format_way_map(self.plan, self.inclusive_mask),
             format_table(["step", "state", "reason"], steps, left=3),

@@ -109,6 +109,8 @@ def _warnings(last: Decision) -> list[str]:
         for workload in last.plan.workloads
         if not workload.ddio and workload.device is None
     ]
+    if last.plan.ddio_mask.bit_count() < MIN_DDIO_WAYS:
+        warnings.append(f"No host takes this plan, as it has under {MIN_DDIO_WAYS} DDIO ways.")
     if not last.at_rest:
         warnings.append(f"The planner had not come to rest after {MOST_STEPS:,} steps.")
     return warnings

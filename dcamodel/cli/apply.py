@@ -9,6 +9,7 @@ from dcamodel.cli import host_options
 from dcamodel.cli.host_options import REAL_ROOT, AllowUnverified, Root, Unprotect, Yes
 from dcamodel.cli.output import JsonFlag, warn
 from dcamodel.host.changes import apply_plan, preview_plan
+from dcamodel.spec.errors import located
 from dcamodel.spec.plan import read_plan
 
 
@@ -38,12 +39,15 @@ def apply(
         A socket whose DDIO ways to set. Repeatable. By default, those of the plan's CPUs, or
         all if it lists none.
     """
-    plan, warnings = read_plan("/dev/stdin" if str(file) == "-" else file)
+    path = "/dev/stdin" if str(file) == "-" else file
+    plan, warnings = read_plan(path)
     warn(warnings)
     permissions = host_options.permissions_from(allow_unverified, unprotect, socket)
     host = host_options.open_host(root)
+    with located(f"cannot apply {path}"):
+        changes = (apply_plan if yes else preview_plan)(host, plan, permissions)
     host_options.print_changes(
-        (apply_plan if yes else preview_plan)(host, plan, permissions),
+        changes,
         made=yes,
         json=json,
         if_none="Nothing to write: the host already has these settings.",

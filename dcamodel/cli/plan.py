@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from dcamodel.advise import planning
-from dcamodel.cli.options import Quantity, ScenarioFlags
+from dcamodel.cli.options import PlotFlag, Quantity, ScenarioFlags
 from dcamodel.cli.output import EXIT_NO_FIT, JsonFlag, print_json, warn
-from dcamodel.cli.planner_options import PlannerName, Tuning, parameters_from
+from dcamodel.cli.planner_options import PlannerName, Tuning, draw_ways, parameters_from
 from dcamodel.model import engine
 
 
@@ -17,6 +17,7 @@ def plan(
     budget: Quantity = None,
     tune: Tuning = (),
     flags: ScenarioFlags | None = None,
+    plot: PlotFlag = None,
     json: JsonFlag = False,
 ) -> int:
     """Plan CAT masks and DDIO settings, by running a planner against the model until it rests.
@@ -39,4 +40,6 @@ def plan(
         print_json(result.to_dict())
     else:
         print(result)
+    if plot:
+        draw_ways([*result.news, result.decisions[-1]], plot)
     return 0 if result.feasible else EXIT_NO_FIT

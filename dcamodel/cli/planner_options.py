@@ -1,11 +1,13 @@
-"""The flags that choose a planner, for `plan` and `run`."""
+"""What `plan` and `run` share: the flags that choose a planner, and the picture of its steps."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
 
 from dcamodel.cli.options import split_assignment
+from dcamodel.control.decision import Decision
 from dcamodel.control.planners import NAMES
 
 PlannerName = Annotated[str, Parameter(help=f"One of {', '.join(NAMES)}.")]
@@ -17,3 +19,9 @@ Tuning = Annotated[
 
 def parameters_from(tune: Sequence[str]) -> dict[str, str]:
     return dict(split_assignment("--tune", text) for text in tune)
+
+
+def draw_ways(decisions: Iterable[Decision], path: Path) -> None:
+    from dcamodel.plots import maps, style  # loads matplotlib
+
+    style.save(maps.way_map(decision.to_dict() for decision in decisions), path)

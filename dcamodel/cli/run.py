@@ -2,20 +2,20 @@
 
 import dataclasses
 import itertools
-import json as json_format
-import sys
-from collections.abc import Iterable, Sequence
-from contextlib import ExitStack
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing
 from functools import lru_cache
 from pathlib import Path
-from typing import Annotated, Any, TextIO
+from typing import Annotated, Any
 
 from cyclopts import Parameter
 
 from dcamodel.cli import host_options, output
 from dcamodel.cli.host_options import REAL_ROOT, AllowUnverified, Root, Unprotect, Yes
-from dcamodel.cli.options import Quantity, ScenarioFlags, key_value, split_assignment
-from dcamodel.cli.planner_options import PlannerName, Tuning, parameters_from
+from dcamodel.cli.options import PlotFlag, Quantity, ScenarioFlags, key_value, split_assignment
+from dcamodel.cli.planner_options import PlannerName, Tuning, draw_ways, parameters_from
+from dcamodel.control.a4 import require_resumable
 from dcamodel.control.decision import Decision, format_way_map
 from dcamodel.control.iat import Iat
 from dcamodel.control.inputs import Geometry, tenants_of
@@ -24,6 +24,7 @@ from dcamodel.control.step import HOLDING, Planner
 from dcamodel.host import changes, counter_tools, parts
 from dcamodel.host.checks import Permissions
 from dcamodel.host.kernel import Host
+from dcamodel.runtime.decision_log import logged
 from dcamodel.runtime.live import live_source
 from dcamodel.runtime.loop import Source, control
 from dcamodel.runtime.replayed import ReplayedSource
@@ -38,6 +39,7 @@ SIMULATED_STEPS = 60
 LIVE_INTERVAL_S = 1.0
 SHORTEST_LIVE_INTERVAL_S = 0.01  # perf's own limit
 _MOST_STEPS = 10**12
+_PLOTTED_CHANGES = 500
 _WARNINGS_REMEMBERED = 256
 _SLOW_STEP_ACCESSES = 1e7
 
@@ -58,9 +60,10 @@ def run(
     from_plan: Path | None = None,
     at: tuple[str, ...] = (),
     log: Path | None = None,
-    policy: str = "lru",
-    seed: int = 0,
-    socket: int = 0,
+    plot: PlotFlag = None,
+    policy: str | None = None,
+    seed: int | None = None,
+    socket: int | None = None,
     yes: Yes = False,
     root: Root = REAL_ROOT,
     allow_unverified: AllowUnverified = False,
@@ -96,11 +99,11 @@ def run(
     log
         Append every decision to this file, as JSON lines.
     policy
-        The simulator's replacement policy.
+        The simulator's replacement policy. By default, lru.
     seed
-        The simulator's random seed.
+        The simulator's random seed. By default, 0.
     socket
-        Whose DDIO and memory counters to take from the logs.
+        Whose DDIO and memory counters to take from the logs. By default, socket 0's.
     """
     if live and replay:
         raise InputError("give either --live or --replay, not both")
@@ -108,12 +111,16 @@ def run(
         raise InputError("--yes sets masks on this host, so it needs --live")
     if from_model and from_plan:
         raise InputError("give either --from-model or --from-plan, not both")
+    if socket is not None and (socket < 0 or not replay):
+        raise InputError("--socket takes a socket's number, and is for --replay alone")
+    if (live or replay) and (policy, seed) != (None, None):
+        raise InputError("--policy and --seed are for the simulator, not --live or --replay")
+    _check_outputs([log, plot], [file, from_plan, *map(Path, replay)])
     scenarios = _Scenarios(file, flags or ScenarioFlags(), at)
     scenario, parameters = scenarios.current, parameters_from(tune)
     interval_s, last_step = _interval_s(interval, live), _last_step(steps, not (live or replay))
     geometry = Geometry.of(scenario.machine)
-    start = _start(scenario, planner, parameters, from_model, from_plan)
-    if start:
+    if start := _start(scenario, planner, parameters, from_model, from_plan):
         geometry = dataclasses.replace(geometry, ddio_ways=start.ddio_mask.bit_count())
     chosen = make_planner(planner, geometry, parameters)
     warn = lru_cache(_WARNINGS_REMEMBERED)(lambda message: output.warn([message]))  # each once
@@ -140,14 +147,10 @@ def run(
             source = stack.enter_context(opened)
         elif replay:
             source = ReplayedSource(
-                replay, scenario, socket=socket, interval_s=interval_s, warn=warn
+                replay, scenario, socket=socket or 0, interval_s=interval_s, warn=warn
             )
         else:
-            source = _simulated(scenario, interval_s, policy, seed)
-        streams = [sys.stdout] * json
-        if log:
-            with os_errors_named(log):
-                streams.append(stack.enter_context(log.open("a", encoding="utf-8")))
+            source = _simulated(scenario, interval_s, policy or "lru", seed or 0)
         decisions = control(
             chosen,
             source,
@@ -156,7 +159,11 @@ def run(
             reload=lambda decision: scenarios.reload(decision, requests),
             warn=lambda message: output.warn([message]),
         )
-        last = _report(itertools.islice(decisions, last_step + 1), streams, as_text=not json)
+        decisions = itertools.islice(decisions, last_step + 1)
+        if log:
+            decisions = stack.enter_context(closing(logged(decisions, log)))
+        kept = deque(_printed(decisions, json), maxlen=_PLOTTED_CHANGES if plot else 1)
+    last = kept[-1]
     if not json:
         print(f"\n{format_way_map(last.plan, scenario.machine.shared_mask)}\n")
         where = "live" if live else "replayed" if replay else "simulated"
@@ -165,6 +172,8 @@ def run(
             f"After {last.step} {where} steps, the planner is {rest}."
             + " The host is restored." * yes
         )
+    if plot:
+        draw_ways(kept, plot)
 
 
 class _Scenarios:
@@ -199,6 +208,15 @@ class _Scenarios:
         return None if self.current is before else self.current
 
 
+def _check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path | None]) -> None:
+    """Before the run, which may take a day."""
+    for path in filter(None, outputs):
+        with os_errors_named(path):
+            path.parent.stat()
+            if path.is_file() and any(p.exists() and p.samefile(path) for p in inputs if p):
+                raise InputError(f"{path}: is an input of this run, so it cannot be an output")
+
+
 def _interval_s(interval: str | None, live: bool) -> float | None:
     if interval is None:
         return None
@@ -229,10 +247,12 @@ def _start(
         return None
     start, warnings = read_plan(path)
     output.warn(warnings)
-    if start.llc_ways not in (None, llc_ways := scenario.machine.llc_ways):
-        raise InputError(f"{path}: the plan is for {start.llc_ways} ways, not {llc_ways}")
-    if start.ddio_mask.bit_length() not in (0, llc_ways):
-        raise InputError(f"{path}: ddio_mask is not the highest of the LLC's {llc_ways} ways")
+    with located(path):
+        if start.llc_ways not in (None, llc_ways := scenario.machine.llc_ways):
+            raise InputError(f"the plan is for {start.llc_ways} ways, not {llc_ways}")
+        if start.ddio_mask.bit_length() not in (0, llc_ways):
+            raise InputError(f"ddio_mask is not the highest of the LLC's {llc_ways} ways")
+        require_resumable(start, tenants_of(scenario))
     return start
 
 
@@ -259,17 +279,20 @@ def _check_host(
     return counter_tools.choose_tools(host, needs_ddio=needs_ddio)
 
 
-def _report(decisions: Iterable[Decision], streams: Sequence[TextIO], *, as_text: bool) -> Decision:
-    """Streams get every decision. Text gets the changes, and the start of each hold."""
+def _printed(decisions: Iterable[Decision], json: bool) -> Iterator[Decision]:
+    """Print every decision as JSON, or the changes and each new hold as text.
+
+    Yields the changes, and then the last decision.
+    """
     last = None
     for decision in decisions:
-        line = json_format.dumps(decision.to_dict(), allow_nan=False) if streams else ""
-        for stream in streams:
-            with os_errors_named(getattr(stream, "name", "standard output")):
-                print(line, file=stream, flush=True)
+        is_news = decision.is_news_after(last)
         holds = decision.reason.endswith(HOLDING) and last and decision.reason != last.reason
-        if as_text and (holds or decision.is_news_after(last)):
-            print(decision, flush=True)
+        if json or is_news or holds:
+            with os_errors_named("standard output"):
+                print(decision.to_json() if json else decision, flush=True)
+        if is_news:
+            yield decision
         last = decision
     assert last is not None
-    return last
+    yield last

@@ -46,11 +46,8 @@ class A4:
 
     def resume(self, tenants: Sequence[Tenant], plan: Plan) -> Step[A4State]:
         """Start from a plan that A4 reached elsewhere. Measurements may overrule all of it."""
+        require_resumable(plan, tenants)
         planned = {workload.name: workload for workload in plan.workloads}
-        if planned.keys() != {tenant.name for tenant in tenants}:
-            raise InputError(f"the plan is for other workloads: {', '.join(planned) or 'none'}")
-        if any(workload.zone not in tuple(Zone) for workload in plan.workloads):
-            raise InputError("the plan has no zones; make it with `dcamodel plan --planner a4`")
         widths = {workload.zone: workload.cat_mask.bit_count() for workload in plan.workloads}
         demoted = [t for t in tenants if planned[t.name].zone == Zone.TRASH and self._watches(t)]
         most = standard_ways(self.geometry)
@@ -229,6 +226,14 @@ class A4:
                 state = _enter(replace(state, antagonists=others), Phase.STABLE)
                 return state, f"{change}: it rejoins the low-priority zone"
         return None
+
+
+def require_resumable(plan: Plan, tenants: Sequence[Tenant]) -> None:
+    names = [workload.name for workload in plan.workloads]
+    if set(names) != {tenant.name for tenant in tenants}:
+        raise InputError(f"the plan is for other workloads: {', '.join(names) or 'none'}")
+    if any(workload.zone not in tuple(Zone) for workload in plan.workloads):
+        raise InputError("the plan has no zones; make it with `dcamodel plan --planner a4`")
 
 
 def _enter(state: A4State, phase: Phase) -> A4State:

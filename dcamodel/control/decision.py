@@ -1,6 +1,7 @@
 """The record of one step, as logged and plotted, and a plan as a map of the ways."""
 
 import dataclasses
+import json
 from dataclasses import dataclass
 from typing import Any
 
@@ -49,13 +50,16 @@ class Decision:
         return f"{self.step:>5}  {when:>8}  {self.state:<11}  {self.reason}"
 
     def to_dict(self) -> dict[str, Any]:
-        """One line of the decision log."""
         return {
             "format_version": FORMAT_VERSION,
             **vars(self),
             "plan": self.plan.to_dict(),
             "sample": self.sample and dataclasses.asdict(self.sample),
         }
+
+    def to_json(self) -> str:
+        """One line of the decision log."""
+        return json.dumps(self.to_dict(), allow_nan=False)
 
 
 def format_way_map(plan: Plan, inclusive_mask: int = 0) -> str:

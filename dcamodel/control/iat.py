@@ -36,6 +36,8 @@ class Iat:
     settings: IatSettings = field(default_factory=IatSettings)
 
     def __post_init__(self) -> None:
+        if self.settings.max_ddio_ways < MIN_DDIO_WAYS:
+            raise InputError(f"max_ddio_ways: must be at least {MIN_DDIO_WAYS}")
         if not MIN_DDIO_WAYS <= self.settings.min_ddio_ways <= self._max_ddio_ways:
             raise InputError(
                 f"min_ddio_ways: must be between {MIN_DDIO_WAYS} and {self._max_ddio_ways}, "

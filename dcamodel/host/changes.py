@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from dcamodel.host import journal, resctrl
+from dcamodel.host import journal, parts, ports, resctrl
 from dcamodel.host.checks import Permissions, settings_for
 from dcamodel.host.kernel import Host
-from dcamodel.host.settings import NoGroup, Setting, Write
-from dcamodel.spec.errors import InputError
+from dcamodel.host.settings import DdioWays, NoGroup, PortDdio, Setting, Write
+from dcamodel.spec.errors import InputError, located
+from dcamodel.spec.masks import format_mask
 from dcamodel.spec.plan import Plan
 
 
@@ -22,7 +23,7 @@ class Changes:
 def preview_plan(host: Host, plan: Plan, permissions: Permissions) -> Changes:
     """Check the whole plan and list its writes, creating not even a lock file."""
     with resctrl.locked(host, exclusive=False):
-        wanted, warnings = settings_for(host, plan, permissions, journal.read_originals(host))
+        wanted, warnings = settings_for(host, plan, permissions, _originals(host))
         return Changes([write for setting in wanted for write in setting.writes(host)], warnings)
 
 
@@ -38,7 +39,7 @@ def apply_plan(host: Host, plan: Plan, permissions: Permissions) -> Changes:
 def apply_locked(host: Host, plan: Plan, permissions: Permissions) -> Changes:
     """`apply_plan`, for a caller that holds the journal's lock."""
     with resctrl.locked(host, exclusive=True):
-        earlier = journal.read_originals(host)
+        earlier = _originals(host)
         wanted, warnings = settings_for(host, plan, permissions, earlier)
         pending = [(setting, writes) for setting in wanted if (writes := setting.writes(host))]
         before = [setting.current(host) for setting, _ in pending]
@@ -63,14 +64,14 @@ def apply_locked(host: Host, plan: Plan, permissions: Permissions) -> Changes:
 
 def preview_restore(host: Host) -> Changes:
     with resctrl.locked(host, exclusive=False):
-        originals = _undo_order(journal.read_originals(host))
+        originals = _undo_order(_originals(host))
         writes = [write for original in originals for write in original.writes(host)]
     return Changes(writes, _reboot_warning(host))
 
 
 def restore_host(host: Host) -> Changes:
     """Return all that we changed to its value before our first change."""
-    if not journal.read_originals(host) and not journal.predates_boot(host):
+    if not _originals(host) and not journal.predates_boot(host):
         return Changes([])
     with journal.locked(host):
         return restore_locked(host)
@@ -80,7 +81,7 @@ def restore_locked(host: Host) -> Changes:
     """`restore_host`, for a caller that holds the journal's lock."""
     warnings = _reboot_warning(host)
     with resctrl.locked(host, exclusive=True):
-        writes, failures = _bring_back(host, journal.read_originals(host))
+        writes, failures = _bring_back(host, _originals(host))
     if failures:
         raise InputError(
             f"{'; '.join(failures)}; all else is restored, and the journal is kept, "
@@ -88,6 +89,22 @@ def restore_locked(host: Host) -> Changes:
         )
     journal.write_originals(host, [])
     return Changes(writes, warnings)
+
+
+def _originals(host: Host) -> list[Setting]:
+    """The journal's values, which must pass the allow-list too: it may be edited, or a copy."""
+    originals = journal.read_originals(host)
+    with located(journal.path_of(host)):
+        for original in originals:
+            parts.require_bare_metal(host.topology)
+            ways = parts.require_known_cpu(host.topology).ways
+            if isinstance(original, DdioWays) and original.mask.bit_length() > ways:
+                raise InputError(
+                    f"mask {format_mask(original.mask)} does not fit this host's {ways} ways"
+                )
+            if isinstance(original, PortDdio) and ports.config_of(host, original.port).exists():
+                ports.require_allowed(host, original.port, allow_unverified=True)
+    return originals
 
 
 def _reboot_warning(host: Host) -> list[str]:

@@ -32,7 +32,7 @@ def settings_for(
     """
     parts.require_bare_metal(host.topology)
     llc = parts.require_known_cpu(host.topology)
-    _check_geometry(plan, llc)
+    _check_geometry(plan, llc, host.topology.nodes_per_llc)
     for workload in plan.workloads:
         with located(f"workload {shown(workload.name)}"):
             _check_workload(host, workload, llc)
@@ -94,10 +94,11 @@ def _ports_of(host: Host, device: str) -> list[str]:
     return sorted({devices.root_port_of(host.root, function) for function in functions})
 
 
-def _check_geometry(plan: Plan, llc: Cache) -> None:
+def _check_geometry(plan: Plan, llc: Cache, nodes_per_llc: int) -> None:
+    for_one_node = plan.llc_sets == llc.sets // nodes_per_llc
     for unit, planned, actual in (
         ("ways", plan.llc_ways, llc.ways),
-        ("sets", plan.llc_sets, llc.sets),
+        ("sets", None if for_one_node else plan.llc_sets, llc.sets),
     ):
         if planned not in (None, actual):
             raise InputError(

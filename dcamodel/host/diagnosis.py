@@ -28,6 +28,7 @@ def diagnose(host: Host) -> list[Finding]:
     checks = {
         "lockdown": _lockdown,
         "cat": _cat,
+        "sub-numa": _sub_numa,
         "ddio ways": _ddio_ways,
         "ddio per port": _ddio_per_port,
         "counters": _counters,
@@ -73,6 +74,16 @@ def _cat(host: Host) -> str:
             "pqos has made a COS group for every class; remove those that are unused with rmdir"
         )
     return f"resctrl has {free} of {limits.classes} classes free; do not use pqos beside it"
+
+
+def _sub_numa(host: Host) -> str:
+    if (nodes := host.topology.nodes_per_llc) == 1:
+        return "off"
+    sets = parts.require_known_cpu(host.topology).sets // nodes
+    return (
+        f"on, so one node's memory is cached in 1/{nodes} of each way; for workloads on one "
+        f"node, predict and plan with llc_sets = {sets}"
+    )
 
 
 def _ddio_ways(host: Host) -> str:

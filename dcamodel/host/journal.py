@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -12,19 +13,25 @@ from dcamodel.host.kernel import Host, opened, take_lock
 from dcamodel.host.settings import Setting
 from dcamodel.host.topology import read_attribute
 from dcamodel.spec.errors import InputError
-from dcamodel.spec.files import atomic_write, os_errors_named
+from dcamodel.spec.files import atomic_write, os_errors_named, read_text
 
 FORMAT_VERSION = 1
 FOLDER = "var/lib/dcamodel"
+_JOURNAL_BYTES = 1 << 20
 
 
 class _Header(msgspec.Struct):
     format_version: int
-    boot_id: str | None = None
 
 
-class _Journal(_Header, kw_only=True):
+class _Journal(_Header, forbid_unknown_fields=True):
+    boot_id: str | None
     originals: list[Setting]
+    crc32: int | None = None  # whoever repairs a journal by hand removes it
+
+    def checksum(self) -> int:
+        """Of the values rather than the bytes, so that an editor's way of saving is no damage."""
+        return zlib.crc32(msgspec.json.encode([self.boot_id, self.originals]))
 
 
 def path_of(host: Host) -> Path:
@@ -62,7 +69,8 @@ def write_originals(host: Host, originals: Sequence[Setting]) -> None:
         with os_errors_named(path):
             path.unlink(missing_ok=True)
         return
-    journal = _Journal(FORMAT_VERSION, _boot_id(host), originals=list(originals))
+    journal = _Journal(FORMAT_VERSION, _boot_id(host), list(originals))
+    journal.crc32 = journal.checksum()
     with atomic_write(path) as file:
         file.write(msgspec.json.format(msgspec.json.encode(journal)) + b"\n")
 
@@ -76,17 +84,28 @@ def _read(host: Host) -> _Journal | None:
     with os_errors_named(path):
         if not path.exists():
             return None
-        raw = path.read_bytes()
     try:
-        version = msgspec.json.decode(raw, type=_Header).format_version
+        text = read_text(path, _JOURNAL_BYTES)
+    except InputError as error:
+        raise InputError(f"{error}, so the journal cannot be read") from None
+    try:
+        version = msgspec.json.decode(text, type=_Header).format_version
         if version != FORMAT_VERSION:
             raise InputError(
                 f"{path}: format_version {version} is not {FORMAT_VERSION}; "
                 "restore with the dcamodel that wrote it"
             )
-        return msgspec.json.decode(raw, type=_Journal)
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise InputError(
-            f"{path}: the journal is damaged ({error}); repair it, or remove it and reboot, "
-            "which resets every setting"
-        ) from None
+        journal = msgspec.json.decode(text, type=_Journal)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise _damaged(path, str(error)) from None
+    # A wrong digit would be written to a register, or be taken for a reboot.
+    if journal.crc32 not in (None, journal.checksum()):
+        raise _damaged(path, "its values do not match its crc32")
+    return journal
+
+
+def _damaged(path: Path, cause: str) -> InputError:
+    return InputError(
+        f"{path}: the journal is damaged ({cause}); repair it and take out its crc32, or remove "
+        "it and reboot, which resets every setting"
+    )

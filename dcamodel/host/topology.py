@@ -33,6 +33,7 @@ class Topology:
     l2: Cache | None
     llc: Cache | None
     llc_slices: int | None
+    nodes_per_llc: int  # above 1 under sub-NUMA clustering
 
     @property
     def is_virtual(self) -> bool:
@@ -60,6 +61,7 @@ def read_topology(root: Path) -> Topology:
     first_folder = root / CPU_FOLDER / f"cpu{first_cpu}"
     devices = root / "sys/devices"
     slices = [*devices.glob("uncore_cha_*")] or [*devices.glob("uncore_cbox_*")]
+    nodes = [path for path in devices.glob("system/node/node*/cpulist") if read_attribute(path)]
     return Topology(
         model_name=first.get("model name", "unknown CPU"),
         vendor=first.get("vendor_id", "unknown"),
@@ -73,6 +75,7 @@ def read_topology(root: Path) -> Topology:
         l2=_read_cache(first_folder, level=2),
         llc=_read_cache(first_folder, level=3),
         llc_slices=len(slices) or None,
+        nodes_per_llc=max(1, len(nodes) // len(domains or sockets)),
     )
 
 

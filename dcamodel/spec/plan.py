@@ -1,18 +1,20 @@
 """Settings for a host: what `recommend` and `plan` write, and `apply` reads."""
 
+import difflib
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from dcamodel.spec import keys, limits
-from dcamodel.spec.errors import InputError, located, shown
+from dcamodel.spec.errors import InputError, located, shown, unknown
 from dcamodel.spec.files import StrPath, read_text
 from dcamodel.spec.machine import MIN_DDIO_WAYS
 from dcamodel.spec.masks import format_cpu_list, format_mask, parse_cpu_list, parse_mask, top_ways
 
 FORMAT_VERSION = 1
 _PLAN_BYTES = 16 << 20
+_MISSPELLING_LIKENESS = 0.8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -106,12 +108,19 @@ def splits_ddio_pair(cat_mask: int, llc_ways: int) -> bool:
 def _once(pairs: list[tuple[str, object]]) -> dict[str, object]:
     table: dict[str, object] = {}
     for name, value in pairs:
-        if table.setdefault(name, value) != value:
+        if name in table and table[name] != value:
             raise InputError(f"{shown(name)} is given twice, with different values")
+        table[name] = value
     return table
 
 
 def _parse_known(table: Mapping[str, Any], known: Mapping[str, keys.Key]) -> dict[str, Any]:
+    """Other keys are reports, unless one looks like a known key that is absent."""
+    absent = [name for name in known if name not in table]
+    for name in table:
+        close = difflib.get_close_matches(str(name)[:100].lower(), absent, 1, _MISSPELLING_LIKENESS)
+        if close and name not in known:
+            raise unknown("key", name, close)
     given = {name: table[name] for name in known if table.get(name) is not None}
     return keys.parse_table(given, known)
 

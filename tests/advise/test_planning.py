@@ -55,6 +55,10 @@ def test_nothing_fitting_is_a_result():
     assert not result.feasible and "Nothing fits" in str(result)
 
 
+def test_a_plan_that_no_host_takes_says_so():
+    assert "No host takes" in plan(FORWARDER.replace(ddio_ways=1)).warnings[-1]
+
+
 def test_iat_rests_on_more_ddio_ways_for_a_leaking_ring():
     result = plan(FORWARDER, "iat")
     assert result.decisions[-1].at_rest and result.plan.ddio_mask.bit_count() > 2

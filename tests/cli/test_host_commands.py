@@ -72,8 +72,27 @@ def test_refusals_on_a_plain_tree(cli, shared, tmp_path, flags, cpu, budget, rea
         snapshot(root, with_journal=True),
     )
     outcome = cli("apply", plan, "--root", root, "--yes")
-    assert outcome.status == 2 and reason in outcome.err
+    assert outcome.status == 2 and reason in outcome.err and str(plan) in outcome.err
     assert snapshot(root, with_journal=True) == start
+
+
+def test_a_port_is_switched_on_a_plain_tree_without_resctrl(cli, shared, tmp_path):
+    root = plain_tree(shared, tmp_path / "root")
+    document = cli("plan", MIX, "--planner", "default", "--set", "fio.ddio=false", "--json").json
+    start = snapshot(root)
+    assert cli("apply", saved(tmp_path, document), "--root", root, "--yes").status == 0
+    assert (port_byte(root), port_byte(root, fake.NIC_PORT)) == (0x11, 0x91)
+    assert cli("restore", "--root", root, "--yes").status == 0
+    assert snapshot(root) == start
+
+
+def test_under_sub_numa_clustering_a_plan_may_be_for_one_node(cli, root, tmp_path):
+    plan = saved(tmp_path, {"ddio_mask": "0x700", "llc_sets": fake.LLC_SETS // 2})
+    assert "another geometry" in cli("apply", plan, "--root", root).err
+    for node, cpus in enumerate(["0-7", "8-15", "16-23", "24-31", "", ""]):  # two without CPUs
+        fake.put(root / f"sys/devices/system/node/node{node}/cpulist", cpus)
+    assert "llc_sets = 18432" in cli("doctor", "--root", root, "--json").out
+    assert cli("apply", plan, "--root", root).status == 0
 
 
 def test_from_plan_to_status_and_back(cli, root, tmp_path):

@@ -1,9 +1,12 @@
 import json
+import shutil
 from pathlib import Path
 
 import pytest
 
 import dcamodel
+from dcamodel.cli import run as run_command
+from dcamodel.plots import maps
 from validation import planner_speed
 
 MIX = Path(__file__).parents[2] / "examples/a4-mix.toml"
@@ -41,6 +44,42 @@ def test_run_logs_every_decision_and_appends(cli, tmp_path):
     assert all(record["reason"] and len(record["plan"]["workloads"]) == 5 for record in records)
 
 
+def test_a_torn_line_in_the_log_does_not_spoil_the_next(cli, tmp_path):
+    log = tmp_path / "decisions.jsonl"
+    log.write_text('{"format_ver')
+    lines = cli("run", SMALL, *BRIEF, "--steps", 1, "--log", log, "--json").out
+    assert log.read_text() == '{"format_ver\n' + lines
+
+
+def test_the_log_may_not_be_an_input(cli, tmp_path):
+    file = Path(shutil.copy(SMALL, tmp_path))
+    outcome = cli("run", file, "--log", file)
+    assert outcome.status == 2 and "is an input" in outcome.err
+    assert file.read_text() == SMALL.read_text()
+
+
+@pytest.fixture
+def drawn(monkeypatch):
+    """The decisions that reach the picture."""
+    steps, way_map = [], maps.way_map
+    monkeypatch.setattr(maps, "way_map", lambda some: steps.extend(some) or way_map(steps))
+    return steps
+
+
+def test_plan_draws_its_steps(cli, tmp_path, drawn):
+    document = cli("plan", MIX, "--json", "--plot", tmp_path / "ways.png").json
+    assert (tmp_path / "ways.png").read_bytes().startswith(b"\x89PNG")
+    assert drawn[:-1] == document["decisions"] and drawn[-1]["at_rest"]
+
+
+def test_run_draws_its_latest_changes_up_to_the_last_step(cli, tmp_path, monkeypatch, drawn):
+    monkeypatch.setattr(run_command, "_PLOTTED_CHANGES", 3)
+    log = planner_speed.write_log(tmp_path / "perf.csv", dcamodel.load(MIX), 7)
+    assert cli("run", MIX, "--replay", log, "--plot", tmp_path / "ways.svg").status == 0
+    assert [decision["step"] for decision in drawn] == [4, 6, 7]
+    assert "xmem3" in (tmp_path / "ways.svg").read_text()
+
+
 def test_a_new_priority_restarts_the_planner_and_a_new_rate_does_not(cli):
     changes = ("--at", "1:xmem1.rate=1GB/s", "--at", "2:xmem2.priority=high")
     lines = cli("run", SMALL, *BRIEF, "--steps", 4, "--json", *changes).out.splitlines()
@@ -75,8 +114,19 @@ def test_a_replay_starts_from_the_model_or_from_its_saved_plan(cli, tmp_path):
         (["--steps", "-1"], "steps: must not be negative"),
         (["--planner", "isolate", "--from-model"], "only A4"),
         (["--log", "/nonexistent/log"], "No such file"),
+        (["--log", "/dev/full"], "/dev/full: No space left"),
+        (["--plot", "/nonexistent/ways.png"], "ways.png: No such file"),
+        (["--socket", "1"], "for --replay alone"),
+        (["--replay", "x", "--seed", "1"], "for the simulator"),
+        (["--planner", "iat", "--tune", "max_ddio_ways=1"], "max_ddio_ways: must be at least 2"),
     ],
 )
 def test_run_refuses_bad_arguments(cli, arguments, message):
     outcome = cli("run", SMALL, *arguments)
     assert outcome.status == 2 and message in outcome.err
+
+
+def test_run_names_a_plan_that_it_cannot_start_from(cli, tmp_path):
+    (tmp_path / "plan.json").write_text('{"ddio_mask": "0x700"}')
+    outcome = cli("run", SMALL, "--from-plan", tmp_path / "plan.json")
+    assert outcome.status == 2 and "plan.json: the plan is for other workloads" in outcome.err

@@ -40,6 +40,11 @@ def dying_at(fatal):
     return lambda number: number == fatal and os.kill(os.getpid(), signal.SIGKILL)
 
 
+def edited(**original):
+    """A journal as repaired by hand, without its checksum."""
+    return {"format_version": 1, "boot_id": "first-boot", "originals": [original]}
+
+
 def run_until_killed(action):
     child = os.fork()
     if not child:
@@ -247,8 +252,11 @@ def test_an_apply_after_a_reboot_starts_a_new_journal(bare):
     [
         (b"", "damaged"),
         (b"\xff\xfe", "damaged"),
+        (bytes(300), "journal cannot be read"),
         ({"format_version": 2}, "format_version 2"),
-        ({"format_version": 1, "originals": [{"type": "no_group", "name": "theirs"}]}, "damaged"),
+        (edited(type="no_group", name="theirs"), "damaged"),
+        (edited(type="ddio_ways", socket=0, mask=0xC00), "does not fit this host's 11 ways"),
+        (edited(type="port_ddio", port=fake.NIC, enabled=False), "not on the allow-list"),
     ],
 )
 def test_an_unusable_journal_is_refused_and_kept(root, content, message):
@@ -259,6 +267,37 @@ def test_an_unusable_journal_is_refused_and_kept(root, content, message):
         with pytest.raises(InputError, match=message):
             action(root)
     assert snapshot(root, with_journal=True) == start
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be"])
+def test_a_journal_saved_by_an_editor_still_restores(root, encoding):
+    start, path = snapshot(root), journal.path_of(FakeHost(root))
+    apply(root, FIRST)
+    text = json.dumps(json.loads(path.read_text()), indent=4, sort_keys=True)
+    path.write_text(text, encoding, newline="\r\n")
+    restore(root)
+    assert snapshot(root) == start
+
+
+def test_no_cut_or_flipped_bit_in_the_journal_goes_unnoticed(root):
+    apply(root, FIRST)
+    host = FakeHost(root)
+    whole = journal.path_of(host).read_bytes().strip()
+    for at, byte in enumerate(whole):
+        for damaged in (whole[:at], whole[:at] + bytes([byte ^ 1]) + whole[at + 1 :]):
+            journal.path_of(host).write_bytes(damaged)
+            with pytest.raises(InputError, match=r"journal\.json"):
+                restore_host(host)
+    assert host.writes == 0
+
+
+def test_a_journal_copied_into_a_virtual_machine_is_not_replayed(tmp_path):
+    root = fake.build_xeon(tmp_path, flags="hypervisor")
+    copied = edited(type="ddio_ways", socket=0, mask=0x700)
+    fake.put(journal.path_of(FakeHost(root)), json.dumps(copied))
+    with pytest.raises(InputError, match="virtual machine"):
+        restore(root)
+    assert ddio_mask(root) == 0x600
 
 
 def test_code_and_data_get_the_same_mask(bare):
