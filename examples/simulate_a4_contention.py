@@ -1,8 +1,9 @@
-"""Latent, bloat and directory contention, after Figures 3, 4 and 7 of A4 (Park et al., ISCA 2025).
+"""Latent, bloat and directory contention, after Figures 3 and 7 of A4 (Park et al., ISCA 2025).
 
 DPDK receives on ways 0x030 while X-Mem's two ways slide across the LLC. X-Mem suffers on the DDIO
 ways (latent). Only if DPDK touches payloads does it also suffer on DPDK's ways (bloat) and on the
-two inclusive ways (directory).
+two inclusive ways (directory). The paper's Figure 7 has DPDK read less memory when its own mask
+takes in the inclusive ways; that does not reproduce, though a wider mask does help.
 """
 
 from dcamodel import Scenario, simulate

@@ -10,7 +10,7 @@ SHRINK = 16  # caches, rings and working sets alike, which keeps the rates and s
 MASKS = [0b11 << low_way for low_way in range(9, -1, -1)]
 
 
-def llc_misses_per_s(forwarder_state_bytes: int = 2**20) -> dict[int, tuple[float, float]]:
+def llc_misses_per_s() -> dict[int, tuple[float, float]]:
     """By the neighbour's mask: the neighbour's LLC misses a second, then the forwarder's."""
     scenario = Scenario.build(
         "xeon-gold-6140",
@@ -24,7 +24,7 @@ def llc_misses_per_s(forwarder_state_bytes: int = 2**20) -> dict[int, tuple[floa
         cat_mask=0x0C0,
         queues={"rx": 4096 // SHRINK, "tx": 2, "recycle": 2},
         # A 4,096-entry ring's descriptors and mbuf headers come to about 1 MiB.
-        app_working_set=forwarder_state_bytes // SHRINK,
+        app_working_set=2**20 // SHRINK,
     ).with_workload(
         name="neighbour", kind="memory", cores=1, working_set=8 * 2**20 // SHRINK, rate="5 GB/s"
     )

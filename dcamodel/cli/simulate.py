@@ -11,9 +11,18 @@ from dcamodel.advise.slices_file import load_slice_map
 from dcamodel.cli.options import Quantity, ScenarioFlags, split_assignment
 from dcamodel.cli.output import JsonFlag, print_json, warn
 from dcamodel.cli.progress import progress_on_stderr
-from dcamodel.sim.options import MOST_PACKETS, Slicing
+from dcamodel.sim.options import (
+    L2_POLICIES,
+    LAYOUTS,
+    MOST_PACKETS,
+    MOST_RUNS,
+    POLICIES,
+    Slicing,
+    checked_seed,
+)
 from dcamodel.spec import limits
 from dcamodel.spec.errors import InputError, located, shown
+from dcamodel.spec.keys import parse_choice
 from dcamodel.spec.machine import Machine
 from dcamodel.spec.masks import parse_cpu_list
 from dcamodel.spec.units import parse_bytes, parse_count, parse_number, parse_seconds
@@ -39,8 +48,7 @@ class RunFlags:
     seed
         The same seed gives the same result.
     runs
-        Runs on independent layouts, whose spread gives the intervals. The default is 4, or 1
-        if warm-up is slow.
+        Runs on fresh layouts, for the intervals. The default is 4, or 1 if warm-up is slow.
     warmup_laps
         Warm up for this many laps of the buffers, instead of until the rates settle.
     full_rings
@@ -65,12 +73,17 @@ class RunFlags:
 
     def arguments(self) -> dict[str, Any]:
         """The flags as keyword arguments of `dcamodel.simulate`."""
-        plain = ("policy", "l2_policy", "layout", "seed", "full_rings")
-        arguments = {name: getattr(self, name) for name in plain}
+        if self.packets is not None and self.duration is not None:
+            raise InputError("give either --packets or --duration, not both")
+        arguments: dict[str, Any] = {"seed": checked_seed(self.seed), "full_rings": self.full_rings}
+        # `simulate` checks these too, but its errors would blame the scenario's file.
         for flag, argument, parse in (
+            ("policy", "policy", lambda text: parse_choice(text, POLICIES)),
+            ("l2_policy", "l2_policy", lambda text: parse_choice(text, L2_POLICIES)),
+            ("layout", "layout", lambda text: parse_choice(text, LAYOUTS)),
             ("packets", "packets", lambda text: parse_count(text, 1, MOST_PACKETS)),
-            ("duration", "seconds", parse_seconds),
-            ("runs", "runs", parse_number),
+            ("duration", "seconds", _parse_duration_s),
+            ("runs", "runs", lambda text: parse_count(text, 1, MOST_RUNS)),
             ("warmup_laps", "warmup_laps", parse_number),
             ("shuffle_window", "shuffle_window", lambda text: parse_count(text, 0, limits.BUFFERS)),
             ("max_memory", "max_memory_bytes", lambda text: parse_bytes(text, 1, 1 << 50)),
@@ -79,6 +92,12 @@ class RunFlags:
                 with located(f"--{flag.replace('_', '-')}"):
                     arguments[argument] = parse(text)
         return arguments
+
+
+def _parse_duration_s(text: str) -> float:
+    if not (seconds := parse_seconds(text)):
+        raise InputError(f"must be above 0, got {shown(text)}")
+    return seconds
 
 
 @Parameter(name="*", group="Slices")

@@ -1,5 +1,6 @@
 """The caches and every line that can be in them, kept intact as the scenario changes."""
 
+import os
 from typing import NamedTuple
 
 import numpy as np
@@ -65,15 +66,19 @@ class Hierarchy:
             + slots * records.SLOT.itemsize
             + sum(shape.buffers for shape in shapes.values()) * records.TURN.itemsize
         )
-        numbered = max(lines, l2_sets) < MOST_NUMBERED
-        if size_bytes > self._options.max_memory_bytes or not numbered:
-            limit = format_bytes(self._options.max_memory_bytes)
-            raise InputError(
-                f"too big to simulate: {lines:,} lines and {slots:,} cache slots need about "
-                f"{format_bytes(size_bytes)} of memory, "
-                + (f"and max_memory is {limit}" if numbered else "and more than 32-bit numbers")
-                + ". Scale the caches and the workloads down together, or use predict"
-            )
+        if max(lines, l2_sets) >= MOST_NUMBERED:
+            obstacle = f"the simulator can number only {MOST_NUMBERED:,} lines"
+        elif size_bytes > self._options.max_memory_bytes:
+            obstacle = f"max_memory is {format_bytes(self._options.max_memory_bytes)}"
+        elif size_bytes > _installed_bytes():
+            obstacle = f"this computer has {format_bytes(_installed_bytes())}"
+        else:
+            return
+        raise InputError(
+            f"too big to simulate: {lines:,} lines and {slots:,} cache slots need about "
+            f"{format_bytes(size_bytes)} of memory, and {obstacle}. "
+            "Scale the caches and the workloads down together, or use predict"
+        )
 
     def fit(self, scenario: Scenario) -> None:
         """Make room for a scenario's lines, and put its masks and switches in force."""
@@ -133,6 +138,10 @@ class Hierarchy:
                 levels.renumber_lines(level, sets, ways, numbers)
         self.regions = regions
         self.cache = self.cache._replace(lines=lines, l2=l2)
+
+
+def _installed_bytes() -> int:
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
 
 def _extended(array: Records, length: int) -> Records:

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from numbers import Integral
 
 from dcamodel.sim.kernel import codes
 from dcamodel.spec import limits
-from dcamodel.spec.errors import located
+from dcamodel.spec.errors import InputError, located, shown
 from dcamodel.spec.keys import parse_choice
 from dcamodel.spec.slices import SliceMap
 from dcamodel.spec.units import parse_count
@@ -20,9 +21,11 @@ POLICIES = {
     "qlru": codes.QLRU,
     "random": codes.RANDOM,
 }
+L2_POLICIES = tuple(policy for policy in POLICIES if policy != "duel")
 LAYOUTS = ("random", "strided", "aligned")
 DEFAULT_MEMORY_BYTES = 2 << 30
 MOST_PACKETS = 10**18
+MOST_RUNS = 1000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,7 +50,7 @@ class Options:
     def __post_init__(self) -> None:
         for name, choices in (
             ("policy", POLICIES),
-            ("l2_policy", [policy for policy in POLICIES if policy != "duel"]),
+            ("l2_policy", L2_POLICIES),
             ("layout", LAYOUTS),
         ):
             with located(name):
@@ -55,3 +58,9 @@ class Options:
         if self.shuffle_window is not None:
             with located("shuffle_window"):
                 parse_count(self.shuffle_window, 0, limits.BUFFERS)
+
+
+def checked_seed(seed: object) -> int:
+    if isinstance(seed, bool) or not isinstance(seed, Integral) or seed < 0:
+        raise InputError(f"seed: must be a whole number, 0 or more, got {shown(seed)}")
+    return int(seed)

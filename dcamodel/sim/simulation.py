@@ -1,31 +1,35 @@
 """`simulate`: warm up, measure, and repeat on fresh layouts for a confidence interval."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
-from dcamodel.sim import summary, warmup
+from dcamodel.sim import caveats, summary, warmup
 from dcamodel.sim.counters import Span, memory_latency_s
-from dcamodel.sim.options import DEFAULT_MEMORY_BYTES, MOST_PACKETS, Progress, Slicing
-from dcamodel.sim.results import Simulation, WorkloadSimulation
-from dcamodel.sim.simulator import Simulator, check_length, check_seconds, checked_seed
+from dcamodel.sim.options import (
+    DEFAULT_MEMORY_BYTES,
+    MOST_PACKETS,
+    MOST_RUNS,
+    Progress,
+    Slicing,
+    checked_seed,
+)
+from dcamodel.sim.results import Simulation
+from dcamodel.sim.simulator import Simulator, check_length, check_seconds
 from dcamodel.spec.errors import InputError, located
 from dcamodel.spec.scenario import Scenario
-from dcamodel.spec.units import format_seconds, parse_count, parse_number
+from dcamodel.spec.units import parse_count, parse_number
 from dcamodel.spec.workloads import Network
 
 DEFAULT_RUNS = 4
-MOST_RUNS = 1000
 # A longer warm-up is not repeated by default. With that many lines, layouts differ little anyway.
 REPEATABLE_WARMUP_ACCESSES = 10e6
 BATCHES = 10  # a single run is cut into these for its interval
 MEASURED_LAPS = 2  # of each run, by default, within the limits below
 LEAST_MEASURED_ACCESSES = 1e6
 MOST_MEASURED_ACCESSES = 25e6
-MIGRATED_MISSES = 3  # once the average line has missed this often, nearly every line has
 
 
 @dataclass
@@ -111,11 +115,12 @@ def simulate(
     workloads = tuple(map(summary.workload_figures, scenario.workloads, by_workload))
     traffic = figures["memory_read_bytes_per_s"] + figures["memory_write_bytes_per_s"]
     totals = [span.total for span in samples]
-    warnings = list(_stall_warnings(scenario, schedule.measured_s / schedule.runs))
+    warnings = [
+        *caveats.ignored(scenario, packets, full_rings, slicing),
+        *caveats.too_short(scenario, by_workload, schedule.measured_s / schedule.runs),
+    ]
     if schedule.settled is not None:
-        warnings += _warmup_warnings(scenario, workloads, schedule.warmup_s, schedule.settled)
-    if packets is not None and not schedule.packets:
-        warnings.append("packets is ignored, as no workload has any; give a duration instead")
+        warnings += caveats.unsettled(scenario, workloads, schedule.warmup_s, schedule.settled)
     return Simulation(
         **figures,
         workloads=workloads,
@@ -140,22 +145,27 @@ def _run(
     """Warm up and measure, filling in what the schedule leaves open."""
     warmups_s = (schedule.runs or 1) * (schedule.warmup_s or 0.0)
     check_length((warmups_s + (schedule.measured_s or 0.0)) * simulator.accesses_per_s)
-    warm = _stage(simulator, progress, f"Run {number}: warming up")
+
+    def warm(seconds: float, pieces: int) -> list[Span]:
+        lap = (simulator.now_s + seconds) / warmup.lap_s(simulator.scenario)
+        stage = f"Run {number}: warming up to lap {round(lap, 2):,g}"
+        return _advance(simulator, seconds, pieces, progress, stage)
+
     if schedule.warmup_s is None:
         schedule.settled = warmup.warm_up(simulator, warm)
         schedule.warmup_s = simulator.now_s
     elif schedule.warmup_s:
-        warm(schedule.warmup_s)
+        warm(schedule.warmup_s, 1)
     if schedule.runs is None:
         cheap = schedule.warmup_s * simulator.accesses_per_s <= REPEATABLE_WARMUP_ACCESSES
         schedule.runs = DEFAULT_RUNS if cheap else 1
     schedule.runs = min(schedule.runs, schedule.packets or MOST_RUNS)
     if schedule.measured_s is None:
         schedule.measured_s = schedule.runs * _default_run_s(simulator)
+    run_s = schedule.measured_s * schedule.part_of(number)
     pieces = BATCHES if schedule.runs == 1 else 1
-    piece_s = schedule.measured_s * schedule.part_of(number) / pieces
     stage = f"Run {number} of {schedule.runs}: measuring"
-    return [_stage(simulator, progress, stage, piece, pieces)(piece_s) for piece in range(pieces)]
+    return _advance(simulator, run_s, pieces, progress, stage)
 
 
 def _packets_per_s(scenario: Scenario) -> float:
@@ -178,49 +188,20 @@ def _default_run_s(simulator: Simulator) -> float:
     lap_s = warmup.lap_s(simulator.scenario)
     lap_accesses = lap_s * simulator.accesses_per_s
     if lap_accesses > MOST_MEASURED_ACCESSES:
-        return MOST_MEASURED_ACCESSES / simulator.accesses_per_s
+        stall_period_s = max(warmup.stall_periods_s(simulator.scenario).values(), default=0.0)
+        affordable_s = min(stall_period_s, warmup.first_span_s(simulator))
+        return max(MOST_MEASURED_ACCESSES / simulator.accesses_per_s, affordable_s)
     laps = min(MEASURED_LAPS, math.floor(MOST_MEASURED_ACCESSES / lap_accesses))
     return lap_s * max(laps, math.ceil(LEAST_MEASURED_ACCESSES / lap_accesses))
 
 
-def _stage(
-    simulator: Simulator, progress: Progress | None, name: str, piece: int = 0, pieces: int = 1
-) -> Callable[[float], Span]:
-    """`simulator.advance`, reporting its progress as one piece of a named stage."""
-    if progress is None:
-        return simulator.advance
-    return partial(simulator.advance, progress=lambda done: progress(name, (piece + done) / pieces))
+def _advance(
+    simulator: Simulator, seconds: float, pieces: int, progress: Progress | None, stage: str
+) -> list[Span]:
+    """Run for `seconds` in equal pieces, reporting their progress as one stage."""
 
+    def report(piece: int, done: float) -> None:
+        if progress is not None:
+            progress(stage, (piece + done) / pieces)
 
-def _warmup_warnings(
-    scenario: Scenario, results: Sequence[WorkloadSimulation], warmup_s: float, settled: bool
-) -> Iterator[str]:
-    lap_s = warmup.lap_s(scenario)
-    laps = warmup_s / lap_s
-    if laps < 1:
-        yield (
-            f"warm-up stopped at {format_seconds(warmup_s)}, but the slowest workload takes "
-            f"{format_seconds(lap_s)} to go through its memory once; set warmup_laps to wait for it"
-        )
-    elif not settled:
-        yield f"the rates were still drifting after {laps:,.0f} laps; set warmup_laps to run longer"
-    if not scenario.machine.inclusive or laps >= scenario.machine.migration_laps:
-        return
-    for result in results:
-        hit = result.cpu_first_touch_hit
-        if hit is not None and 0 < (1 - hit) * laps < MIGRATED_MISSES:
-            yield (
-                f"{result.name}: on an inclusive LLC, touched lines migrate out of the DDIO ways "
-                f"for a very long time, which raises hits. This is lap {laps:,.0f}, and predict "
-                f"gives lap {scenario.machine.migration_laps:,} (migration_laps)"
-            )
-
-
-def _stall_warnings(scenario: Scenario, run_s: float) -> Iterator[str]:
-    for workload in scenario.workloads:
-        service = workload.service if isinstance(workload, Network) else None
-        if service and service.stall_s and run_s < service.stall_every_s * (1 - 1e-9):
-            yield (
-                f"{workload.name}: each run measures {format_seconds(run_s)}, less than "
-                "stall_every, so it may miss the stalls; measure for longer"
-            )
+    return [simulator.advance(seconds / pieces, partial(report, piece)) for piece in range(pieces)]

@@ -10,7 +10,7 @@ from dcamodel.sim.counters import Span
 from dcamodel.sim.hierarchy import Hierarchy
 from dcamodel.sim.kernel import codes
 from dcamodel.sim.kernel.loop import run_until
-from dcamodel.sim.options import DEFAULT_MEMORY_BYTES, Options, Slicing
+from dcamodel.sim.options import DEFAULT_MEMORY_BYTES, Options, Slicing, checked_seed
 from dcamodel.sim.traffic import Sources, accesses_per_s, schedule
 from dcamodel.spec.errors import InputError, shown
 from dcamodel.spec.scenario import Scenario
@@ -138,12 +138,6 @@ class Simulator:
         return Span(seconds=seconds, workloads=workloads, memory_latency_s=latency_s)
 
 
-def checked_seed(seed: int) -> int:
-    if isinstance(seed, bool) or not isinstance(seed, int | np.integer) or seed < 0:
-        raise InputError(f"seed: must be a whole number, 0 or more, got {shown(seed)}")
-    return int(seed)
-
-
 def check_seconds(seconds: float) -> None:
     if not 0 < seconds < math.inf:
         raise InputError(f"the time to simulate must be above 0 and finite, got {shown(seconds)}")
@@ -153,5 +147,5 @@ def check_length(accesses: float) -> None:
     if accesses > MOST_ACCESSES:
         raise InputError(
             f"too long to simulate: about {accesses:.2g} line accesses, and the limit is "
-            f"{MOST_ACCESSES:.0g}. Ask for fewer packets or seconds"
+            f"{MOST_ACCESSES:.0g}. Ask for a shorter run or warm-up"
         )

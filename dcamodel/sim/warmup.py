@@ -27,20 +27,32 @@ def lap_s(scenario: Scenario) -> float:
     return max(_lap_s(workload, scenario) for workload in scenario.workloads)
 
 
+def stall_periods_s(scenario: Scenario) -> dict[str, float]:
+    """The time from one stall to the next, for each workload that stalls."""
+    return {
+        workload.name: workload.service.stall_every_s
+        for workload in scenario.workloads
+        if isinstance(workload, Network) and workload.service and workload.service.stall_s
+    }
+
+
 def first_span_s(simulator: Simulator) -> float:
     """A lap, within limits on the work that it takes."""
     accesses = lap_s(simulator.scenario) * simulator.accesses_per_s
     return min(max(accesses, LEAST_ACCESSES), MOST_LAP_ACCESSES) / simulator.accesses_per_s
 
 
-def warm_up(simulator: Simulator, advance: Callable[[float], Span]) -> bool:
-    """Run spans that double in length until two agree. Returns whether they did."""
+def warm_up(simulator: Simulator, advance: Callable[[float, int], list[Span]]) -> bool:
+    """Run spans that double in length until two agree. Returns whether they did.
+
+    `advance` runs the simulator for some seconds, cut into some pieces.
+    """
     timed = any(getattr(workload, "service", None) for workload in simulator.scenario.workloads)
     piece_count = TIMED_PIECES if timed else 1
-    earlier = advance(first_span_s(simulator)).workloads
+    earlier = advance(first_span_s(simulator), 1)[0].workloads
     while True:
         held_before, span_s = simulator.llc_lines().values(), simulator.now_s
-        spans = [advance(span_s / piece_count).workloads for _ in range(piece_count)]
+        spans = [span.workloads for span in advance(span_s, piece_count)]
         pieces = list(zip(*spans, strict=True))  # by workload
         later = tuple(added(own, name="", seconds=span_s) for own in pieces)
         held = simulator.llc_lines().values()

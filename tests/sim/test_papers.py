@@ -64,6 +64,16 @@ def test_directory_contention_needs_ddio_and_the_move_to_the_inclusive_ways(chan
     assert misses[0x030][0] > misses[0x0C0][0] + 0.1
 
 
+def test_more_ways_for_touched_packets_save_memory_reads():
+    reads = simulate_a4_contention.memory_reads_by_dpdk_mask()
+    assert reads[0x03C] < 0.9 * reads[0x00C] and reads[0x03F] < 0.9 * reads[0x00F]
+
+
+def test_without_ddio_all_storage_goes_through_memory():
+    for traffic in simulate_storage_contention.traffic_by_block_kib(ddio=False).values():
+        assert traffic == pytest.approx((10.5e9, 10.5e9), rel=0.01)
+
+
 def test_larger_storage_blocks_leak_more():
     traffic = simulate_storage_contention.traffic_by_block_kib(ddio=True)
     assert rising(reads for reads, _ in traffic.values())
@@ -90,6 +100,7 @@ def test_sweeper_removes_the_leaks_that_ddio_leaves():
         assert leaks.consumed > 10 * leaks.premature
         swept = results["Sweeper, 2 ways"].memory_accesses_per_packet
         assert swept.buffer_evictions == pytest.approx(swept.cpu_buffer_reads, rel=0.02)
+        assert 1.3 * total["ideal DDIO"] < total["DDIO, 2 ways"] < 0.7 * total["DMA"]
     leaks, swept = (shallow[name].rx_evictions for name in ("DDIO, 2 ways", "Sweeper, 2 ways"))
     assert deep["DDIO, 2 ways"].rx_evictions.consumed > 2 * leaks.consumed
     assert swept.premature > leaks.premature  # buffers no longer linger in the other ways

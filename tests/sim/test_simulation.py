@@ -5,7 +5,8 @@ import pytest
 from scipy import stats
 
 from dcamodel import InputError, simulate
-from dcamodel.sim import summary, warmup
+from dcamodel.sim import hierarchy, summary, warmup
+from dcamodel.sim.options import Slicing
 from tests.sim.scenarios import MEMORY, NETWORK, STORAGE, mix, small
 
 
@@ -182,10 +183,29 @@ def test_warm_up_that_gives_up_says_so(monkeypatch):
 
 def test_progress_rises_through_each_stage():
     seen = []
-    quick(small(NETWORK), progress=lambda stage, done: seen.append((stage, done)))
-    measuring = [done for stage, done in seen if stage.endswith("measuring")]
-    assert seen[0][0].endswith("warming up")
-    assert measuring == sorted(measuring) and measuring[-1] == 1
+    timed = small(NETWORK, rx_ring=512, service={"cost": "100 ns"})
+    quick(timed, warmup_laps=None, progress=lambda stage, done: seen.append((stage, done)))
+    stages = list(dict(seen))
+    assert stages[:2] == ["Run 1: warming up to lap 1", "Run 1: warming up to lap 2"]
+    assert stages[-1] == "Run 1 of 1: measuring"
+    for stage in stages:
+        parts = [done for name, done in seen if name == stage]
+        assert parts == sorted(set(parts)) and parts[-1] == 1
+
+
+@pytest.mark.parametrize(
+    ("scenario", "options", "message"),
+    [
+        (small(MEMORY), {"packets": 10, "seconds": None}, "packets is ignored"),
+        (small(MEMORY), {"slicing": Slicing(place_headers=True)}, "place_headers is ignored"),
+        (small(NETWORK), {"full_rings": True}, "full_rings is ignored"),
+        (small(NETWORK, {"queues.swing": 50}), {}, "net: queues.swing is ignored"),
+        (small(NETWORK), {"seconds": 1e-9}, "net: made no access"),
+    ],
+)
+def test_warns_of_what_had_no_effect(scenario, options, message):
+    (warning,) = quick(scenario, **options).warnings
+    assert warning.startswith(message)
 
 
 def test_memory_does_not_grow_with_the_run():
@@ -223,3 +243,11 @@ def test_bad_options_are_refused(options, message):
 def test_a_scenario_too_big_is_refused_with_its_size():
     with pytest.raises(InputError, match=r"too big to simulate: .* about 16 GiB"):
         simulate(small(MEMORY, working_set="64 GiB"))
+    with pytest.raises(InputError, match=r"about 256 GiB .* can number only"):
+        simulate(small(MEMORY, working_set="1 TiB"), max_memory_bytes=1 << 50)
+
+
+def test_a_raised_limit_does_not_pass_the_installed_memory(monkeypatch):
+    monkeypatch.setattr(hierarchy, "_installed_bytes", lambda: 1 << 20)
+    with pytest.raises(InputError, match="this computer has 1 MiB"):
+        simulate(small(MEMORY, working_set="8 MiB"), max_memory_bytes=1 << 50)

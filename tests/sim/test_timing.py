@@ -3,6 +3,7 @@
 import pytest
 
 from dcamodel import simulate
+from dcamodel.sim import simulation
 from dcamodel.sim.simulator import Simulator
 from tests.sim.scenarios import MEMORY, NETWORK, small
 
@@ -59,6 +60,13 @@ def test_a_stall_queues_what_arrives_during_it():
     assert result.p99_latency_s == pytest.approx(196e-6, rel=0.025)
     assert timing(stalling.replace(rx_ring=50), 0.05).drop_fraction == pytest.approx(0.1, abs=0.003)
     assert "less than stall_every" in simulate(stalling, packets=100).warnings[0]
+
+
+def test_the_default_length_covers_a_stall_period_that_is_longer_than_its_usual_limit(monkeypatch):
+    monkeypatch.setattr(simulation, "MOST_MEASURED_ACCESSES", 1000)
+    result = simulate(timed("0.5 Mpps", stall="200 us", stall_every="20 ms"), runs=1)
+    assert result.seconds == pytest.approx(0.02)
+    assert not result.warnings
 
 
 @pytest.mark.parametrize(("neighbour_gb_per_s", "loaded_ns"), [(0, 90), (5, 135), (20, 945)])

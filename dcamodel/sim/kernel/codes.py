@@ -39,7 +39,6 @@ SOIL = 1 << 13
 CLEAN = 1 << 14
 
 TO_LLC = TO_DDIO | TO_SHARED | TO_CAT
-MOVES = DROP_L2 | DROP_LLC | REFRESH_L2 | REFRESH_LLC | TO_LLC | TO_L2
 
 # Replacement policies.
 LRU, BIP, DUEL, RRIP, QLRU, RANDOM = range(6)

@@ -18,7 +18,7 @@ from dcamodel.sim.kernel.records import LINE_MASK, Cache, Level, Record, Records
 from dcamodel.sim.kernel.replacement import least_slot
 
 
-def _emit_prefetch(_context: Any, array_type: Any, index_type: Any) -> Any:
+def _emit_prefetch(_context: Any, array_type: Any, _index_type: Any) -> Any:
     """Start loading the element at a flat index of a contiguous array."""
 
     def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
