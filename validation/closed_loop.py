@@ -17,6 +17,7 @@ from dcamodel.sim.counters import Counters, Span, added
 from dcamodel.spec.plan import Plan
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.units import format_bytes_per_s, format_percent, format_seconds
+from validation.pipe_tables import markdown_table
 
 REPORT = Path(__file__).parent / "reports/closed_loop.md"
 MIX = Path(__file__).parents[1] / "examples/a4-mix-small.toml"
@@ -112,11 +113,6 @@ def ddio_ways_visited(decisions: Sequence[Decision]) -> list[int]:
     return [ways[0], *(new for old, new in pairwise(ways) if new != old)]
 
 
-def _table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
-    lines = [header, ["-"] * len(header), *rows]
-    return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
-
-
 def _comparison(runs: Mapping[str, Run]) -> str:
     rows = []
     for label, result in runs.items():
@@ -132,12 +128,12 @@ def _comparison(runs: Mapping[str, Run]) -> str:
                 format_bytes_per_s(
                     (total.memory_read_bytes + total.memory_write_bytes) / total.seconds
                 ),
-                result.settling_steps,
+                str(result.settling_steps),
             ]
         )
     header = ["planner", "dpdk LLC miss", "xmem1 LLC miss", "mean latency", "p99 latency", "drops"]
     header += ["xmem2 LLC miss", "xmem3 LLC miss", "memory traffic", "steps to rest"]
-    return _table(header, rows)
+    return markdown_table(header, rows)
 
 
 def _iat_table(sizes: Sequence[int]) -> str:
@@ -148,14 +144,15 @@ def _iat_table(sizes: Sequence[int]) -> str:
         assert last.sample is not None and last.sample.ddio_misses_per_s is not None
         rows.append(
             [
-                size,
+                str(size),
                 " → ".join(map(str, ddio_ways_visited(decisions))),
-                max(moves, default="none"),
+                str(max(moves, default="none")),
                 last.state,
                 f"{last.sample.ddio_misses_per_s / 1e6:.2f} M/s",
             ]
         )
-    return _table(["packet bytes", "DDIO ways", "last change, step", "state", "DDIO misses"], rows)
+    header = ["packet bytes", "DDIO ways", "last change of plan, step", "state", "DDIO misses"]
+    return markdown_table(header, rows)
 
 
 def main() -> None:
@@ -177,19 +174,20 @@ def main() -> None:
     changed = run(mix, "a4", 2 * A4_STEPS, changes={A4_STEPS: PHASE_CHANGE})
     reaction = next(each for each in changed.decisions[A4_STEPS + 1 :] if not each.at_rest)
     shared_mask = mix.machine.shared_mask
-    REPORT.parent.mkdir(exist_ok=True)
     REPORT.write_text(
         f"""# Controllers in closed loop
 
 Every figure here is **simulated**, with LRU replacement; none was measured on a Xeon.
-No planner parameter was fitted. Made by `python -m validation.closed_loop`.
+No planner parameter was fitted. The model that gives a starting plan has constants fitted to
+published measurements, and none to these runs. Made by `python -m validation.closed_loop`.
 
 ## A4
 
 The mix is [a4-mix-small.toml](../../examples/a4-mix-small.toml): the A4 paper's microbenchmarks,
 at a sixteenth of the size. `dpdk` and `xmem1` have high priority. A step is
 {format_seconds(INTERVAL_S)}. Figures cover the last {MEASURED_STEPS} steps, A4's probe included.
-Latency runs from a packet's arrival to the end of its batch.
+Latency runs from a packet's arrival to the end of its batch. The receiver's bursts and its cost for
+each packet are assumed, and the network's gain [depends on them](#without-bursts).
 
 {_comparison(runs)}
 

@@ -1,6 +1,7 @@
 """A planner step's cost, and memory over a day of samples. Writes reports/planner_speed.md."""
 
 import gc
+import platform
 import random
 import sys
 import tempfile
@@ -13,9 +14,11 @@ from statistics import fmean, quantiles
 import dcamodel
 from dcamodel.control.inputs import Geometry, Sample, tenants_of
 from dcamodel.control.planners import make_planner
+from dcamodel.host.topology import read_topology
 from dcamodel.runtime.loop import control
 from dcamodel.runtime.replayed import ReplayedSource
 from dcamodel.spec.scenario import Scenario
+from validation.pipe_tables import markdown_table
 
 REPORT = Path(__file__).parent / "reports/planner_speed.md"
 MIX = Path(__file__).parents[1] / "examples/a4-mix.toml"
@@ -26,9 +29,9 @@ PHASE_SAMPLES = 100
 CHECKPOINTS = 4
 
 
-def perf_lines(cpus: int, seed: int = 0) -> Iterator[list[str]]:
+def perf_lines(cpus: int) -> Iterator[list[str]]:
     """Each second of an invented `perf stat -a -A`, whose phases keep a planner searching."""
-    draw = random.Random(seed)
+    draw = random.Random(0)
     for second in count():
         if second % PHASE_SAMPLES == 0:
             llc_misses = [draw.choice([0.05, 0.5, 0.95]) for _ in range(cpus)]
@@ -91,35 +94,32 @@ def main() -> None:
         for name in ("a4", "iat"):
             costs = _step_costs(scenario, name, samples)
             p99 = quantiles(costs, n=100)[-1]
-            speed.append(f"| {name} | 1/{1 / fmean(costs):,.0f} | 1/{1 / p99:,.0f} |")
+            speed.append([name, f"1/{1 / fmean(costs):,.0f}", f"1/{1 / p99:,.0f}"])
         del samples
         for name in ("a4", "iat"):
             blocks, changes = blocks_in_use(scenario, name, log, DAY_SAMPLES // CHECKPOINTS)
-            ratios = " | ".join(f"{used / blocks[0]:.4f}" for used in blocks)
-            memory.append(f"| {name} | {changes:,} | {ratios} |")
+            memory.append([name, f"{changes:,}", *(f"{used / blocks[0]:.4f}" for used in blocks)])
     marks = [f"{DAY_SAMPLES * (part + 1) // CHECKPOINTS:,}" for part in range(CHECKPOINTS)]
+    cpu = read_topology(Path("/")).model_name
     lines = [
         "# Planner speed and memory",
         "",
-        "Made by `python -m validation.planner_speed`. The five workloads of A4's mix are replayed",
+        f"**Measured** by `python -m validation.planner_speed` on {cpu}, Python",
+        f"{platform.python_version()}. The five workloads of A4's mix are replayed",
         f"from an invented perf log whose phases change every {PHASE_SAMPLES} samples.",
         "",
         "## A step's CPU time, as a part of the one-second interval",
         "",
         f"Over {TIMED_SAMPLES:,} steps. The target is under 1/1,000.",
         "",
-        "| planner | mean | 99th percentile |",
-        "| - | - | - |",
-        *speed,
+        markdown_table(["planner", "mean", "99th percentile"], speed),
         "",
         f"## Memory over {DAY_SAMPLES:,} samples",
         "",
         "Python's allocated blocks for the reader, the loop and the planner, after so many",
         "samples, as a ratio to the first count.",
         "",
-        f"| planner | changes of plan | {' | '.join(marks)} |",
-        "| - | - |" + " - |" * CHECKPOINTS,
-        *memory,
+        markdown_table(["planner", "changes of plan", *marks], memory),
     ]
     REPORT.write_text("\n".join(lines) + "\n", "utf-8")
     print(REPORT.read_text("utf-8"))
