@@ -4,6 +4,7 @@ import io
 import struct
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 
 from dcamodel.spec import limits
 from dcamodel.spec.errors import InputError
@@ -13,7 +14,7 @@ from dcamodel.traces.streams import Warn, ignore, open_bytes
 PACKET_RECORD_LIMIT = 1 << 20  # four times tcpdump's largest snapshot length
 BLOCK_LIMIT = 1 << 24
 JUMBO_BYTES = 9728  # the largest frame that common NICs take
-_CHUNK_BYTES = 1 << 20
+_BUFFER_BYTES = 1 << 18  # small enough to stay in the CPU's cache
 _OFFLOADS = (
     "they are packets that the host merged (GRO, LRO or TSO), not frames on the wire; "
     "capture again after `ethtool -K DEVICE gro off lro off tso off`"
@@ -29,7 +30,7 @@ _EMPTY_BLOCK_BYTES = 12
 _ETHERNET = 1
 
 # Takes the buffer, adds each whole record's wire length to the list, and returns the bytes used.
-Walker = Callable[[bytes, list[int]], int]
+Walker = Callable[[memoryview, list[int]], int]
 
 
 class _BadRecord(Exception):
@@ -46,8 +47,9 @@ def read_packet_sizes(path: StrPath, warn: Warn = ignore) -> dict[int, int]:
             walk, start = _pcap_walker(stream, link_types), _PCAP_HEADER_BYTES
         counts: Counter[int] = Counter()
         for lengths in _walk_chunks(stream, walk, start, warn):
+            known = len(counts)
             counts.update(lengths)
-            if (longest := max(counts, default=0)) > limits.PACKET_BYTES:
+            if len(counts) > known and (longest := max(counts)) > limits.PACKET_BYTES:
                 raise InputError(
                     f"has packets of {longest:,} bytes, above the limit of "
                     f"{limits.PACKET_BYTES:,}: if the file is not damaged, {_OFFLOADS}"
@@ -65,16 +67,20 @@ def read_packet_sizes(path: StrPath, warn: Warn = ignore) -> dict[int, int]:
 def _walk_chunks(
     stream: io.BufferedReader, walk: Walker, offset: int, warn: Warn
 ) -> Iterator[list[int]]:
-    rest = b""
-    while chunk := stream.read(_CHUNK_BYTES):
-        buffer = rest + chunk
+    buffer, rest = memoryview(bytearray(_BUFFER_BYTES)), 0
+    while added := stream.readinto1(buffer[rest:]):
+        filled = rest + added
         lengths: list[int] = []
         try:
-            used = walk(buffer, lengths)
+            used = walk(buffer[:filled], lengths)
         except _BadRecord as error:
             position, cause = error.args
             raise InputError(f"byte {offset + position:,}: {cause}; the file is damaged") from None
-        rest, offset = buffer[used:], offset + used
+        rest, offset = filled - used, offset + used
+        if rest == len(buffer):  # one record fills it
+            buffer = memoryview(bytearray(buffer) * 2)
+        elif used:
+            buffer[:rest] = buffer[used:filled]
         yield lengths
     if rest:
         warn(f"the capture is truncated: its last record, at byte {offset:,}, was left out")
@@ -92,16 +98,18 @@ def _pcap_walker(stream: io.BufferedReader, link_types: set[int]) -> Walker:
     header_bytes = _PCAP_MAGICS[magics[order]]
     read_lengths = struct.Struct(f"{order}8xII").unpack_from
 
-    def walk(buffer: bytes, lengths: list[int]) -> int:
-        position, end = 0, len(buffer) - header_bytes
-        while position <= end:
-            captured, wire = read_lengths(buffer, position)
+    def walk(buffer: memoryview, lengths: list[int]) -> int:
+        position = captured = 0
+        with suppress(struct.error):  # the buffer's end, which is cheaper to hit than to look for
+            while True:
+                captured, wire = read_lengths(buffer, position)
+                lengths.append(wire)
+                position += header_bytes + captured
+        if position > len(buffer):
+            del lengths[-1]
+            position -= header_bytes + captured
             if captured > PACKET_RECORD_LIMIT:
                 raise _BadRecord(position, _too_long(captured, PACKET_RECORD_LIMIT))
-            if position + captured > end:
-                break
-            lengths.append(wire)
-            position += header_bytes + captured
         return position
 
     return walk
@@ -114,13 +122,13 @@ def _too_long(record_bytes: int, limit: int) -> str:
 def _pcapng_walker(link_types: set[int]) -> Walker:
     order = "<"  # each section has its own
 
-    def walk(buffer: bytes, lengths: list[int]) -> int:
+    def walk(buffer: memoryview, lengths: list[int]) -> int:
         nonlocal order
         position = 0
         while position + _EMPTY_BLOCK_BYTES <= len(buffer):
             position = _walk_packet_blocks(buffer, position, order, lengths)
             if buffer[position : position + 4] == _SECTION.to_bytes(4, "big"):
-                if (mark := buffer[position + 8 : position + 12]) not in _SECTION_ORDERS:
+                if (mark := bytes(buffer[position + 8 : position + 12])) not in _SECTION_ORDERS:
                     raise _BadRecord(position, "a section has no byte-order mark")
                 order = _SECTION_ORDERS[mark]
             kind, size, first_word = struct.unpack_from(f"{order}III", buffer, position)
@@ -144,19 +152,17 @@ def _pcapng_walker(link_types: set[int]) -> Walker:
     return walk
 
 
-def _walk_packet_blocks(buffer: bytes, position: int, order: str, lengths: list[int]) -> int:
+def _walk_packet_blocks(buffer: memoryview, position: int, order: str, lengths: list[int]) -> int:
     """Hurry through a run of plain packet blocks, and stop before the last or any odd one."""
     # One read takes a block's closing length together with the next block's header.
     read_seam = struct.Struct(f"{order}III16xI").unpack_from
-    end = len(buffer) - 28
-    if position > end:
-        return position
-    kind, size, wire = struct.unpack_from(f"{order}II16xI", buffer, position)
-    while kind == _PACKET and size >= 32 and position + size <= end:
-        closing, kind, next_size, next_wire = read_seam(buffer, position + size - 4)
-        if closing != size:
-            break
-        lengths.append(wire)
-        position += size
-        size, wire = next_size, next_wire
-    return position
+    seam = position - 4
+    with suppress(struct.error):
+        kind, size, wire = struct.unpack_from(f"{order}II16xI", buffer, position)
+        while kind == _PACKET and size >= 32:
+            closing, kind, next_size, next_wire = read_seam(buffer, ahead := seam + size)
+            if closing != size:
+                break
+            lengths.append(wire)
+            seam, size, wire = ahead, next_size, next_wire
+    return seam + 4

@@ -15,6 +15,7 @@ from dcamodel.spec.files import StrPath, detect_encoding
 STANDARD_INPUT = "-"
 LINE_LIMIT = 1 << 20  # characters; a row of pcm's CSV for 1,000 cores takes half of it
 _HEAD_BYTES = 8
+_PIECE_BYTES = 1 << 16
 _GZIP = b"\x1f\x8b"
 _OTHER_ARCHIVES = {
     b"PK\x03\x04": "a zip archive or a workbook; unpack it, or save the sheet as CSV",
@@ -41,17 +42,18 @@ class _Rewound(io.RawIOBase):
     def __init__(self, source: Any, warn: Warn) -> None:
         self._source, self._warn = source, warn
         self.head = b""
-        while len(self.head) < _HEAD_BYTES and (more := self._take(_HEAD_BYTES)):
-            self.head += more
+        piece = bytearray(_PIECE_BYTES)  # large, so that the source keeps nothing back
+        while len(self.head) < _HEAD_BYTES and (count := self._fill(piece)):
+            self.head += piece[:count]
         self._unread = self.head
 
-    def _take(self, size: int) -> bytes:
+    def _fill(self, buffer: Any) -> int:
         try:
-            return b"" if self._source is None else bytes(self._source.read1(size))
+            return 0 if self._source is None else int(self._source.readinto1(buffer))
         except EOFError:
             self._source = None
             self._warn("the gzip stream ends early; what came before the cut was read")
-            return b""
+            return 0
         except (zlib.error, gzip.BadGzipFile) as error:
             raise InputError(f"damaged gzip data ({error})") from None
 
@@ -59,7 +61,8 @@ class _Rewound(io.RawIOBase):
         return True
 
     def readinto(self, buffer: Any) -> int:
-        data = self._unread[: len(buffer)] or self._take(len(buffer))
+        if not (data := self._unread[: len(buffer)]):
+            return self._fill(buffer)
         self._unread = self._unread[len(data) :]
         buffer[: len(data)] = data
         return len(data)
@@ -78,7 +81,7 @@ def open_bytes(path: StrPath, warn: Warn = ignore) -> Iterator[tuple[bytes, io.B
             for magic, kind in _OTHER_ARCHIVES.items():
                 if raw.head.startswith(magic):
                     raise InputError(f"is {kind}")
-            yield raw.head, io.BufferedReader(raw, buffer_size=1 << 16)
+            yield raw.head, io.BufferedReader(raw, buffer_size=_PIECE_BYTES)
         except BrokenPipeError:
             raise
         except OSError as error:

@@ -57,6 +57,14 @@ def test_records_that_straddle_the_buffer(saved, build):
     assert read_packet_sizes(saved(build(lengths, snapshot_bytes=65535))) == Counter(lengths)
 
 
+def test_a_block_larger_than_the_buffer(saved):
+    *start, last = pcapng([60, 1500])
+    assert read_packet_sizes(saved([*start, pcapng_block(4, bytes(900_000)), last])) == {
+        60: 1,
+        1500: 1,
+    }
+
+
 @pytest.mark.parametrize("build", [pcap, pcapng])
 def test_a_truncated_capture_gives_its_whole_packets(saved, build):
     chunks = list(build(LENGTHS))
