@@ -1,7 +1,9 @@
 """`dcamodel validate`."""
 
 import dataclasses
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 from dcamodel.cli.log_options import (
     IntervalOption,
@@ -11,16 +13,17 @@ from dcamodel.cli.log_options import (
     parse_interval,
     parse_samples,
 )
-from dcamodel.cli.options import ScenarioFlags
+from dcamodel.cli.options import PlotFlag, ScenarioFlags
 from dcamodel.cli.output import EXIT_CHECK_FAILED, JsonFlag, print_json, print_table, warn
 from dcamodel.compare.comparison import DEFAULT_TOLERANCE, Comparison, MetricComparison, compare
 from dcamodel.compare.observation import observe
-from dcamodel.compare.runs import TITLES
+from dcamodel.compare.runs import ANY_WRITE_HIT
 from dcamodel.compare.series import read_log
-from dcamodel.compare.table import format_metric, score_measurements
+from dcamodel.compare.table import score_measurements
 from dcamodel.model.engine import expect_single_use
 from dcamodel.spec.calibration import load_calibration
 from dcamodel.spec.errors import InputError, located
+from dcamodel.spec.report import LABELS, format_figure
 from dcamodel.spec.units import parse_fraction
 from dcamodel.traces.measurement_table import read_measurements
 
@@ -36,6 +39,7 @@ def validate(
     samples: SamplesOption = None,
     interval: IntervalOption = None,
     flags: ScenarioFlags | None = None,
+    plot: PlotFlag = None,
     json: JsonFlag = False,
 ) -> int:
     """Set measurements beside the prediction. Exits 1 beyond the tolerance, and says why.
@@ -63,7 +67,7 @@ def validate(
             raise InputError("--table takes its scenarios from its rows, not from flags")
         if file is not None:
             warn([f"{file} is not used: each row of a table is its own scenario"])
-        return _score_table(table, flags.calibration, limit, json)
+        return _score_table(table, flags.calibration, limit, plot, json)
     if not trace:
         raise InputError("give a scenario and --trace LOG..., or --table CSV")
     scenario, window = flags.scenario(file), parse_samples(samples)
@@ -75,10 +79,14 @@ def validate(
         print_json(comparison.to_dict())
     else:
         _print_comparison(comparison)
+    if plot:
+        _draw([comparison.to_dict()], plot)
     return 0 if comparison.passed else EXIT_CHECK_FAILED
 
 
-def _score_table(table: Path, calibration: Path | None, limit: float | None, json: bool) -> int:
+def _score_table(
+    table: Path, calibration: Path | None, limit: float | None, plot: Path | None, json: bool
+) -> int:
     measurements = read_measurements(table, lambda message: warn([f"{table}: {message}"]))
     if calibration is not None:
         fitted = load_calibration(calibration)
@@ -99,18 +107,29 @@ def _score_table(table: Path, calibration: Path | None, limit: float | None, jso
         if limit is not None:
             verdict = "Passed: every mean error is within" if passed else "Failed: a mean is beyond"
             print(f"{verdict} {100 * limit:g} points.")
+    if plot:
+        _draw(score.to_dict()["rows"], plot)
     return 0 if passed else EXIT_CHECK_FAILED
 
 
+def _draw(rows: Iterable[Mapping[str, Any]], plot: Path) -> None:
+    from dcamodel.plots import accuracy, style  # loads matplotlib
+
+    style.save(accuracy.predicted_against_measured(rows), plot)
+
+
 def _metric_row(name: str, metric: MetricComparison) -> list[str]:
-    measured = format_metric(name, metric.measured)
-    low, high = (format_metric(name, end) for end in (metric.measured_low, metric.measured_high))
-    predicted = f"{format_metric(name, metric.low)} to {format_metric(name, metric.high)}"
+    like = "pcie_write_hit" if name == ANY_WRITE_HIT else name
+
+    def figure(value: float | None) -> str:
+        return "-" if value is None else format_figure(like, value)
+
+    low, high = figure(metric.measured_low), figure(metric.measured_high)
     return [
-        TITLES[name],
-        measured if low == high else f"{measured} ({low} to {high})",
-        format_metric(name, metric.estimate),
-        "-" if metric.estimate is None else predicted,
+        LABELS[like] + ", with partial lines" * (name == ANY_WRITE_HIT),
+        figure(metric.measured) + f" ({low} to {high})" * (low != high),
+        figure(metric.estimate),
+        "-" if metric.estimate is None else f"{figure(metric.low)} to {figure(metric.high)}",
         "-" if metric.relative_error is None else f"{100 * metric.relative_error:+.1f}",
         {True: "ok", False: "beyond", None: "not judged"}[metric.passed],
     ]

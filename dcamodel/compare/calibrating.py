@@ -9,11 +9,12 @@ from typing import Any
 
 from dcamodel.compare import unknowns
 from dcamodel.compare.fitting import AS_GOOD, Fit, Problem, cost_limit, range_ends
-from dcamodel.compare.runs import TITLES, Run, error_scale, estimates_of
+from dcamodel.compare.runs import Run, error_scale, estimates_of
 from dcamodel.compare.unknowns import POOL, USUAL_CONSTANTS, Unknown
 from dcamodel.spec.calibration import Calibration, machine_identity
 from dcamodel.spec.errors import InputError, located
 from dcamodel.spec.machine import MIN_DDIO_WAYS
+from dcamodel.spec.report import LABELS
 from dcamodel.spec.scenario import Scenario
 
 LEAVE_ONE_OUT_RUNS = 3
@@ -204,7 +205,7 @@ def _deciding_run(one: Fit, other: Fit) -> str:
             gap = abs(first[metric] - second[metric]) / error_scale(scenario, metric)
             if gap > widest:
                 widest = gap
-                advice = f"A log of {TITLES[metric]} with {setting} would ({100 * gap:.0f} points)."
+                advice = f"A log of {LABELS[metric]} with {setting} would ({100 * gap:.0f} points)."
     return advice
 
 

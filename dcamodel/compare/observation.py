@@ -6,11 +6,12 @@ from statistics import fmean
 
 import numpy as np
 
-from dcamodel.compare.runs import TITLES, Measured, Run, error_scale
+from dcamodel.compare.runs import ANY_WRITE_HIT, Measured, Run, error_scale
 from dcamodel.compare.series import Log, Series
 from dcamodel.compare.steady import steady_samples
 from dcamodel.spec.errors import InputError
-from dcamodel.spec.results import TRAFFIC_METRICS
+from dcamodel.spec.report import LABELS
+from dcamodel.spec.results import METRICS, TRAFFIC_METRICS
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.units import LINE_BYTES
 from dcamodel.spec.workloads import Network
@@ -67,7 +68,7 @@ class Observation:
 
 def _merged(parts: Sequence[LogPart], scenario: Scenario) -> Run:
     measured = {}
-    for metric in TITLES:
+    for metric in (*METRICS, ANY_WRITE_HIT):
         if readings := [part.measured[metric] for part in parts if metric in part.measured]:
             measured[metric] = Measured(*map(fmean, zip(*readings, strict=True)))
     return Run(" + ".join(part.file for part in parts), scenario, measured)
@@ -167,7 +168,7 @@ def _part(scenario: Scenario, log: Log, series: Series) -> LogPart:
     writes = "partial_writes" if _writes_no_full_line(scenario) else "full_writes"
     rates = {"pcie_write_hit": series.hit_rate(writes), "pcie_read_hit": series.hit_rate("reads")}
     if series.transfers("partial_writes").total:
-        rates["pcie_any_write_hit"] = series.hit_rate("full_writes", "partial_writes")
+        rates[ANY_WRITE_HIT] = series.hit_rate("full_writes", "partial_writes")
     measured = {metric: Measured(*rate) for metric, rate in rates.items() if rate}
     for metric in TRAFFIC_METRICS:
         if (mean := series.mean(metric)) is not None:
@@ -187,7 +188,7 @@ def _part(scenario: Scenario, log: Log, series: Series) -> LogPart:
 
 
 def _disagreements(parts: Sequence[LogPart], scenario: Scenario) -> Iterator[str]:
-    for metric, title in TITLES.items():
+    for metric, title in LABELS.items():
         values = [part.measured[metric].value for part in parts if metric in part.measured]
         if values and max(values) - min(values) > _UNSTEADY_POINTS * error_scale(scenario, metric):
             yield f"the logs disagree on {title}; are they of the same load and settings?"

@@ -16,14 +16,7 @@ from dcamodel.spec.workloads import Network
 # Memory counters cover the whole socket. The measured hosts idle at 40 to 190 MB/s each way.
 IDLE_BYTES_PER_S = 200e6
 
-TITLES = {
-    "pcie_write_hit": "full-line write hits",
-    "pcie_any_write_hit": "all write hits",
-    "pcie_read_hit": "read hits",
-    "cpu_first_touch_hit": "first-touch hits",
-    "memory_write_bytes_per_s": "memory writes",
-    "memory_read_bytes_per_s": "memory reads",
-}
+ANY_WRITE_HIT = "pcie_any_write_hit"  # full and partial lines together
 
 
 class Measured(NamedTuple):

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
-from dcamodel.compare.runs import TITLES, error_scale
+from dcamodel.compare.runs import error_scale
 from dcamodel.model.prediction import predict
 from dcamodel.spec.measurements import Measurement, bundled_measurements
+from dcamodel.spec.report import LABELS, format_figure
 from dcamodel.spec.results import HIT_METRICS, METRICS
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.tables import Printable, format_table
-from dcamodel.spec.units import format_bytes_per_s, format_percent
 
 SATURATED_HIT = 0.97  # above this any model is right, which would flatter the mean
 
@@ -89,8 +89,8 @@ class TableScore(Printable):
             (
                 [
                     row.case,
-                    TITLES[metric],
-                    *(format_metric(metric, x) for x in (s.measured, s.estimate, s.low, s.high)),
+                    LABELS[metric],
+                    *(format_figure(metric, x) for x in (s.measured, s.estimate, s.low, s.high)),
                     f"{100 * s.relative_error:+.1f}",
                 ]
                 for row in self.rows
@@ -105,7 +105,7 @@ class TableScore(Printable):
             (
                 [
                     group.preset,
-                    TITLES[group.metric],
+                    LABELS[group.metric],
                     subset,
                     str(errors.rows),
                     f"{100 * errors.mean_error:.1f}",
@@ -129,12 +129,6 @@ class TableScore(Printable):
                 "so they understate its error elsewhere."
             )
         return "\n\n".join([self.format_rows(), self.format_summary(), "\n".join(notes)])
-
-
-def format_metric(metric: str, value: float | None) -> str:
-    if value is None or metric.endswith("hit"):
-        return format_percent(value)
-    return format_bytes_per_s(value)
 
 
 def _is_fitted(measurement: Measurement) -> bool:
@@ -170,7 +164,7 @@ def _score_row(measurement: Measurement, warnings: list[str]) -> RowScore:
     scores = {}
     for name, measured in measurement.measured.items():
         if (metric := getattr(prediction, name)) is None:
-            warnings.append(f"{measurement.case}: its mode has no {TITLES[name]} to score")
+            warnings.append(f"{measurement.case}: its mode has no {LABELS[name]} to score")
             continue
         scale = error_scale(measurement.scenario, name)
         scores[name] = Score(

@@ -133,3 +133,12 @@ def test_only_the_bundled_rows_are_called_fitted(cli, tmp_path):
     assert "fitted" not in cli("validate", "--table", own).out
     assert cli("validate", "--table", own, "--tolerance", "5%").status == 1
     assert "fitted to" in cli("validate", "--table", save(own, [header, first])).out
+
+
+def test_plots_of_a_trace_and_of_a_table(validate, cli, tmp_path):
+    picture = tmp_path / "p.svg"
+    outcome = validate(ROUTER, pcie_log(tmp_path / "p", LEAKY), "--plot", picture, "--json")
+    assert (outcome.status, outcome.json["passed"]) == (1, False)
+    assert "PCIe read hit" in picture.read_text()
+    assert cli("validate", "--table", BUNDLED_TABLE, "--plot", picture).status == 0
+    assert "xeon-gold-6140" in picture.read_text()
