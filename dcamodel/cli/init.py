@@ -113,7 +113,7 @@ def init(
         draft.workload["packet_bytes"] = workload.sizes_entry(counts, source)
     if sizes:
         with open_lines(sizes, about(sizes)) as lines:
-            weights = read_histogram(lines)
+            weights = read_histogram(lines, about(sizes))
         draft.workload["packet_bytes"] = workload.sizes_entry(weights, _short(sizes))
     core_count = _add_flags(draft, cores=cores, rx_ring=rx_ring, packet_bytes=packet, rate=rate)
     if queues:

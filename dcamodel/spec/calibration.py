@@ -6,13 +6,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from dcamodel.spec import limits
-from dcamodel.spec.errors import InputError, located, shown
+from dcamodel.spec.errors import InputError, located, shown, unknown
 from dcamodel.spec.files import StrPath, atomic_write, read_text
 from dcamodel.spec.machine import Machine
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.workloads import Network
 
 FORMAT_VERSION = 1
+_FILE_KEYS = ("format_version", "machine", "constants", "workloads", "evidence")
 _IDENTITY = ("preset", "llc_sets", "llc_ways", "l2_sets", "l2_ways", "inclusive")
 
 
@@ -84,9 +85,12 @@ def load_calibration(path: StrPath) -> Calibration:
             raise InputError("not a calibration; `dcamodel calibrate` writes one")
         if document["format_version"] != FORMAT_VERSION:
             raise InputError(
-                f"format_version: {shown(document['format_version'])} is not {FORMAT_VERSION}, "
-                "the newest that this dcamodel reads"
+                f"format_version: expected the number {FORMAT_VERSION}, the newest that this "
+                f"dcamodel reads, got {shown(document['format_version'])}"
             )
+        for key in document:
+            if key not in _FILE_KEYS:
+                raise unknown("key", key, _FILE_KEYS)
         machine = _table(document, "machine")
         if "preset" not in machine:
             raise InputError("machine: preset: is required")

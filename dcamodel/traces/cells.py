@@ -12,6 +12,17 @@ _GROUPED = {
 _DIGIT_GAPS = str.maketrans("", "", " '’_\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}")
 _SUFFIXES = {"K": 1e3, "M": 1e6, "G": 1e9, "T": 1e12}
 _TEXT_CELL = re.compile(r"\S+(?: [KMGT%](?!\S))?")
+_TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]{0,20}[A-Za-z]")
+_ODD_SPACES = str.maketrans("\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}", "  ", "\ufeff")
+
+
+def plain_line(line: str) -> str:
+    """A line without its ending, and without what a terminal or a web page added to it."""
+    if not line.isascii():
+        line = line.translate(_ODD_SPACES)
+    if "\x1b" in line:
+        line = _TERMINAL_CODES.sub("", line)
+    return line.rstrip("\r\n").replace("\0", "")  # a crash leaves NULs in a file
 
 
 def column_key(name: str) -> str:

@@ -7,6 +7,7 @@ from dcamodel.spec import limits
 from dcamodel.spec.errors import InputError, located, shown
 from dcamodel.traces.cells import column_key
 from dcamodel.traces.sheet import Sheet, is_number, read_sheet
+from dcamodel.traces.streams import Warn, ignore
 
 _SIZE = re.compile(r"size|len|bytes|bucket")
 _WEIGHT = re.compile(r"count|packets|pkts|frames|weight|share|freq|prob|percent|fraction|%")
@@ -20,7 +21,7 @@ def _columns(keys: list[str]) -> tuple[int, int] | None:
     return (sizes[0], weights[0]) if sizes and weights else None
 
 
-def read_histogram(lines: Iterable[str]) -> dict[int, float]:
+def read_histogram(lines: Iterable[str], warn: Warn = ignore) -> dict[int, float]:
     """Weights by packet size in bytes. A range stands for its middle."""
     sheet = read_sheet(lines, lambda keys: _columns(keys) is not None)
     named = _columns([column_key(name) for name in sheet.header or []])
@@ -31,14 +32,14 @@ def read_histogram(lines: Iterable[str]) -> dict[int, float]:
             size_column, weight_column = named or (0, 1)
             if len(row) <= max(size_column, weight_column) or (not named and len(row) > 2):
                 raise InputError("expected a size and a count, under a header such as size,count")
-            if column_key(row[size_column]) in ("total", "sum"):
-                continue
             size, weight = _size(row[size_column], sheet), sheet.number(row[weight_column], True)
             if not 0 <= weight <= 1e30:
                 raise InputError(f"a count cannot be {shown(row[weight_column])}")
             weights[size] = weights.get(size, 0.0) + weight
     if not any(weights.values()):
         raise InputError("has no size with a count above 0")
+    if not named:
+        warn("has no header such as size,count, so its first column is taken as the size")
     return {size: weight for size, weight in sorted(weights.items()) if weight}
 
 

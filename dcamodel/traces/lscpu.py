@@ -7,7 +7,7 @@ from itertools import islice
 
 from dcamodel.spec.errors import InputError
 from dcamodel.spec.units import LINE_BYTES
-from dcamodel.traces.cells import read_decimal
+from dcamodel.traces.cells import plain_line, read_decimal
 
 _LINES_LIMIT = 5000
 _JSON_FIELD = re.compile(r'"field": ?"([^"]*)",\s*"data": ?"([^"]*)"')
@@ -35,7 +35,7 @@ def _whole(text: str | None) -> int | None:
 
 
 def read_lscpu(lines: Iterable[str]) -> CpuFacts:
-    text = "".join(islice(lines, _LINES_LIMIT)).replace("\N{NO-BREAK SPACE}", " ")
+    text = "\n".join(plain_line(line) for line in islice(lines, _LINES_LIMIT))
     pairs = _JSON_FIELD.findall(text) or [line.partition(":")[::2] for line in text.splitlines()]
     fields: dict[str, str] = {}
     for name, value in pairs:

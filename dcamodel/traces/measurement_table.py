@@ -13,7 +13,7 @@ from dcamodel.spec.measurements import (
     measurement_from_row,
 )
 from dcamodel.traces.cells import column_key
-from dcamodel.traces.sheet import Sheet, is_number, read_sheet
+from dcamodel.traces.sheet import Sheet, is_missing, is_number, read_sheet
 from dcamodel.traces.streams import Warn, ignore, open_lines
 
 ROWS_LIMIT = 10_000
@@ -22,7 +22,6 @@ _TEXT_COLUMNS = ("case", "preset")
 _FRACTIONAL = ("rate_mpps", "rx_queue", "tx_queue", "swing", *HIT_COLUMNS, *TRAFFIC_COLUMNS)
 _UNUSED = ("offered_mpps", "write_hit_sd", "read_hit_sd")
 _COLUMNS = {column_key(n): n for n in (*_TEXT_COLUMNS, *INPUT_COLUMNS, *_FRACTIONAL, *_UNUSED)}
-_NOT_MEASURED = ("", "-", "na", "n/a", "#n/a", "null")
 
 
 def read_measurements(path: StrPath, warn: Warn = ignore) -> list[Measurement]:
@@ -42,7 +41,7 @@ def read_measurements(path: StrPath, warn: Warn = ignore) -> list[Measurement]:
                 cells = {
                     column: _plain(column, cell, sheet)
                     for column, cell in zip(columns, row, strict=False)
-                    if column and cell.lower() not in _NOT_MEASURED
+                    if column and not is_missing(cell)
                 }
                 if cells.keys().isdisjoint(HIT_COLUMNS | TRAFFIC_COLUMNS):
                     warn(f"line {line} has no measurement, and is left out")

@@ -5,15 +5,15 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from dcamodel.spec.errors import InputError
-from dcamodel.traces.cells import read_count
+from dcamodel.traces.cells import plain_line, read_count
 
 _COUNTERS_LIMIT = 200_000
 _READINGS_KEPT = 2  # the first and the last
 _TEXT_PAIR = re.compile(r"\s*([A-Za-z\[][^:]{0,100}?) *:\s*(\d[\d,.]{0,30}|n/a)\s*", re.IGNORECASE)
-_JSON_PAIR = re.compile(r'"([\w./-]{1,100})"\s{0,9}:\s{0,9}(\d{1,25})')
+_JSON_PAIR = re.compile(r'"([\w./-]{1,100})"\s{0,9}:\s{0,9}"?(\d{1,25})(?:\.0)?(?![\w.])')
 _SIGNS = re.compile(
     r"(ring|channel) parameters for|pre-set maximums|nic (extended )?statistics|/ethdev/"
-    r'|^[\s{"]*(port\.)?rx_\w+(\.nic)?"? ?: *\d',
+    r'|^[\s{"]*(port\.)?rx_\w+(\.nic)?"? ?: *"?\d',
     re.IGNORECASE,
 )
 _CURRENT = "current hardware settings"
@@ -86,7 +86,7 @@ class NicReport:
 
 
 def recognises(head: Sequence[str]) -> bool:
-    return any(_SIGNS.search(line[:1000]) for line in head)
+    return any(_SIGNS.search(plain_line(line[:1000])) for line in head)
 
 
 def read_nic_report(lines: Iterable[str], report: NicReport | None = None) -> NicReport:
@@ -94,8 +94,7 @@ def read_nic_report(lines: Iterable[str], report: NicReport | None = None) -> Ni
     report = report or NicReport()
     current: list[Counters] = []  # each `Current hardware settings` block
     section, found = "statistics", False
-    for line in lines:
-        line = line.replace("\N{NO-BREAK SPACE}", " ")
+    for line in map(plain_line, lines):
         if heading := _HEADING.search(line[:200]):
             section = heading[0].lower()
             if section == _CURRENT:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from dcamodel.spec import limits
 from dcamodel.spec.errors import InputError, located, shown
 from dcamodel.traces.cells import column_key
-from dcamodel.traces.sheet import Sheet, read_sheet
+from dcamodel.traces.sheet import Sheet, is_missing, read_sheet
 from dcamodel.traces.streams import Warn, ignore
 
 QUEUES = ("rx", "software", "tx", "recycle")
@@ -64,7 +64,7 @@ def _lengths(sheet: Sheet) -> Iterator[tuple[str, int, float]]:
             found = [
                 (queue, core if row_core is None else row_core, _length(row[index], sheet))
                 for index, (queue, core) in columns.items()
-                if row[index]
+                if not is_missing(row[index])
             ]
         yield from found
 

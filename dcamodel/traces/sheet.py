@@ -1,4 +1,4 @@
-"""A user's own CSV, as a spreadsheet may have saved it: any delimiter, title rows, blank rows."""
+"""A user's own CSV, as a spreadsheet may have saved it: any delimiter, titles, units, totals."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -11,11 +11,21 @@ from dcamodel.traces import cells
 _LEADING_ROWS = 200  # searched for the header, and for the way that numbers are written
 _NUMBER = re.compile(r"-?[\d.,][\d.,' ’\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}]*(e[-+]?\d+)?")
 _AMBIGUOUS = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
+# A comment or a Markdown fence, but not a spreadsheet's error value.
+_REMARK = re.compile(r'[" ]*(#(?!(n/a|div/0!|ref!|value!|num!|name\?|null!))|```)', re.IGNORECASE)
+_OPEN_QUOTE = re.compile(r'(?:^|[,;\t])"[^"]*$')
+_CELL_LINES = 50  # the most that one quoted cell may span
+_SUMMARIES = ("total", "totals", "grandtotal", "sum", "mean", "average", "avg", "min", "max")
+_MISSING = ("", "-", "na", "n/a", "#n/a", "null")
 
 
 def is_number(cell: str) -> bool:
     bare = cell.removesuffix("%").strip().lower()
     return bool(_NUMBER.fullmatch(bare)) and cells.read_decimal(bare) is not None
+
+
+def is_missing(cell: str) -> bool:
+    return cell.lower() in _MISSING
 
 
 class Sheet(NamedTuple):
@@ -50,13 +60,34 @@ def _delimiter_of(line: str) -> str | None:
     return next((delimiter for delimiter in ";\t,|" if delimiter in bare), None)
 
 
+def _whole_rows(lines: Iterable[str]) -> Iterator[tuple[int, str]]:
+    """The rows that are not blank, by line number. A quoted cell may hold line breaks."""
+    numbered = enumerate(map(cells.plain_line, lines), 1)
+    for number, line in numbered:
+        if line.count('"') % 2 and _OPEN_QUOTE.search(line):
+            for _, more in islice(numbered, _CELL_LINES):
+                line += f" {more}"
+                if line.count('"') % 2 == 0:
+                    break
+            else:
+                raise InputError(f"line {number}: a quote is opened, and not closed")
+        if not cells.is_blank(line):
+            yield number, line
+
+
+def _is_summary(row: list[str]) -> bool:
+    """Whether a row holds totals or means: its only word says so."""
+    words = [cell for cell in row if cell[:1].isalpha()]
+    return len(words) == 1 and cells.column_key(words[0]) in _SUMMARIES
+
+
+def _is_units(row: list[str]) -> bool:
+    return len(row) > 1 and not any(letter.isdigit() for cell in row for letter in cell)
+
+
 def read_sheet(lines: Iterable[str], is_header: Callable[[list[str]], bool]) -> Sheet:
     """The rows below the first whose column keys satisfy `is_header`, or else all of numbers."""
-    numbered = (
-        (number, line.rstrip("\n"))
-        for number, line in enumerate(lines, 1)
-        if not cells.is_blank(line)
-    )
+    numbered = _whole_rows(lines)
     leading = list(islice(numbered, _LEADING_ROWS))
     split = [_split(line.lstrip("# "), _delimiter_of(line)) for _, line in leading]
     headers = [
@@ -76,10 +107,14 @@ def read_sheet(lines: Iterable[str], is_header: Callable[[list[str]], bool]) -> 
     header = split[first] if headers else None
     delimiter = _delimiter_of(leading[first][1])
     body = leading[first + bool(headers) :]
+    if body and _is_units(_split(body[0][1], delimiter)):
+        del body[0]
     rows = (
         (number, row)
         for number, line in chain(body, numbered)
-        if not line.lstrip('" ').startswith("#") and (row := _split(line, delimiter)) != header
+        if not _REMARK.match(line)
+        and (row := _split(line, delimiter)) != header
+        and not _is_summary(row)
     )
     return Sheet(
         header, rows, _decimal_mark((_split(line, delimiter) for _, line in body), delimiter)

@@ -150,3 +150,8 @@ def test_mangled_inputs_are_refused_or_give_a_scenario_that_loads(init, flag, da
         flag, "f", *(CPU if flag != "--lscpu" else ()), f=data.draw(mangled(SOURCES[flag]))
     )
     assert outcome.scenario or (outcome.status == 2 and outcome.err.startswith("dcamodel: "))
+
+
+def test_lscpu_copied_from_a_terminal(init):
+    coloured = re.sub(r"(?m)^(.+):", "\x1b[1m\\1\x1b[0m:", LSCPU)
+    assert init("--lscpu", "f", f=coloured).scenario == init("--lscpu", "f", f=LSCPU).scenario

@@ -36,6 +36,7 @@ def test_another_machine_is_refused(change):
     ("change", "cause"),
     [
         ({"format_version": 2}, "newest that this dcamodel reads"),
+        ({"workload": {}}, "did you mean 'workloads'"),
         ({"machine": []}, "machine: expected a table"),
         ({"workloads": {"router": {"queues.rx": "x"}}}, "queues.rx: expected a number"),
         ({"constants": {"retention": 7}}, "retention: expected a fraction"),

@@ -66,3 +66,8 @@ def test_readings_are_subtracted():
     assert report("".join(readings)).counters() == {"rx_packets": 15, "rx_bytes": 1500}
     with pytest.raises(InputError, match="earlier reading first"):
         report("".join(reversed(readings))).counters()
+
+
+def test_counts_as_text_are_read_but_half_a_number_is_not():
+    text = '{"rx_good_packets": "10", "rx_good_bytes": 8000.0, "rx_q0_packets": 1.2e6}'
+    assert report(text).counters() == {"rx_good_packets": 10, "rx_good_bytes": 8000}

@@ -52,10 +52,25 @@ def test_counts_carry_what_a_suffix_cut_off():
         "64 7000\n1500 1000\n",
         "Packet sizes on Monday;;\n;;\nPackets;Length (B)\n7.000;64\n\n1.000;1.500\n8.000;Total\n",
         'bytes,packets\n64,"7,000"\n1499-1501,1000\n9000,0\n',
+        "```csv\nsize,count\n(B),-\n64,7000\n# 576,1\n\x1b[1m1500\x1b[0m,1000\n```\n",
+        'size,count,note\n64,7000,"acks,\nmostly"\n1500,1000,a 19" rack\n',
     ],
 )
 def test_histograms(text):
     assert read_histogram(text.splitlines(True)) == {64: 7000, 1500: 1000}
+
+
+def test_a_histogram_without_a_header_says_how_it_was_read():
+    warnings = []
+    assert read_histogram(["   300 1500\n"], warnings.append) == {300: 1500}
+    assert "first column" in warnings[0]
+
+
+def test_a_case_may_be_named_like_a_summary(tmp_path):
+    (tmp_path / "t.csv").write_text(
+        "case," + TABLE.replace("\nxeon", "\nmax,xeon") + "Mean,,2,256\n"
+    )
+    assert [row.case for row in read_measurements(tmp_path / "t.csv")] == ["max"]
 
 
 def test_histogram_of_shares():
@@ -72,6 +87,7 @@ def test_histogram_of_shares():
         "Queue lengths;\n\nTIME;RXQ 4;RXQ 5\n0,1;10;1.000\n0,2;20;1.200\n",
         "time,0,1\n1,10,1000\n2,20,1200\n",
         "time\tcore\tlength\n1\t2\t10\n1\t3\t1000\n2\t2\t20\n2\t3\t1200\n",
+        "time,core0,core1\ns,-,-\n1,10,1000\n#REF!,20,1200\n3,n/a,#N/A\nTotal,30,2200\nMax,20,1200\n",
     ],
 )
 def test_queue_samples(text):
@@ -90,6 +106,8 @@ def test_several_queues_of_each_core():
         (read_histogram, "size,count\n64,many\n", "line 2: expected a number"),
         (read_histogram, "size,count\n0,5\n", "line 2: expected a size"),
         (read_histogram, "size,count\n64,-5\n", "line 2: a count cannot"),
+        (read_histogram, "size,count\n#DIV/0!,5\n64,1\n", "line 2: expected a size"),
+        (read_histogram, 'size,count\n64,"5\n128,1\n', "line 2: a quote is opened"),
         (read_histogram, "", "is empty"),
         (read_queue_lengths, "1,2\n3,4\n", "needs a header"),
         (read_queue_lengths, "core0,core1\n1,5,2,5\n", "line 2: has 4 cells"),

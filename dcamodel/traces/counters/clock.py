@@ -8,7 +8,7 @@ from dcamodel.traces.counters.samples import Sample
 
 _DAY_S = 86_400
 _HOUR_S = 3_600
-_GAP_INTERVALS = 3  # a longer step is a pause between two runs, or a change of the clock
+_GAP_INTERVALS = 3  # one longer step is a pause between two runs, or a change of the clock
 # Spreadsheets show a time that has milliseconds as minutes and seconds, with no hour.
 _TIME = re.compile(r"(?:(\d\d?):)?(\d\d?):(\d\d?(?:[.,]\d{1,9})?)(?: ?([ap])m)?", re.IGNORECASE)
 
@@ -29,15 +29,16 @@ def with_intervals(samples: Iterable[Sample], notes: LogNotes) -> Iterator[Sampl
     """Set each sample's time and interval. Unless it is stated, the first waits for the second."""
     waiting: Sample | None = None
     last_time_s: float | None = None
-    interval_s = notes.stated_interval_s
+    interval_s, last_step_s = notes.stated_interval_s, 0.0
     for position, sample in enumerate(samples):
         if clock := _read_clock(sample.timestamp):
             sample.time_s, period_s = clock
             if last_time_s is not None:
                 step_s = round((sample.time_s - last_time_s) % period_s, 6) % period_s
                 sample.time_s = last_time_s + step_s
-                if step_s and (interval_s is None or step_s < _GAP_INTERVALS * interval_s):
+                if 0 < step_s < _GAP_INTERVALS * max(interval_s or step_s, last_step_s):
                     interval_s = notes.given_interval_s or step_s
+                last_step_s = step_s
             last_time_s = sample.time_s
         if position == 0 and clock and interval_s is None:
             waiting = sample

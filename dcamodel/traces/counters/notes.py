@@ -11,7 +11,7 @@ DAMAGED = "dropped a sample that is cut short or damaged"
 ALL_SOCKETS = "the log adds all sockets together; the sum is shown as socket 0"
 ASSUMED_INTERVAL_S = 1.0  # the default of every tool but pcm-iio, whose values are per second
 
-_INTERVAL = re.compile(r"(?:update every|^\W*delay:)\s*(\d[\d.,]*)", re.IGNORECASE)
+_INTERVAL = re.compile(r"(?:update every|^\W*delay:)\s*(\d[\d.,]*) ?(ms|milli)?", re.IGNORECASE)
 _CPU = re.compile(r'detected (intel.{1,100}?)\s*(?:"|$)', re.IGNORECASE)
 _NOMINAL_HZ = re.compile(r"nominal core frequency:\s*([1-9]\d{8,9}) hz", re.IGNORECASE)
 _NAMED_GHZ = re.compile(r"@ ([1-9]\.\d\d)GHz")
@@ -67,6 +67,7 @@ class LogNotes:
         """Take what PCM prints before its first sample."""
         line = line[:300]
         if (match := _INTERVAL.search(line)) and (seconds := read_decimal(match[1].rstrip(",."))):
+            seconds /= 1000 if match[2] else 1
             self.banner_interval_s = seconds if 1e-4 < seconds < 1e6 else None
         if match := _CPU.search(line):
             self.cpu = match[1]

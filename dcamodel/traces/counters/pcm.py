@@ -32,7 +32,7 @@ def recognises_csv(line: str) -> bool:
 
 
 def recognises_text(line: str) -> bool:
-    return "|" in line and cells.header_keys(line)[0] == "coreskt"
+    return "|" in line and cells.header_keys(line)[0] in ("coreskt", "memgb")
 
 
 def read_csv(lines: Iterable[str], notes: LogNotes) -> Iterator[Sample]:
@@ -96,8 +96,9 @@ def _text_rows(lines: Iterable[str]) -> Iterator[tuple[tuple[str, str], Values] 
             }
             yield (table, named.get(first, f"core{first}socket{socket}")), row
         elif "|" in line:
-            keys = [key for key in cells.header_keys(line)[1:] if key]
-            table = "cores" if recognises_text(line) else "memory" if "read" in keys else ""
+            title, *names = cells.header_keys(line)
+            keys = [key for key in names if key]
+            table = "cores" if title == "coreskt" else "memory" if "read" in keys else ""
             if table == "cores":
                 yield Mark.BOUNDARY
         elif ticks := _TEXT_TICKS.search(line):

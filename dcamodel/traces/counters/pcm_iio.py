@@ -14,7 +14,7 @@ from dcamodel.traces.counters.samples import PortSample, Sample, SocketSample
 _DEFAULT_INTERVAL_S = 3.0
 _WRITE, _READ = "ibwrite", "ibread"
 _SOCKET = re.compile(r"\s*socket ?(\d{1,4})\s*", re.IGNORECASE)
-_PART = re.compile(r"part ?\d", re.IGNORECASE)
+_PART = re.compile(r'[|,;\t][ "]{0,40}part ?\d', re.IGNORECASE)
 
 
 class _Row(NamedTuple):

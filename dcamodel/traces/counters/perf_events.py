@@ -60,13 +60,14 @@ _FIXED = {
     },
 }
 _CAS = re.compile(r"unc_m_cas_count(_sch\d)?\.(rd|wr)")
-_IMC = re.compile(r"(?:\w*imc\w*/)?cas_count_(read|write)(?:_sch\d)?/?")
+_IMC = re.compile(r"cas_count_(read|write)(?:_sch\d)?")
 _UNIT_BYTES = {"mib": 2**20, "mb": 1e6, "kib": 2**10, "gib": 2**30, "bytes": 1, "b": 1}
 
 
 @lru_cache(maxsize=4096)
 def meaning_of(event: str) -> Meaning | None:
     name = re.sub(r"( \[\w+\]|:\w+)$", "", event)  # an unmerged unit's name, or a modifier
+    name = re.sub(r"^\w+/([\w.-]+)/\w*$", r"\1", name)  # the unit around a named event
     if name in _FIXED:
         return _FIXED[name]
     if match := _CAS.fullmatch(name):

@@ -1,6 +1,5 @@
 """From the lines of any supported log to its samples, as they arrive."""
 
-import re
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
 from typing import NamedTuple
@@ -14,8 +13,6 @@ from dcamodel.traces.counters.screening import screened
 
 PREAMBLE_LINES = 20_000  # banners and a program's own output, before the first header
 _LEAD_LINES = 3  # kept from before a header: the groups of a CSV, a time, or a socket's title
-_ESCAPES = re.compile(r"\x1b\[[0-9;?]{0,20}[A-Za-z]")
-_ODD_SPACES = str.maketrans("\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}", "  ", "\ufeff")
 
 
 class _Layout(NamedTuple):
@@ -65,14 +62,7 @@ def read_samples(lines: Iterable[str], notes: LogNotes | None = None) -> Iterato
 
 
 def _cleaned(lines: Iterable[str], notes: LogNotes) -> Iterator[str]:
-    """Lines without their endings, terminal codes and odd spaces. Keeps `notes.line` current."""
+    """Plain lines, without the terminal's echo of Ctrl-C. Keeps `notes.line` current."""
     for notes.line, line in enumerate(lines, 1):
         notes.line_ended = line.endswith(("\n", "\r"))
-        if not line.isascii():
-            line = line.translate(_ODD_SPACES)
-        if "\x1b" in line:
-            line = _ESCAPES.sub("", line)
-        line = line.rstrip("\r\n").replace("\0", "")  # a crash leaves NULs in a file
-        if "^C" in line:  # the terminal's echo of Ctrl-C
-            line = line.replace("^C", "")
-        yield line
+        yield cells.plain_line(line).replace("^C", "")

@@ -72,7 +72,9 @@ def _values(means: Means) -> dict[str, float | None]:
 def check_usable(samples: int, usable: bool, notes: LogNotes) -> None:
     """Refuse a log that has nothing left once its bad counters are dropped."""
     if not samples:
-        cause = "is cut short or damaged" if DAMAGED in notes.counts else "has a header alone"
+        cause = "has no rows of counts"
+        if DAMAGED in notes.counts:
+            cause = "is cut short or damaged, or its rows have other columns than its header"
         raise InputError(f"no complete sample: this {notes.format} log {cause}")
     if not usable and WRAPPED in notes.counts:
         raise InputError(

@@ -2,6 +2,7 @@ import pytest
 from pytest import approx
 
 from dcamodel import InputError
+from dcamodel.traces.counters.stream import read_samples
 from tests.traces.counters import layouts
 from tests.traces.counters.reading import summary, warned
 from validation.constructed_logs import memory_csv
@@ -114,3 +115,24 @@ def test_pqos_uncore_references_are_hits():
     )
     assert (result["sockets"]["0"]["read_hit"], result["sockets"]["0"]["write_hit"]) == (0.9, 0.7)
     assert warned(result, "not verified")
+
+
+def test_pcms_memory_table_pasted_alone():
+    text = layouts.PCM_TEXT[layouts.PCM_TEXT.index("MEM") :]
+    assert summary(text, interval_s=2)["sockets"]["0"]["memory_read_bytes_per_s"] == 4e9
+
+
+def test_a_delay_in_milliseconds():
+    assert summary("Update every 500 ms\n" + layouts.PCIE_CSV)["interval_s"] == 0.5
+
+
+def test_one_long_step_is_a_pause_but_two_are_a_new_interval():
+    header = "System,System,Socket 0,Socket 0,Socket 0\nDate,Time,EXEC,IPC,READ\n"
+    rows = (f"2026-01-01,10:00:{second:02}.000,1,1,5\n" for second in (0, 1, 20, 21, 31, 41))
+    samples = read_samples([*header.splitlines(True), *rows])
+    assert [sample.interval_s for sample in samples] == [1, 1, 1, 1, 1, 10]
+
+
+def test_a_devices_name_is_not_taken_for_a_part():
+    text = layouts.IIO_TEXT.replace("A network card", "A card, one of its parts: Part 1")
+    assert summary(text) == summary(layouts.IIO_TEXT)

@@ -119,3 +119,8 @@ def test_raw_events_and_core_rates_by_scope(prefix, scope, core):
 def test_uncore_events_by_cpu_stand_for_sockets():
     text = log([("unc_m_cas_count.rd", 10)], "CPU0,") + log([("unc_m_cas_count.rd", 20)], "CPU18,")
     assert summary(text)["sockets"]["1"]["memory_read_bytes_per_s"] == 640
+
+
+def test_a_named_event_inside_its_unit():
+    events = [(f"uncore_cha/{TOR}_hit_itom/", 60), (f"uncore_cha/{TOR}_miss_itom/", 40)]
+    assert summary(log(events))["sockets"]["0"]["full_write_hit"] == 0.6

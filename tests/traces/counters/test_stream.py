@@ -35,7 +35,10 @@ def test_an_endless_pipe_yields_each_sample_with_its_last_line(lines, header_lin
 
 
 def test_a_log_that_starts_inside_a_sample_finds_its_feet():
-    assert summary(layouts.PERF_CSV.splitlines(True)[5:])["sockets"]["0"]["samples"] == 3
+    result = summary(layouts.PERF_CSV.splitlines(True)[5:])
+    # Of the first sample, socket 0 keeps only its read misses, which must not tilt the rate.
+    assert (result["samples"], result["sockets"]["0"]["samples"]) == (3, 2)
+    assert result["sockets"]["0"]["read_hit"] == pytest.approx(0.9)
 
 
 def test_an_endless_stream_of_something_else_is_refused():
