@@ -26,8 +26,9 @@ def apply(
 ) -> None:
     """Set a plan on this host. A dry run that prints each write, unless given --yes.
 
-    The whole plan is checked first. Old values are journalled, every write is read back, and
-    any failure rolls everything back. This has never run on a Xeon: see docs/host.md.
+    The whole plan is checked first, and old values are journalled.
+    Every write is read back, and any failure rolls everything back.
+    This has never run on a Xeon: see docs/host.md.
 
     Example: dcamodel apply plan.json --yes
 

@@ -73,8 +73,9 @@ def run(
 ) -> None:
     """Run a controller on the simulator (the default), on logs (--replay) or on this host (--live).
 
-    SIGHUP reloads the workloads from the file. A live run writes nothing without --yes, and
-    restores the host when it ends, as on SIGINT or SIGTERM. It has never run on a Xeon.
+    SIGHUP reloads the workloads from the file.
+    A live run writes nothing without --yes, and has never run on a Xeon.
+    It restores the host when it ends, as on SIGINT or SIGTERM.
 
     Example: dcamodel run examples/a4-mix-small.toml --planner a4 --log decisions.jsonl
 
@@ -83,7 +84,8 @@ def run(
     file
         A scenario file.
     replay
-        A log of perf, PCM or pqos. May be repeated, for logs that were started together.
+        A counter log. Repeat it for logs that were started together. One must have LLC hit
+        rates for each CPU, as from perf stat -a -A or pcm.
     live
         Read this host's counters and, with --yes, set its masks.
     interval
