@@ -63,7 +63,7 @@ def recommend(
     else:
         print(result)
     if plot:
-        from dcamodel import plots  # loads matplotlib
+        from dcamodel.plots import maps, style  # loads matplotlib
 
-        plots.save(plots.ring_map(result), plot)
+        style.save(maps.ring_map(result), plot)
     return 0 if result.feasible else EXIT_NO_FIT

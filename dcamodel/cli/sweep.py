@@ -10,8 +10,8 @@ from typing import Any, BinaryIO
 
 from dcamodel.cli.options import PlotFlag, Quantity, ScenarioFlags, key_value, split_assignment
 from dcamodel.cli.output import warn
+from dcamodel.cli.progress import progress_on_stderr
 from dcamodel.cli.simulate import RunFlags
-from dcamodel.cli.simulate import _progress_on_stderr as progress_on_stderr
 from dcamodel.grids.axes import check_rows, expand_range
 from dcamodel.grids.table import OK, Block, Sweep, csv_chunks
 from dcamodel.grids.workers import count_workers, open_executor
@@ -132,6 +132,6 @@ def _parse_vary(vary: Iterable[str]) -> dict[str, list[Any]]:
 
 
 def _draw(path: Path, scenario: Scenario, result: Sweep) -> None:
-    from dcamodel import plots  # loads matplotlib
+    from dcamodel.plots import curves, style  # loads matplotlib
 
-    plots.save(plots.hit_rates(result, scenario=scenario), path)
+    style.save(curves.hit_rates(result, scenario=scenario), path)

@@ -13,6 +13,7 @@ from dcamodel.model.kernel.transitions import KEEP, MEMORY, STATES
 
 TOLERANCE = 1e-8
 MAX_ITERATIONS = 500
+_LONG_RUN_LAPS = 1_000_000  # finite, or two nearly absorbing states would give rounding noise
 
 
 @kernel
@@ -59,8 +60,9 @@ def _settle(machine: MachineRow, line: LineClass, stays: list[Stay]) -> None:
         gamma = warming + 1 - _run_lap(machine.inclusive, line, stays, 1.0)
         if gamma > 0:
             warm = warming / gamma
-        if machine.inclusive and gamma < 1:  # lines migrate so slowly that the horizon matters
-            warm *= -math.expm1(machine.migration_laps * math.log1p(-gamma))
+        if gamma < 1:  # lines may migrate so slowly that the time since a cold start matters
+            laps = machine.migration_laps if machine.inclusive else _LONG_RUN_LAPS
+            warm *= -math.expm1(laps * math.log1p(-gamma))
     _run_lap(machine.inclusive, line, stays, min(1.0, warm))
 
 

@@ -75,7 +75,7 @@ def settle_queue(workload: WorkloadRow, core: CoreState) -> None:
     per_poll = offered * workload.batch_cost_s / max(1e-9, 1 - offered * core.service_s)
     taken = per_poll + 2 * waiting / (working * (1 + working))
     taken = batch * -math.expm1(-taken / batch)
-    held = working * max(1.0, taken) / 2
+    held = working * max(0.0, taken - 1) / 2
     core.rx = min(ring, waiting + working / 2 + held + min(per_poll, batch) + stalled_backlog)
     core.served = min(core.rx, held)
     core.accepted_per_s = offered * kept * (1 - _loss(busy, room, burst))

@@ -1,0 +1,121 @@
+import csv
+import itertools
+import math
+
+import numpy as np
+import pytest
+
+from dcamodel import InputError, predict, sweep
+from dcamodel.grids.axes import expand_range
+from dcamodel.model.kernel import fixed_point
+from dcamodel.spec.results import METRICS
+from tests.scenarios import router
+
+pytestmark = pytest.mark.usefixtures("compiled_model")
+
+MIX = router().with_workload(name="cache", kind="memory", cores=2, working_set="4M", rate="5GB/s")
+GRIDS = [
+    (router(), {"rx_ring": [8, 128, 4096], "ddio_ways": [0, 2, 11, 12], "cores": [1, 18]}),
+    (router(), {"packet_bytes": [60, 64, 1500, 9000, 70000], "rate": ["10G", "8.2 Mpps"]}),
+    (router(), {"packet_bytes": [1500, "imix"], "touch": ["none", "header", "all", 5]}),
+    (router(), {"preset": ["xeon-e5-2650v4", "4314", "6438m"], "ddio_ways": [2, 13, 16]}),
+    (router(), {"mode": ["forward", "receive", "transmit"], "queues.tx": [0, 900]}),
+    (router(), {"queues.rx": [0, 200, 2000], "rx_ring": [128, 1024, 2048]}),
+    (router(), {"pool_buffers": [512, 65536], "rx_ring": [256, 1024, 2**17]}),
+    (router(), {"llc_ways": [1, 4, 20], "cat_mask": ["0x3", "0x7f0"], "inclusive": [True, False]}),
+    (router(), {"aligned": [False, True], "app_working_set": [0, "8 MiB"], "ddio": [True, False]}),
+    (
+        router(),
+        {"sweeper": [False, True], "access": ["read", "write"], "ideal_ddio": [False, True]},
+    ),
+    (router(), {"core_shares": [None, [4, 2, 1, 1]], "cores": [2, 4]}),
+    (router({"queues.rx": [1, 2, 3, 400]}), {"queues.tx": [1, 500], "rx_ring": [256, 512]}),
+    (router(), {"service.cost": ["100 ns", "1 us"], "service.arrivals": ["uniform", "bursts"]}),
+    (MIX, {"cache.cat_mask": ["0x600", "0x0f0"], "pattern": ["random", "sequential"]}),
+    (
+        MIX,
+        {"router.cores": [1, 1023], "working_set": ["1 MiB", "1 GiB"], "cache.rate": [1e9, 1e10]},
+    ),
+]
+
+
+@pytest.mark.parametrize(("scenario", "vary"), GRIDS, ids=["-".join(vary) for _, vary in GRIDS])
+def test_rows_equal_predict_and_are_impossible_where_it_refuses(scenario, vary):
+    grid = sweep(scenario, vary)
+    for at, values in zip(np.ndindex(grid.shape), itertools.product(*vary.values()), strict=True):
+        try:
+            prediction = predict(scenario.replace(dict(zip(vary, values, strict=True))))
+        except InputError:
+            assert grid.status[at].startswith("impossible: ")
+            assert np.isnan(grid.values[at]).all()
+            continue
+        assert grid.status[at] == "ok"
+        for name in METRICS:
+            for part in ("estimate", "low", "high", "lru", "bip"):
+                expected = getattr(getattr(prediction, name), part, math.nan)
+                assert grid[f"{name}_{part}"][at] == pytest.approx(expected, rel=1e-9, nan_ok=True)
+
+
+def test_the_result_depends_on_neither_threads_nor_engine(monkeypatch):
+    vary = {"rx_ring": range(100, 1100, 100), "ddio_ways": [2, 4]}
+    threaded = sweep(router(), vary, jobs=3)
+    monkeypatch.setenv("DCAMODEL_ENGINE", "plain")
+    np.testing.assert_allclose(sweep(router(), vary, jobs=1).values, threaded.values, rtol=1e-9)
+
+
+def test_a_row_that_does_not_converge_is_marked(monkeypatch):
+    monkeypatch.setenv("DCAMODEL_ENGINE", "plain")
+    monkeypatch.setattr(fixed_point, "MAX_ITERATIONS", 1)
+    assert sweep(router(), ddio_ways=[0, 2]).status.tolist() == ["ok", "not converged"]
+
+
+def test_labels_pandas_and_csv_hold_the_same_figures(tmp_path):
+    grid = sweep(router(), rx_ring=np.array([256, 1024]), ddio_ways=range(2, 5))
+    expected = predict(router(ddio_ways=3)).pcie_write_hit.estimate
+    assert grid.shape == (2, 3)
+    assert grid.sel(rx_ring=1024, ddio_ways=3)["pcie_write_hit_estimate"] == expected
+    frame = grid.to_pandas().set_index(["rx_ring", "ddio_ways"])
+    assert frame.loc[(1024, 3), "pcie_write_hit_estimate"] == expected
+    grid.to_csv(tmp_path / "grid.csv")
+    rows = list(csv.DictReader((tmp_path / "grid.csv").read_text().splitlines()))
+    assert float(rows[4]["pcie_write_hit_estimate"]) == expected
+    assert len(str(grid).splitlines()) == 2 + 6
+
+
+def test_a_users_text_is_no_formula(tmp_path):
+    mix = MIX.replace({"cache.name": "=1+1"})
+    sweep(mix, {"router.name": ['@a,"b"'], "=1+1.cores": [1]}).to_csv(tmp_path / "grid.csv")
+    header, row = csv.reader((tmp_path / "grid.csv").read_text().splitlines())
+    assert (header[1], row[0]) == ("'=1+1.cores", '\'@a,"b"')
+    assert not any(cell.startswith(("=", "@")) for cell in header + row)
+
+
+@pytest.mark.parametrize(
+    ("vary", "message"),
+    [
+        ({}, "at least one key"),
+        ({"rx_ring": range(10**12)}, "above the limit"),
+        ({"rx_ring": range(1, 10**4), "packet_bytes": range(1, 10**4)}, "above the limit"),
+        ({"ring": [1]}, "did you mean 'rx_ring'"),
+        ({"rx_ring": []}, "has no values"),
+        ({"rate": "100G"}, "expected a list"),
+        ({"rate": ["fast"]}, "rate: expected"),
+        ({"rx_ring": [1], "router.rx_ring": [2]}, "varied twice"),
+    ],
+)
+def test_refusals(vary, message):
+    with pytest.raises(InputError, match=message):
+        sweep(router(), vary)
+
+
+@pytest.mark.parametrize(
+    ("text", "values"),
+    [
+        ("2..5", [2, 3, 4, 5]),
+        ("64..1000:x4", [64, 256]),
+        ("10G..30G:10G", ["10G", "20G", "30G"]),
+        ("0..0.3:0.1", [0, 0.1, 0.2, 0.3]),
+    ],
+)
+def test_ranges_are_inclusive(text, values):
+    assert list(expand_range(text)) == values

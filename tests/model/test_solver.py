@@ -1,0 +1,121 @@
+"""What must hold for any scenario within the limits."""
+
+import dataclasses
+import json
+
+import pytest
+from hypothesis import given, settings
+
+from dcamodel import InputError, line_states, predict
+from dcamodel.model import compiled, plain
+from dcamodel.model.encoding import encode
+from dcamodel.model.kernel import fixed_point
+from dcamodel.model.kernel.solve import WITH_FOOTPRINTS
+from dcamodel.model.kernel.tables import METRIC_COUNT
+from dcamodel.spec import limits
+from dcamodel.spec.results import HIT_METRICS, TRAFFIC_METRICS
+from tests.scenarios import any_scenario, router
+
+pytestmark = pytest.mark.usefixtures("compiled_model")
+
+
+def check(prediction):
+    assert prediction.converged
+    json.dumps(prediction.to_dict(), allow_nan=False)
+    for figures in (prediction, *prediction.workloads):
+        for name in (*HIT_METRICS, *TRAFFIC_METRICS, "l2_miss", "llc_miss"):
+            if metric := getattr(figures, name, None):
+                assert 0 <= metric.low <= metric.estimate <= metric.high
+                assert min(metric.lru, metric.bip) >= 0
+                assert name in TRAFFIC_METRICS or max(dataclasses.astuple(metric)) <= 1
+    for region in prediction.footprints:
+        assert 0 <= region.resident_bytes <= region.capacity_bytes * (1 + 1e-9)
+
+
+@settings(max_examples=300)
+@given(any_scenario())
+def test_converges_and_stays_in_range(scenario):
+    check(predict(scenario))
+
+
+def test_the_largest_scenario_converges():
+    check(
+        predict(
+            router(
+                cores=limits.CORES,
+                core_shares=list(range(1, limits.CORES + 1)),
+                rx_ring=limits.RING,
+                packet_bytes=dict.fromkeys(range(64, limits.PACKET_BYTES + 1, 64), 1),
+            )
+        )
+    )
+
+
+def test_converges_where_two_states_are_nearly_absorbing():
+    keys = {"rx_ring": 1, "packet_bytes": {1: 577, 49831: 3}, "rate": "1e12 pps"}
+    first = router(
+        keys | {"cores": 39, "cat_mask": "0xfffffff", "access": "read"},
+        preset="xeon-platinum-8570",
+        llc_ways=31,
+        ddio_ways=1,
+        shared_ways=30,
+        queues={"rx": 0, "software": 21081, "tx": 1, "recycle": 21081},
+    )
+    queues = {"rx": 0, "software": 21081, "tx": 32383, "recycle": 1}
+    check(predict(first.with_workload(**keys, cores=9, cat_mask="0xfffffc", queues=queues)))
+
+
+def assert_engines_agree(scenario):
+    encoded = encode(scenario)
+    slow, fast = (engine.solve(encoded, WITH_FOOTPRINTS) for engine in (plain, compiled))
+    for slot in range((len(scenario.workloads) + 1) * METRIC_COUNT):
+        expected = pytest.approx(vars(slow.metrics[slot]), rel=1e-9, abs=1e-12, nan_ok=True)
+        assert vars(fast.metrics[slot]) == expected
+    assert vars(fast.queues[1]) == pytest.approx(vars(slow.queues[1]), rel=1e-9)
+
+
+@settings(max_examples=25)
+@given(any_scenario(most_workloads=2))
+def test_plain_and_compiled_agree(scenario):
+    assert_engines_agree(scenario)
+
+
+def test_plain_and_compiled_agree_on_predicted_queues():
+    assert_engines_agree(router(touch="all", service={"cost": "400 ns"}))
+
+
+@settings(max_examples=25)
+@given(any_scenario(most_workloads=1))
+def test_line_states_are_distributions(scenario):
+    for lines in line_states(scenario):
+        for found in filter(None, (lines.at_write, lines.at_touch, lines.at_read)):
+            assert sum(found.values()) == pytest.approx(1, abs=1e-6)
+            assert min(found.values()) >= 0
+
+
+@pytest.mark.parametrize("policy", ["lru", "bip", "estimate"])
+def test_line_states_add_up_to_the_hit_rate(policy):
+    scenario = router(packet_bytes={128: 1, 1536: 2}, core_shares=[4, 2, 1, 1])
+    states = line_states(scenario, policy)
+    assert {lines.cores for lines in states} == {(0,), (1,), (2, 3)}
+    missed = sum(lines.uses_per_s * lines.at_read["Memory"] for lines in states)
+    hit = 1 - missed / sum(lines.uses_per_s for lines in states)
+    # The estimate's descriptor lines count in the hit rate, but are no lines of a buffer.
+    assert hit == pytest.approx(getattr(predict(scenario).pcie_read_hit, policy), abs=1e-3)
+
+
+def test_a_solve_that_stops_early_says_so(monkeypatch):
+    monkeypatch.setenv("DCAMODEL_ENGINE", "plain")
+    monkeypatch.setattr(fixed_point, "MAX_ITERATIONS", 1)
+    prediction = predict(router())
+    assert not prediction.converged
+    assert prediction.iterations == 1
+    assert prediction.residual > fixed_point.TOLERANCE
+    assert "did not converge" in prediction.warnings[0]
+    assert "DID NOT CONVERGE" in str(prediction)
+
+
+def test_a_misspelt_engine_is_refused(monkeypatch):
+    monkeypatch.setenv("DCAMODEL_ENGINE", "compile")
+    with pytest.raises(InputError, match="did you mean 'compiled'"):
+        predict(router())

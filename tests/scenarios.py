@@ -1,0 +1,98 @@
+"""Scenarios that several test modules start from."""
+
+from hypothesis import strategies as st
+
+from dcamodel import Scenario
+from dcamodel.spec import limits
+from dcamodel.spec.presets import preset_names
+
+ROUTER_FLAGS = (
+    *("--cpu", "xeon-gold-6140", "--cores", "4", "--rx-ring", "1024"),
+    *("--packet", "1500", "--rate", "100Gbps"),
+)
+ROUTER_TOML = """\
+[machine]
+preset = "xeon-gold-6140"
+
+[[workload]]
+name = "router"
+cores = 4
+rx_ring = 1024
+packet_bytes = 1500
+rate = "100 Gbps"
+"""
+
+
+def router(changes=None, /, preset="xeon-gold-6140", **more):
+    keys = {"name": "router", "cores": 4, "rx_ring": 1024, "packet_bytes": 1500, "rate": "100G"}
+    return Scenario.build(preset, **keys | (changes or {}) | more)
+
+
+def spread(least, most):
+    """Whole numbers, with each order of magnitude equally likely and both ends included."""
+    exponents = st.floats(least.bit_length() - 1, most.bit_length())
+    return exponents.map(lambda exponent: min(most, max(least, round(2**exponent))))
+
+
+@st.composite
+def _network(draw, cores):
+    ring = draw(spread(1, limits.RING))
+    lengths = st.just(0) | spread(1, limits.BUFFERS)
+    sizes = spread(1, limits.PACKET_BYTES)
+    table = {
+        "mode": draw(st.sampled_from(["forward", "receive", "transmit"])),
+        "rx_ring": ring,
+        "packet_bytes": draw(
+            sizes | st.dictionaries(sizes, spread(1, 999), min_size=2, max_size=4)
+        ),
+        "rate": f"{draw(spread(1, int(limits.RATE_PER_S)))} pps",
+        "aligned": draw(st.sampled_from([False, False, False, True])),
+        "queues": {name: draw(lengths) for name in ("software", "tx", "recycle", "swing")},
+        "app_working_set": draw(st.just(0) | spread(1, limits.WORKING_SET_BYTES)),
+    }
+    table["queues"]["rx"] = ring * draw(st.floats(0, 1))
+    if draw(st.booleans()):
+        table["pool_buffers"] = draw(spread(ring, limits.BUFFERS))
+    if cores <= 4 and draw(st.booleans()):
+        table["core_shares"] = draw(st.lists(spread(1, 1000), min_size=cores, max_size=cores))
+    return table
+
+
+@st.composite
+def _workload(draw, llc_ways, most_cores):
+    kind = draw(st.sampled_from(["network", "network", "storage", "memory"]))
+    ways = draw(st.integers(1, llc_ways))
+    table = {
+        "kind": kind,
+        "cores": draw(spread(1, most_cores)),
+        "cat_mask": ((1 << ways) - 1) << draw(st.integers(0, llc_ways - ways)),
+        "access": draw(st.sampled_from(["read", "write"])),
+        "rate": draw(spread(1, int(limits.RATE_PER_S))),
+    }
+    if kind == "memory":
+        table["working_set"] = draw(spread(64, limits.WORKING_SET_BYTES))
+        return table | {"pattern": draw(st.sampled_from(["random", "sequential"]))}
+    table["touch"] = draw(st.sampled_from(["none", "header", "all"]) | st.integers(0, 40))
+    table["ddio"] = draw(st.sampled_from([True, True, True, False]))
+    if kind == "storage":
+        table["block_bytes"] = draw(spread(64, limits.BLOCK_BYTES))
+        return table | {"queue_depth": draw(spread(1, limits.QUEUE_DEPTH))}
+    return table | draw(_network(table["cores"]))
+
+
+@st.composite
+def any_scenario(draw, most_workloads=3):
+    """Anything within the stated limits, however unlike a real server."""
+    llc_ways = draw(st.integers(2, limits.WAYS))
+    machine = {
+        "preset": draw(st.sampled_from(preset_names())),
+        "llc_ways": llc_ways,
+        "shared_ways": draw(st.integers(0, llc_ways)),
+        "ddio_ways": draw(st.integers(0, llc_ways)),
+        "sweeper": draw(st.sampled_from([False, False, False, True])),
+    }
+    if draw(st.booleans()):
+        machine |= {"llc_sets": draw(spread(1, limits.SETS)), "l2_sets": draw(spread(1, 4096))}
+    workload = _workload(llc_ways, limits.CORES // most_workloads)
+    workloads = draw(st.lists(workload, min_size=1, max_size=most_workloads))
+    return Scenario.from_dict({"machine": machine, "workload": workloads})
