@@ -13,6 +13,7 @@ from dcamodel.spec.presets import find_preset
 from dcamodel.spec.results import HIT_METRICS, TRAFFIC_METRICS
 from dcamodel.spec.units import LINE_BYTES
 from dcamodel.spec.workloads import Network
+from validation.pipe_tables import markdown_table
 
 REPORT = Path(__file__).parent / "reports" / "model_vs_simulator.md"
 CONFIGURATIONS = 300
@@ -25,6 +26,7 @@ INCLUSIVE_LAPS = 100  # migration never ends there, so both sides stop at the sa
 MEASURED_LAPS = 4
 UNSATURATED = (0.02, 0.98)
 FEWEST_L2_MISSES = 0.01  # below this part of the references, llc_miss is mostly noise
+WORST_SHOWN = 10
 
 
 class Comparison(NamedTuple):
@@ -36,6 +38,10 @@ class Comparison(NamedTuple):
     @property
     def hit_errors(self) -> list[float]:
         return self.errors(HIT_METRICS)
+
+    @property
+    def worst_rate(self) -> str:
+        return max(self.rates, key=lambda name: self.errors([name]))
 
     def errors(self, names: Sequence[str], within: tuple[float, float] = (0, 1)) -> list[float]:
         """In percentage points, for the rates whose simulated value lies within a range."""
@@ -148,19 +154,30 @@ def _summary(errors: list[float]) -> str:
 
 
 def _describe(scenario: Scenario) -> str:
-    tables = scenario.to_dict()
-    workload = tables["workload"][0]
-    keys = {"ddio_ways": scenario.machine.ddio_ways} | workload | workload.get("queues", {})
-    keys |= {"sweeper": True} if scenario.machine.sweeper else {}
+    machine, workload = scenario.machine, scenario.to_dict()["workload"][0]
+    keys = {"llc_sets": machine.llc_sets, "ddio_ways": machine.ddio_ways} | workload
+    keys |= workload.get("queues", {}) | ({"sweeper": True} if machine.sweeper else {})
     hidden = ("name", "rate", "queues")
-    listed = ", ".join(f"{key} {value}" for key, value in keys.items() if key not in hidden)
-    return f"{scenario.machine.preset}, llc_sets {scenario.machine.llc_sets}, {listed}"
+    listed = (f"{key} {_brief(value)}" for key, value in keys.items() if key not in hidden)
+    return ", ".join([machine.preset, *listed])
 
 
-def report(comparisons: Sequence[Comparison]) -> str:
+def _brief(value: object) -> str:
+    if isinstance(value, dict):
+        return " ".join(f"{size}:{chance:.2f}" for size, chance in value.items())
+    return str(value).removesuffix(".0")
+
+
+def _error_table(comparisons: Sequence[Comparison]) -> str:
     rows: dict[str, Callable[[Comparison], list[float]]] = {
         "**The three hit rates**": lambda each: each.hit_errors,
-        "Those of them between 2% and 98%": lambda each: each.errors(HIT_METRICS, UNSATURATED),
+        "Those between 2% and 98%": lambda each: each.errors(HIT_METRICS, UNSATURATED),
+        **{
+            f"Those of {kind} workloads": lambda each, kind=kind: (
+                each.hit_errors if each.scenario.workloads[0].kind == kind else []
+            )
+            for kind in ("network", "storage")
+        },
         **{
             f"`{name}`": lambda each, name=name: each.errors([name])
             for name in (*HIT_METRICS, "l2_miss", "llc_miss")
@@ -171,25 +188,34 @@ def report(comparisons: Sequence[Comparison]) -> str:
         [each for each in comparisons if each.scenario.machine.inclusive == inclusive]
         for inclusive in TARGET_POINTS
     ]
-    table = "\n".join(
-        f"|{label}|"
-        + "|".join(_summary([e for each in group for e in errors(each)]) for group in groups)
-        + "|"
+    cells = [
+        [label, *(_summary([e for each in group for e in errors(each)]) for group in groups)]
         for label, errors in rows.items()
+    ]
+    return markdown_table(
+        ["", f"Non-inclusive ({len(groups[0])})", f"Inclusive ({len(groups[1])})"],
+        [*cells, ["Target for the first row's mean", *map(str, TARGET_POINTS.values())]],
     )
-    misses = sorted(
-        (
-            (abs(pair[0] - pair[1]), name, each)
-            for each in comparisons
-            for name, pair in each.rates.items()
-        ),
-        key=lambda miss: -miss[0],
+
+
+def _worst_table(comparisons: Sequence[Comparison]) -> str:
+    """The configurations with the largest errors, each by its worst rate."""
+    ranked = sorted(comparisons, key=lambda each: each.errors([each.worst_rate]), reverse=True)
+    return markdown_table(
+        ["Seed", "Rate", "Simulator", "Model", "Configuration"],
+        [
+            [
+                str(each.seed),
+                f"`{each.worst_rate}`",
+                *(f"{rate:.1%}" for rate in each.rates[each.worst_rate]),
+                _describe(each.scenario),
+            ]
+            for each in ranked[:WORST_SHOWN]
+        ],
     )
-    worst = "\n".join(
-        f"|{each.seed}|`{name}`|{each.rates[name][0]:.1%}|{each.rates[name][1]:.1%}"
-        f"|{_describe(each.scenario)}|"
-        for _, name, each in misses[:10]
-    )
+
+
+def report(comparisons: Sequence[Comparison]) -> str:
     networks = sum(isinstance(each.scenario.workloads[0], Network) for each in comparisons)
     return f"""# Model against simulator
 
@@ -203,22 +229,16 @@ and working sets by {SHRINK}. The simulator runs LRU on the random layout, and t
 
 Absolute error in percentage points, as mean / 95th percentile / maximum:
 
-||Non-inclusive ({len(groups[0])})|Inclusive ({len(groups[1])})|
-|-|-|-|
-{table}
-|Target for the hit rates' mean|{TARGET_POINTS[False]}|{TARGET_POINTS[True]}|
+{_error_table(comparisons)}
 
 ## The largest errors
 
-|Seed|Rate|Simulator|Model|Configuration|
-|-|-|-|-|-|
-{worst}
+{_worst_table(comparisons)}
 """
 
 
 def main() -> None:
     comparisons = [compare(seed, seed % FULL_SIZE_EVERY == 1) for seed in range(CONFIGURATIONS)]
-    REPORT.parent.mkdir(exist_ok=True)
     REPORT.write_text(report(comparisons), "utf-8")
     print(REPORT.read_text("utf-8"))
     for inclusive, target in TARGET_POINTS.items():

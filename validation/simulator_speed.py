@@ -3,6 +3,7 @@
 pycachesim is under the AGPL, so it is used for this comparison alone and is no dependency.
 """
 
+import importlib.util
 import platform
 import re
 import statistics
@@ -11,11 +12,13 @@ import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 from dcamodel import Scenario
 from dcamodel.sim.simulator import Simulator
 from dcamodel.spec.units import LINE_BYTES
 from dcamodel.spec.workloads import lines_in
+from validation.pipe_tables import markdown_table
 
 REPORT = Path(__file__).parent / "reports" / "simulator_speed.md"
 TARGET_RATIO = 3
@@ -34,6 +37,23 @@ CASES = {
 }
 
 Round = Callable[[], int]  # does some work, and returns the line accesses made
+
+
+class Speeds(NamedTuple):
+    """Line accesses a second, by round."""
+
+    ours: tuple[float, ...]
+    theirs: tuple[float, ...]
+
+    @property
+    def ratios(self) -> list[float]:
+        return [ours / theirs for ours, theirs in zip(self.ours, self.theirs, strict=True)]
+
+    def cells(self) -> list[str]:
+        ratios = self.ratios
+        millions = [f"{statistics.median(each) / 1e6:.0f} M/s" for each in self]
+        spread = f"{min(ratios):.1f} to {max(ratios):.1f}"
+        return [*millions, f"{statistics.median(ratios):.1f}", spread]
 
 
 def our_round(scenario: Scenario) -> Round:
@@ -64,11 +84,12 @@ def pycachesim_round(scenario: Scenario) -> Round:
     return run
 
 
-def speed_ratios(scenario: Scenario) -> list[float]:
+def race(scenario: Scenario) -> Speeds:
     """The two take turns, so that both meet the same load on the host."""
     ours, theirs = our_round(scenario), pycachesim_round(scenario)
     ours(), theirs()  # compiles, and fills the caches
-    return [_accesses_per_s(ours) / _accesses_per_s(theirs) for _ in range(ROUNDS)]
+    rounds = [(_accesses_per_s(ours), _accesses_per_s(theirs)) for _ in range(ROUNDS)]
+    return Speeds(*zip(*rounds, strict=True))
 
 
 def _accesses_per_s(work: Round) -> float:
@@ -94,27 +115,27 @@ def _host() -> str:
 
 
 def main() -> None:
-    ratios = {
-        name: speed_ratios(Scenario.build("xeon-gold-6140", **keys)) for name, keys in CASES.items()
-    }
+    if importlib.util.find_spec("cachesim") is None:
+        raise SystemExit("this benchmark needs pycachesim: pip install pycachesim")
+    speeds = {name: race(Scenario.build("xeon-gold-6140", **keys)) for name, keys in CASES.items()}
     peaks_mb = {packets: peak_memory_mb(packets) for packets in RUN_PACKETS}
-    speed_rows = "\n".join(
-        f"|{name}|{statistics.median(each):.1f}|{min(each):.1f} to {max(each):.1f}|"
-        for name, each in ratios.items()
+    speed_table = markdown_table(
+        ["Scenario", "dcamodel", "pycachesim", "Ratio", "Its range"],
+        [[name, *each.cells()] for name, each in speeds.items()],
     )
-    memory_rows = "\n".join(f"|{packets:,}|{mb:.0f} MB|" for packets, mb in peaks_mb.items())
+    memory_table = markdown_table(
+        ["Packets", "Peak"], [[f"{packets:,}", f"{mb:.0f} MB"] for packets, mb in peaks_mb.items()]
+    )
     report = f"""# Simulator speed and memory
 
 Written by `python -m validation.simulator_speed` on {_host()}.
 
-Line accesses for each second of one thread's CPU time, as a multiple of pycachesim's. Both have the
-Gold 6140's L2 and LLC, and go through the buffers of four rings. pycachesim only loads them, which
-is its fastest path. The two alternate for {ROUNDS} rounds.
-The target for the first row is {TARGET_RATIO}.
+Measured line accesses for each second of one thread's CPU time. Both simulators have the Gold
+6140's L2 and LLC, and go through the buffers of four rings. pycachesim only loads them, which is
+its fastest path. The two alternate for {ROUNDS} rounds, and the figures are medians. The target for
+the first row's ratio is {TARGET_RATIO}.
 
-|Scenario|Median|Range|
-|-|-|-|
-{speed_rows}
+{speed_table}
 
 Half of a forwarded packet's accesses are NIC reads, which need only a lookup. A core's access costs
 more, because it also searches L2 for a victim and then moves that to the LLC.
@@ -122,14 +143,11 @@ more, because it also searches L2 for a victim and then moves that to the LLC.
 Peak resident memory of a process that simulates the first row, with the kernel already compiled.
 The limit is {MEMORY_LIMIT_MB} MB.
 
-|Packets|Peak|
-|-|-|
-{memory_rows}
+{memory_table}
 """
-    REPORT.parent.mkdir(exist_ok=True)
     REPORT.write_text(report, "utf-8")
     print(report)
-    if statistics.median(ratios[HEADLINE]) < TARGET_RATIO:
+    if statistics.median(speeds[HEADLINE].ratios) < TARGET_RATIO:
         raise SystemExit("the simulator is slower than its target")
     if max(peaks_mb.values()) > MEMORY_LIMIT_MB:
         raise SystemExit("the simulator takes more memory than its limit")
