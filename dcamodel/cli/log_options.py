@@ -11,7 +11,10 @@ from dcamodel.spec.units import parse_seconds
 
 TraceOption = Annotated[
     tuple[Path, ...],
-    Parameter(consume_multiple=True, help="Logs of pcm-pcie -e, pcm-memory, pcm, pcm-iio or perf."),
+    Parameter(
+        consume_multiple=True,
+        help="Logs of pcm-pcie -e, pcm-memory, pcm, pcm-iio or perf. --trace=- is standard input.",
+    ),
 ]
 IntervalOption = Annotated[
     str | None,

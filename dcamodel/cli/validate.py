@@ -44,6 +44,8 @@ def validate(
 ) -> int:
     """Set measurements beside the prediction. Exits 1 beyond the tolerance, and says why.
 
+    Errors are points of a hit rate, or for memory traffic a share of the data rate.
+
     Example: dcamodel validate router.toml --trace pcie.csv memory.csv
 
     Parameters
@@ -53,8 +55,7 @@ def validate(
     table
         Score a CSV with a configuration and its measurements on each row, in place of logs.
     tolerance
-        The largest error that passes: points of a hit rate, or the share of the data rate for
-        memory traffic. 10% by default. A table is judged only if this is given, on its means.
+        The largest error that passes. 10% by default; a table is judged only if it is given.
     """
     expect_single_use()
     flags = flags or ScenarioFlags()
@@ -130,7 +131,7 @@ def _metric_row(name: str, metric: MetricComparison) -> list[str]:
         figure(metric.measured) + f" ({low} to {high})" * (low != high),
         figure(metric.estimate),
         "-" if metric.estimate is None else f"{figure(metric.low)} to {figure(metric.high)}",
-        "-" if metric.relative_error is None else f"{100 * metric.relative_error:+.1f}",
+        "-" if metric.relative_error is None else f"{100 * metric.relative_error:+z.1f}",
         {True: "ok", False: "beyond", None: "not judged"}[metric.passed],
     ]
 

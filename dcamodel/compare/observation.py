@@ -11,7 +11,7 @@ from dcamodel.compare.series import Log, Series
 from dcamodel.compare.steady import steady_samples
 from dcamodel.spec.errors import InputError
 from dcamodel.spec.report import LABELS
-from dcamodel.spec.results import METRICS, TRAFFIC_METRICS
+from dcamodel.spec.results import HIT_METRICS, TRAFFIC_METRICS
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.units import LINE_BYTES
 from dcamodel.spec.workloads import Network
@@ -68,7 +68,7 @@ class Observation:
 
 def _merged(parts: Sequence[LogPart], scenario: Scenario) -> Run:
     measured = {}
-    for metric in (*METRICS, ANY_WRITE_HIT):
+    for metric in (*HIT_METRICS, ANY_WRITE_HIT, *TRAFFIC_METRICS):
         if readings := [part.measured[metric] for part in parts if metric in part.measured]:
             measured[metric] = Measured(*map(fmean, zip(*readings, strict=True)))
     return Run(" + ".join(part.file for part in parts), scenario, measured)

@@ -91,7 +91,7 @@ class TableScore(Printable):
                     row.case,
                     LABELS[metric],
                     *(format_figure(metric, x) for x in (s.measured, s.estimate, s.low, s.high)),
-                    f"{100 * s.relative_error:+.1f}",
+                    f"{100 * s.relative_error:+z.1f}",
                 ]
                 for row in self.rows
                 for metric, s in row.metrics.items()

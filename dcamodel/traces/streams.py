@@ -74,6 +74,8 @@ def open_bytes(path: StrPath, warn: Warn = ignore) -> Iterator[tuple[bytes, io.B
     with located(display_name(path)), ExitStack() as stack:
         try:
             piped = str(path) == STANDARD_INPUT
+            if piped and sys.stdin is None:
+                raise InputError("is closed; name a file")
             file = sys.stdin.buffer if piped else stack.enter_context(Path(path).open("rb"))
             raw = _Rewound(file, warn)
             if raw.head.startswith(_GZIP):

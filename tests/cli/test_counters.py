@@ -28,6 +28,11 @@ def test_files_and_standard_input_in_any_encoding(cli, tmp_path, monkeypatch, sa
     assert cli("counters", "-", "--json").json == clean
 
 
+def test_a_closed_standard_input_is_refused(cli, monkeypatch):
+    monkeypatch.setattr("sys.stdin", None)
+    assert "standard input: is closed" in cli("counters").err
+
+
 def test_a_gzip_stream_that_ends_early_gives_what_it_has(cli, tmp_path):
     (tmp_path / "log.gz").write_bytes(gzip.compress(PCIE_CSV.encode())[:-20])
     outcome = cli("counters", tmp_path / "log.gz", "--json")

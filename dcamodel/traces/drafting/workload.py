@@ -121,8 +121,9 @@ def _add_shares(draft: Draft, by_queue: list[int], packets: int | None, tool: st
 
 
 def add_queues(draft: Draft, lengths: QueueLengths, source: str) -> None:
+    count = f"{lengths.samples:,} sample{'s' * (lengths.samples != 1)}"
     for queue, means in lengths.means.items():
-        what = "10th to 90th percentile" if queue == "swing" else f"{lengths.samples:,} samples"
+        what = "10th to 90th percentile" if queue == "swing" else count
         draft.queues[queue] = read([round(mean, 2) for mean in means], f"{source}, {what}")
     if draft.workload["cores"].origin == "assumed":
         draft.workload["cores"] = read(len(lengths.cores), source)
