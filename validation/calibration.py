@@ -13,7 +13,7 @@ from statistics import fmean, median
 from dcamodel import Scenario, simulate
 from dcamodel.compare.calibrating import calibrate, explanations_of, mean_error, simplest
 from dcamodel.compare.fitting import Problem
-from dcamodel.compare.runs import Run, error_scale
+from dcamodel.compare.runs import Run, data_bytes_per_s
 from dcamodel.compare.table import SATURATED_HIT
 from dcamodel.compare.unknowns import USUAL_CONSTANTS, find_unknown
 from dcamodel.spec.measurements import Measurement, bundled_measurements
@@ -50,12 +50,8 @@ LOGGED = ("pcie_write_hit", "pcie_read_hit", *TRAFFIC_METRICS)
 
 def leaks(row: Measurement) -> bool:
     """Rows where nothing misses say nothing, and every setting fits them."""
-    written = row.measured.get("memory_write_bytes_per_s", 0.0)
-    return row.measured.get(
-        "pcie_write_hit", 1.0
-    ) < SATURATED_HIT or written > LEAKING_SHARE * error_scale(
-        row.scenario, "memory_write_bytes_per_s"
-    )
+    written = row.measured.get("memory_write_bytes_per_s", 0.0) / data_bytes_per_s(row.scenario)
+    return row.measured.get("pcie_write_hit", 1.0) < SATURATED_HIT or written > LEAKING_SHARE
 
 
 def runs_of(wanted: Callable[[Measurement], bool], changes: dict[str, object]) -> list[Run]:
@@ -126,19 +122,8 @@ def recoveries() -> Iterator[list[str]]:
 
 
 def main() -> None:
-    trials = markdown_table(
-        [
-            "What is fitted",
-            "Before",
-            "After",
-            "Worst pair",
-            "Other rows",
-            "Pairs",
-            "Better",
-            "Worse",
-        ],
-        list(two_row_trials()),
-    )
+    errors, counts = ["Before", "After", "Worst pair"], ["Other rows", "Pairs", "Better", "Worse"]
+    trials = markdown_table(["What is fitted", *errors, *counts], list(two_row_trials()))
     recovered = markdown_table(
         ["Scenario", "Hidden key", "True", "Fitted", "Error", "Reported range"], list(recoveries())
     )
@@ -148,11 +133,12 @@ Written by `python -m validation.calibration`.
 
 ## Two measured rows predict the others
 
-Each fit sees two rows of the bundled measurements, and is scored on the same machine's other rows.
+The rows are published hardware measurements, whose queue lengths are inferred or assumed.
+Each fit sees two rows, and is scored on the same machine's other rows, which it did not see.
 The pairs are all those of rows that leak (write hits below 97%, or memory writes above 3% of the
-data rate), or a seeded sample of {MOST_PAIRS}. The other rows are those that leak, where there are any.
-Errors are mean absolute points, with traffic as a share of the data rate. Before and After are
-medians over the pairs.
+data rate), or a seeded sample of {MOST_PAIRS}. The other rows are those that leak, where there
+are any. Errors are mean absolute points, with traffic as a share of the data rate. Before and After
+are medians over the pairs.
 
 {trials}
 

@@ -5,6 +5,7 @@ of scratch space, and tshark for one table.
 """
 
 import os
+import platform
 import random
 import shutil
 import struct
@@ -14,10 +15,11 @@ import tempfile
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, cycle, islice, repeat
+from itertools import chain, cycle, islice, product, repeat
 from pathlib import Path
 from typing import NamedTuple
 
+from dcamodel.host.topology import read_topology
 from dcamodel.traces.capture import read_packet_sizes
 from validation import constructed_logs as logs
 from validation.pipe_tables import markdown_table
@@ -33,6 +35,11 @@ LOGS = {
     "perf": lambda samples: logs.perf_csv(repeat(LEVEL, samples)),
 }
 CAPTURES = {"pcap": logs.pcap, "pcapng": logs.pcapng}
+CAPTURE_SHAPES = {  # the byte order, and the bytes kept of each packet
+    "cut to 64 B": ("<", 64),
+    "cut to 64 B, big-endian": (">", 64),
+    "whole frames": ("<", 65_535),
+}
 INIT = ("init", "--cpu", "xeon-gold-6140", "--out", "-", "--capture")
 VALIDATE = (
     *("validate", "--cpu", "xeon-gold-6140", "--cores", "4", "--rx-ring", "512"),
@@ -70,7 +77,13 @@ def wire_lengths(count: int) -> Iterator[int]:
 
 def scaling_row(title: str, least: Cost, tenth: Cost, whole: Cost) -> list[str]:
     growth = (whole.cpu_s - least.cpu_s) / (tenth.cpu_s - least.cpu_s)
-    return [title, f"{tenth.peak_mb:.0f}", f"{whole.peak_mb:.0f}", f"{growth:.1f}"]
+    return [
+        title,
+        f"{tenth.peak_mb:.0f}",
+        f"{whole.peak_mb:.0f}",
+        f"{whole.cpu_s:.1f}",
+        f"{growth:.1f}",
+    ]
 
 
 def scaling(path: Path) -> Iterator[list[str]]:
@@ -87,18 +100,17 @@ def scaling(path: Path) -> Iterator[list[str]]:
 
 def against_tshark(path: Path) -> Iterator[list[str]]:
     listing = path.with_suffix(".txt")
-    for name, build in CAPTURES.items():
-        for order, order_name in (("<", "little-endian"), (">", "big-endian")):
-            with path.open("wb") as file:
-                file.writelines(build(wire_lengths(TSHARK_PACKETS), order))
-            tshark = ["tshark", "-n", "-r", str(path), "-T", "fields", "-e", "frame.len"]
-            theirs = cost_of(tshark, listing)
-            started_s = time.process_time()
-            sizes = read_packet_sizes(path)
-            own_s = time.process_time() - started_s
-            with listing.open() as lines:
-                agree = sizes == Counter(map(int, lines))
-            yield [f"{name}, {order_name}", "yes" if agree else "NO", f"{theirs.cpu_s / own_s:.0f}"]
+    for (name, build), (shape, options) in product(CAPTURES.items(), CAPTURE_SHAPES.items()):
+        command = dcamodel(INIT, path, build(wire_lengths(TSHARK_PACKETS), *options))
+        tshark = ["tshark", "-n", "-r", str(path), "-T", "fields", "-e", "frame.len"]
+        theirs = cost_of(tshark, listing)
+        started_s = time.process_time()
+        sizes = read_packet_sizes(path)
+        reading_s = time.process_time() - started_s
+        with listing.open() as lines:
+            agree = sizes == Counter(map(int, lines))
+        ratios = (f"{theirs.cpu_s / own_s:.0f}" for own_s in (reading_s, command.cpu_s))
+        yield [f"{name}, {shape}", "yes" if agree else "NO", f"{theirs.cpu_s:.1f}", *ratios]
 
 
 def refusals(path: Path) -> Iterator[list[str]]:
@@ -117,24 +129,31 @@ def refusals(path: Path) -> Iterator[list[str]]:
 def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch) / "input"
-        header = ["Input", "Peak MB, a tenth", "Peak MB, all", "Time, all ÷ a tenth"]
+        header = [
+            "Input",
+            "Peak MB, a tenth",
+            "Peak MB, all",
+            "Seconds, all",
+            "Time, all ÷ a tenth",
+        ]
         streaming = markdown_table(header, list(scaling(path)))
         refused = markdown_table(
             ["Input", "Peak MB", "Time ÷ an empty file's"], list(refusals(path))
         )
         compared = "Not run: tshark is not installed."
         if shutil.which("tshark"):
-            header = ["Capture", "Same lengths", "tshark's time ÷ ours"]
+            header = ["Capture", "Same lengths", "tshark, s", "÷ our reading", "÷ all of `init`"]
             compared = markdown_table(header, list(against_tshark(path)))
+    host = f"{read_topology(Path('/')).model_name}, Python {platform.python_version()}"
     text = f"""# Readers
 
-Written by `python -m validation.readers`. The inputs are constructed. Times are CPU time, and are
-given as ratios within one run.
+Written by `python -m validation.readers` on {host}.
+The inputs are constructed. Times are measured CPU time, of one run each.
 
 ## Streaming
 
 A day is {DAY_SAMPLES:,} samples of two sockets. Packets are cut to 64 bytes. Memory is the whole
-process's, and the time to start the command is taken off.
+process's, and the time to start the command is taken off the ratio.
 
 {streaming}
 
@@ -145,7 +164,8 @@ process's, and the time to start the command is taken off.
 ## Against tshark
 
 {TSHARK_PACKETS:,} packets of 60 to 1,514 bytes: `read_packet_sizes` against
-`tshark -n -T fields -e frame.len`. The frames hold no protocol for tshark to dissect.
+`tshark -n -T fields -e frame.len`. The frames hold no protocol for tshark to dissect, which is
+its fastest case. The last column includes starting Python and writing the scenario.
 
 {compared}
 """
