@@ -1,6 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+REPORTS := accuracy calibration model_vs_simulator neighbours queues closed_loop \
+	model_speed simulator_speed readers planner_speed
 
 .PHONY: demo test lint figures clean
 
@@ -15,6 +17,11 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+figures: $(VENV)/.runtime
+	$(BIN)/pip install --quiet pycachesim
+	for report in $(REPORTS); do $(BIN)/python -m validation.$$report || exit; done
+	$(BIN)/dcamodel recommend examples/router.toml --budget 1GB/s --plot docs/ring_map.png
 
 $(VENV)/.runtime: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

@@ -7,7 +7,6 @@ import dataclasses
 import random
 from collections.abc import Callable, Iterator, Sequence
 from itertools import combinations
-from pathlib import Path
 from statistics import fmean, median
 
 from dcamodel import Scenario, simulate
@@ -19,9 +18,8 @@ from dcamodel.compare.unknowns import USUAL_CONSTANTS, find_unknown
 from dcamodel.spec.measurements import Measurement, bundled_measurements
 from dcamodel.spec.presets import find_preset
 from dcamodel.spec.results import TRAFFIC_METRICS
-from validation.pipe_tables import markdown_table
+from validation.reporting import markdown_table, write_report
 
-REPORT = Path(__file__).parent / "reports" / "calibration.md"
 MOST_PAIRS = 30
 SKYLAKE = "xeon-gold-6140"
 BY_GENERATION = (*USUAL_CONSTANTS, "shared_ways", "cpu_read_moves_to", "overrun_lines")
@@ -156,9 +154,7 @@ set to that ideal cache. Packets are 1,500 B at 100 Gbps, unless the row says ot
 
 {recovered}
 """
-    REPORT.parent.mkdir(exist_ok=True)
-    REPORT.write_text(text, encoding="utf-8")
-    print(text)
+    write_report("calibration", text)
 
 
 if __name__ == "__main__":

@@ -17,9 +17,8 @@ from dcamodel.sim.counters import Counters, Span, added
 from dcamodel.spec.plan import Plan
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.units import format_bytes_per_s, format_percent, format_seconds
-from validation.pipe_tables import markdown_table
+from validation.reporting import markdown_table, write_report
 
-REPORT = Path(__file__).parent / "reports/closed_loop.md"
 MIX = Path(__file__).parents[1] / "examples/a4-mix-small.toml"
 INTERVAL_S = 1e-3  # in which memory traffic fills the small LLC about ten times
 A4_STEPS = 64
@@ -174,7 +173,8 @@ def main() -> None:
     changed = run(mix, "a4", 2 * A4_STEPS, changes={A4_STEPS: PHASE_CHANGE})
     reaction = next(each for each in changed.decisions[A4_STEPS + 1 :] if not each.at_rest)
     shared_mask = mix.machine.shared_mask
-    REPORT.write_text(
+    write_report(
+        "closed_loop",
         f"""# Controllers in closed loop
 
 Every figure here is **simulated**, with LRU replacement; none was measured on a Xeon.
@@ -236,9 +236,7 @@ the size that it keeps:
 
 {_iat_table(IAT_UNSEEN_BYTES)}
 """,
-        "utf-8",
     )
-    print(REPORT.read_text("utf-8"))
 
 
 if __name__ == "__main__":

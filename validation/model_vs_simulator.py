@@ -4,7 +4,6 @@ import math
 import random
 import statistics
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from dcamodel import Scenario, predict, simulate
@@ -13,9 +12,8 @@ from dcamodel.spec.presets import find_preset
 from dcamodel.spec.results import HIT_METRICS, TRAFFIC_METRICS
 from dcamodel.spec.units import LINE_BYTES
 from dcamodel.spec.workloads import Network
-from validation.pipe_tables import markdown_table
+from validation.reporting import markdown_table, write_report
 
-REPORT = Path(__file__).parent / "reports" / "model_vs_simulator.md"
 CONFIGURATIONS = 300
 NON_INCLUSIVE = ("xeon-gold-6140", "xeon-gold-6132", "xeon-silver-4314", "xeon-gold-6438m")
 INCLUSIVE = ("xeon-e5-2650v4", "xeon-e5-2667v3")
@@ -239,8 +237,7 @@ Absolute error in percentage points, as mean / 95th percentile / maximum:
 
 def main() -> None:
     comparisons = [compare(seed, seed % FULL_SIZE_EVERY == 1) for seed in range(CONFIGURATIONS)]
-    REPORT.write_text(report(comparisons), "utf-8")
-    print(REPORT.read_text("utf-8"))
+    write_report("model_vs_simulator", report(comparisons))
     for inclusive, target in TARGET_POINTS.items():
         if mean_hit_error(comparisons, inclusive) > target:
             raise SystemExit(f"the mean error is above its target of {target} points")

@@ -1,7 +1,6 @@
 """A planner step's cost, and memory over a day of samples. Writes reports/planner_speed.md."""
 
 import gc
-import platform
 import random
 import sys
 import tempfile
@@ -14,13 +13,11 @@ from statistics import fmean, quantiles
 import dcamodel
 from dcamodel.control.inputs import Geometry, Sample, tenants_of
 from dcamodel.control.planners import make_planner
-from dcamodel.host.topology import read_topology
 from dcamodel.runtime.loop import control
 from dcamodel.runtime.replayed import ReplayedSource
 from dcamodel.spec.scenario import Scenario
-from validation.pipe_tables import markdown_table
+from validation.reporting import describe_host, markdown_table, write_report
 
-REPORT = Path(__file__).parent / "reports/planner_speed.md"
 MIX = Path(__file__).parents[1] / "examples/a4-mix.toml"
 INTERVAL_S = 1.0
 DAY_SAMPLES = 86_400
@@ -100,12 +97,11 @@ def main() -> None:
             blocks, changes = blocks_in_use(scenario, name, log, DAY_SAMPLES // CHECKPOINTS)
             memory.append([name, f"{changes:,}", *(f"{used / blocks[0]:.4f}" for used in blocks)])
     marks = [f"{DAY_SAMPLES * (part + 1) // CHECKPOINTS:,}" for part in range(CHECKPOINTS)]
-    cpu = read_topology(Path("/")).model_name
     lines = [
         "# Planner speed and memory",
         "",
-        f"**Measured** by `python -m validation.planner_speed` on {cpu}, Python",
-        f"{platform.python_version()}. The five workloads of A4's mix are replayed",
+        f"**Measured** by `python -m validation.planner_speed` on {describe_host()}.",
+        "The five workloads of A4's mix are replayed",
         f"from an invented perf log whose phases change every {PHASE_SAMPLES} samples.",
         "",
         "## A step's CPU time, as a part of the one-second interval",
@@ -121,8 +117,7 @@ def main() -> None:
         "",
         markdown_table(["planner", "changes of plan", *marks], memory),
     ]
-    REPORT.write_text("\n".join(lines) + "\n", "utf-8")
-    print(REPORT.read_text("utf-8"))
+    write_report("planner_speed", "\n".join(lines) + "\n")
 
 
 if __name__ == "__main__":

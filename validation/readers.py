@@ -4,12 +4,9 @@ Run as `python -m validation.readers`. Writes `validation/reports/readers.md`. I
 of scratch space, and tshark for one table.
 """
 
-import os
-import platform
 import random
 import shutil
 import struct
-import subprocess
 import sys
 import tempfile
 import time
@@ -17,14 +14,11 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, cycle, islice, product, repeat
 from pathlib import Path
-from typing import NamedTuple
 
-from dcamodel.host.topology import read_topology
 from dcamodel.traces.capture import read_packet_sizes
 from validation import constructed_logs as logs
-from validation.pipe_tables import markdown_table
+from validation.reporting import Cost, cost_of, describe_host, markdown_table, write_report
 
-REPORT = Path(__file__).parent / "reports" / "readers.md"
 DAY_SAMPLES = 86_400
 PACKETS = 10_000_000
 TSHARK_PACKETS = 1_000_000
@@ -45,21 +39,6 @@ VALIDATE = (
     *("validate", "--cpu", "xeon-gold-6140", "--cores", "4", "--rx-ring", "512"),
     *("--packet", "1500", "--rate", "100G", "--tolerance", "100%", "--trace"),
 )
-
-
-class Cost(NamedTuple):
-    cpu_s: float
-    peak_mb: float
-
-
-def cost_of(command: Sequence[str], output: Path | None = None, status: int = 0) -> Cost:
-    with (output or Path(os.devnull)).open("wb") as file:
-        process = subprocess.Popen(command, stdout=file, stderr=subprocess.DEVNULL)
-        _, wait_status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(wait_status)
-    if process.returncode != status:
-        sys.exit(f"{' '.join(command)} exited with {process.returncode}")
-    return Cost(usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6)
 
 
 def dcamodel(
@@ -144,10 +123,9 @@ def main() -> None:
         if shutil.which("tshark"):
             header = ["Capture", "Same lengths", "tshark, s", "÷ our reading", "÷ all of `init`"]
             compared = markdown_table(header, list(against_tshark(path)))
-    host = f"{read_topology(Path('/')).model_name}, Python {platform.python_version()}"
     text = f"""# Readers
 
-Written by `python -m validation.readers` on {host}.
+Written by `python -m validation.readers` on {describe_host()}.
 The inputs are constructed. Times are measured CPU time, of one run each.
 
 ## Streaming
@@ -169,9 +147,7 @@ its fastest case. The last column includes starting Python and writing the scena
 
 {compared}
 """
-    REPORT.parent.mkdir(exist_ok=True)
-    REPORT.write_text(text, encoding="utf-8")
-    print(text)
+    write_report("readers", text)
 
 
 if __name__ == "__main__":

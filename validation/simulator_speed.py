@@ -4,23 +4,20 @@ pycachesim is under the AGPL, so it is used for this comparison alone and is no 
 """
 
 import importlib.util
-import platform
 import re
 import statistics
 import subprocess
 import sys
 import time
 from collections.abc import Callable
-from pathlib import Path
 from typing import NamedTuple
 
 from dcamodel import Scenario
 from dcamodel.sim.simulator import Simulator
 from dcamodel.spec.units import LINE_BYTES
 from dcamodel.spec.workloads import lines_in
-from validation.pipe_tables import markdown_table
+from validation.reporting import describe_host, markdown_table, write_report
 
-REPORT = Path(__file__).parent / "reports" / "simulator_speed.md"
 TARGET_RATIO = 3
 MEMORY_LIMIT_MB = 500
 ROUNDS = 15
@@ -109,11 +106,6 @@ def peak_memory_mb(packets: int) -> float:
     return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) * 1024 / 1e6
 
 
-def _host() -> str:
-    name = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    return f"{name[1] if name else platform.machine()}, Python {platform.python_version()}"
-
-
 def main() -> None:
     if importlib.util.find_spec("cachesim") is None:
         raise SystemExit("this benchmark needs pycachesim: pip install pycachesim")
@@ -128,7 +120,7 @@ def main() -> None:
     )
     report = f"""# Simulator speed and memory
 
-Written by `python -m validation.simulator_speed` on {_host()}.
+Written by `python -m validation.simulator_speed` on {describe_host()}.
 
 Measured line accesses for each second of one thread's CPU time. Both simulators have the Gold
 6140's L2 and LLC, and go through the buffers of four rings. pycachesim only loads them, which is
@@ -145,8 +137,7 @@ The limit is {MEMORY_LIMIT_MB} MB.
 
 {memory_table}
 """
-    REPORT.write_text(report, "utf-8")
-    print(report)
+    write_report("simulator_speed", report)
     if statistics.median(speeds[HEADLINE].ratios) < TARGET_RATIO:
         raise SystemExit("the simulator is slower than its target")
     if max(peaks_mb.values()) > MEMORY_LIMIT_MB:

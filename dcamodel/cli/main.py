@@ -32,14 +32,18 @@ COMMANDS = {
 }
 
 
+def _shown_default(value: object) -> str | None:
+    return None if value is None or value is False or value == () else str(value)
+
+
 def run(arguments: Sequence[str]) -> int:
     """Run one command line and return its exit status."""
     app = App(
         name="dcamodel",
         help="Predict what Intel DDIO will do to a server's cache and memory traffic.",
         version=__version__,
-        help_format="plaintext",
-        default_parameter=Parameter(negative=()),
+        help_format="markdown",
+        default_parameter=Parameter(negative=(), show_default=_shown_default),
         result_action="return_value",
     )
     for position, (name, summary) in enumerate(COMMANDS.items()):
@@ -52,10 +56,14 @@ def run(arguments: Sequence[str]) -> int:
     except (InputError, CycloptsError) as error:
         print(f"dcamodel: {error}", file=sys.stderr)
         return EXIT_BAD_INPUT
-    except BrokenPipeError:
-        # The reader has left, as `head` does. Python would fail again on its final flush.
+    except OSError as error:
+        # Standard output is closed or full, and Python would fail again on its final flush.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
+        if isinstance(error, BrokenPipeError):  # the reader has left, as `head` does
+            return 141
+        place = error.filename or "standard output"
+        print(f"dcamodel: {place}: {error.strerror or error}", file=sys.stderr)
+        return EXIT_BAD_INPUT
     except KeyboardInterrupt:
         return 130
     return int(status or 0)

@@ -92,7 +92,8 @@ class ScenarioFlags:
             return scenario
         from dcamodel.spec.calibration import load_calibration  # loads msgspec
 
-        return load_calibration(self.calibration).apply(scenario)
+        calibrated = load_calibration(self.calibration).apply(scenario)
+        return calibrated.replace(changes)  # what was typed outranks what was fitted
 
     def _changes(self) -> dict[str, object]:
         if self.dma and (self.ideal_ddio or self.ddio_ways):

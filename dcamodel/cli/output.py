@@ -3,7 +3,7 @@
 import json
 import sys
 from collections.abc import Iterable, Sequence
-from typing import Annotated
+from typing import Annotated, Protocol
 
 from cyclopts import Parameter
 
@@ -14,6 +14,21 @@ EXIT_BAD_INPUT = 2
 EXIT_NO_FIT = 3
 
 JsonFlag = Annotated[bool, Parameter(name="--json", help="Print JSON alone on standard output.")]
+
+
+class Result(Protocol):
+    @property
+    def warnings(self) -> Iterable[str]: ...
+
+    def to_dict(self) -> object: ...
+
+
+def print_result(result: Result, as_json: bool) -> None:
+    warn(result.warnings)
+    if as_json:
+        print_json(result.to_dict())
+    else:
+        print(result)
 
 
 def print_json(document: object) -> None:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from dcamodel.advise import planning
 from dcamodel.cli.options import PlotFlag, Quantity, ScenarioFlags
-from dcamodel.cli.output import EXIT_NO_FIT, JsonFlag, print_json, warn
+from dcamodel.cli.output import EXIT_NO_FIT, JsonFlag, print_result
 from dcamodel.cli.planner_options import PlannerName, Tuning, draw_ways, parameters_from
 from dcamodel.model import engine
 
@@ -35,11 +35,7 @@ def plan(
     engine.expect_single_use()
     scenario = (flags or ScenarioFlags()).scenario(file)
     result = planning.plan(scenario, planner, budget=budget, parameters=parameters_from(tune))
-    warn(result.warnings)
-    if json:
-        print_json(result.to_dict())
-    else:
-        print(result)
+    print_result(result, json)
     if plot:
         draw_ways([*result.news, result.decisions[-1]], plot)
     return 0 if result.feasible else EXIT_NO_FIT

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from dcamodel.advise import recommendation
 from dcamodel.cli.options import PlotFlag, Quantity, ScenarioFlags
-from dcamodel.cli.output import EXIT_NO_FIT, JsonFlag, print_json, warn
+from dcamodel.cli.output import EXIT_NO_FIT, JsonFlag, print_result
 from dcamodel.model import engine
 
 
@@ -57,11 +57,7 @@ def recommend(
         max_drop=max_drop,
         workload=workload,
     )
-    warn(result.warnings)
-    if json:
-        print_json(result.to_dict())
-    else:
-        print(result)
+    print_result(result, json)
     if plot:
         from dcamodel.plots import maps, style  # loads matplotlib
 

@@ -9,7 +9,7 @@ from cyclopts import Parameter
 
 from dcamodel.advise.slices_file import load_slice_map
 from dcamodel.cli.options import Quantity, ScenarioFlags, split_assignment
-from dcamodel.cli.output import JsonFlag, print_json, warn
+from dcamodel.cli.output import JsonFlag, print_result
 from dcamodel.cli.progress import progress_on_stderr
 from dcamodel.sim.options import (
     L2_POLICIES,
@@ -165,8 +165,4 @@ def simulate(
 
     with located(file) if file else nullcontext(), progress_on_stderr() as progress:
         result = simulation.simulate(scenario, **arguments, slicing=slicing, progress=progress)
-    warn(result.warnings)
-    if json:
-        print_json(result.to_dict())
-    else:
-        print(result)
+    print_result(result, json)

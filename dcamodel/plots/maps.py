@@ -1,6 +1,9 @@
 """Maps: memory traffic by ring and ways, and a controller's ways over time."""
 
-from collections.abc import Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -13,7 +16,7 @@ from dcamodel.spec.advice import Recommendation
 from dcamodel.spec.errors import InputError
 from dcamodel.spec.units import format_bytes_per_s, format_seconds
 
-_MOST_STATE_LABELS = 30
+_MOST_STATE_LABELS = 50
 
 
 def ring_map(recommendation: Recommendation, ax: Axes | None = None) -> Axes:
@@ -82,13 +85,10 @@ def way_map(decisions: Iterable[Mapping[str, Any]], ax: Axes | None = None) -> A
     for band, name in enumerate(names):
         base = -band * pitch
         ax.axhspan(base, base + llc_ways, color=GREY, alpha=0.12, lw=0)
-        for step, end in zip(steps, ends, strict=True):
-            masks = {w["name"]: (w["cat_mask"], w["ddio"]) for w in step["plan"]["workloads"]}
-            text, ddio = (masks | {None: (step["plan"]["ddio_mask"], True)}).get(name, ("0", True))
-            mask = int(text, 16)
+        for (mask, ddio), spans in _spans_by_setting(steps, ends, name).items():
             lowest = base + max(0, (mask & -mask).bit_length() - 1)
             ax.broken_barh(
-                [(step["step"], end - step["step"])],
+                spans,
                 (lowest, mask.bit_count()),
                 facecolor="black" if name is None else SERIES[(band - 1) % len(SERIES)],
                 edgecolor="white",
@@ -107,14 +107,36 @@ def way_map(decisions: Iterable[Mapping[str, Any]], ax: Axes | None = None) -> A
     edges.set_ylabel("LLC way (bit of the mask)")
     ax.set(xlabel="step (one sample each)", xlim=(steps[0]["step"], ends[-1]))
     ax.set_ylim(-(len(names) - 1) * pitch - 1, llc_ways + 1)
-    entered = [s for at, s in enumerate(steps) if not at or s["state"] != steps[at - 1]["state"]]
-    if len(entered) <= _MOST_STATE_LABELS:
-        states = ax.secondary_xaxis("top")
-        labels = [step["state"] for step in entered]
-        states.set_xticks([step["step"] + 0.5 for step in entered], labels, rotation=90, fontsize=7)
+    _label_states(ax, steps, ends[-1] - steps[0]["step"])
     if not all(w["ddio"] for step in steps for w in step["plan"]["workloads"]):
         off = Patch(
             facecolor=GREY, edgecolor="white", hatch="////", label="its device's DDIO is off"
         )
         ax.legend(handles=[off], loc="upper right", bbox_to_anchor=(1, -0.06), frameon=False)
     return ax
+
+
+def _spans_by_setting(
+    steps: Sequence[Mapping[str, Any]], ends: Sequence[int], name: str | None
+) -> dict[tuple[int, bool], list[tuple[int, int]]]:
+    """(first step, length) for each mask and DDIO switch of a workload, or of DDIO if None."""
+    spans = defaultdict(list)
+    for step, end in zip(steps, ends, strict=True):
+        masks = {w["name"]: (w["cat_mask"], w["ddio"]) for w in step["plan"]["workloads"]}
+        text, ddio = (masks | {None: (step["plan"]["ddio_mask"], True)}).get(name, ("0", True))
+        spans[int(text, 16), ddio].append((step["step"], end - step["step"]))
+    return spans
+
+
+def _label_states(ax: Axes, steps: Sequence[Mapping[str, Any]], length: int) -> None:
+    """Name each state where it begins. States too close to tell apart share a label."""
+    labels: dict[int, list[str]] = {}
+    last = -length
+    for state, run in groupby(steps, key=itemgetter("state")):
+        if (first := next(run)["step"]) - last >= length / _MOST_STATE_LABELS:
+            last = first
+        labels.setdefault(last, []).append(state)
+    if all(len(states) <= 2 for states in labels.values()):
+        ax.secondary_xaxis("top").set_xticks(
+            [first + 0.5 for first in labels], map(", ".join, labels.values()), rotation=90, size=7
+        )

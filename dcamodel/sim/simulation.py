@@ -102,7 +102,7 @@ def simulate(
             max_memory_bytes=max_memory_bytes,
         )
         if full_rings:
-            simulator.fill_rings()
+            warmup.start_backlogged(simulator)
         return _run(simulator, schedule, number, progress)
 
     samples = run(1)

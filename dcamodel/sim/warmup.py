@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from itertools import pairwise
 
 from dcamodel.sim.counters import Counters, Span, added
@@ -19,6 +20,7 @@ LEAST_ACCESSES = 50_000  # in a span, so that a drift shows above the noise
 MOST_LAP_ACCESSES = 100e6  # a longer lap is cut short, with a warning
 PATIENCE_ACCESSES = 60e6  # no further span is begun beyond this
 HOPELESS_SCAN = 32  # a scan this many times the caches' size hits too seldom to wait for
+BACKLOGGED_LAPS = 3
 MINOR_CORE = 0.01  # a core with less than this part of the busiest one's traffic sets no lap
 
 
@@ -63,6 +65,26 @@ def warm_up(simulator: Simulator, advance: Callable[[float, int], list[Span]]) -
         if simulator.now_s * simulator.accesses_per_s > PATIENCE_ACCESSES:
             return False
         earlier = later
+
+
+def start_backlogged(simulator: Simulator) -> None:
+    """Fill the timed queues, and slow their cores until the caches are as a backlog leaves them.
+
+    One burst into empty caches would mostly hit, and drain before the misses could sustain it.
+    """
+
+    def slowed(workload: Workload) -> Workload:
+        if not isinstance(workload, Network) or not workload.service:
+            return workload
+        cost_s = max(workload.service.cost_s, workload.cores / workload.packets_per_s)
+        return replace(workload, service=replace(workload.service, cost_s=cost_s))
+
+    scenario = simulator.scenario
+    if any(getattr(workload, "service", None) for workload in scenario.workloads):
+        simulator.update(Scenario(scenario.machine, tuple(map(slowed, scenario.workloads))))
+        simulator.fill_rings()
+        simulator.advance(BACKLOGGED_LAPS * first_span_s(simulator))
+        simulator.update(scenario)
 
 
 def _lap_s(workload: Workload, scenario: Scenario) -> float:

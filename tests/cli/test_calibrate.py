@@ -20,6 +20,8 @@ def test_predict_and_recommend_use_the_saved_file(cli, tmp_path):
         cli(*recommend, "--calibration", out).json["ddio_ways"] > cli(*recommend).json["ddio_ways"]
     )
     assert cli("validate", scenario, "--calibration", out, "--trace", *logs).status == 0
+    typed = ("predict", scenario, "--set", "queues.tx=16", "--json")
+    assert cli(*typed, "--calibration", out).json == cli(*typed).json
 
 
 def test_three_runs_give_a_leave_one_out_error(cli, tmp_path):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from dcamodel import simulate
+from dcamodel import Scenario, simulate
 from dcamodel.sim import simulation
 from dcamodel.sim.simulator import Simulator
 from tests.sim.scenarios import MEMORY, NETWORK, small
@@ -97,3 +97,10 @@ def test_no_packet_is_lost_without_being_counted():
     assert busy.dropped > 0
     assert busy.packets + quiet.packets == busy.completed + quiet.completed
     assert busy.device_writes == busy.packets
+
+
+def test_full_rings_find_a_state_that_one_burst_would_drain_from():
+    service = {"cost": "50 ns", "batch": 8}
+    keys = {"cores": 4, "rx_ring": 1024, "packet_bytes": 1500, "rate": "12 Mpps"}
+    scenario = Scenario.build("6140", **keys, touch="all", mode="receive", service=service)
+    assert timing(scenario, 0.002, full_rings=True).rx_queue > 1000

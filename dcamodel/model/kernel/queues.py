@@ -6,6 +6,7 @@ from dcamodel.model.kernel import kernel
 from dcamodel.model.kernel.tables import BURSTS, UNIFORM, CoreState, MachineRow, WorkloadRow
 
 MAX_MEMORY_LOAD = 0.95
+_ROOT_2_PI = math.sqrt(2 * math.pi)
 
 
 @kernel
@@ -46,6 +47,25 @@ def _backlog(load: float, room: float, burst: float) -> float:
 
 
 @kernel
+def _overflow(mean: float, spread: float) -> float:
+    """E[max(0, X)] for a normal X."""
+    if spread == 0:
+        return max(0.0, mean)
+    z = mean / spread
+    return mean * math.erfc(-z / math.sqrt(2)) / 2 + spread * math.exp(-z * z / 2) / _ROOT_2_PI
+
+
+@kernel
+def _stalled_backlog(workload: WorkloadRow, offered: float, peak: float, packet_s: float) -> float:
+    """The mean of the `peak` packets that a stall adds, and that then drain at the spare rate."""
+    running_s = workload.stall_every_s - workload.stall_s
+    drain_s = min(running_s, peak * packet_s / max(1e-12, 1 - offered * packet_s))
+    area = peak * (workload.stall_s - peak / (2 * offered) + drain_s / 2)
+    area += drain_s * (min(workload.batch, peak) - 1) / 2  # it drains in full batches
+    return max(0.0, area) / workload.stall_every_s
+
+
+@kernel
 def settle_queue(workload: WorkloadRow, core: CoreState) -> None:
     """Set the core's queue, throughput and utilisation for its current `service_s`."""
     ring, offered = float(workload.rx_ring), core.offered_per_s
@@ -55,17 +75,13 @@ def settle_queue(workload: WorkloadRow, core: CoreState) -> None:
     packet_s = max(1e-15, core.service_s + workload.batch_cost_s / batch)
     load = offered * packet_s
 
-    # A stall fills the ring, which then drains at the spare rate. The rest is dropped.
-    kept, running, stalled_backlog = 1.0, 1.0, 0.0
+    kept, running, in_stall = 1.0, 1.0, offered * workload.stall_s
     if workload.stall_s > 0:
-        arrived = offered * workload.stall_s
-        peak = min(ring, arrived)
-        kept = 1 - (arrived - peak) / (offered * workload.stall_every_s)
+        # No slot is freed until the first batch after the stall has ended.
+        arrived = in_stall + min(batch, in_stall) * load * (load < 1)
+        lost = _overflow(arrived - ring, math.sqrt(burst * arrived))
+        kept = max(1e-9, 1 - lost / (offered * workload.stall_every_s))
         running = 1 - workload.stall_s / workload.stall_every_s
-        drain_s = min(running * workload.stall_every_s, peak * packet_s / max(1e-12, 1 - load))
-        area = peak * (workload.stall_s - peak / (2 * offered) + drain_s / 2)
-        area += drain_s * (min(batch, peak) - 1) / 2  # it drains in full batches
-        stalled_backlog = max(0.0, area) / workload.stall_every_s
     busy = load * kept / running
 
     # A batch holds its ring slots until its last packet is done.
@@ -76,7 +92,10 @@ def settle_queue(workload: WorkloadRow, core: CoreState) -> None:
     taken = per_poll + 2 * waiting / (working * (1 + working))
     taken = batch * -math.expm1(-taken / batch)
     held = working * max(0.0, taken - 1) / 2
-    core.rx = min(ring, waiting + working / 2 + held + min(per_poll, batch) + stalled_backlog)
+    core.rx = min(ring, waiting + working / 2 + held + min(per_poll, batch))
+    if workload.stall_s > 0:
+        added = _stalled_backlog(workload, offered, min(ring - core.rx, in_stall), packet_s)
+        core.rx = min(ring, core.rx + added)
     core.served = min(core.rx, held)
     core.accepted_per_s = offered * kept * (1 - _loss(busy, room, burst))
     core.utilisation = busy
