@@ -62,8 +62,8 @@ def unsettled(
         yield f"the rates were still drifting after {laps:,.0f} laps; set warmup_laps to run longer"
     if not scenario.machine.inclusive or laps >= scenario.machine.migration_laps:
         return
-    for result in results:
-        hit = result.cpu_first_touch_hit
+    for workload, result in zip(scenario.workloads, results, strict=True):
+        hit = result.cpu_first_touch_hit if isinstance(workload, Network) else None
         if hit is not None and 0 < (1 - hit) * laps < MIGRATED_MISSES:
             yield (
                 f"{result.name}: on an inclusive LLC, touched lines migrate out of the DDIO ways "

@@ -8,7 +8,7 @@ import pytest
 from dcamodel import Scenario, predict
 from tests.scenarios import router
 from validation.contention import KINDS, ordered_pairs
-from validation.mixes import compare, random_mix
+from validation.mixes import compare, random_mix, shrunk_machine
 
 pytestmark = pytest.mark.usefixtures("compiled_model")
 
@@ -50,3 +50,14 @@ def test_a_block_device_is_a_receiver_with_long_buffers():
     )
     flow = router({"queues.rx": 1}, mode="receive", packet_bytes=65536, rx_ring=32, **shared)
     assert predict(disk).pcie_write_hit.lru == pytest.approx(predict(flow).pcie_write_hit.lru)
+
+
+def test_most_block_writes_miss_when_blocks_outgrow_the_ddio_ways_of_an_inclusive_llc():
+    blocks = {"kind": "storage", "cores": 4, "block_bytes": "8 KiB", "queue_depth": 16}
+    scenario = Scenario.from_dict(
+        {"machine": shrunk_machine("xeon-e5-2650v4"), "workload": [blocks | {"rate": "4 GB/s"}]}
+    )
+    rates = {rate: (model, simulator) for _, rate, model, simulator in compare(scenario)}
+    model, simulator = rates["pcie_write_hit"]
+    assert simulator < 0.5
+    assert model < 0.5

@@ -31,6 +31,7 @@ from dcamodel.spec.units import LINE_BYTES
 
 PAGE_LINES = 64
 _MOST_PARKED = 0.5  # of the LLC
+_FIXED_ORDER_LAPS = 1  # the same lines lose on every lap, so later laps migrate no more
 _RANDOM_USE_CHANCE = 1e-6  # many short laps, each rarely used, make an exponential gap
 
 
@@ -75,6 +76,7 @@ def _new_class(inputs: Inputs, work: Work, index: int, core: int, lines_per_s: f
     line.core = core
     line.cores = inputs.workloads[index].cores * inputs.cores[core].fraction
     line.lines_per_s = lines_per_s
+    line.migration_laps = inputs.machine[0].migration_laps
     line.first_offset = line.end_offset = NONE
     line.use_chance = line.counted_share = 1.0
     line.partial_share = line.strided_lines = line.churn = 0.0
@@ -248,7 +250,7 @@ def _add_real_hardware(
 
 @kernel
 def _add_block_classes(inputs: Inputs, work: Work, index: int, core: int) -> None:
-    """A block device is a receive-only flow with long buffers."""
+    """A block device is a receive-only flow with long buffers, which it reuses in order."""
     machine, workload = inputs.machine[0], inputs.workloads[index]
     lines = lines_of(workload.block_bytes)
     block_s = workload.block_bytes * workload.cores / workload.bytes_per_s
@@ -262,6 +264,7 @@ def _add_block_classes(inputs: Inputs, work: Work, index: int, core: int) -> Non
                 line.partial_share = 1 / (end - first)
                 line.counted_share = 1 - line.partial_share
             line.lap_s = workload.queue_depth * block_s
+            line.migration_laps = min(line.migration_laps, _FIXED_ORDER_LAPS)
             event = touch if first < touched else PASS_OVER
             _cycle_buffer(line, machine, workload, RECEIVE, event, block_s, 0.0)
 

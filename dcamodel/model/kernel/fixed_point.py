@@ -61,7 +61,7 @@ def _settle(machine: MachineRow, line: LineClass, stays: list[Stay]) -> None:
         if gamma > 0:
             warm = warming / gamma
         if gamma < 1:  # lines may migrate so slowly that the time since a cold start matters
-            laps = machine.migration_laps if machine.inclusive else _LONG_RUN_LAPS
+            laps = line.migration_laps if machine.inclusive else _LONG_RUN_LAPS
             warm *= -math.expm1(laps * math.log1p(-gamma))
     _run_lap(machine.inclusive, line, stays, min(1.0, warm))
 

@@ -142,6 +142,7 @@ class LineClass:
     lines_per_s: float  # uses, for each core
     use_chance: float  # d, in each lap
     lap_s: float
+    migration_laps: int  # the laps that it has had to leave the DDIO ways of an inclusive LLC
     partial_share: float  # of writes that do not fill the line
     counted_share: float  # of writes that `pcie_write_hit` counts
     demanded: bool  # false for lines that only the prefetcher reads
