@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from dcamodel.advise.slices import ADDRESS_BITS
 from dcamodel.spec import limits
-from dcamodel.spec.errors import InputError, located, shown
+from dcamodel.spec.errors import InputError, check_format_version, located, shown
 from dcamodel.spec.files import StrPath, read_text
 from dcamodel.spec.keys import Key, parse_table
 from dcamodel.spec.machine import Machine
@@ -29,10 +29,7 @@ def load_slice_map(path: StrPath, machine: Machine) -> SliceMap:
             tables = tomllib.loads(text.replace("\N{NO-BREAK SPACE}", " "))
         except (ValueError, RecursionError) as error:
             raise InputError(f"not valid TOML: {str(error)[:200]}") from None
-        if (version := tables.pop("format_version", FORMAT_VERSION)) != FORMAT_VERSION:
-            raise InputError(
-                f"format_version: this dcamodel reads only {FORMAT_VERSION}, got {shown(version)}"
-            )
+        check_format_version(tables.pop("format_version", FORMAT_VERSION), FORMAT_VERSION)
         slices = machine.llc_slices
         given = parse_table(tables, _keys(slices))
         if not given.keys() & {"masks", "table", "cycles"}:

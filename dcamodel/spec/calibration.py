@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from dcamodel.spec import limits
-from dcamodel.spec.errors import InputError, located, shown, unknown
+from dcamodel.spec.errors import InputError, check_format_version, located, shown, unknown
 from dcamodel.spec.files import StrPath, atomic_write, read_text
 from dcamodel.spec.machine import Machine
 from dcamodel.spec.scenario import Scenario
@@ -83,11 +83,7 @@ def load_calibration(path: StrPath) -> Calibration:
             raise InputError(f"not a calibration, which is JSON: {str(error)[:100]}") from None
         if not isinstance(document, dict) or not {"format_version", "machine"} <= document.keys():
             raise InputError("not a calibration; `dcamodel calibrate` writes one")
-        if document["format_version"] != FORMAT_VERSION:
-            raise InputError(
-                f"format_version: expected the number {FORMAT_VERSION}, the newest that this "
-                f"dcamodel reads, got {shown(document['format_version'])}"
-            )
+        check_format_version(document["format_version"], FORMAT_VERSION)
         for key in document:
             if key not in _FILE_KEYS:
                 raise unknown("key", key, _FILE_KEYS)

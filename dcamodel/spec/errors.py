@@ -36,3 +36,11 @@ def unknown(what: str, name: object, known: Iterable[str]) -> InputError:
     close = difflib.get_close_matches(str(name)[:100].lower(), names, n=1)
     hint = f"did you mean {close[0]!r}?" if close else f"choose from {', '.join(names)}"
     return InputError(f"unknown {what} {shown(name)}; {hint}")
+
+
+def check_format_version(found: object, newest: int) -> None:
+    if found != newest:
+        raise InputError(
+            f"format_version: expected the number {newest}, the newest that this dcamodel reads, "
+            f"got {shown(found)}"
+        )

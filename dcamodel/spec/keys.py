@@ -21,6 +21,8 @@ from dcamodel.spec.units import (
 from dcamodel.spec.workloads import ALL_LINES, PacketSizes, PerCore, Queues, Service, Touch
 
 IMIX = {64: 7, 576: 4, 1500: 1}
+# Persian words and some emoji need these, though Python counts them as unprintable.
+_JOINERS = str.maketrans("", "", "\N{ZERO WIDTH JOINER}\N{ZERO WIDTH NON-JOINER}")
 
 
 def _plain(value: Any) -> Any:
@@ -73,7 +75,8 @@ def _flag(value: object) -> bool:
 
 
 def _text(value: object) -> str:
-    if not isinstance(value, str) or not value.strip() or not value.isprintable():
+    visible = value.translate(_JOINERS) if isinstance(value, str) else ""
+    if not isinstance(value, str) or not visible.strip() or not visible.isprintable():
         raise InputError(f"expected one line of text, got {shown(value)}")
     if len(value) > 255:
         raise InputError("is longer than 255 characters")

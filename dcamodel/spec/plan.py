@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from dcamodel.spec import keys, limits
-from dcamodel.spec.errors import InputError, located, shown, unknown
+from dcamodel.spec.errors import InputError, check_format_version, located, shown, unknown
 from dcamodel.spec.files import StrPath, read_text
 from dcamodel.spec.machine import MIN_DDIO_WAYS
 from dcamodel.spec.masks import format_cpu_list, format_mask, parse_cpu_list, parse_mask, top_ways
@@ -66,11 +66,7 @@ class Plan:
         """The plan within the JSON of `recommend` or `plan`. Other keys are ignored."""
         if not isinstance(document, Mapping):
             raise InputError("expected the JSON object that `recommend` or `plan` prints")
-        if (version := document.get("format_version", FORMAT_VERSION)) != FORMAT_VERSION:
-            raise InputError(
-                f"format_version: {shown(version)} is not {FORMAT_VERSION}, "
-                "the newest that this dcamodel reads"
-            )
+        check_format_version(document.get("format_version", FORMAT_VERSION), FORMAT_VERSION)
         if document.get("feasible", True) is not True:
             raise InputError("feasible: no setting met the budget, so there is nothing to apply")
         return cls(**_parse_known(document, _PLAN_KEYS))

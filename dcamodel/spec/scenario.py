@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from dcamodel.spec import keys, limits
-from dcamodel.spec.errors import InputError, located, shown, unknown
+from dcamodel.spec.errors import InputError, check_format_version, located, shown, unknown
 from dcamodel.spec.machine import Machine
 from dcamodel.spec.masks import format_cpu_list, format_mask
 from dcamodel.spec.presets import find_preset
@@ -60,11 +60,7 @@ class Scenario:
     @classmethod
     def from_dict(cls, tables: Mapping[str, Any]) -> "Scenario":
         """A scenario from the tables of a scenario file."""
-        if (version := tables.get("format_version", FORMAT_VERSION)) != FORMAT_VERSION:
-            raise InputError(
-                f"format_version: {shown(version)} is not {FORMAT_VERSION}, "
-                "the newest that this dcamodel reads"
-            )
+        check_format_version(tables.get("format_version", FORMAT_VERSION), FORMAT_VERSION)
         for name in tables:
             if name not in ("format_version", "machine", "workload"):
                 raise unknown("table", name, ("machine", "workload"))

@@ -44,7 +44,7 @@ def test_the_mask_decides_over_a_count_that_disagrees(tmp_path):
         ("[]", "expected the JSON object"),
         ("{}", "ddio_mask: is required"),
         ('{"ddio_mask": "0x600", "feasible": false}', "no setting met the budget"),
-        ('{"ddio_mask": "0x600", "format_version": 2}', "format_version: 2"),
+        ('{"ddio_mask": "0x600", "format_version": 2}', "format_version: expected the number 1"),
         ('{"ddio_mask": "0x600", "ddio_mask": "0x700"}', "given twice"),
         ('{"ddio_mask": NaN}', "ddio_mask: expected a hexadecimal mask"),
         ('{"ddio_mask": "0x600", "workloadz": []}', "did you mean 'workloads'"),

@@ -21,6 +21,12 @@ def test_any_encoding_and_line_ending(path, encoding, newline):
     assert load(path) == router()
 
 
+def test_a_name_may_hold_a_joiner(path):
+    name = "ops \N{MAN}\N{ZERO WIDTH JOINER}\N{WRENCH}"
+    path.write_text(ROUTER_TOML.replace('"router"', f'"{name}"'), "utf-8")
+    assert load(path).workloads[0].name == name
+
+
 def test_a_captures_path_is_relative_to_the_scenario(path):
     records = (struct.pack("<IIII", 0, 0, 0, size) for size in (64, 64, 64, 1500))
     header = struct.pack("<IHHiIII", 0xA1B2C3D4, 2, 4, 0, 0, 96, 1)
@@ -38,7 +44,7 @@ def test_a_captures_path_is_relative_to_the_scenario(path):
         ("cores = 4", "cores = nan", "workload 'router': cores: must be a finite"),
         ("rx_ring", "rx-ring", "did you mean 'rx_ring'"),
         ("[[workload]]", "[[workloads]]", "did you mean 'workload'"),
-        ("[machine]", "format_version = 2\n[machine]", "format_version: 2 is not 1"),
+        ("[machine]", "format_version = 2\n[machine]", "number 1, .* got 2"),
         ("1500", '"gone.pcap"', "packet_bytes: .*gone.pcap"),
         ("1500", "[" * 5000, "nested too deeply"),
         ("1500", "1500 #" + "x" * limits.SCENARIO_BYTES, "larger than the limit"),
