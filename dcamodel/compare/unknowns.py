@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from dcamodel.spec.errors import InputError, shown, unknown
+from dcamodel.spec.keys import QUEUES as QUEUE_KEYS
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.workloads import Network
 
@@ -16,7 +17,7 @@ CONSTANTS = {
     "churn_packets": (10.0, 10_000.0),
 }
 USUAL_CONSTANTS = ("retention", "evenness", "parked")  # churn shows only in a wandering backlog
-QUEUES = ("queues.rx", "queues.software", "queues.tx", "queues.recycle", "queues.swing")
+QUEUES = tuple(f"queues.{name}" for name in QUEUE_KEYS)
 POOL = "pool_buffers"
 _LONGEST_QUEUE = 16_384.0
 _LARGEST_POOL = 2.0**20

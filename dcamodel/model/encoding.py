@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from dcamodel.model.kernel import tables
 from dcamodel.model.kernel.ranges import use_of
+from dcamodel.spec.keys import QUEUES
 from dcamodel.spec.machine import Machine
 from dcamodel.spec.measurements import bundled_measurements
 from dcamodel.spec.scenario import Scenario
@@ -29,7 +30,6 @@ MAX_PACKET_LENGTHS = 32
 MAX_CLASSES = 1024
 
 _RAREST_SIZE = 1e-12
-_QUEUES = ("rx", "software", "tx", "recycle", "swing")
 _KINDS = {"network": tables.NETWORK, "storage": tables.STORAGE, "memory": tables.NEIGHBOUR}
 _MODES = {"forward": tables.FORWARD, "receive": tables.RECEIVE, "transmit": tables.TRANSMIT}
 _ARRIVALS = {"uniform": tables.UNIFORM, "poisson": tables.POISSON, "bursts": tables.BURSTS}
@@ -143,7 +143,7 @@ def _size_rows(sizes: PacketSizes) -> list[Row]:
 def core_groups(scenario: Scenario, workload: Network) -> list[tuple[Row, list[int]]]:
     """One row for each set of like cores, with the positions of those cores."""
     rows = [
-        {"load": queues.share * workload.cores} | {name: getattr(queues, name) for name in _QUEUES}
+        {"load": queues.share * workload.cores} | {name: getattr(queues, name) for name in QUEUES}
         for queues in workload.core_queues()
     ]
     if workload.queues.rx is None:  # the kernel cuts it to the ring, which a sweep may vary
@@ -162,7 +162,7 @@ def core_groups(scenario: Scenario, workload: Network) -> list[tuple[Row, list[i
 
 
 def _near(row: Row, log_step: float) -> tuple[int, ...]:
-    values = [row["load"], *(1 + row[name] for name in _QUEUES)]
+    values = [row["load"], *(1 + row[name] for name in QUEUES)]
     return tuple(round(math.log(value) / log_step) for value in values)
 
 

@@ -22,7 +22,7 @@ def ignored(
         yield "packets is ignored, as no workload has any; give a duration instead"
     if slicing and slicing.place_headers and not networks:
         yield "place_headers is ignored, as no workload has packets"
-    if full_rings and not any(workload.service for workload in networks):
+    if full_rings and not warmup.has_timed_queues(scenario):
         yield "full_rings is ignored, as no workload has timed queues; set queues.rx instead"
     for workload in networks:
         if any(queues.swing for queues in workload.core_queues()):

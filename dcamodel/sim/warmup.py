@@ -29,6 +29,10 @@ def lap_s(scenario: Scenario) -> float:
     return max(_lap_s(workload, scenario) for workload in scenario.workloads)
 
 
+def has_timed_queues(scenario: Scenario) -> bool:
+    return any(isinstance(each, Network) and each.service for each in scenario.workloads)
+
+
 def stall_periods_s(scenario: Scenario) -> dict[str, float]:
     """The time from one stall to the next, for each workload that stalls."""
     return {
@@ -49,8 +53,7 @@ def warm_up(simulator: Simulator, advance: Callable[[float, int], list[Span]]) -
 
     `advance` runs the simulator for some seconds, cut into some pieces.
     """
-    timed = any(getattr(workload, "service", None) for workload in simulator.scenario.workloads)
-    piece_count = TIMED_PIECES if timed else 1
+    piece_count = TIMED_PIECES if has_timed_queues(simulator.scenario) else 1
     earlier = advance(first_span_s(simulator), 1)[0].workloads
     while True:
         held_before, span_s = simulator.llc_lines().values(), simulator.now_s
@@ -80,7 +83,7 @@ def start_backlogged(simulator: Simulator) -> None:
         return replace(workload, service=replace(workload.service, cost_s=cost_s))
 
     scenario = simulator.scenario
-    if any(getattr(workload, "service", None) for workload in scenario.workloads):
+    if has_timed_queues(scenario):
         simulator.update(Scenario(scenario.machine, tuple(map(slowed, scenario.workloads))))
         simulator.fill_rings()
         simulator.advance(BACKLOGGED_LAPS * first_span_s(simulator))

@@ -8,7 +8,7 @@ from dcamodel.traces.counters.clock import with_intervals
 from dcamodel.traces.counters.grouped_csv import read_grouped
 from dcamodel.traces.counters.notes import ALL_SOCKETS, LogNotes
 from dcamodel.traces.counters.rows import Mark, gather
-from dcamodel.traces.counters.samples import CoreSample, Sample, SocketSample
+from dcamodel.traces.counters.samples import CoreSample, Sample, SocketSample, scaled
 
 _UNUSABLE = "dropped dead counters, which pcm marks with an IPC of -1"
 _ASSUMED = "the log does not give its interval, so pcm's default of 1 s is assumed; see --interval"
@@ -115,10 +115,6 @@ def _text_number(key: str, cell: str) -> float | None:
     return cells.read_decimal(cell)
 
 
-def _scaled(value: float | None, unit: float) -> float | None:
-    return None if value is None else value * unit
-
-
 def _sample(groups: Mapping[str, Values], miss_unit: float, notes: LogNotes) -> Sample:
     """A sample whose memory traffic is still per interval."""
     sample = Sample(None)
@@ -130,17 +126,17 @@ def _sample(groups: Mapping[str, Values], miss_unit: float, notes: LogNotes) -> 
             ipc=values.get("ipc"),
             l2_hit=values.get("l2hit"),
             l3_hit=values.get("l3hit"),
-            l2_misses=_scaled(values.get("l2miss"), miss_unit),
-            l3_misses=_scaled(values.get("l3miss"), miss_unit),
-            llc_occupancy_bytes=_scaled(values.get("l3occ"), _KIB),
+            l2_misses=scaled(values.get("l2miss"), miss_unit),
+            l3_misses=scaled(values.get("l3miss"), miss_unit),
+            llc_occupancy_bytes=scaled(values.get("l3occ"), _KIB),
         )
         if match := _CORE.fullmatch(group):
             core.socket = int(match[2]) if match[2] else None
             sample.cores[match[1]] = core
             continue
         socket = SocketSample(
-            memory_read_bytes_per_s=_scaled(values.get("read"), _GIGABYTE),
-            memory_write_bytes_per_s=_scaled(values.get("write"), _GIGABYTE),
+            memory_read_bytes_per_s=scaled(values.get("read"), _GIGABYTE),
+            memory_write_bytes_per_s=scaled(values.get("write"), _GIGABYTE),
             all_cores=core,
         )
         if match := _SOCKET.fullmatch(group):
@@ -159,6 +155,6 @@ def _per_second(sample: Sample) -> Sample:
             socket.memory_read_bytes_per_s = socket.memory_write_bytes_per_s = None
             continue
         per_s = 1 / sample.interval_s
-        socket.memory_read_bytes_per_s = _scaled(socket.memory_read_bytes_per_s, per_s)
-        socket.memory_write_bytes_per_s = _scaled(socket.memory_write_bytes_per_s, per_s)
+        socket.memory_read_bytes_per_s = scaled(socket.memory_read_bytes_per_s, per_s)
+        socket.memory_write_bytes_per_s = scaled(socket.memory_write_bytes_per_s, per_s)
     return sample

@@ -8,7 +8,7 @@ from dcamodel.traces.counters.clock import with_intervals
 from dcamodel.traces.counters.grouped_csv import is_cut
 from dcamodel.traces.counters.notes import LogNotes
 from dcamodel.traces.counters.rows import Mark, gather
-from dcamodel.traces.counters.samples import CoreSample, Sample, SocketSample, Transfers
+from dcamodel.traces.counters.samples import CoreSample, Sample, SocketSample, Transfers, scaled
 
 _ZEROES = "dropped a sample of dead counters, all zero; pqos starts with one"
 _UNCORE = (
@@ -109,17 +109,13 @@ def _transfers(values: dict[str, float | None], direction: str) -> Transfers | N
 
 
 def _core(values: dict[str, float | None]) -> CoreSample:
-    def scaled(key: str, unit: int) -> float | None:
-        value = values.get(key)
-        return None if value is None else value * unit
-
     misses, references = values.get("llcmisses"), values.get("llcreferences")
     return CoreSample(
         ipc=values.get("ipc"),
         l3_hit=max(0.0, 1 - misses / references) if references and misses is not None else None,
         l3_misses=misses,
-        llc_occupancy_bytes=scaled("llckb", _KIB),
-        local_memory_bytes_per_s=scaled("mblmbs", _MIB),
-        remote_memory_bytes_per_s=scaled("mbrmbs", _MIB),
-        total_memory_bytes_per_s=scaled("mbtmbs", _MIB),
+        llc_occupancy_bytes=scaled(values.get("llckb"), _KIB),
+        local_memory_bytes_per_s=scaled(values.get("mblmbs"), _MIB),
+        remote_memory_bytes_per_s=scaled(values.get("mbrmbs"), _MIB),
+        total_memory_bytes_per_s=scaled(values.get("mbtmbs"), _MIB),
     )

@@ -68,3 +68,7 @@ class Sample:
     # perf alone: scope ("CPU3", "S0", "S0-D0-C3" or "all"), then lower-case event, to its value
     # in this interval, in perf's unit. None was not counted.
     events: dict[str, dict[str, float | None]] = field(default_factory=dict)
+
+
+def scaled(value: float | None, unit: float) -> float | None:
+    return None if value is None else value * unit
