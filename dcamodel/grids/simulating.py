@@ -1,32 +1,25 @@
 """Run a grid through the simulator, on any executor, and resume after an interruption."""
 
-import hashlib
-import json
 import math
-import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
-from contextlib import ExitStack, contextmanager
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from dcamodel.grids.axes import configuration, make_axes
+from dcamodel.grids.checkpoint import Result, SweepIdentity, open_checkpoint
 from dcamodel.grids.table import NOT_CONVERGED, OK, Block, Sweep, impossible
 from dcamodel.sim.options import LAYOUTS, POLICIES
 from dcamodel.spec import limits
 from dcamodel.spec.errors import InputError, located
-from dcamodel.spec.files import StrPath, atomic_write, os_errors_named
+from dcamodel.spec.files import StrPath
 from dcamodel.spec.keys import parse_choice
 from dcamodel.spec.results import METRICS
 from dcamodel.spec.scenario import Scenario
 
-CHECKPOINT_VERSION = 1
 _IN_FLIGHT = 1024
-
-Result = tuple[list[float | None], str]  # a row's figures and its status
 
 
 def sweep_simulations(
@@ -54,9 +47,9 @@ def sweep_simulations(
     picks = np.array(np.unravel_index(np.arange(total), shape))
     names = [workload.name for workload in scenario.workloads]
     columns = [*METRICS, *(f"{name}.llc_miss" for name in names)]
-    identity = repr((scenario, [(axis.key, axis.parsed) for axis in axes], sorted(options.items())))
+    identity = SweepIdentity(scenario, axes, options)
 
-    with _journal(checkpoint, identity, total, len(columns)) as (done, record):
+    with open_checkpoint(checkpoint, identity, total, len(columns)) as (done, record):
 
         def tasks() -> Iterator[tuple[int, Scenario]]:
             for row in range(total):
@@ -106,50 +99,3 @@ def _run(
     finally:
         for future in pending:
             future.cancel()
-
-
-@contextmanager
-def _journal(
-    path: StrPath | None, identity: str, rows: int, columns: int
-) -> Iterator[tuple[dict[int, Result], Callable[[int, Result], None]]]:
-    """The rows done so far, and a function that adds one. The file is JSON lines."""
-    if path is None:
-        done: dict[int, Result] = {}
-        yield done, done.__setitem__
-        return
-    digest = hashlib.sha256(identity.encode(errors="replace")).hexdigest()
-    header = {"format_version": CHECKPOINT_VERSION, "sweep": digest}
-    done = _read_journal(Path(path), header, rows, columns)
-    with atomic_write(path) as fresh:  # without any line that a kill cut short
-        entries = [header, *([row, *result] for row, result in done.items())]
-        fresh.writelines(f"{json.dumps(entry)}\n".encode() for entry in entries)
-    with ExitStack() as stack:
-        with os_errors_named(path):
-            file = stack.enter_context(Path(path).open("a", encoding="utf-8"))
-
-        def record(row: int, result: Result) -> None:
-            done[row] = result
-            with os_errors_named(path):
-                print(json.dumps([row, *result]), file=file, flush=True)
-                os.fsync(file.fileno())
-
-        yield done, record
-
-
-def _read_journal(path: Path, header: object, rows: int, columns: int) -> dict[int, Result]:
-    with os_errors_named(path):
-        lines = path.read_bytes().splitlines() if path.exists() else []
-    if lines and lines[0].strip() != json.dumps(header).encode():
-        raise InputError(
-            f"{path}: not the checkpoint of this sweep; delete it to start again, "
-            "or repeat the sweep that made it"
-        )
-    done = {}
-    for line in lines[1:]:
-        try:
-            row, figures, status = json.loads(line)
-            if row in range(rows) and np.array(figures, dtype=float).shape == (columns,):
-                done[row] = (figures, str(status))
-        except (ValueError, TypeError):
-            continue  # a damaged row is simply done again
-    return done
