@@ -6,8 +6,11 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from dcamodel.spec import limits
+from dcamodel.spec.drivers import DRIVERS
 from dcamodel.spec.errors import InputError, located, shown, unknown
 from dcamodel.spec.masks import format_mask, parse_cpu_list, parse_mask
+from dcamodel.spec.protocols import Protocol, bundled_names, read_protocol
+from dcamodel.spec.stacks import STACKS
 from dcamodel.spec.units import (
     LINE_BYTES,
     parse_bytes,
@@ -18,7 +21,15 @@ from dcamodel.spec.units import (
     parse_number,
     parse_seconds,
 )
-from dcamodel.spec.workloads import ALL_LINES, PacketSizes, PerCore, Queues, Service, Touch
+from dcamodel.spec.workloads import (
+    ALL_LINES,
+    PacketSizes,
+    PerCore,
+    Queues,
+    Service,
+    Touch,
+    implied_defaults,
+)
 
 IMIX = {64: 7, 576: 4, 1500: 1}
 # Persian words and some emoji need these, though Python counts them as unprintable.
@@ -54,10 +65,12 @@ def parse_table(table: object, keys: Mapping[str, Key]) -> dict[str, Any]:
 
 def dump_table(source: object, keys: Mapping[str, Key]) -> dict[str, Any]:
     """The inverse of `parse_table`, without the keys that stand at their default."""
+    implied = implied_defaults(vars(source))
     return {
-        name: key.dump(getattr(source, key.field))
+        name: key.dump(value)
         for name, key in keys.items()
-        if getattr(source, key.field) != getattr(type(source), key.field, None)
+        if (value := getattr(source, key.field))
+        != implied.get(key.field, getattr(type(source), key.field, None))
     }
 
 
@@ -146,6 +159,12 @@ def _device(value: object) -> str:
     return name
 
 
+def _node(value: object) -> int | str:
+    if isinstance(value, str) and value.strip()[:1].isalpha():
+        return parse_choice(value, ("interleave",))
+    return parse_count(value, 0, limits.CLUSTERS - 1)
+
+
 def _count(field: str, least: int, most: int, required: bool = False) -> Key:
     return Key(field, partial(parse_count, least=least, most=most), required=required)
 
@@ -188,6 +207,14 @@ MACHINE = {
     "ddio_ways": _count("ddio_ways", 0, limits.WAYS),
     "sweeper": Key("sweeper", _flag),
     "ideal_ddio": Key("ideal_ddio", _flag),
+    "snc": _count("snc", 1, limits.CLUSTERS),
+    "smt": Key("smt", _flag),
+    "protocol": Key("protocol", read_protocol, Protocol.to_dict),
+    "measured_protocol": Key("measured_protocol", lambda name: parse_choice(name, bundled_names())),
+    "prefetch_lines": _count("prefetch_lines", 0, 64),
+    "spare": _number("spare", 0, 1000),
+    "fragility": _number("fragility", 0, 1e6),
+    "dead": Key("dead", parse_fraction),
     "shared_ways": _count("shared_ways", 0, limits.WAYS),
     "cpu_read_moves_to": _choice("cpu_read_moves_to", "shared", "l2"),
     "migration_laps": _count("migration_laps", 1, 10**7),
@@ -222,25 +249,43 @@ _TENANT = {
     "cat_mask": Key("cat_mask", parse_mask, format_mask),
     "priority": _choice("priority", "high", "low"),
     "access": _choice("access", "write", "read"),
+    "cgroup": Key("cgroup", _text),
+    "min_ways": _count("min_ways", 1, limits.WAYS),
+    "pinned": Key("pinned", _flag),
+    "demote": Key("demote", _flag),
+    "socket": _count("socket", 0, limits.SOCKETS - 1),
+    "memory_socket": _count("memory_socket", 0, limits.SOCKETS - 1),
+    "node": Key("node", _node),
 }
 _DEVICE = {
     "touch": Key("touch", _touch),
     "ddio": Key("ddio", _flag),
     "device": Key("device", _device),
+    "device_socket": _count("device_socket", 0, limits.SOCKETS - 1),
 }
 NETWORK = {
     **_TENANT,
+    "stack": _choice("stack", *STACKS),
+    "driver": _choice("driver", *DRIVERS),
+    "verb": _choice("verb", "send", "write", "read"),
     "mode": _choice("mode", "forward", "receive", "transmit"),
     "rx_ring": _count("rx_ring", 1, limits.RING),
+    "tx_ring": _count("tx_ring", 1, limits.RING),
+    "rings_per_core": _count("rings_per_core", 1, limits.CORES),
     "packet_bytes": Key("packet_sizes", _packet_sizes, _dump_packet_sizes, required=True),
     "rate": Key("rate", parse_network_rate, lambda rate: f"{rate.value!r} {rate.unit}", True),
     **_DEVICE,
     "pool_buffers": _count("pool_buffers", 1, limits.BUFFERS),
+    "pool_cache": _count("pool_cache", 0, limits.BUFFERS),
+    "writes": Key("writes", _touch),
+    "user_buffer_bytes": _size("user_buffer_bytes", LINE_BYTES, limits.BLOCK_BYTES),
     "core_shares": Key("core_shares", _shares),
     "aligned": Key("aligned", _flag),
     "stride_bytes": _size("stride_bytes", LINE_BYTES, 1 << 21),
     "app_working_set": _size("app_working_set_bytes", 0, limits.WORKING_SET_BYTES),
-    "app_lines_per_packet": _number("app_lines_per_packet", 1e-6, 4096),
+    "app_lines_per_packet": _number("app_lines_per_packet", 1e-6, 1e6),
+    "app_shared": Key("app_shared", _flag),
+    "app_access": _choice("app_access", "write", "read"),
     "queues": _nested("queues", Queues, QUEUES),
     "service": _nested("service", Service, SERVICE),
 }
@@ -250,11 +295,17 @@ STORAGE = {
     "queue_depth": _count("queue_depth", 1, limits.QUEUE_DEPTH, required=True),
     "rate": _bandwidth("bytes_per_s", required=True),
     **_DEVICE,
+    "direction": _choice("direction", "read", "write"),
+    "then": _choice("then", "send", "encrypt"),
+    "streaming_stores": Key("streaming_stores", _flag),
+    "wait_blocks": _number("wait_blocks", 0.01, limits.QUEUE_DEPTH),
 }
 MEMORY = {
     **_TENANT,
     "working_set": _size("working_set_bytes", LINE_BYTES, limits.WORKING_SET_BYTES, True),
-    "pattern": _choice("pattern", "random", "sequential"),
+    "pattern": _choice("pattern", "random", "sequential", "zipf"),
+    "zipf_exponent": _number("zipf_exponent", 0, 4),
+    "shared": Key("shared", _flag),
     "rate": _bandwidth("bytes_per_s", required=True),
 }
 WORKLOAD = {"network": NETWORK, "storage": STORAGE, "memory": MEMORY}

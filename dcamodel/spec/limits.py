@@ -3,6 +3,8 @@
 SCENARIO_BYTES = 1 << 20
 WORKLOADS = 64
 CORES = 1024
+SOCKETS = 8
+CLUSTERS = 8  # Sub-NUMA clusters in a socket
 CPU_ID = 8191
 RING = 1 << 20
 BUFFERS = 1 << 24  # in one queue or pool of one core

@@ -5,6 +5,7 @@ from typing import Literal
 
 from dcamodel.spec.errors import InputError
 from dcamodel.spec.masks import low_ways, top_ways
+from dcamodel.spec.protocols import Protocol
 from dcamodel.spec.units import LINE_BYTES
 
 MIN_DDIO_WAYS = 2  # the fewest that the register is known to take
@@ -33,11 +34,15 @@ class Machine:
     ddio_ways: int  # 0 turns DDIO off
     sweeper: bool = False
     ideal_ddio: bool = False
+    snc: int = 1  # Sub-NUMA clusters, which divide `llc_sets` between them
+    smt: bool = False  # workloads count hardware threads, two to an L2
 
     # Transitions.
     shared_ways: int  # the lowest ways, where lines that a core and a device both use are put
     cpu_read_moves_to: Literal["shared", "l2"]
     migration_laps: int = 1_000_000
+    measured_protocol: str = "takeover"  # the table of the estimate, and of the `xeon` policy
+    protocol: Protocol | None = None  # the user's own, in place of every other
 
     # Timing.
     l2_latency_s: float
@@ -51,7 +56,11 @@ class Machine:
     churn_packets: float
     header_lines: int
     overrun_lines: int
-    completion_lines: float
+    completion_lines: float | None = None  # None is the driver's
+    prefetch_lines: int = 8
+    spare: float = 0.25
+    fragility: float = 0.0
+    dead: float = 0.0
     range_floor: float
     range_scale: float
     range_cap: float

@@ -9,6 +9,7 @@ from dcamodel.spec.tables import Printable
 HIT_METRICS = ("pcie_write_hit", "pcie_read_hit", "cpu_first_touch_hit")
 TRAFFIC_METRICS = ("memory_write_bytes_per_s", "memory_read_bytes_per_s")
 METRICS = HIT_METRICS + TRAFFIC_METRICS
+CAUSES = ("consumed", "premature", "working_set", "ddio_off", "remote", "other")
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,38 @@ class NearestMeasurement:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Cause:
+    """A part of the estimated memory traffic, reads and writes together."""
+
+    workload: str
+    cause: str  # one of CAUSES
+    bytes_per_s: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class StepFigures:
+    """One access in a pool's life cycle, and the wait in `queue` before it."""
+
+    event: str
+    queue: str
+    lines_per_s: float
+    hit: float
+    written_back_bytes_per_s: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class PoolFigures:
+    """The estimate for one pool of buffers, over all the workload's cores."""
+
+    name: str
+    role: str  # payload, copy, driver or working_set
+    footprint_bytes: float  # of the lines that are used
+    memory_write_bytes_per_s: float
+    memory_read_bytes_per_s: float
+    steps: tuple[StepFigures, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
 class WorkloadPrediction(Metrics):
     name: str
     pcie_any_write_hit: Metric | None  # of full-line and partial writes together
@@ -96,6 +129,7 @@ class WorkloadPrediction(Metrics):
     memory_bound_packets_per_s: float | None  # the rate at which the memory channels fill
     queue_states: tuple[QueueState, ...]  # if predicted; the metrics are those of the last
     latency: Latency | None
+    pools: tuple[PoolFigures, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -112,6 +146,8 @@ class Prediction(Metrics, Printable):
     residual: float
     iterations: int
     warnings: tuple[str, ...]
+    causes: tuple[Cause, ...] = ()
+    protocol: str | None = None  # the name of the user's own transition table
 
     def to_dict(self) -> dict[str, Any]:
         """The object that `dcamodel predict --json` prints."""

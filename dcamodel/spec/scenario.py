@@ -10,7 +10,7 @@ from dcamodel.spec.errors import InputError, check_format_version, located, show
 from dcamodel.spec.machine import Machine
 from dcamodel.spec.masks import format_cpu_list, format_mask
 from dcamodel.spec.presets import find_preset
-from dcamodel.spec.workloads import Memory, Network, Storage, Workload
+from dcamodel.spec.workloads import Memory, Network, Storage, Workload, implied_defaults
 
 FORMAT_VERSION = 1
 PRESET_KEY = keys.Key("preset", find_preset, required=True)
@@ -38,6 +38,10 @@ class Scenario:
                 f"cat_mask: {format_mask(self.cat_mask(workload))} has ways "
                 f"beyond the LLC's {self.machine.llc_ways}"
             )
+        if workload.min_ways > self.machine.llc_ways:
+            raise InputError(f"min_ways: is more than the LLC's {self.machine.llc_ways} ways")
+        if workload.node != "interleave" and workload.node >= self.machine.snc:
+            raise InputError(f"node: a socket has only {self.machine.snc} (machine.snc), from 0")
         for other in earlier:
             if other.name == workload.name:
                 raise InputError("name: is used twice")
@@ -164,11 +168,15 @@ def _parse_workload(number: int, table: object) -> Workload:
         fields.setdefault("name", f"{kind}{number}")
         if isinstance(fields["cores"], tuple):
             fields |= {"cpus": fields["cores"], "cores": len(fields["cores"])}
-        return _KINDS[kind](**fields)
+        if "stride_bytes" in fields:
+            fields["stride_given"] = True
+        return _KINDS[kind](**implied_defaults(fields) | fields)
 
 
 def _dump_workload(workload: Workload) -> dict[str, Any]:
     table = {"kind": workload.kind, **keys.dump_table(workload, keys.WORKLOAD[workload.kind])}
     if workload.cpus:
         table["cores"] = list(workload.cpus)
+    if isinstance(workload, Network) and workload.stride_given:
+        table["stride_bytes"] = workload.stride_bytes
     return table

@@ -8,6 +8,7 @@ from typing import Any
 from dcamodel.spec import limits
 from dcamodel.spec.errors import InputError, located
 from dcamodel.spec.files import StrPath, read_text
+from dcamodel.spec.protocols import bundled_names
 from dcamodel.spec.scenario import Scenario
 
 
@@ -16,6 +17,10 @@ def load(path: StrPath) -> Scenario:
     text = read_text(path, limits.SCENARIO_BYTES)
     with located(path):
         tables = _parse_toml(text)
+        machine = tables.get("machine")
+        named = machine.get("protocol") if isinstance(machine, dict) else None
+        if machine and isinstance(named, str) and named not in bundled_names():
+            machine["protocol"] = Path(path).parent / Path(named).expanduser()
         listed = tables.get("workload", [])
         for table in listed if isinstance(listed, list) else [listed]:
             if isinstance(table, dict) and "packet_bytes" in table:

@@ -81,7 +81,7 @@ def test_refusals_name_the_key(changes, message):
 def test_defaults():
     forwarder, receiver = router().workloads[0], router(mode="receive").workloads[0]
     assert (forwarder.touch, forwarder.access, forwarder.priority) == ("header", "write", "high")
-    assert dataclasses.astuple(forwarder.core_queues()[0]) == (0.25, 1008, 16, 0, 16, 16, 0, 0)
+    assert dataclasses.astuple(forwarder.core_queues()[0]) == (0.25, 1008, 16, 0, 16, 16, 0, 0, 0)
     assert (receiver.core_queues()[0].tx, receiver.core_queues()[0].recycle) == (0, 0)
 
 
