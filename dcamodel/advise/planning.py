@@ -13,6 +13,7 @@ from dcamodel.control.baselines import Default
 from dcamodel.control.decision import Decision
 from dcamodel.control.iat import Iat
 from dcamodel.control.inputs import Geometry, Tenant, tenants_of
+from dcamodel.control.own import StepFunction, name_of
 from dcamodel.control.planners import make_planner
 from dcamodel.control.step import Planner
 from dcamodel.model.prediction import predict
@@ -31,7 +32,7 @@ _TRAFFIC_RESOLUTION = 0.01
 
 def plan(
     scenario: Scenario,
-    planner: str = "a4",
+    planner: str | StepFunction = "a4",
     *,
     budget: float | str | None = None,
     parameters: Mapping[str, object] | None = None,
@@ -63,7 +64,7 @@ def plan(
     chosen = decisions[-1].plan
     prediction = predict_under(chosen)
     return Planned(
-        planner=planner.strip().lower(),
+        planner=name_of(planner),
         plan=chosen,
         inclusive_mask=scenario.machine.shared_mask,
         decisions=tuple(decisions),

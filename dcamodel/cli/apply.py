@@ -7,10 +7,8 @@ from cyclopts import Parameter
 
 from dcamodel.cli import host_options
 from dcamodel.cli.host_options import REAL_ROOT, AllowUnverified, Root, Unprotect, Yes
-from dcamodel.cli.output import JsonFlag, warn
-from dcamodel.host.changes import apply_plan, preview_plan
-from dcamodel.spec.errors import located
-from dcamodel.spec.plan import read_plan
+from dcamodel.cli.output import JsonFlag, print_result
+from dcamodel.host import actions
 
 
 def apply(
@@ -41,16 +39,12 @@ def apply(
         all if it lists none.
     """
     path = "/dev/stdin" if str(file) == "-" else file
-    plan, warnings = read_plan(path)
-    warn(warnings)
-    permissions = host_options.permissions_from(allow_unverified, unprotect, socket)
-    host = host_options.open_host(root)
-    with located(f"cannot apply {path}"):
-        changes = (apply_plan if yes else preview_plan)(host, plan, permissions)
-    host_options.print_changes(
-        changes,
-        made=yes,
-        json=json,
-        if_none="Nothing to write: the host already has these settings.",
-        if_made="Every write read back. `dcamodel restore --yes` undoes them.",
+    changes = actions.apply(
+        path,
+        yes=yes,
+        root=host_options.open_host(root),
+        sockets=socket,
+        allow_unverified=allow_unverified,
+        unprotect=unprotect,
     )
+    print_result(changes, json)

@@ -2,8 +2,8 @@
 
 from dcamodel.cli import host_options
 from dcamodel.cli.host_options import REAL_ROOT, Root, Yes
-from dcamodel.cli.output import JsonFlag
-from dcamodel.host.changes import preview_restore, restore_host
+from dcamodel.cli.output import JsonFlag, print_result
+from dcamodel.host import actions
 
 
 def restore(*, yes: Yes = False, root: Root = REAL_ROOT, json: JsonFlag = False) -> None:
@@ -13,11 +13,4 @@ def restore(*, yes: Yes = False, root: Root = REAL_ROOT, json: JsonFlag = False)
 
     Example: dcamodel restore --yes
     """
-    host = host_options.open_host(root)
-    host_options.print_changes(
-        (restore_host if yes else preview_restore)(host),
-        made=yes,
-        json=json,
-        if_none="Nothing to restore.",
-        if_made="Every write read back. The host is as it was before the first change.",
-    )
+    print_result(actions.restore(yes=yes, root=host_options.open_host(root)), json)

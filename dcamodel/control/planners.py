@@ -11,6 +11,7 @@ from dcamodel.control.baselines import Default, Isolate
 from dcamodel.control.iat import Iat
 from dcamodel.control.iat_state import IatSettings
 from dcamodel.control.inputs import Geometry
+from dcamodel.control.own import Own, StepFunction
 from dcamodel.control.step import Planner
 from dcamodel.spec import keys, limits
 from dcamodel.spec.errors import InputError, located
@@ -22,8 +23,12 @@ _MOST_SAMPLES = 1_000_000
 
 
 def make_planner(
-    name: str, geometry: Geometry, parameters: Mapping[str, object] | None = None
+    name: str | StepFunction, geometry: Geometry, parameters: Mapping[str, object] | None = None
 ) -> Planner[Any]:
+    if callable(name):
+        if parameters:
+            raise InputError("a planner that is a function takes no parameters")
+        return Own(geometry, name)
     with located("planner"):
         name = keys.parse_choice(name, NAMES)
     if name in _A4_VARIANTS:

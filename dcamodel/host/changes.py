@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from dcamodel.host import journal, parts, ports, resctrl
 from dcamodel.host.checks import Permissions, settings_for
@@ -10,14 +11,26 @@ from dcamodel.host.settings import DdioWays, NoGroup, PortDdio, Setting, Write
 from dcamodel.spec.errors import InputError, located
 from dcamodel.spec.masks import format_mask
 from dcamodel.spec.plan import Plan
+from dcamodel.spec.tables import Printable
 
 
 @dataclass(frozen=True)
-class Changes:
+class Changes(Printable):
     """The writes that were made, or in a dry run would be."""
 
     writes: list[Write]
     warnings: list[str] = field(default_factory=list)
+    dry_run: bool = False
+    verdict: str = ""  # what holds once they are made
+
+    def to_dict(self) -> dict[str, Any]:
+        writes = [{"path": str(write.path), "change": write.change} for write in self.writes]
+        return {"dry_run": self.dry_run, "writes": writes, "warnings": self.warnings}
+
+    def __str__(self) -> str:
+        lines = [f"{'would write' if self.dry_run else 'wrote'} {write}" for write in self.writes]
+        unmade = "Dry run: nothing was changed. Add --yes to make these writes."
+        return "\n".join([*lines, unmade if self.dry_run and self.writes else self.verdict])
 
 
 def preview_plan(host: Host, plan: Plan, permissions: Permissions) -> Changes:

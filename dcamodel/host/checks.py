@@ -9,6 +9,7 @@ from dcamodel.host.groups import groups_for
 from dcamodel.host.kernel import Host
 from dcamodel.host.settings import PLAIN_NAME, DdioWays, NoGroup, PortDdio, Setting
 from dcamodel.host.topology import Cache
+from dcamodel.spec import keys
 from dcamodel.spec.errors import InputError, located, shown
 from dcamodel.spec.machine import MIN_DDIO_WAYS
 from dcamodel.spec.masks import format_cpu_list, format_mask, is_contiguous, low_ways, top_ways
@@ -20,6 +21,15 @@ class Permissions:
     allow_unverified: bool = False  # write registers whose effect on this part is unknown
     unprotected: tuple[str, ...] = ()  # NICs that may lose DDIO along with a port's other devices
     sockets: tuple[int, ...] = ()  # whose DDIO ways to set; by default, those that the plan uses
+
+    @classmethod
+    def given(
+        cls, allow_unverified: bool, unprotect: Sequence[str], sockets: Sequence[int] = ()
+    ) -> "Permissions":
+        with located("--unprotect"):
+            names = [unprotect] if isinstance(unprotect, str) else unprotect
+            nics = tuple(keys.NETWORK["device"].parse(name) for name in names)
+        return cls(allow_unverified=allow_unverified, unprotected=nics, sockets=tuple(sockets))
 
 
 def settings_for(

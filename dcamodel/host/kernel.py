@@ -12,6 +12,7 @@ from pathlib import Path
 
 from dcamodel.host.topology import read_topology
 from dcamodel.spec.errors import InputError
+from dcamodel.spec.files import StrPath
 
 LOCK_PATIENCE_S = 3.0
 _LOCK_POLL_S = 0.02
@@ -43,6 +44,10 @@ class Host:
 
     def remove_folder(self, path: Path) -> None:
         path.rmdir()
+
+
+def host_at(root: StrPath | Host) -> Host:
+    return root if isinstance(root, Host) else Host(Path(root))
 
 
 @contextmanager

@@ -3,24 +3,72 @@
 import dataclasses
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
+from typing import Any
 
+from dcamodel.control.iat import Iat
 from dcamodel.control.inputs import Geometry, Sample, Tenant, tenants_of
-from dcamodel.host import changes, devices, journal
+from dcamodel.control.step import Planner
+from dcamodel.host import changes, counter_tools, devices, journal, parts
 from dcamodel.host.checks import Permissions, ports_to_turn_off
-from dcamodel.host.kernel import Host
+from dcamodel.host.kernel import Host, host_at
 from dcamodel.runtime.feed import Arrival, Feed
 from dcamodel.runtime.loop import Gap
 from dcamodel.runtime.measured import planner_sample, require_cpu_lists
 from dcamodel.spec.errors import InputError, located
+from dcamodel.spec.files import StrPath
 from dcamodel.spec.plan import Plan
 from dcamodel.spec.scenario import Scenario
 from dcamodel.traces.streams import Warn
 
+INTERVAL_S = 1.0
 STALE_INTERVALS = 2.5  # PCM's samples can take a quarter longer than asked, and are out of step
 OVERLAP_ALLOWED = 0.1  # the part of an interval that may predate the last change of plan
 _POLLS_PER_INTERVAL = 100
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Live:
+    """Tells `run` to control this host. Without `yes`, it reads the counters and sets nothing."""
+
+    yes: bool = False
+    root: StrPath | Host = "/"
+    allow_unverified: bool = False
+    unprotect: Sequence[str] = ()
+
+
+def open_live(
+    live: Live,
+    scenario: Scenario,
+    planner: Planner[Any],
+    interval_s: float | None,
+    stopping: Callable[[], bool],
+    warn: Warn,
+) -> AbstractContextManager["LiveSource"]:
+    """Refuse now what would otherwise stop the run midway."""
+    host, interval_s = host_at(live.root), interval_s or INTERVAL_S
+    permissions = Permissions.given(live.allow_unverified, live.unprotect)
+    parts.require_bare_metal(host.topology)
+    parts.require_known_cpu(host.topology)
+    if isinstance(planner, Iat):
+        resize = planner.geometry.plan((), planner.settings.min_ddio_ways)
+        for warning in changes.preview_plan(host, resize, permissions).warnings:
+            warn(warning)
+    needs_ddio = planner.needs_ddio_counters(tenants_of(scenario))
+    commands = counter_tools.choose_tools(host, needs_ddio=needs_ddio).commands(interval_s)
+    if not live.yes:
+        warn("dry run: no plan is set, so the counters will not answer to it; add --yes")
+    return live_source(
+        host,
+        scenario,
+        commands,
+        interval_s=interval_s,
+        permissions=permissions,
+        write=live.yes,
+        stopping=stopping,
+        warn=warn,
+    )
 
 
 @contextmanager

@@ -14,6 +14,10 @@ class Requests:
     stop: bool = False
     reload: bool = False
 
+    def take_reload(self) -> bool:
+        wanted, self.reload = self.reload, False
+        return wanted
+
 
 @contextmanager
 def requests_from_signals(*, catch_stop: bool) -> Iterator[Requests]:

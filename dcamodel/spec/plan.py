@@ -2,15 +2,17 @@
 
 import difflib
 import json
+import os
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
 
 from dcamodel.spec import keys, limits
 from dcamodel.spec.errors import InputError, check_format_version, located, shown, unknown
 from dcamodel.spec.files import StrPath, read_text
 from dcamodel.spec.machine import MIN_DDIO_WAYS
 from dcamodel.spec.masks import format_cpu_list, format_mask, parse_cpu_list, parse_mask, top_ways
+from dcamodel.spec.units import parse_count
 
 FORMAT_VERSION = 1
 _PLAN_BYTES = 16 << 20
@@ -39,6 +41,27 @@ class Plan:
     llc_ways: int | None = None
     ddio_mask: int
     workloads: tuple[WorkloadPlan, ...] = ()
+
+    def workload(self, name: str) -> WorkloadPlan:
+        for workload in self.workloads:
+            if workload.name == name:
+                return workload
+        raise unknown("workload", name, (workload.name for workload in self.workloads))
+
+    def with_workload(
+        self, name: str, *, cat_mask: int | str | None = None, ddio: bool | None = None
+    ) -> "Plan":
+        """A copy in which one workload has another mask, or its device's DDIO is switched."""
+        old = self.workload(name)
+        with located(f"{name}: cat_mask"):
+            mask = old.cat_mask if cat_mask is None else parse_mask(cat_mask)
+        new = replace(old, cat_mask=mask, ddio=old.ddio if ddio is None else ddio)
+        return replace(self, workloads=tuple(new if w is old else w for w in self.workloads))
+
+    def with_ddio_ways(self, ways: int) -> "Plan":
+        llc_ways = self.llc_ways or self.ddio_mask.bit_length()
+        with located("ddio_ways"):
+            return replace(self, ddio_mask=top_ways(parse_count(ways, 0, llc_ways), llc_ways))
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -70,6 +93,20 @@ class Plan:
         if document.get("feasible", True) is not True:
             raise InputError("feasible: no setting met the budget, so there is nothing to apply")
         return cls(**_parse_known(document, _PLAN_KEYS))
+
+
+class _HasPlan(Protocol):
+    def to_dict(self) -> Mapping[str, Any]: ...
+
+
+PlanLike = _HasPlan | Mapping[str, Any] | StrPath
+
+
+def plan_from(given: PlanLike) -> tuple[Plan, list[str]]:
+    """The plan in a result, in its JSON or in a file, and warnings about it."""
+    if isinstance(given, str | os.PathLike):
+        return read_plan(given)
+    return Plan.from_dict(given.to_dict() if hasattr(given, "to_dict") else given), []
 
 
 def read_plan(path: StrPath) -> tuple[Plan, list[str]]:

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 import dcamodel
-from dcamodel.cli import run as run_command
 from dcamodel.plots import maps
+from dcamodel.runtime import running
 from validation import planner_speed
 
 MIX = Path(__file__).parents[2] / "examples/a4-mix.toml"
@@ -73,7 +73,7 @@ def test_plan_draws_its_steps(cli, tmp_path, drawn):
 
 
 def test_run_draws_its_latest_changes_up_to_the_last_step(cli, tmp_path, monkeypatch, drawn):
-    monkeypatch.setattr(run_command, "_PLOTTED_CHANGES", 3)
+    monkeypatch.setattr(running, "KEPT_CHANGES", 3)
     log = planner_speed.write_log(tmp_path / "perf.csv", dcamodel.load(MIX), 7)
     assert cli("run", MIX, "--replay", log, "--plot", tmp_path / "ways.svg").status == 0
     assert [decision["step"] for decision in drawn] == [4, 6, 7]

@@ -1,0 +1,121 @@
+"""What a run leaves: its decisions, and the counters before and after."""
+
+import dataclasses
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
+
+from dcamodel.control.decision import Decision, format_way_map
+from dcamodel.control.inputs import Sample, TenantSample
+from dcamodel.spec.plan import Plan
+from dcamodel.spec.tables import Printable, format_table
+from dcamodel.spec.units import format_bytes_per_s, format_percent
+
+COMPARED_SAMPLES = 3  # at most, on each side
+
+_Format = Callable[[float], str]
+_WORKLOAD_ROWS: dict[str, tuple[str, _Format]] = {
+    "llc_miss": ("LLC misses", format_percent),
+    "ipc": ("IPC", "{:.3g}".format),
+    "io_bytes_per_s": ("inbound I/O", format_bytes_per_s),
+}
+_NOTES = {
+    "simulated": "Simulated. Before is under the scenario's own settings, and IPC is a proxy.",
+    "live": "Measured. Before is the host as it was found; a change of load shows here too.",
+    "replayed": "The logs' first and last samples. A replay's counters do not answer to a plan.",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run(Printable):
+    source: str  # simulated, replayed or live
+    decisions: tuple[Decision, ...]  # the latest that changed the state or the plan, then the last
+    before: Sample | None  # the mean of a few samples, or None if there was no usable one
+    after: Sample | None
+    inclusive_mask: int = 0
+    restored: bool = False  # a read-back showed the host as it was before the first change
+    problems: tuple[str, ...] = ()  # why the health check failed at the end, if it did
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def plan(self) -> Plan:
+        return self.decisions[-1].plan
+
+    def to_dict(self) -> dict[str, Any]:
+        """The last plan, which `apply` takes, and the run's figures."""
+        return {
+            **self.plan.to_dict(),
+            "source": self.source,
+            "steps": self.decisions[-1].step,
+            "at_rest": self.decisions[-1].at_rest,
+            "before": self.before and dataclasses.asdict(self.before),
+            "after": self.after and dataclasses.asdict(self.after),
+            "restored": self.restored,
+            "problems": list(self.problems),
+            "warnings": list(self.warnings),
+        }
+
+    def __str__(self) -> str:
+        last = self.decisions[-1]
+        rest = "at rest" if last.at_rest else "not at rest"
+        verdict = f"After {last.step} {self.source} steps, the planner is {rest}."
+        verdict += "".join(f" It is unhealthy: {problem}." for problem in self.problems)
+        verdict += " The host is restored." * self.restored
+        return (
+            f"{format_way_map(self.plan, self.inclusive_mask)}\n\n{self.comparison()}\n\n{verdict}"
+        )
+
+    def comparison(self) -> str:
+        sides = (self.before, self.after)
+        if sides == (None, None):
+            return "There are no figures for before and after, as no sample was usable."
+        figures: list[tuple[str, str, _Format, list[float | None]]] = []
+        for planned in self.plan.workloads:
+            own = [side and side.workloads.get(planned.name) for side in sides]
+            figures += [
+                (planned.name, label, show, [getattr(each, field, None) for each in own])
+                for field, (label, show) in _WORKLOAD_ROWS.items()
+            ]
+        hits = [ddio_hit(side) if side else None for side in sides]
+        traffic = [side.memory_bytes_per_s if side else None for side in sides]
+        figures.append(("(all)", "DDIO write hits", format_percent, hits))
+        figures.append(("(all)", "memory traffic", format_bytes_per_s, traffic))
+        rows = [
+            [name, label, *("-" if value is None else show(value) for value in values)]
+            for name, label, show, values in figures
+            if any(values)
+        ]
+        table = format_table(["workload", "figure", "before", "after"], rows, left=2)
+        return f"{table}\n{_NOTES[self.source]}"
+
+
+def ddio_hit(sample: Sample) -> float | None:
+    hits, misses = sample.ddio_hits_per_s, sample.ddio_misses_per_s
+    return (
+        hits / (hits + misses)
+        if hits is not None and misses is not None and hits + misses
+        else None
+    )
+
+
+def mean_sample(samples: Sequence[Sample]) -> Sample | None:
+    if not samples:
+        return None
+    names = dict.fromkeys(name for sample in samples for name in sample.workloads)
+    workloads = {
+        name: TenantSample(**_means([s.workloads[name] for s in samples if name in s.workloads]))
+        for name in names
+    }
+    means = _means(samples, skipped=("workloads", "time_s"))
+    return Sample(time_s=samples[-1].time_s, workloads=workloads, **means)
+
+
+def _means(records: Sequence[Any], skipped: Iterable[str] = ()) -> dict[str, Any]:
+    """Each field's mean over the records that measured it."""
+    measured = {
+        field: [value for record in records if (value := getattr(record, field)) is not None]
+        for field in vars(records[0])
+        if field not in skipped
+    }
+    return {field: fmean(values) if values else None for field, values in measured.items()}
