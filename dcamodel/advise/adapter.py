@@ -1,27 +1,9 @@
-"""Between the model and the planners: a plan becomes a scenario, and a prediction a sample."""
-
-import dataclasses
+"""Between the model and the planners: a prediction becomes a sample."""
 
 from dcamodel.control.inputs import Sample, TenantSample
 from dcamodel.spec.plan import Plan
 from dcamodel.spec.results import Prediction
-from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.units import LINE_BYTES
-from dcamodel.spec.workloads import Memory, Workload
-
-
-def under_plan(scenario: Scenario, plan: Plan) -> Scenario:
-    """The scenario with the plan's masks and DDIO settings in place of its own."""
-    planned = {workload.name: workload for workload in plan.workloads}
-
-    def settled(workload: Workload) -> Workload:
-        own = planned[workload.name]
-        if isinstance(workload, Memory):
-            return dataclasses.replace(workload, cat_mask=own.cat_mask)
-        return dataclasses.replace(workload, cat_mask=own.cat_mask, ddio=own.ddio)
-
-    machine = dataclasses.replace(scenario.machine, ddio_ways=plan.ddio_mask.bit_count())
-    return Scenario(machine, tuple(map(settled, scenario.workloads)))
 
 
 def sample_of(prediction: Prediction, plan: Plan, time_s: float) -> Sample:

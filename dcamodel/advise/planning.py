@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any
 
-from dcamodel.advise.adapter import sample_of, under_plan
+from dcamodel.advise.adapter import sample_of
 from dcamodel.advise.planned import Planned, high_traffic_bytes_per_s
 from dcamodel.control.a4 import A4
 from dcamodel.control.a4_state import INITIAL_LOW_WAYS
@@ -22,6 +22,7 @@ from dcamodel.spec.machine import MIN_DDIO_WAYS
 from dcamodel.spec.plan import Plan
 from dcamodel.spec.results import Prediction
 from dcamodel.spec.scenario import Scenario
+from dcamodel.spec.under_plan import under_plan
 from dcamodel.spec.units import parse_bytes_per_s
 
 MOST_STEPS = 2000  # far more than demoting every workload in turn takes

@@ -1,12 +1,12 @@
 """The simulator as a source: a closed loop in simulated time."""
 
-from dcamodel.advise.adapter import under_plan
 from dcamodel.control.inputs import Sample, Tenant, TenantSample, tenants_of
 from dcamodel.sim.counters import Span
 from dcamodel.sim.simulator import Simulator
 from dcamodel.sim.warmup import first_span_s
 from dcamodel.spec.plan import Plan
 from dcamodel.spec.scenario import Scenario
+from dcamodel.spec.under_plan import under_plan
 
 
 class SimulatedSource:

@@ -3,10 +3,11 @@ from pathlib import Path
 import pytest
 
 import dcamodel
-from dcamodel.advise.adapter import sample_of, under_plan
+from dcamodel.advise.adapter import sample_of
 from dcamodel.advise.planning import plan
 from dcamodel.control.inputs import Geometry, tenants_of
 from dcamodel.spec.scenario import Scenario
+from dcamodel.spec.under_plan import under_plan
 
 MIX = Path(__file__).parents[2] / "examples/a4-mix.toml"
 FORWARDER = Scenario.build(
