@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from dcamodel import Scenario
 from dcamodel.spec import limits
-from dcamodel.spec.presets import preset_names
+from dcamodel.spec.presets import typical_presets
 
 ROUTER_FLAGS = (
     *("--cpu", "xeon-gold-6140", "--cores", "4", "--rx-ring", "1024"),
@@ -85,7 +85,7 @@ def any_scenario(draw, most_workloads=3):
     """Anything within the stated limits, however unlike a real server."""
     llc_ways = draw(st.integers(2, limits.WAYS))
     machine = {
-        "preset": draw(st.sampled_from(preset_names())),
+        "preset": draw(st.sampled_from(typical_presets())),
         "llc_ways": llc_ways,
         "shared_ways": draw(st.integers(0, llc_ways)),
         "ddio_ways": draw(st.integers(0, llc_ways)),

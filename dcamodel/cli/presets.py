@@ -1,9 +1,19 @@
 """`dcamodel presets`."""
 
 import dataclasses
+from collections.abc import Sequence
+from typing import Annotated
 
-from dcamodel.cli.output import JsonFlag, print_json, print_table
-from dcamodel.spec.presets import find_preset, preset_names
+from cyclopts import Parameter
+
+from dcamodel.cli.output import JsonFlag, print_json
+from dcamodel.spec.errors import InputError, shown
+from dcamodel.spec.generations import Generation
+from dcamodel.spec.machine import Machine
+from dcamodel.spec.parts import listed_parts, preset_of
+from dcamodel.spec.presets import find_preset, listed_generations
+from dcamodel.spec.presets import presets as search_presets
+from dcamodel.spec.tables import format_table
 from dcamodel.spec.units import format_bytes
 
 _VALIDATION = {
@@ -14,26 +24,78 @@ _VALIDATION = {
 }
 
 
-def presets(*, json: JsonFlag = False) -> None:
-    """List the CPU presets, and how far each is validated.
+def presets(
+    *words: str,
+    every: Annotated[bool, Parameter(name="--all")] = False,
+    json: JsonFlag = False,
+) -> None:
+    """List the Xeon generations or search their parts, and say how far each is validated.
 
-    Example: dcamodel presets --json
+    Example: dcamodel presets ice lake gold
+
+    Parameters
+    ----------
+    words
+        Pieces of a part's name or generation, such as 6338, "E5 v4" or sapphire.
+    every
+        List every part. --json always does, unless there are words to search for.
     """
-    machines = [find_preset(name) for name in preset_names()]
+    if not (words or every or json):
+        print(_overview())
+        return
+    search = " ".join(words)
+    machines = search_presets(search) or [_outside_the_table(search)]
     if json:
         print_json({"presets": [dataclasses.asdict(machine) for machine in machines]})
-        return
-    print_table(
-        ["preset", "generation", "LLC", "ways", "one way", "validation"],
-        (
-            [
-                machine.preset,
-                machine.generation,
-                format_bytes(machine.way_bytes * machine.llc_ways),
-                str(machine.llc_ways),
-                format_bytes(machine.way_bytes),
-                _VALIDATION[machine.validation],
-            ]
-            for machine in machines
-        ),
+    else:
+        print(_parts(machines))
+
+
+def _outside_the_table(search: str) -> Machine:
+    """An unlisted part with its size. For any other name, `find_preset` says what is wrong."""
+    try:
+        return find_preset(search)
+    except InputError as error:
+        raise InputError(f"no listed part matches {shown(search)}: {error}") from None
+
+
+def _overview() -> str:
+    header = ["generation", "for example", "which is", "parts", "LLC, MiB", "ways"]
+    table = format_table(header, map(_generation_row, listed_generations()), left=3)
+    return (
+        f"{table}\n\n--cpu takes any of these {len(listed_parts())} parts, as 6338, "
+        '"E5-2680 v2" or the name that lscpu prints.\n'
+        "Search them with `dcamodel presets WORD...`, or list them with --all."
     )
+
+
+def _generation_row(generation: Generation) -> list[str]:
+    parts = [part for part in listed_parts() if part.generation == generation.name]
+    sizes = [part.llc_mib for part in parts]
+    return [
+        generation.name,
+        preset_of(generation.typical_part),
+        _VALIDATION[generation.validation],
+        str(len(parts)),
+        f"{min(sizes):g} to {max(sizes):g}",
+        ", ".join(map(str, sorted({part.llc_ways or 0 for part in parts}))),
+    ]
+
+
+def _parts(machines: Sequence[Machine]) -> str:
+    rows = (
+        [
+            machine.preset,
+            machine.generation,
+            str(machine.cores),
+            format_bytes(machine.way_bytes * machine.llc_ways),
+            str(machine.llc_ways),
+            format_bytes(machine.way_bytes),
+            _VALIDATION[machine.validation],
+        ]
+        for machine in machines
+    )
+    header = ["preset", "generation", "cores", "LLC", "ways", "one way", "validation"]
+    table = format_table(header, rows, left=2)
+    notes = {machine.validation_note for machine in machines}
+    return f"{table}\n\n{notes.pop()}" if len(notes) == 1 else table

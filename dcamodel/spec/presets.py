@@ -1,63 +1,204 @@
-"""Machines from the data files under `machines/`."""
+"""Machines by name: a part of the table, or an unlisted one, with its generation's constants."""
 
 import re
-import tomllib
+from collections.abc import Mapping
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 from dcamodel.spec import keys
-from dcamodel.spec.errors import unknown
+from dcamodel.spec.cpu_names import (
+    CpuName,
+    family_channels,
+    likely_generation,
+    named_generation,
+    parse_cpu_name,
+    require_ddio,
+)
+from dcamodel.spec.errors import InputError, shown
+from dcamodel.spec.generations import MIB, Generation, find_generation, machine_keys
+from dcamodel.spec.generations import generation_file as generation_file
 from dcamodel.spec.machine import Machine
+from dcamodel.spec.parts import Part, listed_part, listed_parts, preset_of, similar_parts
+from dcamodel.spec.units import LINE_BYTES
 
-_FOLDER = Path(__file__).parent / "machines"
-_NOISE = re.compile(r"model name:?|\((r|tm)\)|[®™]|intel|xeon|cpu|processor|@.*|[^a-z0-9+]")
-_TIERS = re.compile(r"^(platinum|gold|silver|bronze)")
+SIZE_ROUNDING = 0.02  # lscpu and Intel's catalogue print about three digits
+_LARGEST_LLC_MIB = 1024
+_BYTES_PER_TRANSFER = 8
+_MOST_SUGGESTIONS = 4
+# Families that differ from their generation: a pattern of the model, its keys, and a caveat.
+_EXCEPTIONS: tuple[tuple[str, dict[str, Any], str], ...] = (
+    (r"(?i)69\d\dP", {}, "Hosts with this part usually run SNC3; if yours does, set snc = 3."),
+)
 
 
 @cache
 def preset_names() -> tuple[str, ...]:
-    return tuple(sorted(path.stem for path in _FOLDER.glob("*.toml")))
+    return tuple(sorted(part.preset for part in listed_parts()))
 
 
-def _essence(name: str) -> str:
-    """What `xeon-gold-6140`, `6140` and the name that lscpu prints have in common."""
-    return _TIERS.sub("", _NOISE.sub("", name[:200].lower())).replace("+", "plus")
+def listed_generations() -> list[Generation]:
+    """Oldest first."""
+    return [find_generation(name) for name in dict.fromkeys(p.generation for p in listed_parts())]
+
+
+def typical_presets() -> list[str]:
+    """One for each generation."""
+    return [preset_of(generation.typical_part) for generation in listed_generations()]
+
+
+def presets(search: str = "") -> tuple[Machine, ...]:
+    """The listed Xeons whose name or generation has every word of `search`, oldest first.
+
+    >>> [machine.preset for machine in presets("ice lake 6338")]
+    ['xeon-gold-6338', 'xeon-gold-6338n', 'xeon-gold-6338t']
+    """
+    whole = parse_cpu_name(search)
+    words = [parse_cpu_name(word) for word in search.split()]
+    readings = ([whole.tier, whole.key], [text for word in words for text in (word.tier, word.key)])
+
+    def matches(part: Part) -> bool:
+        text = f"{part.preset.removeprefix('xeon')} {part.generation}".replace("-", "")
+        return any(all(word in text for word in reading) for reading in readings)
+
+    if search.strip() and not re.search("[a-zA-Z0-9+]", search):
+        return ()
+    return tuple(_machine(part) for part in listed_parts() if matches(part))
 
 
 def find_preset(name: object) -> Machine:
-    """The machine for a preset's name, or for a CPU's name as lscpu prints it."""
-    for preset in preset_names():
-        if _essence(preset) == _essence(str(name)):
-            return _read_preset(preset)
-    error = unknown("preset", name, preset_names())
-    error.args = (
-        f"{error} For a CPU with no preset, take one of its generation from "
-        "`dcamodel presets` and override llc_sets and llc_ways.",
+    """The machine for a CPU's name in any usual spelling.
+
+    A part that the table lacks needs its LLC's size after its name, as in `6781P 336MiB`.
+    """
+    return _find_preset(str(name), None)
+
+
+def preset_under(overrides: Mapping[str, Any], name: object) -> Machine:
+    """As `find_preset`, but an unlisted part may take its size from `llc_sets` and `llc_ways`."""
+    sets, ways = overrides.get("llc_sets"), overrides.get("llc_ways")
+    return _find_preset(str(name), (sets, ways) if sets else None)
+
+
+@cache
+def _find_preset(text: str, sets_and_ways: tuple[int, int | None] | None) -> Machine:
+    name = parse_cpu_name(text)
+    if part := listed_part(name):
+        if name.llc_mib is not None and not same_size(name.llc_mib, part.llc_mib):
+            raise InputError(
+                f"the {part.model} has an LLC of {part.llc_mib:g} MiB, not {name.llc_mib:g}; "
+                "leave the size out, and set llc_sets to try another"
+            )
+        return _machine(part)
+    require_ddio(name)
+    if not (likely := likely_generation(name)):
+        raise InputError(
+            f"unknown preset {shown(text)}; {_suggestion(name)}`dcamodel presets WORD` searches "
+            "the Xeons, and `dcamodel init --lscpu FILE` reads one from its `lscpu` output"
+        )
+    generation = find_generation(likely)
+    if name.llc_mib is not None:
+        return _machine(_sized_part(name, generation, name.llc_mib))
+    if sets_and_ways is None:
+        raise _size_is_missing(name, generation)
+    sets, ways = sets_and_ways
+    llc_mib = sets * (ways or generation.llc_ways) * LINE_BYTES / MIB
+    ways = generation.llc_slice(llc_mib, ways).llc_ways
+    return _machine(unlisted_part(name, generation, sets * ways * LINE_BYTES / MIB, ways))
+
+
+def same_size(first: float, second: float) -> bool:
+    return abs(first - second) <= SIZE_ROUNDING * second
+
+
+def unlisted_part(
+    name: CpuName, generation: Generation, llc_mib: float, llc_ways: int | None = None
+) -> Part:
+    """A part of the nearest whole number of slices. Its preset's name finds it again."""
+    llc_mib = generation.llc_slice(llc_mib, llc_ways).rounded_mib(min(llc_mib, _LARGEST_LLC_MIB))
+    by_model = likely_generation(name) == generation.name and not named_generation(name)
+    model = name.model if by_model else generation.name
+    return Part(f"xeon-{model}-{llc_mib:.7g}mib", model, generation.name, llc_mib)
+
+
+def _sized_part(name: CpuName, generation: Generation, llc_mib: float) -> Part:
+    part = unlisted_part(name, generation, llc_mib)
+    if not same_size(llc_mib, part.llc_mib):
+        raise InputError(
+            f"{shown(name.text)}: no {generation.title} has an LLC of {llc_mib:g} MiB, which is "
+            f"built of slices of {generation.llc_slice(llc_mib).mib:g} MiB; give one socket's size"
+        )
+    return part
+
+
+def _suggestion(name: CpuName) -> str:
+    similar = [repr(part.preset) for part in similar_parts(name)[:_MOST_SUGGESTIONS]]
+    return f"did you mean {' or '.join(similar)}? " if similar else ""
+
+
+def _size_is_missing(name: CpuName, generation: Generation) -> InputError:
+    if named_generation(name):
+        model = generation.name
+        opening = (
+            f"{shown(name.text)} names a generation, {generation.title}, but no part. Pick one "
+            f"from `dcamodel presets {model}`, or add"
+        )
+    else:
+        model = name.model
+        opening = (
+            f"unknown preset {shown(name.text)}; {_suggestion(name)}by its name it is likely "
+            f"{generation.title}. To use it, add only"
+        )
+    return InputError(
+        f'{opening} the size of one socket\'s LLC in MiB, as in --cpu "{model} SIZE MiB" or '
+        f'preset = "{model} SIZE MiB". `dcamodel init --lscpu FILE` reads it from `lscpu`'
     )
-    raise error
+
+
+def _evidence(part: Part, generation: Generation) -> tuple[Any, str]:
+    """How far a part is validated, and a note that says on what."""
+    if generation.validation == "none":
+        donor = generation
+        while not donor.validation_note:
+            donor = find_generation(generation_file(donor.name)["like"])
+        borrowed = f"No measurement of this generation; it is modelled as {donor.title} is."
+        return "none", generation.validation_note or borrowed
+    if part.model == generation.typical_part:
+        return generation.validation, generation.validation_note
+    return "generation", f"It rests on measurements of the {generation.typical_part}."
 
 
 @cache
-def generation_file(generation: str) -> dict[str, Any]:
-    """A generation's data file: its `machine` keys, and the paper's `latency_ns` if it has any."""
-    return tomllib.loads((_FOLDER / "generations" / f"{generation}.toml").read_text("utf-8"))
-
-
-def _generation_keys(generation: str) -> dict[str, Any]:
-    data = generation_file(generation)
-    inherited = _generation_keys(data["like"]) if "like" in data else {}
-    return inherited | dict(data.get("machine", {}))
-
-
-@cache
-def _read_preset(name: str) -> Machine:
-    part = tomllib.loads((_FOLDER / f"{name}.toml").read_text("utf-8"))
-    table = _generation_keys(part["generation"]) | part["machine"]
+def _machine(part: Part) -> Machine:
+    generation = find_generation(part.generation)
+    llc_slice = generation.llc_slice(part.llc_mib, part.llc_ways)
+    slices = llc_slice.count_in(part.llc_mib)
+    channels = (
+        part.memory_channels
+        or family_channels(parse_cpu_name(part.model).key)
+        or generation.memory_channels
+    )
+    peak_mb_per_s = channels * (part.memory_mts or generation.memory_mts) * _BYTES_PER_TRANSFER
+    table = machine_keys(part.generation) | {
+        "cores": part.cores or slices * generation.cores_per_l2,
+        "llc_slices": slices,
+        "llc_sets": slices * llc_slice.sets_per_slice,
+        "llc_ways": llc_slice.llc_ways,
+        "l2_sets": generation.l2_sets,
+        "l2_ways": generation.l2_ways,
+        "memory_peak": f"{round(peak_mb_per_s / 1000)} GB/s",
+    }
+    validation, note = _evidence(part, generation)
+    notes = [note, generation.caveat]
+    if part.source is None:
+        notes.append(f"It is not a listed part, and is taken for a typical {generation.title}.")
+    for pattern, changes, caveat in _EXCEPTIONS:
+        if re.match(pattern, part.model):
+            table |= changes
+            notes.append(caveat)
     return Machine(
-        preset=name,
-        generation=part["generation"],
-        validation=part["validation"],
-        validation_note=part["validation_note"],
+        preset=part.preset,
+        generation=part.generation,
+        validation=validation,
+        validation_note=" ".join(filter(None, notes)),
         **keys.parse_table(table, keys.MACHINE),
     )

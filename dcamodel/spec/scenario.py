@@ -9,7 +9,7 @@ from dcamodel.spec import keys, limits
 from dcamodel.spec.errors import InputError, check_format_version, located, shown, unknown
 from dcamodel.spec.machine import Machine
 from dcamodel.spec.masks import format_cpu_list, format_mask
-from dcamodel.spec.presets import find_preset
+from dcamodel.spec.presets import find_preset, preset_under
 from dcamodel.spec.workloads import Memory, Network, Storage, Workload, implied_defaults
 
 FORMAT_VERSION = 1
@@ -152,9 +152,10 @@ def _check_count(workloads: int) -> None:
 
 
 def _parse_machine(table: object) -> Machine:
-    fields = keys.parse_table(table, {"preset": PRESET_KEY, **keys.MACHINE})
-    machine: Machine = dataclasses.replace(fields.pop("preset"), **fields)
-    return machine
+    fields = keys.parse_table(table, {"preset": PRESET_KEY._replace(parse=str), **keys.MACHINE})
+    with located("preset"):
+        preset = preset_under(fields, fields.pop("preset"))
+    return dataclasses.replace(preset, **fields)
 
 
 def _parse_workload(number: int, table: object) -> Workload:

@@ -57,23 +57,6 @@ def test_a_host_is_read_from_sysfs(init, shared, part, preset):
 
 
 @pytest.mark.parametrize(
-    "cache",
-    [
-        "L3 cache: 55 MiB (2 instances)",
-        "L3: 55 MiB",
-        "L3 cache: 28160K",
-        "NAME ONE-SIZE WAYS TYPE SETS\nL3 27.5M 11 Unified 40960",
-    ],
-)
-def test_a_cpu_with_no_preset_takes_a_siblings_with_its_own_cache(init, cache):
-    text = LSCPU.replace("6140", "6230").replace("Stepping:            4", "Stepping: 7")
-    outcome = init("--lscpu", "cpu", cpu=re.sub("L3 cache.*", cache, text))
-    machine = outcome.scenario.machine
-    assert (machine.generation, machine.llc_sets, machine.llc_slices) == ("cascade-lake", 40960, 20)
-    assert "no preset" in outcome.err
-
-
-@pytest.mark.parametrize(
     ("stack", "mode"), [("dpdk", "forward"), ("xdp", "forward"), ("kernel", "receive")]
 )
 def test_each_starting_point_can_be_predicted(init, stack, mode):

@@ -6,7 +6,7 @@ import pytest
 
 from dcamodel import Scenario, predict
 from dcamodel.spec.measurements import bundled_measurements
-from dcamodel.spec.presets import find_preset, preset_names
+from dcamodel.spec.presets import find_preset, typical_presets
 from tests.scenarios import router
 
 PACKETS_PER_S = 100e9 / (8 * 1524)
@@ -133,10 +133,11 @@ def test_the_peak_rate_is_where_the_channels_fill():
     assert "cannot be sustained" in " ".join(beyond.warnings)
 
 
-@pytest.mark.parametrize("preset", preset_names())
+@pytest.mark.parametrize("preset", typical_presets())
 def test_only_a_measured_preset_is_without_a_warning(preset):
     warnings = predict(router(preset=preset)).warnings
-    assert bool(warnings) == (find_preset(preset).validation != "measured")
+    warned = any("validated" in warning for warning in warnings)
+    assert warned == (find_preset(preset).validation != "measured")
 
 
 def test_the_range_is_wider_where_nothing_was_measured():

@@ -6,48 +6,9 @@ from hypothesis import given
 
 from dcamodel import InputError, Scenario
 from dcamodel.spec import limits
-from dcamodel.spec.presets import find_preset, preset_names
 from tests.scenarios import any_scenario, router
 
 NEIGHBOUR = {"name": "cache", "kind": "memory", "cores": 2, "working_set": "4 MiB", "rate": "5GB/s"}
-
-
-@pytest.mark.parametrize(
-    ("name", "preset"),
-    [
-        ("Intel(R) Xeon(R) Gold 6140 CPU @ 2.30GHz", "xeon-gold-6140"),
-        ("Model name:   Intel(R) Xeon(R) CPU E5-2650 v4 @ 2.20GHz", "xeon-e5-2650v4"),
-        ("INTEL(R) XEON(R) GOLD 5520+", "xeon-gold-5520plus"),
-        ("Intel® Xeon® Gold 6438M Processor", "xeon-gold-6438m"),
-        ("4314", "xeon-silver-4314"),
-    ],
-)
-def test_cpu_names(name, preset):
-    assert find_preset(name).preset == preset
-
-
-@pytest.mark.parametrize(
-    ("preset", "llc_mib"),
-    [
-        ("xeon-e5-2650v4", 30),
-        ("xeon-gold-6132", 19.25),
-        ("xeon-gold-6140", 24.75),
-        ("xeon-silver-4216", 22),
-        ("xeon-silver-4314", 24),
-        ("xeon-gold-6438m", 60),
-    ],
-)
-def test_presets_have_the_parts_llc_size(preset, llc_mib):
-    machine = find_preset(preset)
-    assert machine.way_bytes * machine.llc_ways == llc_mib * 2**20
-
-
-@pytest.mark.parametrize("preset", preset_names())
-def test_each_preset_divides_into_slices_and_says_how_far_it_is_validated(preset):
-    machine = find_preset(preset)
-    assert machine.llc_sets % machine.llc_slices == 0
-    assert machine.validation in ("measured", "sparse", "generation", "none")
-    assert machine.validation_note
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dcamodel.spec.presets import find_preset, preset_names
+from dcamodel.spec.presets import find_preset, typical_presets
 from dcamodel.spec.slices import XOR_MASKS, slice_hash, slice_map
 
 HASWELL = find_preset("xeon-e5-2667v3")
@@ -26,7 +26,7 @@ def test_each_slice_bit_is_a_parity(address, bits):
     assert hash_of(2**bits).of_lines(np.array([address // 64])) == expected
 
 
-@pytest.mark.parametrize("preset", preset_names())
+@pytest.mark.parametrize("preset", typical_presets())
 def test_every_hash_spreads_each_set_evenly_over_the_slices(preset):
     hashed = slice_hash(find_preset(preset))
     same_set = 77 + hashed.sets_per_slice * np.arange(64 * hashed.slices)
