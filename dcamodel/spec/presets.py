@@ -28,6 +28,7 @@ _MOST_SUGGESTIONS = 4
 # Families that differ from their generation: a pattern of the model, its keys, and a caveat.
 _EXCEPTIONS: tuple[tuple[str, dict[str, Any], str], ...] = (
     (r"(?i)69\d\dP", {}, "Hosts with this part usually run SNC3; if yours does, set snc = 3."),
+    (r"(?i)platinum.92", {"snc": 2}, "Its two dies are taken for two Sub-NUMA clusters."),
 )
 
 

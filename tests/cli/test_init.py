@@ -105,7 +105,7 @@ def test_it_overwrites_only_when_told_to(cli, tmp_path, monkeypatch, terminal, a
     ("arguments", "text", "cause"),
     [
         (("--lscpu", "f"), "Vendor ID: AuthenticAMD\nModel name: AMD EPYC\n", "--cpu"),
-        (("--lscpu", "f"), "Modellname: Intel\n", "LC_ALL=C"),
+        (("--lscpu", "f"), "Architektur: x86_64\n", "names no CPU"),
         ((*CPU, "--ethtool", "f"), "no such device\n", "f: expected the output of ethtool"),
         ((*CPU, "--ethtool", "f", "--seconds", "1"), "rx_packets: 1\n", "two readings"),
         ((*CPU, "--queues", "f", "--rx-ring", "64"), "core0\n100\n", "longer than the rx_ring"),
