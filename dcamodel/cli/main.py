@@ -1,6 +1,5 @@
 """The entry point: the list of commands, and what each kind of failure exits with."""
 
-import os
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
@@ -8,7 +7,8 @@ from typing import NoReturn
 from cyclopts import App, CycloptsError, Parameter
 
 from dcamodel import __version__
-from dcamodel.cli.output import EXIT_BAD_INPUT
+from dcamodel.cli.output import EXIT_BAD_INPUT, print_error
+from dcamodel.cli.terminal import guard_streams
 from dcamodel.spec.errors import InputError
 
 # Each command is the function of that name in the module of that name.
@@ -54,15 +54,15 @@ def run(arguments: Sequence[str]) -> int:
         status = app(arguments, print_error=False, exit_on_error=False)
         sys.stdout.flush()
     except (InputError, CycloptsError) as error:
-        print(f"dcamodel: {error}", file=sys.stderr)
+        print_error(error)
         return EXIT_BAD_INPUT
+    except BrokenPipeError:  # the reader has left, as `head` does
+        return 141
     except OSError as error:
-        # Standard output is closed or full, and Python would fail again on its final flush.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        if isinstance(error, BrokenPipeError):  # the reader has left, as `head` does
-            return 141
-        place = error.filename or "standard output"
-        print(f"dcamodel: {place}: {error.strerror or error}", file=sys.stderr)
+        print_error(f"{error.filename}: {error.strerror}" if error.filename else error)
+        return EXIT_BAD_INPUT
+    except MemoryError:
+        print_error("ran out of memory")
         return EXIT_BAD_INPUT
     except KeyboardInterrupt:
         return 130
@@ -70,4 +70,5 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> NoReturn:
+    guard_streams()
     sys.exit(run(sys.argv[1:]))

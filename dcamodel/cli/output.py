@@ -39,6 +39,10 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     print(format_table(header, rows))
 
 
+def print_error(error: object) -> None:
+    print(f"dcamodel: {error}", file=sys.stderr)
+
+
 def warn(messages: Iterable[str]) -> None:
     for message in messages:
         print(f"warning: {message}", file=sys.stderr)
