@@ -7,15 +7,16 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from dcamodel.cli.log_options import IntervalOption, parse_interval
-from dcamodel.cli.output import JsonFlag, print_json, print_table, warn
+from dcamodel.cli.log_options import IntervalOption, SncOption, parse_interval, parse_snc
+from dcamodel.cli.output import EXIT_BAD_INPUT, JsonFlag, print_error, print_json, print_table, warn
+from dcamodel.spec.errors import InputError
 from dcamodel.spec.units import format_bytes, format_bytes_per_s, format_percent
 from dcamodel.traces import nic
 from dcamodel.traces.counters.notes import LogNotes
 from dcamodel.traces.counters.stream import read_samples
 from dcamodel.traces.counters.summary import summarise
 from dcamodel.traces.nic_sizes import packet_sizes, size_buckets
-from dcamodel.traces.streams import STANDARD_INPUT, open_lines
+from dcamodel.traces.streams import STANDARD_INPUT, display_name, open_lines
 
 _HEAD_LINES = 12
 # JSON key: the column's title, and how a value is shown.
@@ -43,37 +44,48 @@ _VISIBLE_UNCERTAINTY = 0.001
 
 
 def counters(
-    file: Annotated[Path, Parameter(allow_leading_hyphen=True)] = Path(STANDARD_INPUT),
-    /,
-    *,
+    *files: Annotated[Path, Parameter(allow_leading_hyphen=True)],
     interval: IntervalOption = None,
+    snc: SncOption = None,
     json: JsonFlag = False,
-) -> None:
-    """Read a log of pcm-pcie, pcm-memory, pcm, pcm-iio, pqos or perf stat, and average it.
+) -> int:
+    """Read logs of pcm-pcie, pcm-memory, pcm, pcm-iio, pqos or perf stat, and average each.
 
     The tool and its layout are detected. ethtool's output and DPDK xstats are read too.
 
-    Example: dcamodel counters pcie.csv
+    Example: dcamodel counters pcie.csv memory.csv
 
     Parameters
     ----------
-    file
-        The log, plain or gzip. `-` is standard input.
+    files
+        The logs, plain or gzip. `-`, the default, is standard input.
     """
-    notes = LogNotes(parse_interval(interval))
+    interval_s, clusters = parse_interval(interval), parse_snc(snc)
+    several, status = len(files) > 1, 0
+    for position, file in enumerate(files or [Path(STANDARD_INPUT)]):
+        try:
+            summary = _summarise_file(file, LogNotes(interval_s, given_snc=clusters))
+        except InputError as error:  # the other logs are still worth reading
+            print_error(error)
+            status = EXIT_BAD_INPUT
+            continue
+        name = display_name(file)
+        warn(f"{name}: {warning}" if several else warning for warning in summary["warnings"])
+        if json:
+            print_json(summary | {"file": name} if several else summary)
+            continue
+        if several:
+            print("\n" * bool(position) + name)
+        (_print_nic if "rx_buckets" in summary else _print_log)(summary)
+    return status
+
+
+def _summarise_file(file: Path, notes: LogNotes) -> dict[str, Any]:
     with open_lines(file, notes.warn) as lines:
         head = list(islice(lines, _HEAD_LINES))
         if nic.recognises(head):
-            summary = _summarise_nic(nic.read_nic_report(chain(head, lines)))
-        else:
-            summary = summarise(read_samples(chain(head, lines), notes), notes)
-    warn(summary["warnings"])
-    if json:
-        print_json(summary)
-    elif "rx_buckets" in summary:
-        _print_nic(summary)
-    else:
-        _print_log(summary)
+            return _summarise_nic(nic.read_nic_report(chain(head, lines)))
+        return summarise(read_samples(chain(head, lines), notes), notes)
 
 
 def _summarise_nic(report: nic.NicReport) -> dict[str, Any]:

@@ -7,7 +7,9 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from dcamodel.spec.errors import InputError, located, shown
-from dcamodel.spec.units import parse_seconds
+from dcamodel.spec.units import parse_count, parse_seconds
+
+_MOST_CLUSTERS = 6
 
 TraceOption = Annotated[
     tuple[Path, ...],
@@ -22,6 +24,10 @@ IntervalOption = Annotated[
 ]
 SocketOption = Annotated[
     int | None, Parameter(help="The socket to read. By default, the one with the most I/O.")
+]
+SncOption = Annotated[
+    str | None,
+    Parameter(help="Sub-NUMA clusters in a socket, for a perf log that counts by node or by CPU."),
 ]
 SamplesOption = Annotated[
     str | None,
@@ -38,6 +44,11 @@ def parse_interval(text: str | None, flag: str = "--interval") -> float | None:
         if seconds < 1e-6:
             raise InputError("must be above 0")
     return seconds
+
+
+def parse_snc(text: str | None) -> int | None:
+    with located("--snc"):
+        return None if text is None else parse_count(text, 1, _MOST_CLUSTERS)
 
 
 def parse_samples(text: str | None) -> slice | None:

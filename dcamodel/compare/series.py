@@ -86,8 +86,8 @@ def _record(position: int, socket: SocketSample, interval_s: float | None) -> li
     return record
 
 
-def read_log(path: StrPath, interval_s: float | None = None) -> Log:
-    notes = LogNotes(interval_s)
+def read_log(path: StrPath, interval_s: float | None = None, snc: int | None = None) -> Log:
+    notes = LogNotes(interval_s, given_snc=snc)
     packed: defaultdict[int, array[float]] = defaultdict(lambda: array("d"))
     count, empty = 0, SocketSample()
     with open_lines(path, notes.warn) as lines:

@@ -28,6 +28,17 @@ def test_files_and_standard_input_in_any_encoding(cli, tmp_path, monkeypatch, sa
     assert cli("counters", "-", "--json").json == clean
 
 
+def test_several_logs_are_each_read_even_if_one_is_refused(cli, tmp_path):
+    paths = [tmp_path / name for name in ("PCIE_CSV", "absent", "MEMORY_CSV")]
+    for path in paths[::2]:
+        path.write_text(ALL[path.name])
+    outcome = cli("counters", *paths, "--json")
+    assert [json.loads(line) for line in outcome.out.splitlines()] == [
+        cli("counters", path, "--json").json | {"file": str(path)} for path in paths[::2]
+    ]
+    assert (outcome.status, "absent: No such file" in outcome.err) == (2, True)
+
+
 def test_a_closed_standard_input_is_refused(cli, monkeypatch):
     monkeypatch.setattr("sys.stdin", None)
     assert "standard input: is closed" in cli("counters").err

@@ -1,6 +1,7 @@
 """What a reader learns about a log besides its samples."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from dcamodel.traces.cells import read_decimal
@@ -23,6 +24,9 @@ class LogNotes:
 
     given_interval_s: float | None = None  # the caller's word, which beats the log's
     on_warning: Warn = ignore
+    # Either places the uncore events that perf counted by CPU or by NUMA node.
+    sockets_by_cpu: Mapping[int, int] = field(default_factory=dict)
+    given_snc: int | None = None  # sub-NUMA clusters in a socket
 
     format: str | None = None
     columns: tuple[str, ...] = ()
@@ -30,6 +34,7 @@ class LogNotes:
     banner_interval_s: float | None = None
     nominal_hz: float | None = None
     interval_assumed: bool = False
+    first_step_s: float | None = None  # between the first two time stamps of a run of perf
     line: int = 0
     line_ended: bool = True  # False if the line in hand has no newline, so that it may be cut
     counts: dict[str, int] = field(default_factory=dict)  # of each warning that `drop` gave

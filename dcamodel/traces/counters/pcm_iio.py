@@ -53,7 +53,7 @@ def _samples(lines: Iterable[str], notes: LogNotes) -> Iterator[Sample]:
 def _rows(lines: Iterable[str], notes: LogNotes) -> Iterator[tuple[str, _Row] | Mark]:
     delimiter, needed = ",", 0
     keys: list[str] = []
-    titles = {"socket": "Socket0"}  # what text prints above a table, and CSV in each row
+    titles: dict[str, str] = {}  # what text prints above a table, and CSV in each row
     for line in lines:
         if _SOCKET.fullmatch(line):
             titles["socket"] = line
@@ -64,6 +64,9 @@ def _rows(lines: Iterable[str], notes: LogNotes) -> Iterator[tuple[str, _Row] | 
                     keys.insert(keys.index("name") + 1, "part")
                 yield Mark.BOUNDARY
             elif delimiter == "|":
+                if "socket" not in titles:
+                    notes.warn("the first table has no Socket line above it; socket 0 is assumed")
+                    titles["socket"] = "Socket0"
                 stack = next(index for index, key in enumerate(keys) if key)
                 titles["name"], keys[stack] = cells.split_row(line, "|")[stack], "part"
             else:
@@ -76,7 +79,7 @@ def _rows(lines: Iterable[str], notes: LogNotes) -> Iterator[tuple[str, _Row] | 
 
 
 def _row(row: dict[str, str]) -> tuple[str, _Row] | Mark:
-    socket = _SOCKET.fullmatch(row["socket"])
+    socket = _SOCKET.fullmatch(row.get("socket", ""))
     written, read = cells.read_count(row.get(_WRITE, "")), cells.read_count(row.get(_READ, ""))
     if socket is None or written is None or read is None or not {"name", "part"} <= row.keys():
         return Mark.BAD_ROW

@@ -11,6 +11,7 @@ from dcamodel.traces.counters.rows import Mark, gather
 from dcamodel.traces.counters.samples import Sample, SocketSample
 
 _MEGABYTE = 1e6
+_NOT_MEASURED = -1
 _READ, _WRITE = "memreadmbs", "memwritembs"
 _SOCKET_GROUP = re.compile(r"(?:skt|socket|node)(\d{1,4})")
 _TEXT_VALUE = re.compile(
@@ -31,6 +32,8 @@ def _socket(read_mb: float | None, write_mb: float | None, notes: LogNotes) -> S
     if read_mb is None or write_mb is None:
         notes.drop(WRAPPED)
         return SocketSample()
+    if read_mb == write_mb == _NOT_MEASURED:
+        read_mb = write_mb = 0.0  # which is screened as a dead counter
     return SocketSample(
         memory_read_bytes_per_s=read_mb * _MEGABYTE, memory_write_bytes_per_s=write_mb * _MEGABYTE
     )

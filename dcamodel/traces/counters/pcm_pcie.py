@@ -24,7 +24,14 @@ _FULL, _READ = "itom", "pcirdcur"
 _PARTIAL = ("itomcachenear", "rfo")
 _WRITE_BYTES, _READ_BYTES = "pciewrb", "pcierdb"
 _OTHER_EVENTS = ("crd", "drd", "prd", "ucrdf", "wil", "wcil", "wcilf")  # only checked for wraps
-_COLUMNS = {"skt", _FULL, _READ, *_PARTIAL, _WRITE_BYTES, _READ_BYTES, *_OTHER_EVENTS}
+# Up to Ivy Bridge: other names, and columns for the transfers that do not use DDIO.
+_OLD_NAMES = {"pcierdcur": _READ, "pcieitom": _FULL}
+_BYPASSING = ("pciensrd", "pciewilf", "pcienswr", "pcienswrf")
+_BYPASSED = (
+    "some transfers are non-allocating or non-snooped (PCIeWiLF, PCIeNS*): they bypass DDIO, "
+    "and are in neither the hit rates nor the device traffic"
+)
+_COLUMNS = {"skt", _FULL, _READ, *_PARTIAL, _WRITE_BYTES, _READ_BYTES, *_OTHER_EVENTS, *_BYPASSING}
 
 Row = dict[str, tuple[float, float]]  # by column: the count and its slack
 
@@ -79,13 +86,13 @@ def _rows(lines: Iterable[str], notes: LogNotes) -> Iterator[tuple[tuple[int, st
 
 def _read_header(line: str, delimiter: str, notes: LogNotes) -> list[str]:
     names = [name.replace("PCIeRdCur", "PCIRdCur") for name in cells.split_row(line, delimiter)]
-    keys = [cells.column_key(name).replace("pcierdcur", _READ) for name in names]
+    keys = [_OLD_NAMES.get(key, key) for key in map(cells.column_key, names)]
     while not keys[-1]:
         keys.pop()
     if _FULL not in keys or _READ not in keys:
         raise InputError(
             f"line {notes.line}: a pcm-pcie header without both ItoM and PCIRdCur; "
-            "the layouts from Haswell on are supported"
+            "the layouts from Sandy Bridge on are supported"
         )
     notes.columns = tuple(
         name for name, key in zip(names, keys, strict=False) if key not in ("", "skt")
@@ -136,6 +143,9 @@ def _socket(labelled: dict[str, Row], notes: LogNotes) -> SocketSample:
         else:
             notes.drop(WRAPPED)
             return SocketSample()
+    bypassing = sum(total[key][0] for key in _BYPASSING if key in total)
+    if bypassing > _MINOR_SHARE * (total[_FULL][0] + total[_READ][0]):
+        notes.warn(_BYPASSED)
 
     def transfers(key: str | None, unit: int = 1) -> Transfers | None:
         if key is None or key not in total:

@@ -7,17 +7,18 @@ from functools import partial
 
 from dcamodel.traces import cells
 from dcamodel.traces.counters import perf_events, perf_lines
-from dcamodel.traces.counters.notes import ALL_SOCKETS, WRAPPED, LogNotes
-from dcamodel.traces.counters.perf_lines import WHOLE_SYSTEM, Reading
+from dcamodel.traces.counters.notes import WRAPPED, LogNotes
+from dcamodel.traces.counters.perf_lines import DURATION_EVENT, WHOLE_SYSTEM, Reading
+from dcamodel.traces.counters.perf_repeats import counted_thing, whole_socket, without_repeats
+from dcamodel.traces.counters.perf_sockets import SocketFinder, named_socket
+from dcamodel.traces.counters.perf_times import with_lengths
 from dcamodel.traces.counters.rows import Mark, gather
 from dcamodel.traces.counters.samples import Sample
 
 NOT_COUNTED = "dropped dead counters, which perf marks <not counted> or <not supported>"
 _VALUE_LIMIT = 2.0**47  # half of a 48-bit counter's range
 _ELAPSED = "seconds time elapsed"
-_DURATION_EVENT = "duration_time"
 _TEXT_HEADER = re.compile(r"#\s+time\s.*\sevents|\s*Performance counter stats for")
-_SOCKET = re.compile(r"[SN](\d{1,4})(?:-|$)")
 
 LineReader = Callable[[str], Reading | None]
 Key = tuple[str, str, int]  # the scope, the event, and which of the rows with both this is
@@ -43,32 +44,31 @@ def recognises(line: str) -> bool:
 
 
 def read(lines: Iterable[str], notes: LogNotes) -> Iterator[Sample]:
-    sockets_by_cpu: dict[str, int] = {}
-    for rows in gather(_rows(lines, notes), notes):
-        readings = [reading for reading, _ in rows.values()]
-        time_s, interval_s = readings[0].time_s, next(iter(rows.values()))[1]
-        if time_s is None:
-            durations = (r.value for r in readings if r.event == _DURATION_EVENT and r.value)
-            interval_s = notes.given_interval_s or next(durations, 0.0) / 1e9 or None
-        sample = Sample(interval_s, time_s)
-        _fill(sample, readings, sockets_by_cpu, notes)
+    finder = SocketFinder(notes)
+    stepped = (
+        ([reading for reading, _ in rows.values()], next(iter(rows.values()))[1])
+        for rows in gather(_rows(lines, notes), notes)
+    )
+    for readings, interval_s in with_lengths(stepped, notes):
+        sample = Sample(interval_s, readings[0].time_s)
+        _fill(sample, readings, finder, notes)
         yield sample
 
 
 def _rows(
     lines: Iterable[str], notes: LogNotes
 ) -> Iterator[tuple[Key, tuple[Reading, float | None]] | Mark]:
-    """Each reading with its interval, which is the step from the time before."""
+    """Each reading with the step from the time stamp before, which the first of a run lacks."""
     read_line: LineReader | None = None
     time_s: float | None = None
-    interval_s: float | None = None
+    step_s: float | None = None
     seen: Counter[tuple[str, str]] = Counter()
     for line in lines:
         read_line = read_line or _reader_for(line)
         reading = read_line(line) if read_line else None
         if _ELAPSED in line and time_s is None:
             seconds = cells.read_decimal(line.split()[0], "," if "," in line[:30] else ".")
-            elapsed = Reading(None, WHOLE_SYSTEM, (seconds or 0) * 1e9, "ns", _DURATION_EVENT)
+            elapsed = Reading(None, WHOLE_SYSTEM, (seconds or 0) * 1e9, "ns", DURATION_EVENT)
             yield (WHOLE_SYSTEM, _ELAPSED, 0), (elapsed, None)
         if _ELAPSED in line or line.startswith("# started on"):
             seen.clear()
@@ -78,57 +78,47 @@ def _rows(
                 yield Mark.BAD_ROW
         elif reading.time_s is not None or time_s is None:  # --summary's totals have no time
             if reading.time_s is not None and reading.time_s != time_s:
-                if time_s is not None and reading.time_s > time_s:
-                    interval_s = reading.time_s - time_s
-                else:
-                    interval_s = _first_interval_s(reading.time_s, notes)
+                was_first = step_s is None
+                step_s = None if time_s is None else max(0.0, reading.time_s - time_s) or None
+                notes.first_step_s = step_s if was_first else None
                 time_s = reading.time_s
                 seen.clear()
                 yield Mark.BOUNDARY
             name = reading.scope, reading.event
             seen[name] += 1
-            yield (*name, seen[name]), (reading, interval_s)
+            yield (*name, seen[name]), (reading, step_s)
 
 
-def _first_interval_s(time_s: float, notes: LogNotes) -> float | None:
-    return notes.given_interval_s or (time_s if time_s > 1e-6 else None)
+def _checked(reading: Reading, notes: LogNotes) -> Reading:
+    if reading.value is None:
+        notes.drop(NOT_COUNTED)
+    elif not 0 <= reading.value < _VALUE_LIMIT:
+        notes.drop(WRAPPED)
+        return reading._replace(value=None)
+    return reading
 
 
-def _fill(
-    sample: Sample, readings: list[Reading], sockets_by_cpu: dict[str, int], notes: LogNotes
-) -> None:
-    by_core: dict[str, list[Reading]] = {}
-    by_socket: dict[int, list[Reading]] = {}
+def _fill(sample: Sample, readings: list[Reading], finder: SocketFinder, notes: LogNotes) -> None:
+    readings = without_repeats([_checked(reading, notes) for reading in readings], notes)
     for reading in readings:
-        if reading.value is None:
-            notes.drop(NOT_COUNTED)
-        elif not 0 <= reading.value < _VALUE_LIMIT:
-            notes.drop(WRAPPED)
-            reading = reading._replace(value=None)
-        events = sample.events.setdefault(reading.scope, {})
-        so_far = events.get(reading.event, 0.0) if reading.event != _DURATION_EVENT else 0.0
-        missing = so_far is None or reading.value is None
-        events[reading.event] = None if missing else (so_far or 0.0) + (reading.value or 0.0)
+        sample.events.setdefault(reading.scope, {})[reading.event] = reading.value
+    by_core: dict[str, list[Reading]] = {}
+    uncore: list[Reading] = []
+    for reading in without_repeats(readings, notes, counted_thing):
         meaning = perf_events.meaning_of(reading.event)
         if meaning and meaning.subject == "core":
             by_core.setdefault(reading.scope, []).append(reading)
-        elif meaning:
-            socket = _socket_of(reading.scope, sockets_by_cpu, notes)
-            by_socket.setdefault(socket, []).append(reading)
+        # With --per-core, all cores but the one that reads the uncore show it as not counted.
+        elif meaning and not (reading.value is None and "-C" in reading.scope):
+            uncore.append(reading)
+    sockets = finder.sockets_of(reading.scope for reading in uncore)
+    by_socket: dict[int, list[Reading]] = {}
+    for reading in uncore:
+        by_socket.setdefault(sockets[reading.scope], []).append(reading)
     for socket, own in by_socket.items():
-        counts = perf_events.count_meanings(own)
+        counts = perf_events.count_meanings(whole_socket(own, notes), notes)
         sample.sockets[socket] = perf_events.socket_from(counts, sample.interval_s, notes)
     for scope, own in by_core.items():
-        named = _SOCKET.match(scope)
         sample.cores[scope.removeprefix("CPU")] = perf_events.core_from(
-            perf_events.count_meanings(own)["core"], int(named[1]) if named else None
+            perf_events.count_meanings(own, notes)["core"], named_socket(scope)
         )
-
-
-def _socket_of(scope: str, sockets_by_cpu: dict[str, int], notes: LogNotes) -> int:
-    if match := _SOCKET.match(scope):
-        return int(match[1])
-    if scope.startswith("CPU"):  # one CPU of each socket reads its uncore, in the sockets' order
-        return sockets_by_cpu.setdefault(scope, len(sockets_by_cpu))
-    notes.warn(f"{ALL_SOCKETS} (perf parts them with --per-socket)")
-    return 0

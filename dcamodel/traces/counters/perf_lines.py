@@ -7,6 +7,7 @@ from typing import NamedTuple
 from dcamodel.traces import cells
 
 WHOLE_SYSTEM = "all"
+DURATION_EVENT = "duration_time"
 
 
 class Reading(NamedTuple):

@@ -62,6 +62,8 @@ def _rows(lines: Iterable[str], notes: LogNotes) -> Iterator[tuple[tuple[str, st
     for line in lines:
         if keys and line.lstrip(' \t",;')[:1].isdigit():
             values = cells.split_row(line, delimiter) if delimiter else line.split()
+            if delimiter == "," and "core" in keys:
+                values = _with_cores_joined(values, keys)
             row = dict(zip(keys, values, strict=False))
             if len(values) < len(keys) or any(values[len(keys) :]) or is_cut(values, before, notes):
                 yield Mark.BAD_ROW
@@ -78,6 +80,18 @@ def _rows(lines: Iterable[str], notes: LogNotes) -> Iterator[tuple[tuple[str, st
             while not keys[-1]:
                 keys.pop()
             yield Mark.BOUNDARY
+
+
+def _with_cores_joined(values: list[str], keys: list[str]) -> list[str]:
+    """Before September 2020, pqos left a list of cores unquoted."""
+    start = keys.index("core")
+    end = start + 1 + max(n for n, cell in enumerate(values, 1) if cell) - len(keys)
+    cores = ",".join(values[start:end])
+    # Without a decimal point in the rest, the spare commas may be decimal marks.
+    has_points = any("." in cell for cell in values[end:]) or {*keys}.isdisjoint(_DECIMALS)
+    if end <= start + 1 or not has_points or not re.fullmatch(r"[\d,-]+", cores):
+        return values
+    return [*values[:start], cores, *values[end:]]
 
 
 def _number(key: str, cell: str, delimiter: str | None) -> float | None:

@@ -3,6 +3,9 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+GROUP_TRAFFIC = tuple(f"{part}_memory_bytes_per_s" for part in ("local", "remote", "total"))
+MEMORY_TRAFFIC = ("memory_read_bytes_per_s", "memory_write_bytes_per_s")
+
 
 class Transfers(NamedTuple):
     """The 64-byte device transfers of one kind in one interval, and how many hit the LLC.

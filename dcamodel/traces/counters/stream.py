@@ -57,7 +57,7 @@ def read_samples(lines: Iterable[str], notes: LogNotes | None = None) -> Iterato
         raise InputError("is empty (perf stat writes to standard error, unless given -o)")
     raise InputError(
         "not a known counter log: found no header of pcm-pcie, pcm-memory, pcm, pcm-iio or pqos, "
-        f"and no line of perf stat, in {notes.line:,} lines"
+        f"and no line of perf stat, in {notes.line:,} lines. A part of a log needs its header rows"
     )
 
 

@@ -106,6 +106,6 @@ def test_a_programs_output_between_rows_is_passed_over():
     assert summary(GOOD.replace("(Miss)\n", "(Miss)\n2 ports started\n")) == summary(GOOD)
 
 
-def test_a_layout_from_before_haswell_is_refused():
-    with pytest.raises(InputError, match="Haswell"):
-        summary("Skt,PCIeRdCur,PCIeNSRd,PCIeWiLF,PCIeItoM\n0,1,2,3,4\n")
+def test_a_layout_without_device_writes_is_refused():
+    with pytest.raises(InputError, match="without both ItoM and PCIRdCur"):
+        summary("Skt,PCIeRdCur,PCIeNSRd\n0,1,2\n")

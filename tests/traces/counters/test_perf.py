@@ -24,7 +24,7 @@ def test_ice_lake_events():
         "  2.000000000,S0,1,1024.50,MiB,uncore_imc/cas_count_read/,9,100.00,,",
         "  2.000000000,S0,1,1024,50,MiB,uncore_imc/cas_count_read/,9,100,00,0,5,GB/sec",
         "  2.000000000;S0;1;1024,50;MiB;uncore_imc/cas_count_read/;9;100,00;;",
-        "  2.000000000,1024,50,MiB,uncore_imc_0/cas_count_read/,9,100,00,,",
+        "  2.000000000,1024,50,MiB,uncore_imc/cas_count_read/,9,100,00,,",
         '"2","S0","1","1,024.50","MiB","uncore_imc/cas_count_read/","9","100"',
         "  2.000000000 S0   1   1.024,50 MiB  uncore_imc/cas_count_read/",
         "  2.000000000 S0   1   1\N{NARROW NO-BREAK SPACE}024,50 MiB  uncore_imc/cas_count_read/",
