@@ -7,6 +7,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from dcamodel.cli.output import JsonFlag, print_json
+from dcamodel.spec.cpu_names import likely_generation, parse_cpu_name, require_ddio
 from dcamodel.spec.errors import InputError, shown
 from dcamodel.spec.generations import Generation
 from dcamodel.spec.machine import Machine
@@ -53,10 +54,11 @@ def presets(
 
 def _outside_the_table(search: str) -> Machine:
     """An unlisted part with its size. For any other name, `find_preset` says what is wrong."""
-    try:
-        return find_preset(search)
-    except InputError as error:
-        raise InputError(f"no listed part matches {shown(search)}: {error}") from None
+    name = parse_cpu_name(search)
+    require_ddio(name)
+    if not likely_generation(name):
+        raise InputError(f"no Xeon matches {shown(search)}; try a model's number or a generation")
+    return find_preset(search)
 
 
 def _overview() -> str:

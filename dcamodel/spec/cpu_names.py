@@ -12,7 +12,7 @@ _LLC_SIZE = r"(?<![\w.])(\d{1,4}(?:[.,]\d{1,6})?) ?(?:mi?b\b|m(?= (?:l3 )?cache)
 _NOISE = (
     r"^.*model name\s*:?|\((?:r|tm)\)|@.*|[\d.,]+ ?ghz|(?<=\w) 0(?= |$)|\d(?:st|nd|rd|th) gen\w*"
     r"|xeon(?:\(r\))?[ -]+6\b|\b\d{1,3}[ -]?cores?\b|(?:l3 )?cache"
-    r"|genuine|intel|xeon|scalable|cpu|processor"
+    r"|(?<=[ (/])\d{1,3}[ctw]\b|genuine|intel|xeon|scalable|cpu|processor"
 )
 _TIER = r"^(?:platinum|gold|silver|bronze|max)"
 _FAMILY = r"^(?:e[57]|w[3579](?=\d{4})|[dw])(?=\d{4})"

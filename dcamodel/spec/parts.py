@@ -1,14 +1,16 @@
 """The table of Xeon parts, `machines/xeons.csv`, whose sources `docs/cpus.md` gives."""
 
 import csv
+import re
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from dcamodel.spec.cpu_names import CpuName, short_key
+from dcamodel.spec.cpu_names import CpuName, parse_cpu_name, short_key
 from dcamodel.spec.errors import InputError, shown
 
 _TABLE = Path(__file__).parent / "machines" / "xeons.csv"
+_XEON_6 = ("granite-rapids", "sierra-forest")
 
 
 class Part(NamedTuple):
@@ -66,6 +68,31 @@ def listed_part(name: CpuName) -> Part | None:
         models = ", ".join(_part(key).model for key in fitting)
         raise InputError(f"{shown(name.text)} could be any of {models}; give the whole name")
     return _part(fitting[0]) if fitting else None
+
+
+def search_parts(search: str) -> list[Part]:
+    """The parts that have every word, or whose model contains the whole search as a CPU's name."""
+    if re.fullmatch(r"(?i)\s*(intel )?xeon ?6\s*", search):
+        return [part for part in listed_parts() if part.generation in _XEON_6]
+    whole = parse_cpu_name(search)
+    names = map(parse_cpu_name, re.split(r"\s+|(?<=[a-z]{2})-", search))
+    words = [word for name in names for word in (name.tier, name.key) if word]
+    if search.strip() and not words:
+        return []
+
+    def has(key: str, part: Part, word: str) -> bool:
+        if any(map(str.isdigit, word)):
+            return word in key
+        tokens = re.findall("[a-z]+", f"{part.preset} {part.generation}")
+        spelt_out = [*tokens, part.generation.replace("-", "")]
+        return word in tokens or (len(word) > 2 and any(t.startswith(word) for t in spelt_out))
+
+    readings = (words, [word for word in (whole.tier, whole.key) if word] or words)
+    return [
+        part
+        for key, part in zip(_rows(), listed_parts(), strict=True)
+        if any(all(has(key, part, word) for word in reading) for reading in readings)
+    ]
 
 
 def similar_parts(name: CpuName) -> list[Part]:

@@ -18,7 +18,14 @@ from dcamodel.spec.errors import InputError, shown
 from dcamodel.spec.generations import MIB, Generation, find_generation, machine_keys
 from dcamodel.spec.generations import generation_file as generation_file
 from dcamodel.spec.machine import Machine
-from dcamodel.spec.parts import Part, listed_part, listed_parts, preset_of, similar_parts
+from dcamodel.spec.parts import (
+    Part,
+    listed_part,
+    listed_parts,
+    preset_of,
+    search_parts,
+    similar_parts,
+)
 from dcamodel.spec.units import LINE_BYTES
 
 SIZE_ROUNDING = 0.02  # lscpu and Intel's catalogue print about three digits
@@ -53,17 +60,7 @@ def presets(search: str = "") -> tuple[Machine, ...]:
     >>> [machine.preset for machine in presets("ice lake 6338")]
     ['xeon-gold-6338', 'xeon-gold-6338n', 'xeon-gold-6338t']
     """
-    whole = parse_cpu_name(search)
-    words = [parse_cpu_name(word) for word in search.split()]
-    readings = ([whole.tier, whole.key], [text for word in words for text in (word.tier, word.key)])
-
-    def matches(part: Part) -> bool:
-        text = f"{part.preset.removeprefix('xeon')} {part.generation}".replace("-", "")
-        return any(all(word in text for word in reading) for reading in readings)
-
-    if search.strip() and not re.search("[a-zA-Z0-9+]", search):
-        return ()
-    return tuple(_machine(part) for part in listed_parts() if matches(part))
+    return tuple(map(_machine, search_parts(search)))
 
 
 def find_preset(name: object) -> Machine:
@@ -133,7 +130,7 @@ def _sized_part(name: CpuName, generation: Generation, llc_mib: float) -> Part:
 
 def _suggestion(name: CpuName) -> str:
     similar = [repr(part.preset) for part in similar_parts(name)[:_MOST_SUGGESTIONS]]
-    return f"did you mean {' or '.join(similar)}? " if similar else ""
+    return f"did you mean {' or '.join(similar)}? Otherwise, " if similar else ""
 
 
 def _size_is_missing(name: CpuName, generation: Generation) -> InputError:

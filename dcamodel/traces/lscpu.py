@@ -18,6 +18,7 @@ from dcamodel.traces.cells import plain_line
 
 _LINES_LIMIT = 5000
 _LINE_LIMIT = 20_000  # compact JSON is one line
+_LABEL_COLUMNS = 16  # at least
 _JSON_TEXT = r'"(?:[^"\\]|\\.){0,200}"'
 _JSON_FIELD = re.compile(rf'"field": ?({_JSON_TEXT}),\s*"data": ?({_JSON_TEXT}|[0-9]{{1,12}})')
 _JSON_OBJECT = re.compile(r"\{[^{}]*\}")
@@ -125,11 +126,25 @@ def _ratio(whole: int | None, parts: int | None) -> int | None:
 def _fields(text: str) -> Iterator[tuple[str, str]]:
     """Each lower-case label with its value. A few translations lack the colon."""
     pairs = [map(_json_text, pair) for pair in _JSON_FIELD.findall(text)]
-    lines = [f"{label.rstrip(':：')}:{value}" for label, value in pairs] or text.splitlines()
+    lines = [f"{label.rstrip(':：')}:{value}" for label, value in pairs] or _unwrapped(text)
     for line in lines:
         pair = re.split("[:：]", line, maxsplit=1)
         if len(pair) == 2 or len(pair := line.strip().split("  ", 1)) == 2:
             yield " ".join(pair[0].lower().split()), " ".join(pair[1].split())
+
+
+def _unwrapped(text: str) -> list[str]:
+    """In a narrow terminal a value goes on below, in its own column, even in mid-word."""
+    lines: list[list[str]] = []
+    last_indent = 0
+    for line in text.splitlines():
+        indent = len(line) - len(line.lstrip())
+        if lines and indent >= last_indent + _LABEL_COLUMNS:
+            lines[-1].append(line.strip())
+        elif line.strip():
+            lines.append([line])
+            last_indent = indent
+    return ["".join(pieces) for pieces in lines]
 
 
 def _json_text(literal: str) -> str:

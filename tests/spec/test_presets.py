@@ -61,6 +61,7 @@ def test_every_generation_has_a_typical_part():
         ("Intel Xeon 6 6780E", "xeon-6780e"),
         ("E5\u20112680\u00a0V2", "xeon-e5-2680v2"),
         ("xeon_gold_6438m", "xeon-gold-6438m"),
+        ("Xeon Gold 6138 20C/40T 125W 2.0GHz", "xeon-gold-6138"),
         ("Gold 8280", "xeon-platinum-8280"),
         ("2680v2", "xeon-e5-2680v2"),
         ("2796NT", "xeon-d-2796nt"),
@@ -134,6 +135,14 @@ def test_presets_say_what_they_rest_on():
     assert measured == {"xeon-gold-6140", "xeon-silver-4216", "xeon-silver-4314", "xeon-gold-6438m"}
     assert "Silver 4314" in find_preset("6338").validation_note
     assert "as Sapphire Rapids" in find_preset("6780E").validation_note
+
+
+@pytest.mark.parametrize(
+    ("search", "count"),
+    [("ice-lake-d", 54), ("icelake", 100), ("Xeon 6", 39), ("Xeon D", 98), ("max", 5), ("?", 0)],
+)
+def test_search_by_family(search, count):
+    assert len(presets(search)) == count
 
 
 @given(mangled("Intel(R) Xeon(R) Gold 6269Y CPU 35.75 MiB") | st.text(max_size=12))

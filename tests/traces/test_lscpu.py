@@ -76,6 +76,7 @@ def test_languages_releases_and_json_read_alike(language, order, l3):
         (lscpu("INTEL(R) XEON(R) PLATINUM 8582C", 207, "600 MiB"), 245760, 20, "not a listed"),
         (lscpu("Genuine Intel(R) CPU 0000%@", 143, "210 MiB"), 114688, 15, "Sapphire"),
         (lscpu("Xeon E5-1680 v2", 62, "12288K"), 12288, 16, "Ivy Bridge"),
+        (lscpu(f"Intel(R) Xeon(R) Gold 62\n{'':34}30 CPU"), 40960, 11, "[]"),
         (lscpu(l3="?"), 32768, 11, "stands in"),
         # `lscpu -C` outranks the table, which outranks a bare size.
         (lscpu("Xeon D-1736", 108) + caches(20480, 12), 20480, 12, "[]"),

@@ -114,10 +114,12 @@ def _unlisted(
     is_whole = same_size(llc_mib, part.llc_mib)
     unlisted = f"{shown(cpu.name)} is not a listed part"
     if not llc_mib or (cpu.is_virtual and (cpu.llc_bytes == _QEMU_LLC_BYTES or not is_whole)):
-        preset = find_preset(generation.typical_part)
+        typical = find_preset(generation.typical_part)
+        part = unlisted_part(name, generation, typical.llc_ways * typical.way_bytes / MIB)
+        preset = find_preset(part.preset)
         warn(
-            f"{unlisted}, and {source} gives no real size for one socket's LLC, so the "
-            f"{generation.title} {preset.preset} stands in; name the real part with --cpu"
+            f"{unlisted}, and {source} gives no real size for one socket's LLC, so a "
+            f"{generation.title} with {part.llc_mib:g} MiB stands in; name the real part with --cpu"
         )
         return preset, {"preset": assumed(preset.preset, f"a stand-in for {cpu.name}")}
     preset = find_preset(part.preset)
@@ -157,8 +159,8 @@ def _clusters(
 ) -> Table:
     if not (nodes := cpu.nodes_per_socket):
         return {}
-    sockets = f" of {cpu.sockets}" if cpu.sockets else ""
-    found = f"{nodes} NUMA node{'s' * (nodes > 1)} in each socket{sockets}"
+    sockets = f"each of {cpu.sockets} sockets" if (cpu.sockets or 1) > 1 else "one socket"
+    found = f"{nodes} NUMA node{'s' * (nodes > 1)} in {sockets}"
     if nodes > generation.most_snc:
         warn(
             f"{source} shows {found}, more Sub-NUMA clusters than {generation.title} can have; "
