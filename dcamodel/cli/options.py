@@ -29,6 +29,21 @@ PlotFlag = Annotated[
 ]
 
 
+def _check_page(_: object, path: Path | None) -> None:
+    if path and path.suffix.lower() not in (".html", ".htm"):
+        raise ValueError("Name an .html file.")
+
+
+ReportFlag = Annotated[
+    Path | None,
+    Parameter(
+        name="--report",
+        help="Also write one self-contained .html page, to attach to a change review.",
+        validator=_check_page,
+    ),
+]
+
+
 @Parameter(name="*", group="Scenario")
 @dataclass(frozen=True, kw_only=True)
 class ScenarioFlags:
@@ -48,6 +63,10 @@ class ScenarioFlags:
         Such as 100Gbps or 8.2Mpps.
     touch
         none, header, all, or a number of leading lines.
+    stack
+        dpdk, xdp, af_xdp, kernel or rdma.
+    driver
+        mlx5, ice, i40e, ixgbe or bnxt.
     ddio_ways
         0 turns DDIO off.
     sweeper
@@ -68,6 +87,8 @@ class ScenarioFlags:
     packet: Quantity = None
     rate: Quantity = None
     touch: Quantity = None
+    stack: str | None = None
+    driver: str | None = None
     ddio_ways: Quantity = None
     sweeper: bool = False
     dma: bool = False
@@ -105,6 +126,8 @@ class ScenarioFlags:
             "packet_bytes": self.packet,
             "rate": self.rate,
             "touch": self.touch,
+            "stack": self.stack,
+            "driver": self.driver,
             "ddio_ways": "0" if self.dma else self.ddio_ways,
             "sweeper": "true" if self.sweeper else None,
             "ideal_ddio": "true" if self.ideal_ddio else None,
