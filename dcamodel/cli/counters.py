@@ -15,7 +15,7 @@ from dcamodel.traces import nic
 from dcamodel.traces.counters.notes import LogNotes
 from dcamodel.traces.counters.stream import read_samples
 from dcamodel.traces.counters.summary import summarise
-from dcamodel.traces.nic_sizes import packet_sizes, size_buckets
+from dcamodel.traces.nic_sizes import size_buckets, sizes_of
 from dcamodel.traces.streams import STANDARD_INPUT, display_name, open_lines
 
 _HEAD_LINES = 12
@@ -90,23 +90,29 @@ def _summarise_file(file: Path, notes: LogNotes) -> dict[str, Any]:
 
 def _summarise_nic(report: nic.NicReport) -> dict[str, Any]:
     counts = report.counters()
-    once = counts and not report.is_difference
+    traffic = report.traffic()
+    sizes = sizes_of(counts, traffic).packets
     return {
         "format": report.format,
-        "samples": max(1, len(report.readings)),
+        "samples": max(1, report.readings),
         "sockets": {},
         "current": report.rings | report.channels,
         "rx_ring": report.rx_ring,
         "rx_queues": report.rx_queues,
         "rx_buckets": {name: bucket.packets for name, bucket in size_buckets(counts).items()},
-        "packet_bytes": {str(size): packets for size, packets in packet_sizes(counts).items()},
-        "warnings": ["one reading counts everything since the port came up"] if once else [],
+        "packet_bytes": {str(size): packets for size, packets in sizes.items()},
+        "rx_packets": traffic.packets if counts else None,
+        "warnings": [*report.doubts(), *traffic.doubts],
     }
 
 
 def _print_nic(summary: Mapping[str, Any]) -> None:
     print(f"{summary['format']} output, which has no hit rates; `dcamodel init` makes use of it")
-    for key, title in (("rx_ring", "RX ring"), ("rx_queues", "RX queues")):
+    for key, title in (
+        ("rx_ring", "RX ring"),
+        ("rx_queues", "RX queues"),
+        ("rx_packets", "Packets"),
+    ):
         if summary[key]:
             print(f"{title}: {summary[key]}")
     if total := sum(summary["rx_buckets"].values()):

@@ -1,46 +1,57 @@
 """`dcamodel init`."""
 
+import shlex
 import sys
+from contextlib import ExitStack, redirect_stdout
 from pathlib import Path
-from typing import Annotated
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from dcamodel.cli.log_options import parse_interval
-from dcamodel.cli.options import Quantity, key_value
-from dcamodel.cli.output import JsonFlag, print_json, warn
-from dcamodel.host.topology import read_topology
-from dcamodel.spec import keys
+from dcamodel.cli import init_host
+from dcamodel.cli.init_sources import Sources, make_draft, read_machine
+from dcamodel.cli.log_options import IntervalOption, parse_interval
+from dcamodel.cli.options import Quantity
+from dcamodel.cli.output import EXIT_CHECK_FAILED, JsonFlag, print_json, warn
+from dcamodel.host.counter_recording import LEAST_SECONDS
+from dcamodel.host.survey import Survey
 from dcamodel.spec.errors import InputError, located
 from dcamodel.spec.files import atomic_write
-from dcamodel.spec.presets import find_preset
-from dcamodel.spec.units import LINE_BYTES
-from dcamodel.traces.capture import read_packet_sizes
-from dcamodel.traces.drafting import workload
-from dcamodel.traces.drafting.entries import Draft, Table, read
-from dcamodel.traces.drafting.machine import machine_table
-from dcamodel.traces.histogram import read_histogram
-from dcamodel.traces.lscpu import CpuFacts, read_lscpu
-from dcamodel.traces.nic import NicReport, read_nic_report
-from dcamodel.traces.queue_samples import read_queue_lengths
-from dcamodel.traces.streams import STANDARD_INPUT, Warn, display_name, open_lines
+from dcamodel.traces.drafting.entries import Draft
+from dcamodel.traces.drafting.workload import Stack
+from dcamodel.traces.streams import ignore
+
+if TYPE_CHECKING:
+    from dcamodel.compare.comparison import Comparison
 
 _STANDARD_OUTPUT = Path("-")
+_WATCH_S = 10.0
 
 File = Annotated[Path | None, Parameter(allow_leading_hyphen=True)]
 Files = Annotated[tuple[Path, ...], Parameter(consume_multiple=True)]
 
 
 def init(
+    folder: Annotated[Path | None, Parameter(name=["FOLDER", "--from"])] = None,
     *,
+    iface: str | None = None,
+    seconds: str | None = None,
+    save: Path | None = None,
+    counters: bool = False,
+    telemetry: Path | None = None,
     out: Annotated[Path, Parameter(allow_leading_hyphen=True)] = Path("scenario.toml"),
-    stack: workload.Stack = "dpdk",
+    stack: Stack | None = None,
+    driver: str | None = None,
     root: Path | None = None,
     lscpu: File = None,
     cpu: str | None = None,
     ethtool: Files = (),
     xstats: Files = (),
-    seconds: str | None = None,
+    port: str | None = None,
+    ss: File = None,
+    trace: Files = (),
+    interval: IntervalOption = None,
     capture: File = None,
     sizes: File = None,
     queues: File = None,
@@ -50,31 +61,49 @@ def init(
     rate: Quantity = None,
     force: bool = False,
     json: JsonFlag = False,
-) -> None:
-    """Write a commented scenario from what you have at hand. Needs no root.
+) -> int:
+    """Write a commented scenario from a running host, or from files. Needs no root.
 
-    Each value is marked as read or assumed.
+    Each value is marked as read or assumed. Nothing on the host is changed.
 
-    Example: dcamodel init --lscpu lscpu.txt --ethtool rings.txt channels.txt --capture rx.pcap
+    Example: dcamodel init --iface eth0
 
     Parameters
     ----------
+    folder
+        Readings that --save kept, perhaps on another machine.
+    iface
+        Watch this port: an interface, or a DPDK port's PCI address, name or number.
+    seconds
+        How long to watch, 10 by default. With files, the time between the two readings.
+    save
+        Keep the raw readings in this folder.
+    counters
+        Also record DDIO and memory counters, and check the scenario against them. Needs root.
+    telemetry
+        A DPDK application's telemetry socket, if it is not in the usual place.
     out
         The file to write, or - for standard output.
     stack
-        The starting point for whatever is not read.
+        By default, what the host or the counters show, or else dpdk.
+    driver
+        The NIC's driver, if neither the host nor the counters' names show it.
     root
-        Read the CPU from this host's /proc and /sys. The default is /, without --lscpu or --cpu.
+        Stands for / in every host path.
     lscpu
         Saved output of lscpu, best followed by that of lscpu -C.
     cpu
         A preset, or a CPU's name.
     ethtool
-        Saved output of ethtool -g, -l and -S. Two readings of -S are subtracted.
+        Saved output of ethtool -i, -g, -l and -S. Two readings of -S are subtracted.
     xstats
-        DPDK xstats, as telemetry's JSON or testpmd's text. Two readings are subtracted.
-    seconds
-        The time between the two readings, which gives the rate.
+        DPDK's statistics, as telemetry's JSON or testpmd's text. Two readings are subtracted.
+    port
+        The port to read, if those files have several. By default, the busiest.
+    ss
+        Saved output of ss -tuan, for the sockets' backlog.
+    trace
+        Logs of pcm-pcie, pcm-iio or perf, for the rate.
     capture
         A pcap or pcapng file, for the packet sizes.
     sizes
@@ -90,87 +119,91 @@ def init(
     rate
         Such as 100Gbps or 8.2Mpps.
     force
-        Overwrite the file without asking.
+        Overwrite the file, and saved readings, without asking.
     """
-    if sum(source is not None for source in (capture, sizes, packet)) > 1:
-        raise InputError("--capture, --sizes and --packet each give the packet sizes; pick one")
-    if seconds is not None and not (ethtool or xstats):
-        raise InputError("--seconds is the time between two readings of --ethtool or --xstats")
-    warnings: list[str] = []
-
-    def about(path: Path) -> Warn:
-        return lambda message: warnings.append(f"{display_name(path)}: {message}")
-
-    draft = workload.starting_point(_machine(root, lscpu, cpu, warnings.append), stack)
-    report = NicReport()
-    for path in (*ethtool, *xstats):
-        with open_lines(path, about(path)) as lines:
-            read_nic_report(lines, report)
-    workload.add_nic(draft, report, parse_interval(seconds, "--seconds"), warnings.append)
-    if capture:
-        counts = read_packet_sizes(capture, about(capture))
-        source = f"{_short(capture)}, {sum(counts.values()):,} packets"
-        draft.workload["packet_bytes"] = workload.sizes_entry(counts, source)
-    if sizes:
-        with open_lines(sizes, about(sizes)) as lines:
-            weights = read_histogram(lines, about(sizes))
-        draft.workload["packet_bytes"] = workload.sizes_entry(weights, _short(sizes))
-    core_count = _add_flags(draft, cores=cores, rx_ring=rx_ring, packet_bytes=packet, rate=rate)
-    if queues:
-        with open_lines(queues, about(queues)) as lines:
-            workload.add_queues(draft, read_queue_lengths(lines, about(queues)), _short(queues))
-    core_count = core_count or int(str(draft.workload["cores"].value))
-    workload.reconcile_cores(draft, core_count, warnings.append)
-    with located("the inputs do not make a valid scenario"):
-        draft.scenario()
-    warn(warnings)
-    _deliver(draft, out, force, json, warnings)
-
-
-def _short(path: Path) -> str:
-    return display_name(path) if str(path) == STANDARD_INPUT else path.name
-
-
-def _machine(root: Path | None, lscpu: Path | None, cpu: str | None, note: Warn) -> Table:
-    if sum(source is not None for source in (root, lscpu, cpu)) > 1:
-        raise InputError("--root, --lscpu and --cpu each give the CPU; pick one")
-    if cpu is not None:
-        with located("--cpu"):
-            return machine_table(CpuFacts(name=find_preset(cpu).preset), "--cpu", note)
-    if lscpu is not None:
-        with open_lines(lscpu, note) as lines:
-            return machine_table(read_lscpu(lines), "lscpu", note)
-    host = read_topology(root or Path("/"))
-    facts = CpuFacts(
-        name=host.model_name,
-        vendor=host.vendor,
-        model=host.model,
-        stepping=host.stepping,
-        cores=host.cores_per_socket,
-        llc_bytes=host.llc.sets * host.llc.ways * LINE_BYTES if host.llc else None,
-        llc_sets=host.llc.sets if host.llc else None,
-        llc_ways=host.llc.ways if host.llc else None,
-        l2_sets=host.l2.sets if host.l2 else None,
-        l2_ways=host.l2.ways if host.l2 else None,
+    nic = (*ethtool, *xstats)
+    _pick_one("the packet sizes", capture=capture, sizes=sizes, packet=packet)
+    _pick_one("the CPU", root=None if iface else root, lscpu=lscpu, cpu=cpu)
+    _pick_one("the NIC", iface=iface, ethtool=nic or None, **{"from": folder})
+    for flag, given in (("save", save), ("counters", counters), ("telemetry", telemetry)):
+        if given and iface is None:
+            raise InputError(f"--{flag} needs --iface, the port to watch")
+    if seconds is not None and not (nic or iface):
+        raise InputError("--seconds is the time to watch --iface, or between two saved readings")
+    sources = Sources(
+        root=root,
+        lscpu=lscpu,
+        cpu=cpu,
+        stack=stack,
+        driver=driver,
+        port=port,
+        nic=nic,
+        seconds=parse_interval(seconds, "--seconds"),
+        capture=capture,
+        sizes=sizes,
+        queues=queues,
+        sockets=ss,
+        typed={"cores": cores, "rx_ring": rx_ring, "packet_bytes": packet, "rate": rate},
     )
-    return machine_table(facts, "sysfs", note)
+    if out != _STANDARD_OUTPUT and out.is_file() and not force and not _may_overwrite(out):
+        raise InputError(f"{out}: exists, and was left as it is; pass --force or another --out")
+    warnings: list[str] = []
+    with ExitStack() as scratch:
+        if iface is not None:
+            taken = Path(scratch.enter_context(TemporaryDirectory(prefix="dcamodel-")))
+            survey = Survey(root or Path("/"), iface, telemetry)
+            folder = _watch(survey, sources, taken, save, counters, force)
+        if folder is not None:
+            sources = sources.with_readings(folder)
+        draft = make_draft(sources, warnings.append)
+        check = _use_logs(draft, sources, trace, parse_interval(interval), warnings)
+    draft.scenario()
+    warn(warnings)
+    logs = (*trace, *(sources.recorded if save or iface is None else ()))
+    _deliver(draft, out, check, _next_command(out, check, logs), json, warnings)
+    return EXIT_CHECK_FAILED if check and not check.passed else 0
 
 
-def _add_flags(draft: Draft, **flags: str | None) -> int | None:
-    """Put the values that were typed on top. Returns the number of cores, if it is among them."""
-    typed = {key: key_value(key, text) for key, text in flags.items() if text is not None}
-    core_count = None
-    for key, value in typed.items():
-        with located(key):
-            parsed = keys.NETWORK[key].parse(value)
-        if key == "cores":
-            core_count = parsed if isinstance(parsed, int) else len(parsed)
-        if key == "packet_bytes" and value != "imix":
-            entry = workload.sizes_entry(dict(parsed), "the command line")
-        else:
-            entry = read(parsed if isinstance(parsed, int) else value, "the command line")
-        draft.workload[key] = entry
-    return core_count
+def _pick_one(what: str, **flags: object) -> None:
+    if len(given := [f"--{flag}" for flag, value in flags.items() if value is not None]) > 1:
+        raise InputError(f"{' and '.join(given)} each give {what}; pick one")
+
+
+def _watch(
+    survey: Survey, sources: Sources, taken: Path, save: Path | None, counters: bool, force: bool
+) -> Path:
+    """Returns the folder that holds the readings. What can be refused is, before the wait."""
+    seconds = sources.seconds or _WATCH_S
+    if counters and seconds < LEAST_SECONDS:
+        raise InputError(f"--counters needs --seconds of at least {LEAST_SECONDS:g}")
+    if save is not None:
+        init_host.prepare_to_save(save, force)
+    elif sources.lscpu is None:
+        read_machine(sources, ignore)
+    with located(survey.name):
+        init_host.watch(survey, sources.root, taken, seconds, counters)
+    if save is not None:
+        init_host.save(taken, save)
+        print(f"Kept the readings; read them again with: {_command('init', save)}", file=sys.stderr)
+    return save or taken
+
+
+def _use_logs(
+    draft: Draft,
+    sources: Sources,
+    trace: tuple[Path, ...],
+    interval_s: float | None,
+    warnings: list[str],
+) -> "Comparison | None":
+    if not trace and not sources.recorded:
+        return None
+    from dcamodel.cli import init_logs  # loads the model
+
+    if trace and draft.workload["rate"].origin == "assumed":
+        init_logs.add_rate(draft, trace, interval_s, warnings.append)
+    elif trace:
+        warnings.append(f"--trace gives no rate, as it came from {draft.workload['rate'].note}")
+    return init_logs.check(draft, sources.recorded, warnings.append)
 
 
 def _may_overwrite(out: Path) -> bool:
@@ -180,25 +213,52 @@ def _may_overwrite(out: Path) -> bool:
     return sys.stdin.readline().strip().lower() in ("y", "yes")
 
 
-def _deliver(draft: Draft, out: Path, force: bool, json: bool, warnings: list[str]) -> None:
-    if out != _STANDARD_OUTPUT:
-        if out.is_file() and not force and not _may_overwrite(out):
-            raise InputError(f"{out}: exists, and was left as it is; pass --force or another --out")
+def _command(*words: str | Path) -> str:
+    """Quoted for the shell, and with no path that would pass for a flag."""
+    safe = (f"./{w}" if isinstance(w, Path) and str(w).startswith("-") else str(w) for w in words)
+    return shlex.join(["dcamodel", *safe])
+
+
+def _next_command(out: Path, check: "Comparison | None", logs: tuple[Path, ...]) -> str:
+    if logs and not (check and check.passed):
+        return _command("calibrate" if check else "validate", out, "--trace", *logs)
+    return _command("recommend", out)
+
+
+def _deliver(
+    draft: Draft,
+    out: Path,
+    check: "Comparison | None",
+    command: str,
+    json: bool,
+    warnings: list[str],
+) -> None:
+    to_file = out != _STANDARD_OUTPUT
+    if to_file:
         with atomic_write(out) as file:
             file.write(draft.text().encode())
-    entries = draft.entries()
+    entries = {key: entry for key, entry in draft.entries().items() if entry.active}
     if json:
         values = {
             key: {"value": entry.value, "origin": entry.origin, "note": entry.note}
             for key, entry in entries.items()
-            if entry.active
         }
-        print_json({"file": str(out), "values": values, "warnings": warnings})
-    elif out == _STANDARD_OUTPUT:
-        print(draft.text(), end="")
-    else:
+        more = {"check": check and check.to_dict(), "next": command if to_file else None}
+        print_json({"file": str(out), "values": values, "warnings": warnings, **more})
+        return
+    if to_file:
         print(f"Wrote {out}.")
         for origin in ("read", "assumed"):
-            names = [key for key, entry in entries.items() if entry.origin == origin]
+            names = [key for key, entry in draft.entries().items() if entry.origin == origin]
             print(f"{origin.capitalize()}: {', '.join(names) or 'nothing'}")
-        print(f"Check the assumed values, then run: dcamodel validate {out} --trace pcie.csv")
+    else:
+        print(draft.text(), end="")
+    if check is not None:
+        from dcamodel.cli.validate import print_comparison
+
+        with redirect_stdout(sys.stdout if to_file else sys.stderr):
+            print()
+            print_comparison(check)
+            print()
+    if to_file:
+        print(f"Check the assumed values, then run: {command}")

@@ -79,7 +79,7 @@ def validate(
     if json:
         print_json(comparison.to_dict())
     else:
-        _print_comparison(comparison)
+        print_comparison(comparison)
     if plot:
         _draw([comparison.to_dict()], plot)
     return 0 if comparison.passed else EXIT_CHECK_FAILED
@@ -136,7 +136,7 @@ def _metric_row(name: str, metric: MetricComparison) -> list[str]:
     ]
 
 
-def _print_comparison(comparison: Comparison) -> None:
+def print_comparison(comparison: Comparison) -> None:
     for part in comparison.observation.parts:
         print(
             f"{part.file}: {part.format}, socket {comparison.observation.socket}, "

@@ -57,11 +57,16 @@ def test_a_host_is_read_from_sysfs(init, shared, part, preset):
 
 
 @pytest.mark.parametrize(
-    ("stack", "mode"), [("dpdk", "forward"), ("xdp", "forward"), ("kernel", "receive")]
+    ("stack", "mode"),
+    [
+        *((stack, "forward") for stack in ("dpdk", "xdp", "af_xdp")),
+        *((stack, "receive") for stack in ("kernel", "rdma")),
+    ],
 )
 def test_each_starting_point_can_be_predicted(init, stack, mode):
     scenario = init(*CPU, "--stack", stack).scenario
-    assert (scenario.workloads[0].mode, scenario.workloads[0].aligned) == (mode, stack == "xdp")
+    (workload,) = scenario.workloads
+    assert (workload.stack, workload.mode, workload.queues.recycle) == (stack, mode, None)
     assert dcamodel.predict(scenario).converged
 
 

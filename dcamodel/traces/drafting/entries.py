@@ -5,12 +5,14 @@ import tomllib
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from dcamodel.spec.errors import located
 from dcamodel.spec.scenario import FORMAT_VERSION, Scenario
+from dcamodel.spec.workloads import Network
 
 _COMMENT_COLUMN = 30
 _INTRODUCTION = """\
 # Drafted by `dcamodel init`. Check each assumed value, above all the rate and the queues.
-# Then compare with the host: dcamodel validate THIS_FILE --trace pcie.csv
+# Then: dcamodel recommend THIS_FILE, or dcamodel validate THIS_FILE --trace pcie.csv
 """
 
 
@@ -50,7 +52,13 @@ class Draft(NamedTuple):
 
     def scenario(self) -> Scenario:
         """What the text loads as. Raises InputError if the inputs contradict each other."""
-        return Scenario.from_dict(tomllib.loads(self.text()))
+        with located("the inputs do not make a valid scenario"):
+            return Scenario.from_dict(tomllib.loads(self.text()))
+
+    def network(self) -> Network:
+        (workload,) = self.scenario().workloads
+        assert isinstance(workload, Network)
+        return workload
 
     def entries(self) -> Table:
         return self.machine | self.workload | {f"queues.{k}": e for k, e in self.queues.items()}
@@ -63,7 +71,7 @@ def _toml(value: object) -> str:
         return f"[{', '.join(map(_toml, value))}]"
     if isinstance(value, float):
         return f"{value:.12g}"
-    return json.dumps(value, ensure_ascii=False)
+    return json.dumps(value, ensure_ascii=not str(value).isprintable())
 
 
 def _line(key: str, entry: Entry) -> str:

@@ -4,70 +4,66 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import Literal
 
-from dcamodel.spec.errors import InputError
+from dcamodel.spec import limits
 from dcamodel.spec.units import LINE_BYTES
 from dcamodel.spec.workloads import SHORT_QUEUE_PACKETS, lines_in
 from dcamodel.traces.drafting.entries import Draft, Entry, Table, assumed, read
-from dcamodel.traces.nic import NicReport
-from dcamodel.traces.nic_sizes import packet_sizes, size_buckets
 from dcamodel.traces.queue_samples import QueueLengths
+from dcamodel.traces.socket_backlog import Backlog
 from dcamodel.traces.streams import Warn
 
-Stack = Literal["dpdk", "xdp", "kernel"]
+Stack = Literal["dpdk", "xdp", "af_xdp", "kernel", "rdma"]
 
 _MOST_SIZES = 32  # beyond this, sizes that fill the same number of lines are merged
-_IDLE_QUEUE_SHARE = 0.01  # of the busiest queue's packets
-_EVEN_SHARES = 1.1
-_COMPLETE_SHARE = 0.9  # of the port's packets that its queues' counters must add up to
-_OVERFLOW_SHARE = 0.001
 
-_STACKS: dict[Stack, tuple[Table, Table]] = {
-    "dpdk": (
-        {
-            "mode": assumed("forward", "or receive, or transmit"),
-            "touch": assumed("header", 'a forwarder; "all" if the payload is read'),
-            "access": assumed("write", "it rewrites the header"),
-            "pool_buffers": assumed(65536, "unset; give it if the mempool has no cache", False),
-        },
-        {},
-    ),
-    "xdp": (
-        {
-            "mode": assumed("forward", "XDP_TX or a redirect; receive for XDP_DROP"),
-            "touch": assumed("header", "the program parses the header"),
-            "access": assumed("write", 'it rewrites the header; "read" for a filter'),
-            "aligned": assumed(True, "one page for each packet"),
-        },
-        {"recycle": assumed(64, "half of the page pool's cache")},
-    ),
-    "kernel": (
-        {
-            "mode": assumed("receive", "packets end in a socket; forward for a router"),
-            "touch": assumed("all", "the payload is copied to the application"),
-            "access": assumed("read", "the copy only reads the buffer"),
-            "stride_bytes": assumed(2048, "half a page for each packet"),
-        },
-        {
-            "software": assumed(64, "one NAPI poll's packets wait in sockets"),
-            "recycle": assumed(64, "half of the page pool's cache"),
-        },
-    ),
+# What only the user knows of each stack. The life cycle itself follows from the `stack` key.
+STACKS: dict[str, Table] = {
+    "dpdk": {
+        "mode": assumed("forward", "or receive, or transmit"),
+        "touch": assumed("header", 'a forwarder; "all" if the payload is read'),
+        "access": assumed("write", "it rewrites the header"),
+        "pool_buffers": assumed(65536, "unset; give it if the mempool has no cache", False),
+    },
+    "xdp": {
+        "mode": assumed("forward", "XDP_TX or a redirect; receive for XDP_DROP"),
+        "touch": assumed("header", "the program parses the header"),
+        "access": assumed("write", 'it rewrites the header; "read" for a filter'),
+    },
+    "af_xdp": {
+        "mode": assumed("forward", "or receive"),
+        "touch": assumed("header", 'a forwarder; "all" if the payload is read'),
+        "access": assumed("write", "it rewrites the header"),
+        "pool_buffers": assumed(4096, "unset; the frames given to each fill ring", False),
+    },
+    "kernel": {
+        "mode": assumed("receive", "packets end in a socket; forward for a proxy"),
+        "touch": assumed("all", "the payload is copied to the application"),
+        "access": assumed("read", "the copy only reads the buffer"),
+    },
+    "rdma": {
+        "mode": assumed("receive", "this host is the target"),
+        "touch": assumed("all", 'a core reads each message; "none" if none does'),
+        "access": assumed("read", "the core leaves the message as it is"),
+    },
 }
 
 
-def starting_point(machine: Table, stack: Stack) -> Draft:
-    settings, queues = _STACKS[stack]
+def starting_point(machine: Table, stack: Entry) -> Draft:
+    settings = STACKS[str(stack.value)]
+    posted = stack.value == "rdma"
     workload = {
-        "name": assumed(stack, "any name will do"),
+        "name": assumed(stack.value, "any name will do"),
+        "stack": stack,
+        "driver": assumed("mlx5", "`ethtool -i` or --driver gives it"),
         "cores": assumed(4, "one for each RX queue; `ethtool -l` gives them"),
-        "rx_ring": assumed(1024, "`ethtool -g` gives it"),
+        "rx_ring": assumed(1024, "the receives posted" if posted else "`ethtool -g` gives it"),
         "packet_bytes": assumed(1500, "a capture or `ethtool -S` gives the sizes"),
-        "rate": assumed("100 Gbps", "two `ethtool -S` readings and --seconds give it"),
+        "rate": assumed("100 Gbps", "--iface, --trace or two `ethtool -S` readings give it"),
         **settings,
     }
     short = assumed(SHORT_QUEUE_PACKETS, "no backlog; sample it, or `dcamodel calibrate`", False)
     sent = {"tx": short} if settings["mode"].value == "forward" else {}
-    return Draft(machine, workload, {"rx": short, **sent, **queues})
+    return Draft(machine, workload, {"rx": short, **sent})
 
 
 def sizes_entry(weights: Mapping[int, float], source: str) -> Entry:
@@ -83,41 +79,12 @@ def sizes_entry(weights: Mapping[int, float], source: str) -> Entry:
     return read(next(iter(weights)) if len(weights) == 1 else dict(weights), source)
 
 
-def add_nic(draft: Draft, report: NicReport, seconds: float | None, warn: Warn) -> None:
-    tool = "DPDK" if report.format == "dpdk" else "ethtool"
-    if report.rx_ring:
-        draft.workload["rx_ring"] = read(report.rx_ring, tool)
-    if report.rx_queues:
-        draft.workload["cores"] = read(report.rx_queues, f"{tool}, one core for each RX queue")
-    counters, packets = report.counters(), report.rx_packets()
-    if sizes := packet_sizes(counters):
-        how = "size buckets" if size_buckets(counters) else "mean size"
-        draft.workload["packet_bytes"] = sizes_entry(sizes, f"{tool}'s {how}, less the FCS")
-        if not report.is_difference:
-            warn("one reading of the NIC's counters covers all traffic since the port came up")
-    elif counters:
-        warn("the NIC's counters show no received packets, so they give no sizes")
-    if seconds is not None:
-        if not report.is_difference or not packets:
-            raise InputError("--seconds needs two readings, with packets received between them")
-        rate = f"{packets / seconds / 1e6:.4g} Mpps"
-        draft.workload["rate"] = read(rate, f"{tool}, {packets:,} packets in {seconds:g} s")
-    if packets and (lost := report.overflowed_packets()) > _OVERFLOW_SHARE * packets:
-        warn(
-            f"the NIC dropped {lost / (lost + packets):.1%} of the packets for want of buffers, "
-            "so its RX rings were probably full; set queues.rx to the ring's size"
-        )
-    _add_shares(draft, list(report.queue_packets().values()), packets, tool)
-
-
-def _add_shares(draft: Draft, by_queue: list[int], packets: int | None, tool: str) -> None:
-    if not any(by_queue) or sum(by_queue) < _COMPLETE_SHARE * (packets or 0):
-        return
-    busy = [count for count in by_queue if count >= _IDLE_QUEUE_SHARE * max(by_queue)]
-    draft.workload["cores"] = read(len(busy), f"{tool}, one core for each busy RX queue")
-    if max(busy) > _EVEN_SHARES * min(busy):
-        shares = [round(count / sum(busy), 6) for count in busy]
-        draft.workload["core_shares"] = read(shares, f"{tool}, packets by queue")
+def add_backlog(draft: Draft, backlog: Backlog, packet_bytes: float, cores: int) -> None:
+    """The sockets' unread bytes, as packets for each core. Sampled queue lengths go before it."""
+    if backlog.sockets and "software" not in draft.queues:
+        packets = min(round(backlog.packets(packet_bytes) / cores, 1), limits.BUFFERS)
+        unread = f"{backlog.tcp_bytes + backlog.udp_bytes:,.0f} B unread"
+        draft.queues["software"] = read(packets, f"ss, {unread} in all the host's sockets")
 
 
 def add_queues(draft: Draft, lengths: QueueLengths, source: str) -> None:

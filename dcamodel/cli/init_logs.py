@@ -1,0 +1,79 @@
+"""What `dcamodel init` takes from counter logs: the rate, and a check of the draft."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from dcamodel.compare.comparison import DEFAULT_TOLERANCE, Comparison, compare
+from dcamodel.compare.observation import observe
+from dcamodel.compare.series import Log, Series, read_log
+from dcamodel.compare.steady import steady_samples
+from dcamodel.model.engine import expect_single_use
+from dcamodel.model.prediction import predict
+from dcamodel.spec.errors import InputError
+from dcamodel.spec.units import WIRE_OVERHEAD_BYTES, format_bytes_per_s
+from dcamodel.traces.drafting.entries import Draft, read
+from dcamodel.traces.streams import Warn
+
+_WRITES = "pcie_write_bytes_per_s"
+_SECOND_SOCKET_SHARE = 0.5
+
+
+def add_rate(draft: Draft, paths: Sequence[Path], interval_s: float | None, warn: Warn) -> None:
+    """The rate at which the drafted workload's device would write what the logs counted."""
+    expect_single_use()
+    logs = [read_log(path, interval_s) for path in paths]
+    loads = [(_written(series), log, n) for log in logs for n, series in log.sockets.items()]
+    if (socket := _device_socket(draft)) is not None:
+        loads = [load for load in loads if load[2] == socket or len(load[1].sockets) == 1]
+    loads.sort(key=lambda load: -load[0])
+    if not loads or not loads[0][0]:
+        raise InputError(
+            f"{', '.join(log.name for log in logs)}: no device writes per second, so no rate; "
+            "record pcm-pcie, pcm-iio, or perf's DDIO events with -I"
+        )
+    written, log, socket = loads[0]
+    for warning in log.notes.warnings:
+        warn(f"{log.name}: {warning}")
+    if any(each is log and load > _SECOND_SOCKET_SHARE * written for load, each, _ in loads[1:]):
+        warn(f"{log.name}: several sockets are busy; the rate is that of socket {socket}")
+    if log.notes.interval_assumed:
+        warn(f"{log.name}: samples are taken to be 1 s apart; pass --interval if they were not")
+    flow = draft.network()
+    scale = written / predict(draft.scenario()).workloads[0].pcie_write_bytes_per_s
+    # In bits, which depend far less than packets do on a size that may be assumed.
+    bits_per_s = scale * flow.packets_per_s * 8 * (flow.mean_packet_bytes + WIRE_OVERHEAD_BYTES)
+    source = f"{Path(log.name).name}, all devices of socket {socket}"
+    source += f" wrote {format_bytes_per_s(written)}"
+    draft.workload["rate"] = read(f"{bits_per_s / 1e9:.4g} Gbps", source)
+
+
+def check(draft: Draft, paths: Sequence[Path], warn: Warn) -> Comparison | None:
+    """The draft against the counters recorded with it, if they are of any use."""
+    expect_single_use()
+    scenario, logs = draft.scenario(), list[Log]()
+    for path in paths:
+        try:
+            logs.append(read_log(path)._replace(name=path.name))
+        except InputError as error:
+            warn(f"a recorded log is of no use: {str(error).replace(str(path), path.name)}")
+    if not logs:
+        return None
+    try:
+        comparison = compare(
+            scenario, observe(scenario, logs, _device_socket(draft)), DEFAULT_TOLERANCE
+        )
+    except InputError as error:
+        warn(f"the scenario was not checked: {error}")
+        return None
+    for warning in comparison.warnings:
+        warn(warning)
+    return comparison
+
+
+def _device_socket(draft: Draft) -> int | None:
+    return draft.network().device_home if "device_socket" in draft.workload else None
+
+
+def _written(series: Series) -> float:
+    steady = steady_samples(series.load(), series.write_hit_rates())
+    return (Series(series.records[steady]) if len(steady) else series).mean(_WRITES) or 0.0

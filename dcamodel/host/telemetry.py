@@ -1,0 +1,124 @@
+"""Reading a port that a DPDK application owns, through the application's telemetry socket."""
+
+import json
+import os
+import re
+import socket
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from dcamodel.host.cpu_layout import cpus_in
+from dcamodel.host.kernel import opened
+from dcamodel.host.topology import read_attribute
+from dcamodel.spec.errors import InputError
+
+_SOCKET_NAMES = "*/dpdk_telemetry.v2*"  # a folder for each --file-prefix
+_PATIENCE_S = 5.0
+_REPLY_BYTES = 1 << 20
+_CREDENTIALS = struct.Struct("iII")  # process, user, group
+
+
+@contextmanager
+def _connected(path: Path) -> Iterator[socket.socket]:
+    try:
+        with (
+            socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as link,
+            opened(path.parent, os.O_PATH) as folder,
+        ):
+            link.settimeout(_PATIENCE_S)
+            link.connect(f"/proc/self/fd/{folder}/{path.name}")  # an address holds only 108 bytes
+            link.recv(_REPLY_BYTES)  # the greeting
+            yield link
+    except PermissionError:
+        raise InputError(f"{path}: no permission; run as the DPDK application's user") from None
+    except OSError as error:
+        cause = error.strerror or error
+        raise InputError(f"{path}: the DPDK application does not answer ({cause})") from None
+
+
+def _ask(link: socket.socket, command: str) -> Any:
+    """The reply's value, or None if this release of DPDK lacks the command."""
+    link.send(command.encode())
+    if not (reply := link.recv(_REPLY_BYTES)):
+        raise ConnectionError("it closed the socket")
+    with suppress(ValueError, AttributeError, StopIteration, RecursionError):
+        return next(iter(json.loads(reply).values()))
+    return None
+
+
+@dataclass(frozen=True)
+class DpdkPort:
+    socket_path: Path
+    number: int
+    name: str  # a PCI address, or a virtual device's name
+    node: int | None
+
+    def is_called(self, name: str) -> bool:
+        own = self.name.lower()
+        return name.lower() in (str(self.number), own, own.removeprefix("0000:"), f"0000:{own}")
+
+    def settings(self) -> str:
+        """The application's flags come first, as a queue's own size is surer."""
+        queues = (f"/ethdev/{way}_queue,{self.number},0" for way in ("rx", "tx"))
+        return self._transcript("/eal/app_params", f"/ethdev/info,{self.number}", *queues)
+
+    def statistics(self) -> str:
+        return self._transcript(f"/ethdev/xstats,{self.number}", f"/ethdev/stats,{self.number}")
+
+    def polling_cpus(self, root: Path) -> tuple[int, ...]:
+        """The CPUs of the threads that are pinned and running, as those that poll always are."""
+        with _connected(self.socket_path) as link:
+            peer = link.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
+        cpus = set()
+        for path in root.glob(f"proc/{_CREDENTIALS.unpack(peer)[0]}/task/*/status"):
+            status = dict(re.findall(r"^(\w+):\s*(\S+)", read_attribute(path) or "", re.M))
+            allowed = cpus_in(status.get("Cpus_allowed_list", ""))
+            if status.get("State") == "R" and len(allowed) == 1:
+                cpus.add(allowed[0])
+        return tuple(sorted(cpus))
+
+    def _transcript(self, *commands: str) -> str:
+        """As dpdk-telemetry.py shows it."""
+        with _connected(self.socket_path) as link:
+            replies = {command: _ask(link, command) for command in commands}
+        return "".join(
+            f"--> {command}\n{json.dumps({command.partition(',')[0]: reply})}\n"
+            for command, reply in replies.items()
+            if reply is not None
+        )
+
+
+def ports_at(path: Path) -> list[DpdkPort]:
+    with _connected(path) as link:
+        listed = _ask(link, "/ethdev/list")
+        numbers = [each for each in listed if isinstance(each, int)] if type(listed) is list else []
+        replies = {number: _ask(link, f"/ethdev/info,{number}") for number in numbers}
+    ports = []
+    for number, reply in replies.items():
+        info = reply if isinstance(reply, dict) else {}
+        node = node if isinstance(node := info.get("numa_node"), int) and node >= 0 else None
+        ports.append(DpdkPort(path, number, str(info.get("name", "")), node))
+    return ports
+
+
+def find_ports(root: Path) -> tuple[list[DpdkPort], list[str]]:
+    """The ports of every DPDK application, and why some applications could not be asked."""
+    runtime = ("var/run", "run", os.environ.get("XDG_RUNTIME_DIR", "tmp").lstrip("/"), "tmp")
+    ports, failures = [], []
+    for folder in dict.fromkeys((root / each / "dpdk").resolve() for each in runtime):
+        closed = (each for each in (folder, *folder.glob("*/")) if os.path.isdir(each))  # noqa: PTH112
+        failures += [
+            f"{each}: no permission; run as the DPDK application's user"
+            for each in closed
+            if not os.access(each, os.R_OK | os.X_OK)
+        ]
+        for path in sorted(folder.glob(_SOCKET_NAMES)):
+            try:
+                ports += ports_at(path)
+            except InputError as error:
+                failures.append(str(error))
+    return ports, failures

@@ -1,0 +1,274 @@
+"""What each NIC driver calls its counters. The names are those of Linux 6.12 and DPDK 25.11.
+
+A pattern is a regular expression over lower-case names, in which `#` is a queue's number. All the
+counters that match one pattern are added. Patterns side by side are alternatives.
+"""
+
+import re
+from collections.abc import Collection, Iterator, Mapping
+from functools import cache
+from typing import NamedTuple
+
+Counters = Mapping[str, int]
+
+
+class Tally(NamedTuple):
+    """A packet counter, and the byte counter of the same packets."""
+
+    packets: str
+    bytes: str = ""
+    with_fcs: bool = False
+    with_drops: bool = False  # it also counts what a full ring then lost
+
+
+class DriverNames(NamedTuple):
+    name: str
+    like: str  # the modelled driver whose buffers circulate most alike
+    signs: tuple[str, ...]  # counters that together tell this driver from those below it
+    queues: tuple[Tally, ...] = ()
+    host: tuple[Tally, ...] = ()  # all queues together
+    port: tuple[Tally, ...] = ()  # the wire, with virtual functions and whatever is dropped later
+    ring_full: tuple[str, ...] = ()
+    uncounted: str = ""  # packets that XDP took, and that the tallies leave out
+    pci_ids: str = ""  # vendor:device, for a port that no kernel driver holds
+
+
+_CAST = "(uni|multi|broad)cast"
+_UMB = "[umb]cast"
+_MLX5_XDP = "rx(#|)_(xdp_(drop|redirect|tx|tx_xmit)|xsk_(packets|xdp_drop|xdp_redirect))"
+_INTEL_QUEUES = Tally("rx_queue_#_packets", "rx_queue_#_bytes")
+_I40E_QUEUES = Tally(r"rx-#\.(rx_)?packets", r"rx-#\.(rx_)?bytes")
+_BROADCOM_QUEUES = rf"\[#\]: rx_{_UMB}_packets"
+_PLAIN = Tally("rx_packets", "rx_bytes")
+
+# Extended statistics, telemetry's plain ones, and testpmd's, whatever the poll-mode driver.
+DPDK = DriverNames(
+    "DPDK",
+    like="mlx5",
+    signs=("rx_good_packets|ipackets|rx-packets|rx_size_\\w+_packets",),
+    queues=(Tally("rx_q#_?packets", "rx_q#_?bytes"), Tally("q_ipackets#", "q_ibytes#")),
+    host=(
+        Tally("rx_good_packets", "rx_good_bytes"),
+        Tally("ipackets", "ibytes"),
+        Tally("rx-packets", "rx-bytes"),
+    ),
+    port=(Tally("rx_phy_packets", "rx_phy_bytes"),),
+    ring_full=(
+        "rx_missed_errors",
+        "imissed",
+        "rx-missed",
+        "rx_out_of_buffer",
+        "rx_mbuf_allocation_errors",
+        "rx[-_]nombuf",
+    ),
+)
+DRIVERS = (
+    DriverNames(
+        "mlx5",
+        like="mlx5",
+        signs=(r"rx_\w+_phy|rx_out_of_buffer|rx_vport_\w+|rx#_xsk_\w+|rx(#|)_xdp_tx_xmit",),
+        queues=(Tally("rx#_packets", "rx#_bytes"),),
+        host=(_PLAIN,),
+        port=(
+            Tally("rx_packets_phy", "rx_bytes_phy", with_fcs=True),
+            Tally(f"rx_vport_(rdma_)?{_CAST}_packets", f"rx_vport_(rdma_)?{_CAST}_bytes"),
+        ),
+        ring_full=("rx_out_of_buffer",),
+        uncounted=_MLX5_XDP,
+        pci_ids="15b3:10[12].",
+    ),
+    DriverNames(
+        "i40e",
+        like="i40e",
+        signs=(r"port\.rx_\w+",),
+        queues=(_I40E_QUEUES,),
+        host=(_PLAIN, Tally(f"rx_{_CAST}", with_drops=True)),
+        port=(Tally(rf"port\.rx_{_CAST}", r"port\.rx_bytes", with_fcs=True),),
+        ring_full=("rx_missed_errors", "rx_dropped"),
+        pci_ids="8086:(157[24]|158[0-9ab]|15ff|104[ef]|101f|37(c[ef]|d[0-3])|0cf8|0d58)",
+    ),
+    DriverNames(
+        "ixgbe",
+        like="ixgbe",
+        signs=("rx_(pkts|bytes)_nic|rx_no_dma_resources|hw_rsc_aggregated",),
+        queues=(_INTEL_QUEUES,),
+        host=(_PLAIN,),
+        port=(Tally("rx_pkts_nic", "rx_bytes_nic", with_fcs=True),),
+        ring_full=("rx_no_dma_resources|rx_missed_errors", "rx_no_buffer_count"),
+        pci_ids="8086:(10f[789bc]|1528|154[ad]|1557|156[03]|15a[a-e]|15c[2-8ae]|15d1|15e[45])",
+    ),
+    DriverNames(
+        "ice",
+        like="ice",
+        signs=(r"\w+\.nic|rx_unicast", r"\w+\.nic|rx_queue_#_packets"),
+        queues=(_INTEL_QUEUES,),
+        host=(Tally(f"rx_{_CAST}", "rx_bytes", with_fcs=True, with_drops=True),),
+        port=(Tally(rf"rx_{_CAST}\.nic", r"rx_bytes\.nic", with_fcs=True),),
+        ring_full=("rx_dropped",),
+        pci_ids="8086:(159.|188[a-e]|189.|124[c-f]|151d|12d.|579[c-f])",
+    ),
+    DriverNames(
+        "iavf",
+        like="i40e",
+        signs=(r"rx-#\.packets", "rx_discards"),
+        queues=(_I40E_QUEUES,),
+        host=(Tally(f"rx_{_CAST}", "rx_bytes", with_fcs=True, with_drops=True),),
+        ring_full=("rx_discards",),
+        pci_ids="8086:(154c|1889|37cd)",
+    ),
+    DriverNames(
+        "igb",
+        like="ixgbe",
+        signs=("rx_long_byte_count|rx_no_buffer_count|rx_queue_#_(csum_err|alloc_failed)",),
+        queues=(_INTEL_QUEUES,),
+        host=(_PLAIN._replace(with_fcs=True),),
+        ring_full=("rx_queue_#_drops", "rx_no_buffer_count", "rx_missed_errors", "rx_fifo_errors"),
+    ),
+    DriverNames(
+        "bnxt",
+        like="bnxt",
+        signs=(r"\[#\]: rx_ucast_bytes|rx_total_ring_discards|rx_64b_frames",),
+        queues=(Tally(_BROADCOM_QUEUES, rf"\[#\]: rx_{_UMB}_bytes"),),
+        port=(Tally("rx_total_frames", "rx_bytes", with_fcs=True),),
+        ring_full=(r"\[#\]: rx_discards", "rx_total_ring_discards", "rx_total_discard_pkts"),
+        pci_ids="14e4:(16[c-f].|17[56].|180.|1614)",
+    ),
+    DriverNames(
+        "bnx2x",
+        like="mlx5",
+        signs=(r"\[#\]: rx_bytes|rx_brb_discard",),
+        queues=(Tally(_BROADCOM_QUEUES, r"\[#\]: rx_bytes"),),
+        host=(Tally(f"rx_{_UMB}_packets", "rx_bytes"),),
+        ring_full=("rx_discards", r"\[#\]: rx_discards"),
+    ),
+    DriverNames(
+        "tg3",
+        like="mlx5",
+        signs=("rx_octets", r"rxbds_empty|rx_\w+_octet_packets|rx_ucast_packets"),
+        host=(Tally(f"rx_{_UMB}_packets", "rx_octets", with_fcs=True),),
+        ring_full=("rx_discards", "rxbds_empty"),
+    ),
+    DriverNames(
+        "sfc",
+        like="ixgbe",
+        signs=("port_rx_(packets|nodesc_drops)",),
+        queues=(Tally(r"rx-#\.rx_packets"),),
+        port=(Tally("port_rx_packets", "port_rx_bytes", with_fcs=True),),
+        ring_full=("port_rx_nodesc_drops", "rx_nodesc_drop_cnt"),
+    ),
+    DriverNames(
+        "be2net",
+        like="mlx5",
+        signs=("rxq#: rx_pkts",),
+        queues=(Tally("rxq#: rx_pkts", "rxq#: rx_bytes"),),
+        ring_full=("rxq#: rx_drops_no_frags",),
+    ),
+    DriverNames(
+        "ena",
+        like="bnxt",
+        signs=("queue_#_rx_cnt",),
+        queues=(Tally("queue_#_rx_cnt", "queue_#_rx_bytes"),),
+    ),
+    DriverNames(
+        "vmxnet3",
+        like="mlx5",
+        signs=(r"\[#\]: ucast pkts rx",),
+        queues=(Tally(rf"\[#\]: {_UMB} pkts rx", rf"\[#\]: {_UMB} bytes rx"),),
+        ring_full=(r"\[#\]: pkts rx oob",),
+    ),
+    DriverNames(
+        "virtio",
+        like="mlx5",
+        signs=("rx_queue_#_kicks|rx#_kicks",),
+        queues=(_INTEL_QUEUES,),
+    ),
+)
+
+_GAP = r"[\W_]{0,3}"
+_PACKETS, _BYTES = "(packets|pkts|frames|cnt)", "(bytes|octets)"
+_ANY_CAST = "(u|m|b|uni|multi|broad)cast"
+_QUEUE = rf"(?=.*(rx|rcv))(rx{_GAP})?(queue|ring|channel|ch|rvec|q)?{_GAP}#{_GAP}((rx|rcv){_GAP})?"
+_LOST = r"(drop|drops|dropped|discards?|missed|no_?bufs?|no_?buffers?|no_?desc|out_of_buffer)"
+_LOST += r"(_(packets|pkts|frames|errors|count|cnt|drops))?"
+
+
+def _tally(shape: str, with_fcs: bool = False) -> Tally:
+    return Tally(shape.format(_PACKETS), shape.format(_BYTES), with_fcs)
+
+
+# The usual ways to spell a counter, for a driver or a release that the table lacks.
+GENERIC = DriverNames(
+    "unknown",
+    like="mlx5",
+    signs=(),
+    queues=(
+        Tally(_QUEUE + _PACKETS, _QUEUE + _BYTES),
+        Tally(f"{_QUEUE}{_ANY_CAST}_{_PACKETS}", f"{_QUEUE}{_ANY_CAST}_{_BYTES}"),
+        _tally(r"rx_{}(\[|_q|_queue_?)#\]?"),
+    ),
+    host=(
+        _tally("rx_{}"),
+        _tally("(rx_(good|total)_{0}|rx_{0}_(ok|good|total)|in_?{0}|{0}_(rx|received))"),
+        Tally(f"rx_{_ANY_CAST}(_{_PACKETS})?", f"rx_{_BYTES}"),
+        Tally(f"rx_{_ANY_CAST}(_{_PACKETS})?", f"rx_{_ANY_CAST}_{_BYTES}"),
+    ),
+    port=(
+        _tally(r"((port|mac|phy)[._]rx_{0}|rx_{0}[._](port|mac|phy|nic))", with_fcs=True),
+        Tally("(eth-mac-)?framesreceivedok"),  # ethtool's standard groups
+    ),
+    ring_full=(f"rx_{_LOST}", _QUEUE + _LOST, "rx_(fifo|over)_errors", "rx_no_dma_resources"),
+)
+# The kernel's own count for an interface, which `init --iface` saves beside the driver's.
+KERNEL = Tally("kernel_rx_packets", "kernel_rx_bytes")
+# Lost in the port's own buffer, before any ring.
+PORT_FULL = (
+    r"rx_discards_phy|rx_phy_discard_packets|port\.rx_(dropped|discards)|rx_dropped\.nic"
+    "|port_rx_overflow|rx_brb_discard|rx_stat_discard|rx_drops_no_pbuf"
+)
+MERGING = r".*(hw_rsc_aggregated|lro[_ ](packets|pkts)|tpa_(packets|aggregations)|gro_packets).*"
+SENT_BYTES = ("tx_good_bytes", "obytes", "tx-bytes", "tx_bytes", "tx_octets", "kernel_tx_bytes")
+# What became of the packets that an XDP program saw.
+XDP_FATES = {
+    "drop": "rx(_queue_|_|)(#|)_?xdp_drops?",
+    "forward": "rx(_queue_|_|)(#|)_?xdp_(tx|tx_xmit|redirects?)",
+    "socket": "rx(#|)_xsk_xdp_redirect",
+}
+_MODULES = {"i40evf": "iavf", "ixgbevf": "ixgbe", "igc": "igb", "e1000e": "igb"}
+
+
+@cache
+def _compiled(pattern: str) -> re.Pattern[str]:
+    return re.compile(pattern.replace("#", r"(?P<queue>\d{1,4})"), re.ASCII)
+
+
+def matching(pattern: str, counters: Counters) -> Iterator[tuple[int | None, int]]:
+    """Each counter that has this name: its queue, if it is a queue's, and its count."""
+    for name, count in counters.items():
+        if match := _compiled(pattern).fullmatch(name):
+            queue = match.groupdict().get("queue")
+            yield (None if queue is None else int(queue)), count
+
+
+def _has(pattern: str, names: Collection[str]) -> bool:
+    sign = re.compile(pattern.replace("#", r"\d{1,4}"))
+    return any(map(sign.fullmatch, names))
+
+
+def names_in(counters: Collection[str], driver: str | None = None) -> DriverNames:
+    """The row that these counters follow. `driver` is a module's name, if that is known."""
+    if _has(DPDK.signs[0], counters):
+        return DPDK
+    if driver is not None and (row := driver_named(driver)):
+        return row
+    rows = (row for row in DRIVERS if all(_has(sign, counters) for sign in row.signs))
+    return next(rows, GENERIC) if driver is None else GENERIC
+
+
+def driver_named(name: str) -> DriverNames | None:
+    """The row of a kernel module (`mlx5_core`), a DPDK driver (`net_ice`) or a PCI identity."""
+    bare = re.sub("^net_|_(core|en|net|pci|vf)$", "", name.strip().lower())
+    bare = _MODULES.get(bare, bare)
+    return next(
+        (row for row in DRIVERS if bare == row.name or (bare and re.fullmatch(row.pci_ids, bare))),
+        None,
+    )

@@ -1,0 +1,126 @@
+import pytest
+
+from dcamodel.spec.drivers import DRIVERS as MODELLED
+from dcamodel.traces import nic_drivers
+from dcamodel.traces.nic_sizes import sizes_of
+from dcamodel.traces.nic_traffic import read_traffic
+from tests.traces.nic_outputs import (
+    DRIVERS,
+    LOST,
+    NOT_IN_THE_TABLE,
+    PACKETS,
+    QUEUES,
+    SIZE,
+    counters,
+)
+
+
+def sizes(counts, driver=None):
+    return sizes_of(counts, read_traffic(counts, driver)).packets
+
+
+@pytest.mark.parametrize("lost", [0, LOST])
+@pytest.mark.parametrize("driver", [*DRIVERS, *NOT_IN_THE_TABLE])
+def test_each_driver_gives_the_same_traffic(driver, lost):
+    counts = counters((DRIVERS | NOT_IN_THE_TABLE)[driver], lost)
+    traffic = read_traffic(counts)
+    assert traffic.names.name == (driver if driver in DRIVERS else "unknown")
+    assert (traffic.packets, traffic.queue_packets) == (PACKETS, dict(enumerate(QUEUES)))
+    assert list(sizes(counts)) == [SIZE]
+    assert [doubt[:21] for doubt in traffic.doubts] == ["the NIC dropped 20.0%"] * bool(lost)
+
+
+def test_every_row_stands_for_a_modelled_driver():
+    assert {row.like for row in nic_drivers.DRIVERS} == set(MODELLED)
+
+
+@pytest.mark.parametrize(
+    ("name", "row"),
+    [("mlx5_core", "mlx5"), ("net_ice", "ice"), ("bnxt_en", "bnxt"), ("8086:1572", "i40e")],
+)
+def test_drivers_are_known_by_module_and_by_device(name, row):
+    assert nic_drivers.driver_named(name).name == row
+
+
+def test_the_fcs_is_taken_off_only_where_the_driver_counts_it():
+    plain = {"rx_packets": 10, "rx_bytes": 15_040}
+    assert (sizes(plain, "igb"), sizes(plain, "ixgbe")) == ({1500: 1}, {1504: 1})
+    assert "if the driver counts the FCS" in read_traffic(plain).doubts[0]
+    tg3 = {"rx_octets": 12_040, "rx_ucast_packets": 9, "rx_mcast_packets": 1}
+    assert sizes(tg3 | {"rx_64_or_less_octet_packets": 0}) == {1200: 1}
+
+
+@pytest.mark.parametrize(
+    ("counter", "fate"),
+    [
+        ("xdp_drop", "drop"),
+        ("xdp_tx_xmit", "forward"),
+        ("xdp_redirect", "forward"),
+        ("xsk_xdp_redirect", "socket"),
+    ],
+)
+def test_mlx5_leaves_out_what_xdp_takes(counter, fate):
+    stray = {"rx_packets": 10, "rx_bytes": 9000, "rx0_packets": 10, "rx_out_of_buffer": 0}
+    counts = stray | counters(f"rx_{counter}=P,rx#_{counter}=P")
+    traffic = read_traffic(counts)
+    assert (traffic.packets, traffic.xdp_fate) == (PACKETS + 10, fate)
+    assert traffic.queue_packets == {0: QUEUES[0] + 10, 1: QUEUES[1]}
+    assert sizes(counts) == {}
+    assert sizes(counts | {"rx_packets_phy": PACKETS, "rx_bytes_phy": 64 * PACKETS}) == {60: 1}
+
+
+def test_a_total_that_stands_still_yields_to_the_queues():
+    traffic = read_traffic(counters(DRIVERS["i40e"]) | {"rx_packets": 3, "rx_bytes": 180})
+    assert (traffic.packets, traffic.mean_bytes) == (PACKETS, SIZE)
+
+
+def test_a_few_queues_yield_to_the_total():
+    traffic = read_traffic(counters(DRIVERS["mlx5"]) | {"rx0_packets": 0, "rx0_bytes": 0})
+    assert (traffic.packets, traffic.queue_packets) == (PACKETS, {})
+    assert "hold 25% of the packets" in traffic.doubts[0]
+
+
+def test_merged_packets_are_counted_as_frames():
+    merged = {"rx_packets": 100, "rx_bytes": 1_460_000, "hw_rsc_aggregated": 1000}
+    traffic = read_traffic(merged | {"rx_pkts_nic": 1000, "rx_bytes_nic": 1_518_000})
+    assert (traffic.packets, traffic.mean_bytes) == (1000, 1514)
+    assert "merged 1,000 frames" in traffic.doubts[0]
+    assert "probably merged" in read_traffic(merged).doubts[0]
+
+
+def test_the_ports_count_is_used_only_if_the_driver_saw_next_to_nothing():
+    port = {"rx_packets_phy": 1000, "rx_bytes_phy": 64_000, "rx_64_bytes_phy": 1000}
+    bypassed = read_traffic(port | {"rx_packets": 1, "rx_bytes": 90})
+    assert (bypassed.packets, bypassed.mean_bytes) == (1000, 60)
+    assert "the port's count is used" in bypassed.doubts[0]
+    shared = port | {"rx_packets": 300, "rx_bytes": 30_000}
+    assert (read_traffic(shared).packets, sizes(shared)) == (300, {100: 1})
+    assert "only 30%" in read_traffic(shared).doubts[0]
+
+
+def test_the_ports_own_overflow_is_not_a_full_ring():
+    (doubt,) = read_traffic({"rx_packets": 90, "rx_packets_phy": 100, "rx_discards_phy": 10}).doubts
+    assert doubt.startswith("the port dropped 10.0%")
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        "rx_64_bytes_phy rx_512_to_1023_bytes_phy rx_1024_to_1518_bytes_phy rx_bytes_phy",
+        "port.rx_size_64 port.rx_size_1023 port.rx_size_1522 port.rx_bytes",
+        "rx_size_64.nic rx_size_1023.nic rx_size_1522.nic rx_bytes.nic",
+        "port_rx_64 port_rx_512_to_1023 port_rx_1024_to_15xx port_rx_bytes",
+        "rx_64b_frames rx_512b_1023b_frames rx_1024b_1518b_frames rx_bytes",
+    ],
+)
+def test_buckets_and_the_byte_counter_give_back_imix(names):
+    counts = dict(zip(names.split(), (7, 4, 1, 7 * 64 + 4 * 594 + 1518), strict=True))
+    assert sizes(counts | {"port.tx_size_64": 99, "rx_total_frames": 12}) == {
+        60: 7,
+        590: 4,
+        1514: 1,
+    }
+
+
+def test_a_low_mean_shows_that_large_frames_are_not_full():
+    assert sizes({"rx_1024_to_1518_bytes_phy": 10, "rx_bytes_phy": 11_000}) == {1096: 10}
