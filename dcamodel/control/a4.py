@@ -48,7 +48,10 @@ class A4:
         """Start from a plan that A4 reached elsewhere. Measurements may overrule all of it."""
         require_resumable(plan, tenants)
         planned = {workload.name: workload for workload in plan.workloads}
-        widths = {workload.zone: workload.cat_mask.bit_count() for workload in plan.workloads}
+        # The narrowest mask in a zone is the zone's own, as `min_ways` only widens one.
+        free = [planned[tenant.name] for tenant in tenants if not tenant.pinned_mask]
+        free.sort(key=lambda workload: -workload.cat_mask.bit_count())
+        widths = {workload.zone: workload.cat_mask.bit_count() for workload in free}
         demoted = [t for t in tenants if planned[t.name].zone == Zone.TRASH and self._watches(t)]
         most = standard_ways(self.geometry)
         low = widths.get(Zone.LOW, widths.get(Zone.TRASH, INITIAL_LOW_WAYS))
@@ -90,6 +93,8 @@ class A4:
 
     def _watches(self, tenant: Tenant) -> bool:
         """Whether this variant can find the tenant to be an antagonist."""
+        if not tenant.demotable:
+            return False
         if tenant.kind == "storage":
             return self.variant in ("c", "d")
         return tenant.kind == "memory" and self.variant == "d"

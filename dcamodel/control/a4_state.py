@@ -139,7 +139,8 @@ def plan_of(state: A4State, geometry: Geometry, variant: Variant) -> Plan:
         else:
             zone = Zone.LOW
         bypasses = tenant.ddio_switchable and (tenant in leaking or tenant.device in devices_off)
-        workloads.append(tenant.planned(masks[zone], ddio=not bypasses, zone=zone.value))
+        mask = geometry.widened(masks[zone], tenant.min_ways)
+        workloads.append(tenant.planned(mask, ddio=not bypasses, zone=zone.value))
     return geometry.plan(workloads)
 
 

@@ -45,17 +45,24 @@ class Isolate(Default):
     """Disjoint ways in proportion to cores, laid out from the highest way down."""
 
     def masks(self, tenants: Sequence[Tenant]) -> tuple[list[int], str]:
-        ways = [self.geometry.min_ways] * len(tenants)
-        ways[0] = max(ways[0], MIN_DDIO_WAYS)  # the default DDIO pair must not be split
-        spare = self.geometry.llc_ways - sum(ways)
+        geometry = self.geometry
+        free = [tenant for tenant in tenants if not tenant.pinned_mask]
+        ways = [max(geometry.min_ways, tenant.min_ways) for tenant in free]
+        if not ways:
+            return super().masks(tenants)[0], "every mask is pinned"
+        run = geometry.unpinned_run(tenants, sum(ways) + 1)
+        if run.bit_length() == geometry.llc_ways:
+            ways[0] = max(ways[0], MIN_DDIO_WAYS)  # the default DDIO pair must not be split
+        spare = run.bit_count() - sum(ways)
         if spare < 0:
             raise InputError(
-                f"isolating {len(tenants)} workloads needs {sum(ways)} ways, "
-                f"but the LLC has {self.geometry.llc_ways}"
+                f"isolating {len(ways)} workloads needs {sum(ways)} ways, "
+                f"but the LLC has {geometry.llc_ways}"
             )
-        ways_per_core = self.geometry.llc_ways / sum(tenant.cores for tenant in tenants)
+        ways_per_core = run.bit_count() / sum(tenant.cores for tenant in free)
         for _ in range(spare):
-            owed = [t.cores * ways_per_core - has for t, has in zip(tenants, ways, strict=True)]
+            owed = [t.cores * ways_per_core - has for t, has in zip(free, ways, strict=True)]
             ways[owed.index(max(owed))] += 1
-        masks = [low_ways(count) << sum(ways[index + 1 :]) for index, count in enumerate(ways)]
+        own = (low_ways(n) << run.bit_length() - sum(ways[: i + 1]) for i, n in enumerate(ways))
+        masks = [tenant.pinned_mask or next(own) for tenant in tenants]
         return masks, "each workload has ways of its own, in proportion to its cores"

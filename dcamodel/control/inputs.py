@@ -1,13 +1,14 @@
 """What a planner knows: the cache, who shares it, and one interval's counters."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from dcamodel.control.settable import Support, settable_on
 from dcamodel.spec.machine import MIN_DDIO_WAYS, Machine
 from dcamodel.spec.masks import low_ways, top_ways
-from dcamodel.spec.plan import Plan, WorkloadPlan
+from dcamodel.spec.plan import Plan, WorkloadPlan, splits_ddio_pair
 from dcamodel.spec.scenario import Scenario
-from dcamodel.spec.workloads import Memory
+from dcamodel.spec.workloads import Memory, Workload
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,12 +26,35 @@ class Geometry:
             llc_ways=machine.llc_ways,
             ddio_ways=machine.ddio_ways,
             inclusive_ways=machine.shared_mask.bit_count(),
-            min_ways=2 if machine.generation == "haswell" else 1,
+            min_ways=settable_on(machine).min_ways,
         )
 
     @property
     def full_mask(self) -> int:
         return low_ways(self.llc_ways)
+
+    def widened(self, mask: int, least_ways: int) -> int:
+        """The mask with at least so many ways. It grows upwards to DDIO's ways, then downwards."""
+        ddio_mask = top_ways(max(self.ddio_ways, MIN_DDIO_WAYS), self.llc_ways)
+        while mask.bit_count() < min(least_ways, self.llc_ways):
+            above = 1 << mask.bit_length()
+            downwards = not mask & 1 and (above & ddio_mask or above > self.full_mask)
+            mask |= mask >> 1 if downwards else above
+            if splits_ddio_pair(mask, self.llc_ways):
+                mask |= top_ways(MIN_DDIO_WAYS, self.llc_ways)
+        return mask
+
+    def unpinned_run(self, tenants: Sequence["Tenant"], needed_ways: int) -> int:
+        """The longest run of ways in no pinned mask, or every way if that run is too short."""
+        free = self.full_mask
+        for tenant in tenants:
+            free &= ~(tenant.pinned_mask or 0)
+        bits = f"{free:0{self.llc_ways}b}"
+        longest = max(bits.split("0"), key=len)
+        run = low_ways(len(longest)) << (self.llc_ways - bits.index(longest) - len(longest))
+        if splits_ddio_pair(run, self.llc_ways):
+            run &= ~top_ways(MIN_DDIO_WAYS, self.llc_ways)
+        return run if run.bit_count() >= needed_ways else self.full_mask
 
     def plan(self, workloads: Sequence[WorkloadPlan], ddio_ways: int | None = None) -> Plan:
         ways = self.ddio_ways if ddio_ways is None else ddio_ways
@@ -55,6 +79,11 @@ class Tenant:
     ddio: bool = True  # no planner turns on what the operator turned off
     ddio_switchable: bool = True  # whether the host can turn DDIO off for this device alone
     ways: int | None = None  # IAT's initial allocation
+    min_ways: int = 1
+    pinned_mask: int | None = None  # which it has in every plan
+    demotable: bool = True
+    # What the model needs. A change in it is no news to a planner, which must find that itself.
+    workload: Workload | None = field(default=None, compare=False, repr=False)
 
     @property
     def does_io(self) -> bool:
@@ -63,7 +92,7 @@ class Tenant:
     def planned(self, cat_mask: int, ddio: bool = True, zone: str | None = None) -> WorkloadPlan:
         return WorkloadPlan(
             name=self.name,
-            cat_mask=cat_mask,
+            cat_mask=self.pinned_mask or cat_mask,
             ddio=ddio and self.ddio,
             kind=self.kind,
             cpus=self.cpus,
@@ -73,10 +102,15 @@ class Tenant:
 
 
 def tenants_of(scenario: Scenario) -> tuple[Tenant, ...]:
-    nics = {w.device for w in scenario.workloads if w.kind == "network" and w.device and w.ddio}
+    has_switch = settable_on(scenario.machine).port_switch is not Support.NONE
+    users = [w for w in scenario.workloads if not isinstance(w, Memory) and w.device and w.ddio]
     tenants = []
     for workload in scenario.workloads:
         device = None if isinstance(workload, Memory) else workload.device
+        # The switch is the port's, so it would take DDIO from the device's other users too.
+        others = [w for w in users if w.device == device and w is not workload]
+        protected = not workload.demote or any(w.kind == "network" or not w.demote for w in others)
+        protected |= workload.kind == "network" and workload.priority == "high"
         tenant = Tenant(
             name=workload.name,
             kind=workload.kind,
@@ -85,8 +119,12 @@ def tenants_of(scenario: Scenario) -> tuple[Tenant, ...]:
             cpus=workload.cpus,
             device=device,
             ddio=isinstance(workload, Memory) or workload.ddio,
-            ddio_switchable=device not in nics,
+            ddio_switchable=has_switch and not protected,
             ways=workload.cat_mask and workload.cat_mask.bit_count(),
+            min_ways=workload.min_ways,
+            pinned_mask=scenario.cat_mask(workload) if workload.pinned else None,
+            demotable=workload.demote,
+            workload=workload,
         )
         tenants.append(tenant)
     return tuple(tenants)

@@ -44,10 +44,19 @@ class Own:
         returned = self.function(state.kept, sample)
         with located(f"planner {name_of(self.function)}"):
             kept, plan, reason = self._checked(returned, state.plan)
+        if (allowed := self._within_limits(plan, state.tenants)) != plan:
+            plan, reason = allowed, f"{reason} (held to min_ways, pinned and demote)"
         return Step(OwnState(kept, plan, state.tenants, plan == state.plan), plan, reason)
 
     def needs_ddio_counters(self, tenants: Sequence[Tenant]) -> bool:
         return any(tenant.does_io for tenant in tenants)
+
+    def _within_limits(self, plan: Plan, tenants: Sequence[Tenant]) -> Plan:
+        for tenant in tenants:
+            mask = self.geometry.widened(plan.workload(tenant.name).cat_mask, tenant.min_ways)
+            ddio = None if tenant.demotable else tenant.ddio
+            plan = plan.with_workload(tenant.name, cat_mask=tenant.pinned_mask or mask, ddio=ddio)
+        return plan
 
     def _checked(self, returned: object, last: Plan) -> tuple[Any, Plan, str]:
         match returned:
