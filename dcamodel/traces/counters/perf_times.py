@@ -1,5 +1,6 @@
 """How long each of perf's samples lasted. A time stamp gives only the end of one."""
 
+import math
 from collections import deque
 from collections.abc import Iterable, Iterator
 from statistics import median
@@ -10,9 +11,10 @@ from dcamodel.traces.counters.perf_lines import DURATION_EVENT, Reading
 _LONG_STEP = 1.75  # times the usual step: a sample is missing, or perf was held up
 _USUAL_FIRST_S = 1.5
 _LATE = "the log starts late, so its first sample is taken to be as long as the next"
-_GAP = (
-    "dropped a sample of unknown length: its time stamp is far from the one before, "
-    "as if samples were cut out; --interval gives the length"
+_CUT_OUT = "samples seem to be cut out of the log; the one after the gap is given the usual length"
+_UNSURE = (
+    "dropped the first sample: the log either starts late or ends with a short one; "
+    "--interval gives its length"
 )
 _LONE = (
     "a lone sample is taken to have lasted from 0 to its time stamp; "
@@ -30,7 +32,9 @@ def with_lengths(samples: Iterable[Timed], notes: LogNotes) -> Iterator[Timed]:
     """
     steps: deque[float] = deque(maxlen=5)
     held: list[Timed] = []
-    for readings, step_s in samples:
+    readings: list[Reading] = []
+    for sample in samples:
+        before, (readings, step_s) = readings, sample
         time_s = readings[0].time_s
         if held and time_s is not None and step_s is not None:
             held.append((readings, step_s))
@@ -52,14 +56,21 @@ def with_lengths(samples: Iterable[Timed], notes: LogNotes) -> Iterator[Timed]:
                 steps.append(time_s)
                 yield readings, notes.given_interval_s or (time_s if time_s > 1e-6 else None)
         else:
-            if not steps or not 1e-6 < _LONG_STEP * median(steps) < step_s:
-                yield readings, step_s
-            elif notes.given_interval_s:
-                yield readings, notes.given_interval_s
+            usual_s = median(steps) if steps else step_s
+            # Had perf been held up, the counts would have grown with the step.
+            if step_s > _LONG_STEP * usual_s > 0 and (
+                _total(readings) < _total(before) * math.sqrt(step_s / usual_s)
+            ):
+                notes.drop(_CUT_OUT)
+                yield readings, notes.given_interval_s or usual_s
             else:
-                notes.drop(_GAP)
+                yield readings, step_s
             steps.append(step_s)
     yield from _late_start(held, notes)
+
+
+def _total(readings: list[Reading]) -> float:
+    return sum(reading.value or 0.0 for reading in readings)
 
 
 def _late_start(held: list[Timed], notes: LogNotes) -> Iterator[Timed]:
@@ -78,7 +89,7 @@ def _late_start(held: list[Timed], notes: LogNotes) -> Iterator[Timed]:
     elif time_s <= _LONG_STEP * (rest[0][1] or 0):
         yield first, time_s
     elif len(rest) == 1:  # either a late start, or a second sample that Ctrl-C cut short
-        notes.drop(_GAP)
+        notes.drop(_UNSURE)
     else:
         notes.warn(_LATE)
         yield first, rest[0][1]

@@ -98,7 +98,7 @@ def test_a_known_topology_places_each_cpu():
         ([122, 124, 126, 128], "starts late"),
         ([4, 6, 8], "starts late"),
         ([122, 124], "--interval"),
-        ([2, 4, 60, 62], "--interval"),
+        ([2, 4, 60, 62], "cut out"),
         ([2, 4, 2, 4, 6], None),
     ],
 )
@@ -106,6 +106,11 @@ def test_samples_that_were_cut_out_do_not_stretch_the_next(times_s, warning):
     result = summary("".join(perf(("S0", 100, WRITES), time_s=time_s) for time_s in times_s))
     assert written_lines(result) == {"0": 50}
     assert warned(result, warning) if warning else not result["warnings"]
+
+
+def test_a_sample_that_perf_was_late_for_keeps_its_length():
+    text = "".join(perf(("S0", n, WRITES), time_s=t) for n, t in [(50, 1), (50, 2), (200, 6)])
+    assert (written_lines(summary(text)), summary(text)["warnings"]) == ({"0": 50}, [])
 
 
 def test_a_lone_late_sample_needs_its_interval():
