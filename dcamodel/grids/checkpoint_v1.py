@@ -13,11 +13,17 @@ from pathlib import Path
 from typing import Any
 
 from dcamodel.grids.axes import Axis
+from dcamodel.spec import keys
 from dcamodel.spec.machine import Machine
 from dcamodel.spec.presets import find_preset
 from dcamodel.spec.scenario import Scenario
 
 _DESCRIPTIVE = ("preset", "generation", "validation", "validation_note")  # no key sets these
+_KEYED_FIELDS = {"cpus"} | {  # the others only follow from these
+    key.field
+    for table in (*keys.WORKLOAD.values(), keys.QUEUES, keys.SERVICE)
+    for key in table.values()
+}
 _MOST_DOUBTS = 12  # fields with two possible values; each doubles the texts to try
 
 
@@ -73,7 +79,7 @@ def _text(value: Any) -> str:
     given = {
         field.name: _text(getattr(value, field.name))
         for field in dataclasses.fields(value)
-        if getattr(value, field.name) != field.default
+        if getattr(value, field.name) != field.default and field.name in _KEYED_FIELDS
     }
     return _call(kind, _released()["defaults"][kind] | given)
 
