@@ -2,13 +2,21 @@
 
 import multiprocessing
 import os
+import signal
+import threading
 from collections.abc import Iterator
-from concurrent.futures import Executor, ProcessPoolExecutor
+from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor
 from contextlib import contextmanager
+from multiprocessing.connection import Connection
 
 from dcamodel.spec import limits
 from dcamodel.spec.errors import InputError, located
 from dcamodel.spec.units import parse_count
+
+_WORKER_LOST = (
+    "a worker was killed, perhaps for lack of memory; try fewer --jobs. "
+    "With --out, the finished rows are kept, and the same command resumes"
+)
 
 
 def count_workers(workers: int | str | None) -> int:
@@ -29,11 +37,11 @@ def open_executor(workers: int, dask: str | None) -> Iterator[Executor | None]:
         if workers == 1:
             yield None
             return
-        with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
+        with _local_processes(workers) as pool:
             yield pool
         return
     try:
-        from distributed import Client
+        from distributed import Client, KilledWorker
     except ImportError:
         raise InputError('--dask needs the dask extra: pip install ".[dask]"') from None
     local = {
@@ -47,4 +55,32 @@ def open_executor(workers: int, dask: str | None) -> Iterator[Executor | None]:
     except (OSError, ValueError) as error:
         raise InputError(f"--dask {dask}: {error}") from None
     with client:
-        yield client.get_executor()
+        try:
+            yield client.get_executor()
+        except KilledWorker:
+            raise InputError(_WORKER_LOST) from None
+
+
+@contextmanager
+def _local_processes(workers: int) -> Iterator[Executor]:
+    """Workers that end with the block or with this process, however either ends."""
+    context = multiprocessing.get_context("spawn")
+    lifeline, held = context.Pipe(duplex=False)
+    pool = ProcessPoolExecutor(workers, context, _live_while_held, (lifeline,))
+    with lifeline, held, pool:
+        try:
+            yield pool
+        except BrokenExecutor:
+            raise InputError(_WORKER_LOST) from None
+        except BaseException:
+            held.close()  # the pool would wait for the rows in progress
+            raise
+
+
+def _live_while_held(lifeline: Connection) -> None:
+    def watch() -> None:
+        lifeline.poll(None)  # nothing is ever sent, so this returns when the other end closes
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to act on
+    threading.Thread(target=watch, daemon=True).start()

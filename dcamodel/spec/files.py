@@ -1,10 +1,13 @@
 """Reading text as people save it, and writing files whole or not at all."""
 
 import codecs
+import fcntl
+import glob
 import os
 import stat
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -50,6 +53,18 @@ def read_text(path: StrPath, limit_bytes: int) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
+def _remove_abandoned_drafts(target: Path) -> None:
+    """A draft is locked for as long as its writer lives, so an unlocked one was left by a kill."""
+    for draft in target.parent.glob(f".{glob.escape(target.name)}.{'[0-9a-f]' * 8}.tmp"):
+        with suppress(OSError):
+            found = draft.lstat()
+            just_made = not found.st_size and time.time() - found.st_mtime < 1  # not yet locked
+            if stat.S_ISREG(found.st_mode) and not just_made:
+                with draft.open("rb") as file:
+                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    draft.unlink()
+
+
 @contextmanager
 def atomic_write(path: StrPath) -> Iterator[BinaryIO]:
     """Open a file that replaces `path`, synced to disk, only if the block ends without error."""
@@ -59,15 +74,18 @@ def atomic_write(path: StrPath) -> Iterator[BinaryIO]:
                 yield stream
             return
         target = Path(os.path.realpath(path))
+        _remove_abandoned_drafts(target)
         draft = target.with_name(f".{target.name}.{os.urandom(4).hex()}.tmp")
         try:
             with draft.open("xb") as file:
+                with suppress(OSError):  # some network file systems have no locks
+                    fcntl.flock(file, fcntl.LOCK_EX)
                 if target.exists():
                     draft.chmod(stat.S_IMODE(target.stat().st_mode))
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
-            draft.replace(target)
+                draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)
         folder = os.open(target.parent, os.O_RDONLY)
