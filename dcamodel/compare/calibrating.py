@@ -9,7 +9,7 @@ from typing import Any
 
 from dcamodel.compare import unknowns
 from dcamodel.compare.fitting import AS_GOOD, Fit, Problem, cost_limit, range_ends
-from dcamodel.compare.runs import Run, error_scale, estimates_of
+from dcamodel.compare.runs import Run, error_scale, estimates_for, estimates_of
 from dcamodel.compare.unknowns import POOL, USUAL_CONSTANTS, Unknown
 from dcamodel.spec.calibration import Calibration, machine_identity
 from dcamodel.spec.errors import InputError, located
@@ -75,7 +75,7 @@ class CalibrationReport:
 
 def mean_error(run: Run, calibration: Calibration | None = None) -> float:
     scenario = calibration.apply(run.scenario) if calibration else run.scenario
-    return fmean(map(abs, run.errors(estimates_of([scenario])[0]).values()))
+    return fmean(map(abs, run.errors(estimates_for([run], [scenario])[0]).values()))
 
 
 def calibrate(
@@ -123,7 +123,9 @@ def calibrate(
 def _checked(runs: Sequence[Run]) -> tuple[Run, ...]:
     if not 1 <= len(runs) <= MOST_RUNS:
         raise InputError(f"a calibration takes 1 to {MOST_RUNS} runs, got {len(runs)}")
-    for run, estimates in zip(runs, estimates_of([run.scenario for run in runs]), strict=True):
+    for run, estimates in zip(
+        runs, estimates_for(runs, [run.scenario for run in runs]), strict=True
+    ):
         with located(run.name):
             if machine_identity(run.scenario.machine) != machine_identity(runs[0].scenario.machine):
                 raise InputError(f"is of another machine than {runs[0].name}; calibrate each alone")

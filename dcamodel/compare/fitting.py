@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import least_squares
 
-from dcamodel.compare.runs import Run, estimates_of
+from dcamodel.compare.runs import Run, estimates_for
 from dcamodel.compare.unknowns import Rule, Unknown
 from dcamodel.spec.calibration import Calibration, machine_identity
 
@@ -63,7 +63,7 @@ class Problem:
     def misfits(self, positions: Positions) -> NDArray[np.float64]:
         pairs = zip(self.unknowns, positions, strict=True)
         calibration = self.calibration({unknown: unknown.value(at) for unknown, at in pairs})
-        estimates = estimates_of([calibration.apply(run.scenario) for run in self.runs])
+        estimates = estimates_for(self.runs, [calibration.apply(run.scenario) for run in self.runs])
         gaps = (run.gaps(each).values() for run, each in zip(self.runs, estimates, strict=True))
         return np.array([gap / NOISE for of_run in gaps for gap in of_run])
 

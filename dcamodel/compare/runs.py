@@ -7,9 +7,10 @@ from typing import NamedTuple
 from dcamodel.model import engine
 from dcamodel.model.encoding import encode
 from dcamodel.model.kernel.solve import ESTIMATE_ONLY
-from dcamodel.model.prediction import total_metrics
+from dcamodel.model.prediction import predict, total_metrics
+from dcamodel.spec.figures import is_traffic, predicted_figure
 from dcamodel.spec.measurements import Measurement
-from dcamodel.spec.results import METRICS, TRAFFIC_METRICS
+from dcamodel.spec.results import METRICS
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.workloads import Network
 
@@ -43,7 +44,7 @@ class Run:
         gaps = {}
         for metric, (_, low, high) in self.measured.items():
             if metric in estimates:
-                low -= IDLE_BYTES_PER_S * (metric in TRAFFIC_METRICS)
+                low -= IDLE_BYTES_PER_S * is_traffic(metric)
                 gap = estimates[metric] - min(max(estimates[metric], low), high)
                 gaps[metric] = gap / error_scale(self.scenario, metric)
         return gaps
@@ -69,7 +70,19 @@ def data_bytes_per_s(scenario: Scenario) -> float:
 
 def error_scale(scenario: Scenario, metric: str) -> float:
     """Traffic is judged as a share of the data rate, so that its points are a hit rate's points."""
-    return data_bytes_per_s(scenario) if metric in TRAFFIC_METRICS else 1.0
+    return data_bytes_per_s(scenario) if is_traffic(metric) else 1.0
+
+
+def estimates_for(runs: Sequence[Run], scenarios: Sequence[Scenario]) -> list[dict[str, float]]:
+    """Each scenario's estimates of at least what the run beside it measured."""
+    # Logs count partial writes beside the full ones, and then those are shown but not fitted.
+    wanted = [run.measured.keys() - {ANY_WRITE_HIT} or run.measured.keys() for run in runs]
+    if all(names <= {*METRICS} for names in wanted):
+        return estimates_of(scenarios)
+    return [
+        {name: figure.estimate for name in names if (figure := predicted_figure(each, name))}
+        for names, each in zip(wanted, map(predict, scenarios), strict=True)
+    ]
 
 
 def estimates_of(scenarios: Sequence[Scenario]) -> list[dict[str, float]]:

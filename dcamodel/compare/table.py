@@ -8,11 +8,11 @@ from typing import Any
 
 from dcamodel.compare.runs import error_scale
 from dcamodel.model.prediction import predict
+from dcamodel.spec.figures import FIGURES, is_traffic, predicted_figure
 from dcamodel.spec.measurements import Measurement, bundled_measurements
-from dcamodel.spec.report import LABELS, format_figure
-from dcamodel.spec.results import HIT_METRICS, METRICS
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.tables import Printable, format_table
+from dcamodel.spec.units import format_bytes_per_s, format_percent
 
 SATURATED_HIT = 0.97  # above this any model is right, which would flatter the mean
 
@@ -89,8 +89,8 @@ class TableScore(Printable):
             (
                 [
                     row.case,
-                    LABELS[metric],
-                    *(format_figure(metric, x) for x in (s.measured, s.estimate, s.low, s.high)),
+                    FIGURES[metric],
+                    *(_shown(metric, x) for x in (s.measured, s.estimate, s.low, s.high)),
                     f"{100 * s.relative_error:+z.1f}",
                 ]
                 for row in self.rows
@@ -105,7 +105,7 @@ class TableScore(Printable):
             (
                 [
                     group.preset,
-                    LABELS[group.metric],
+                    FIGURES[group.metric],
                     subset,
                     str(errors.rows),
                     f"{100 * errors.mean_error:.1f}",
@@ -129,6 +129,10 @@ class TableScore(Printable):
                 "so they understate its error elsewhere."
             )
         return "\n\n".join([self.format_rows(), self.format_summary(), "\n".join(notes)])
+
+
+def _shown(figure: str, value: float) -> str:
+    return format_bytes_per_s(value) if is_traffic(figure) else format_percent(value)
 
 
 def _is_fitted(measurement: Measurement) -> bool:
@@ -163,8 +167,8 @@ def _score_row(measurement: Measurement, warnings: list[str]) -> RowScore:
         warnings.append(f"{measurement.case}: the solver did not converge")
     scores = {}
     for name, measured in measurement.measured.items():
-        if (metric := getattr(prediction, name)) is None:
-            warnings.append(f"{measurement.case}: its mode has no {LABELS[name]} to score")
+        if (metric := predicted_figure(prediction, name)) is None:
+            warnings.append(f"{measurement.case}: its scenario has no {FIGURES[name]} to score")
             continue
         scale = error_scale(measurement.scenario, name)
         scores[name] = Score(
@@ -190,9 +194,9 @@ def score_measurements(measurements: Sequence[Measurement]) -> TableScore:
     rows = tuple(_score_row(measurement, warnings) for measurement in measurements)
     groups = []
     for preset in dict.fromkeys(row.preset for row in rows):
-        for metric in METRICS:
+        for metric in FIGURES:
             scores = [r.metrics[metric] for r in rows if r.preset == preset and metric in r.metrics]
-            leaky = [s for s in scores if metric in HIT_METRICS and s.measured < SATURATED_HIT]
+            leaky = [s for s in scores if metric.endswith("hit") and s.measured < SATURATED_HIT]
             if all_rows := _errors(scores):
                 groups.append(
                     GroupScore(

@@ -10,8 +10,7 @@ from matplotlib.axes import Axes
 
 from dcamodel.plots.style import GREY, MARKERS, SERIES, axes_or_new, legend_beside, literal
 from dcamodel.spec.errors import InputError
-from dcamodel.spec.report import LABELS
-from dcamodel.spec.results import HIT_METRICS, TRAFFIC_METRICS
+from dcamodel.spec.figures import FIGURES, is_traffic
 
 
 def predicted_against_measured(rows: Iterable[Mapping[str, Any]], ax: Axes | None = None) -> Axes:
@@ -24,16 +23,16 @@ def predicted_against_measured(rows: Iterable[Mapping[str, Any]], ax: Axes | Non
     scored = [
         (row.get("preset"), metric, score)
         for row in rows
-        for metric in (*HIT_METRICS, *TRAFFIC_METRICS)
+        for metric in FIGURES
         if (score := row.get(metric)) and score["estimate"] is not None
     ]
-    hits = [entry for entry in scored if entry[1] in HIT_METRICS]
+    hits = [entry for entry in scored if not is_traffic(entry[1])]
     if not scored:
         raise InputError("there are no measurements to draw")
     scale, unit = (100, "hit rate (%)") if hits else (1e-9, "memory traffic (GB/s)")
     series = defaultdict(list)
     for preset, metric, score in hits or scored:
-        name = f"{LABELS[metric]}, {preset}" if preset else LABELS[metric]
+        name = f"{FIGURES[metric]}, {preset}" if preset else FIGURES[metric]
         series[name].append(
             [scale * score[part] for part in ("measured", "estimate", "low", "high")]
         )

@@ -1,12 +1,13 @@
 """A user's own CSV, as a spreadsheet may have saved it: any delimiter, titles, units, totals."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import chain, islice
 from typing import NamedTuple
 
 from dcamodel.spec.errors import InputError, shown
 from dcamodel.traces import cells
+from dcamodel.traces.streams import Warn, ignore
 
 _LEADING_ROWS = 200  # searched for the header, and for the way that numbers are written
 _NUMBER = re.compile(r"-?[\d.,][\d.,' ’\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}]*(e[-+]?\d+)?")
@@ -16,6 +17,7 @@ _REMARK = re.compile(r'[" ]*(#(?!(n/a|div/0!|ref!|value!|num!|name\?|null!))|```
 _OPEN_QUOTE = re.compile(r'(?:^|[,;\t])"[^"]*$')
 _CELL_LINES = 50  # the most that one quoted cell may span
 _SUMMARIES = ("total", "totals", "grandtotal", "sum", "mean", "average", "avg", "min", "max")
+_LABEL_TITLE = re.compile(r"note|comment|remark|name|label|load", re.IGNORECASE)
 _MISSING = ("", "-", "na", "n/a", "#n/a", "null")
 
 
@@ -32,6 +34,7 @@ class Sheet(NamedTuple):
     header: list[str] | None  # None if the file starts with its data
     rows: Iterator[tuple[int, list[str]]]  # with their line numbers
     decimal_mark: str | None  # None if the file does not show which it uses
+    units: list[str]  # the row below the header, if it has no digits
 
     def number(self, cell: str, whole: bool = False) -> float:
         """A cell's value. `whole` says that it is a count, in which `1,234` can only be 1234."""
@@ -75,18 +78,30 @@ def _whole_rows(lines: Iterable[str]) -> Iterator[tuple[int, str]]:
             yield number, line
 
 
-def _is_summary(row: list[str]) -> bool:
-    """Whether a row holds totals or means: its only word says so."""
-    words = [cell for cell in row if cell[:1].isalpha()]
-    return len(words) == 1 and cells.column_key(words[0]) in _SUMMARIES
+def _is_summary(row: list[str], header: list[str] | None) -> bool:
+    """Whether a row holds totals or means: its only word says so, and is not a mere note."""
+    words = [index for index, cell in enumerate(row) if cell[:1].isalpha()]
+    if len(words) != 1 or cells.column_key(row[words[0]]) not in _SUMMARIES:
+        return False
+    title = header[words[0]] if header and words[0] < len(header) else ""
+    return not (any(row[: words[0]]) and _LABEL_TITLE.search(title))
 
 
 def _is_units(row: list[str]) -> bool:
     return len(row) > 1 and not any(letter.isdigit() for cell in row for letter in cell)
 
 
-def read_sheet(lines: Iterable[str], is_header: Callable[[list[str]], bool]) -> Sheet:
-    """The rows below the first whose column keys satisfy `is_header`, or else all of numbers."""
+def read_sheet(
+    lines: Iterable[str],
+    is_header: Callable[[list[str]], bool],
+    warn: Warn = ignore,
+    is_data: Callable[[Mapping[str, str]], bool] = lambda row: False,
+) -> Sheet:
+    """The rows below the first whose column keys satisfy `is_header`, or else all of numbers.
+
+    A full row that looks like a comment or a summary is left out with a warning, unless
+    `is_data`, which gets its cells by title, claims it.
+    """
     numbered = _whole_rows(lines)
     leading = list(islice(numbered, _LEADING_ROWS))
     split = [_split(line.lstrip("# "), _delimiter_of(line)) for _, line in leading]
@@ -107,18 +122,27 @@ def read_sheet(lines: Iterable[str], is_header: Callable[[list[str]], bool]) -> 
     header = split[first] if headers else None
     delimiter = _delimiter_of(leading[first][1])
     body = leading[first + bool(headers) :]
-    if body and _is_units(_split(body[0][1], delimiter)):
-        del body[0]
-    rows = (
-        (number, row)
-        for number, line in chain(body, numbered)
-        if not _REMARK.match(line)
-        and (row := _split(line, delimiter)) != header
-        and not _is_summary(row)
-    )
-    return Sheet(
-        header, rows, _decimal_mark((_split(line, delimiter) for _, line in body), delimiter)
-    )
+    units = _split(body[0][1], delimiter) if body else []
+    units = units if _is_units(units) else []
+    del body[: bool(units)]
+
+    def rows() -> Iterator[tuple[int, list[str]]]:
+        warned = False
+        for number, line in chain(body, numbered):
+            row = _split(line, delimiter)
+            if row == header or not row:
+                continue
+            if not (_REMARK.match(line) or _is_summary(row, header)):
+                yield number, row
+            elif header and len(row) <= len(header) and sum(map(is_number, row)) > 1:
+                if is_data(dict(zip(header, row, strict=False))):
+                    yield number, row
+                elif not warned:
+                    warned = True
+                    warn(f"line {number} is taken for a comment or a summary, and is left out")
+
+    mark = _decimal_mark((_split(line, delimiter) for _, line in body), delimiter)
+    return Sheet(header, rows(), mark, units)
 
 
 def _decimal_mark(rows: Iterable[list[str]], delimiter: str | None) -> str | None:

@@ -3,7 +3,12 @@ from statistics import fmean
 import pytest
 from pytest import approx
 
+import dcamodel
+from dcamodel.compare.fitting import Problem
+from dcamodel.compare.runs import Run
+from dcamodel.compare.unknowns import find_unknown
 from dcamodel.spec.measurements import BUNDLED_TABLE
+from dcamodel.traces.measurement_table import read_measurements
 from tests.compare.hosts import ROUTER, level_of, memory_log, pcie_log, save, scenario_file
 from tests.traces.counters.layouts import PCIE_TEXT, PQOS_TEXT
 from validation.constructed_logs import memory_csv, pcie_csv
@@ -142,3 +147,23 @@ def test_plots_of_a_trace_and_of_a_table(validate, cli, tmp_path):
     assert "PCIe read hit" in picture.read_text()
     assert cli("validate", "--table", BUNDLED_TABLE, "--plot", picture).status == 0
     assert "xeon-gold-6140" in picture.read_text()
+
+
+def test_pooled_figures_are_scored_and_fitted(cli, tmp_path):
+    scenario = dcamodel.Scenario.build("6140", cores=2, rx_ring=1024, packet_bytes=1500, rate="50G")
+    true = dcamodel.predict(scenario.replace({"queues.tx": 2000}))
+    any_hit = (true.pcie_any_write_hit.estimate + true.pcie_read_hit.estimate) / 2
+    traffic = true.memory_read_bytes_per_s.estimate + true.memory_write_bytes_per_s.estimate
+    table = tmp_path / "table.csv"
+    text = "preset,cores,rx_ring,packet_bytes,rate,queues.tx,"
+    text += "pcie_any_hit,memory_bytes_per_s,llc_miss\n"
+    text += f"6140,2,1024,1500,50G,TX,{any_hit},{traffic},{true.workloads[0].llc_miss.estimate}\n"
+    table.write_text(text.replace("TX", "2000"))
+    summary = cli("validate", "--table", table, "--json").json["summary"]
+    assert {each["metric"]: each["all_rows"]["mean_error"] for each in summary} == pytest.approx(
+        {"pcie_any_hit": 0, "memory_bytes_per_s": 0, "llc_miss": 0}, abs=1e-9
+    )
+    table.write_text(text.replace("TX", "16"))
+    runs = tuple(map(Run.of, read_measurements(table)))
+    queue = find_unknown("tx", [scenario])
+    assert Problem(runs, (queue,)).solve().values[queue] == pytest.approx(2000, rel=0.1)

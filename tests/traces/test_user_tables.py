@@ -4,12 +4,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dcamodel import InputError
+from dcamodel import InputError, Scenario
+from dcamodel.spec import keys
 from dcamodel.spec.measurements import BUNDLED_TABLE, bundled_measurements
-from dcamodel.traces.cells import read_count, read_decimal
+from dcamodel.traces.cells import column_key, read_count, read_decimal
 from dcamodel.traces.histogram import read_histogram
 from dcamodel.traces.measurement_table import read_measurements
 from dcamodel.traces.queue_samples import read_queue_lengths
+from dcamodel.traces.table_columns import Column, known_columns
 from tests.traces.mangling import mangled
 
 TABLE = (
@@ -73,6 +75,75 @@ def test_a_case_may_be_named_like_a_summary(tmp_path):
     assert [row.case for row in read_measurements(tmp_path / "t.csv")] == ["max"]
 
 
+def table(tmp_path, text):
+    (tmp_path / "t.csv").write_text(text)
+    warnings = []
+    return read_measurements(tmp_path / "t.csv", warnings.append), warnings
+
+
+def test_no_row_or_column_vanishes_in_silence(tmp_path):
+    rows = [f"{case},6140,2,256,1500,8,0.5,3\n" for case in ("#1", "max", "# old", "mid")]
+    header = "case,preset,cores,rx_ring,packet_bytes,rate_mpps,write_hit,zzz\n"
+    read, warnings = table(tmp_path, header + "".join(rows))
+    assert [row.case for row in read] == ["#1", "max", "mid"]
+    assert "'zzz' is not read" in warnings[0]
+    assert "line 4 is taken for a comment" in warnings[1]
+
+
+def test_keys_units_and_further_workloads(tmp_path):
+    (mix, alone), warnings = table(
+        tmp_path,
+        "CPU;machine.cores;cores;rx_ring;packet_bytes;Rate (Gbps);queues.tx;service.cost [ns];"
+        "cat_mask;core_shares;x.kind;x.cores;x.working_set (MiB);x.rate;write_hit (%);"
+        "memory writes (GB/s);memory_mb_per_s\n"
+        "6140;16;2;1.024;64:7,1500:1;12,5;2000;50;0x30;4,1;memory;1;1,5;1 GB/s;58;1,5;2000\n"
+        "6140;16;2;1.024;64:7,1500:1;12,5;2000;50;0x30;4,1;;;;;58%\n",
+    )
+    settings = {"machine.cores": 16, "queues.tx": 2000, "service.cost": "50 ns", "cat_mask": "0x30"}
+    settings |= {"packet_bytes": {64: 7, 1500: 1}, "core_shares": [4, 1]}
+    expected = Scenario.build("6140", cores=2, rx_ring=1024, rate="12.5G", **settings)
+    assert (alone.scenario, alone.measured, warnings) == (expected, {"pcie_write_hit": 0.58}, [])
+    assert mix.scenario == expected.with_workload(
+        name="x", kind="memory", cores=1, working_set="1.5 MiB", rate="1 GB/s"
+    )
+    assert mix.measured == alone.measured | {
+        "memory_write_bytes_per_s": 1.5e9,
+        "memory_bytes_per_s": 2e9,
+    }
+
+
+def test_every_scenario_key_has_a_column_of_its_own():
+    for name in {*keys.NETWORK, *keys.STORAGE, *keys.MEMORY} - {"queues", "service"}:
+        assert known_columns()[column_key(name)] == Column("workload", name)
+    for name in keys.MACHINE:
+        assert known_columns()[column_key(f"machine.{name}")] == Column("machine", name)
+
+
+@pytest.mark.parametrize(
+    ("text", "weights", "warning"),
+    [
+        (
+            "size,cumulative probability\n64,0.6\n576,0.9\n1500,1.0",
+            {64: 0.6, 576: 0.3, 1500: 0.1},
+            "",
+        ),
+        ("size,cumulative percent,count\n64,60,6\n1500,100,4", {64: 6, 1500: 4}, ""),
+        ("len,CDF\n0,0\n64,0\n64,0.6\n1500,0.6\n1500,1", {64: 0.6, 1500: 0.4}, ""),
+        ("size,percent\n64,60\n1500,100", {64: 60, 1500: 40}, "read as cumulative"),
+        ("size,weight\n64,60\n1500,100", {64: 60, 1500: 100}, "read as plain"),
+        ("size,count\n64,60\n1500,100", {64: 60, 1500: 100}, ""),
+        ("min packet size,max packet size,count\n64,127,7\n1024,1518,1", {95: 7, 1271: 1}, ""),
+        ("from,to,packets,bytes\n64,127,7,600", {95: 7}, ""),
+        ("max size,count\n64,7\n127,1", {64: 7, 96: 1}, "one edge"),
+        ("size,% of bytes\n100,50\n1000,50", {100: 0.5, 1000: 0.05}, "shares of the bytes"),
+    ],
+)
+def test_cumulative_columns_and_edges(text, weights, warning):
+    warnings = []
+    assert read_histogram(text.splitlines(True), warnings.append) == weights
+    assert warning in warnings[0] if warning else not warnings
+
+
 def test_histogram_of_shares():
     assert read_histogram(["size;share\n", "64;87,5%\n", "1500;12,5%\n"]) == {
         64: 0.875,
@@ -108,6 +179,7 @@ def test_several_queues_of_each_core():
         (read_histogram, "size,count\n64,-5\n", "line 2: a count cannot"),
         (read_histogram, "size,count\n#DIV/0!,5\n64,1\n", "line 2: expected a size"),
         (read_histogram, 'size,count\n64,"5\n128,1\n', "line 2: a quote is opened"),
+        (read_histogram, "size,cdf\n64,0.6\n99,0.4\n", "falls at 99 bytes"),
         (read_histogram, "", "is empty"),
         (read_queue_lengths, "1,2\n3,4\n", "needs a header"),
         (read_queue_lengths, "core0,core1\n1,5,2,5\n", "line 2: has 4 cells"),
@@ -145,7 +217,7 @@ def test_the_bundled_table_saved_by_a_spreadsheet(tmp_path, save, encoding):
         (TABLE.replace(",", ";").replace("8.14;0.5", "8,143;1"), "line 2: rate_mpps: .* ambiguous"),
         (TABLE.replace("8.14", "8,14"), "line 2: has 7 cells"),
         (TABLE.replace("0.5", "50"), "line 2: write_hit: expected a fraction"),
-        (TABLE.replace("rate_mpps", "speed"), "columns rate_mpps"),
+        (TABLE.replace("rate_mpps", "speed"), "columns rate"),
         (TABLE.partition("\n")[0], "no row"),
     ],
 )
