@@ -33,7 +33,7 @@ Files = Annotated[tuple[Path, ...], Parameter(consume_multiple=True)]
 
 
 def init(
-    folder: Annotated[Path | None, Parameter(name=["FOLDER", "--from"])] = None,
+    folder: Annotated[Path | None, Parameter(name="--from")] = None,
     *,
     iface: str | None = None,
     seconds: str | None = None,

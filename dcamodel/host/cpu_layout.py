@@ -12,12 +12,8 @@ from dcamodel.spec.readings import Place
 
 def listed_cpus(path: Path) -> tuple[int, ...]:
     """The CPUs in a kernel file such as `cpulist`, or none if it cannot be read."""
-    return cpus_in(read_attribute(path) or "")
-
-
-def cpus_in(text: str) -> tuple[int, ...]:
     try:
-        return parse_cpu_list(text.strip())
+        return parse_cpu_list(read_attribute(path) or "")
     except InputError:
         return ()
 

@@ -1,6 +1,7 @@
 """Watching one port of a running host, into a folder of raw readings. It changes nothing."""
 
 import time
+from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from dcamodel.spec.readings import Readings
 
 _SOCKET_SAMPLES = 10
 _TICK_S = 0.1
+_POLLING_SHARE = 0.3  # of the busiest thread's time
 _MELLANOX = "15b3:"  # whose ports keep their kernel interface while DPDK polls them
 
 
@@ -34,7 +36,7 @@ class Survey:
         self, folder: Path, seconds: float, counters: bool, progress: Callable[[float], None]
     ) -> Readings:
         """Write the tools' output into the folder. `progress` gets the fraction that is done."""
-        facts = self._facts()
+        facts, ticks = self._facts(), self._user_ticks()
         _write(folder / readings.SETTINGS, self._port.settings())
         commands = self._counter_commands() if counters else []
         with counter_recording.recording(commands, folder, self._warnings.append):
@@ -42,9 +44,17 @@ class Survey:
             first_s = self._read_counters(folder / readings.BEFORE)
             self._wait(start_s, seconds, folder / readings.SOCKETS, progress)
             elapsed_s = self._read_counters(folder / readings.AFTER) - first_s
+        ticks = self._user_ticks() - ticks
+        polling = (cpu for cpu, n in ticks.items() if n > _POLLING_SHARE * max(ticks.values()))
         return msgspec.structs.replace(
-            facts, seconds=round(elapsed_s, 4), warnings=tuple(self._warnings)
+            facts,
+            seconds=round(elapsed_s, 6),
+            polling_cpus=tuple(sorted(polling)),
+            warnings=tuple(self._warnings),
         )
+
+    def _user_ticks(self) -> Counter[int]:
+        return self._port.user_ticks(self._root) if isinstance(self._port, DpdkPort) else Counter()
 
     def _find(self, name: str, path: Path | None) -> tuple[Interface | DpdkPort, str | None]:
         address = next((a for a in (name, f"0000:{name}") if PCI_ADDRESS.fullmatch(a.lower())), "")
@@ -65,11 +75,16 @@ class Survey:
         )
         own = [port for port in ports if port.is_called(name) or port.is_called(function or name)]
         if not own and not exists and len(ports) == 1 and not ports[0].name:
-            own = ports  # before 21.11, DPDK does not tell a port's name
+            own = ports  # an old DPDK does not tell a port's name
         if len(own) > 1 and name.isdecimal():
             paths = " and ".join(str(port.socket_path) for port in own)
             raise InputError(f"{paths} each have a port {name}; pick one with --telemetry")
         if own:
+            if others := sum(port.socket_path == own[0].socket_path for port in ports) - 1:
+                self._warnings.append(
+                    f"the DPDK application has {others + 1} ports, and only {name} is read; "
+                    "each other port that receives needs a workload of its own"
+                )
             named = (a for a in (own[0].name, f"0000:{own[0].name}") if PCI_ADDRESS.fullmatch(a))
             return own[0], next(named, function)
         if exists and not path:
@@ -97,23 +112,20 @@ class Survey:
 
     def _facts(self) -> Readings:
         port, function = self._port, self._function
-        node = read_number(self._root / PCI_FOLDER / str(function) / "numa_node")
-        by_dpdk = isinstance(port, DpdkPort)
+        node = read_number(self._root / PCI_FOLDER / function / "numa_node") if function else None
         if isinstance(port, DpdkPort):
-            own = Readings(
-                stack="dpdk",
-                driver=self._pci_identity(function),
-                polling_cpus=port.polling_cpus(self._root),
-            )
+            own = Readings(stack="dpdk", driver=self._pci_identity(function), device=function)
             node = port.node if node is None and function else node
         else:
             own = Readings(
-                stack=port.stack(), mtu_bytes=port.mtu_bytes(), queue_cpus=port.queue_cpus(function)
+                stack=port.stack(),
+                mtu_bytes=port.mtu_bytes(),
+                device=function or port.name,
+                queue_cpus=port.queue_cpus(function),
             )
         return msgspec.structs.replace(
             own,
             interface=port.name,
-            device=function or (None if by_dpdk else port.name),
             device_node=node if node is not None and node >= 0 else None,
             places=read_places(self._root, read_topology(self._root)),
         )

@@ -5,20 +5,23 @@ import os
 import re
 import socket
 import struct
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from dcamodel.host.cpu_layout import cpus_in
 from dcamodel.host.kernel import opened
 from dcamodel.host.topology import read_attribute
 from dcamodel.spec.errors import InputError
 
 _SOCKET_NAMES = "*/dpdk_telemetry.v2*"  # a folder for each --file-prefix
+_NO_PERMISSION = "no permission; run as the DPDK application's user"
 _PATIENCE_S = 5.0
 _REPLY_BYTES = 1 << 20
+_PINNED = re.compile(r"^Cpus_allowed_list:\s*(\d+)$", re.MULTILINE)
+_USER_TICKS_FIELD = 11  # of /proc/PID/stat, after the name
 _CREDENTIALS = struct.Struct("iII")  # process, user, group
 
 
@@ -34,7 +37,7 @@ def _connected(path: Path) -> Iterator[socket.socket]:
             link.recv(_REPLY_BYTES)  # the greeting
             yield link
     except PermissionError:
-        raise InputError(f"{path}: no permission; run as the DPDK application's user") from None
+        raise InputError(f"{path}: {_NO_PERMISSION}") from None
     except OSError as error:
         cause = error.strerror or error
         raise InputError(f"{path}: the DPDK application does not answer ({cause})") from None
@@ -69,17 +72,18 @@ class DpdkPort:
     def statistics(self) -> str:
         return self._transcript(f"/ethdev/xstats,{self.number}", f"/ethdev/stats,{self.number}")
 
-    def polling_cpus(self, root: Path) -> tuple[int, ...]:
-        """The CPUs of the threads that are pinned and running, as those that poll always are."""
+    def user_ticks(self, root: Path) -> Counter[int]:
+        """By CPU, the time that the application's pinned threads have run in user space."""
         with _connected(self.socket_path) as link:
             peer = link.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
-        cpus = set()
-        for path in root.glob(f"proc/{_CREDENTIALS.unpack(peer)[0]}/task/*/status"):
-            status = dict(re.findall(r"^(\w+):\s*(\S+)", read_attribute(path) or "", re.M))
-            allowed = cpus_in(status.get("Cpus_allowed_list", ""))
-            if status.get("State") == "R" and len(allowed) == 1:
-                cpus.add(allowed[0])
-        return tuple(sorted(cpus))
+        ticks = Counter[int]()
+        for thread in root.glob(f"proc/{_CREDENTIALS.unpack(peer)[0]}/task/*"):
+            pinned = _PINNED.search(read_attribute(thread / "status") or "")
+            fields = (read_attribute(thread / "stat") or "").rpartition(")")[2].split()
+            with suppress(IndexError, ValueError):
+                if pinned:
+                    ticks[int(pinned[1])] += int(fields[_USER_TICKS_FIELD])
+        return ticks
 
     def _transcript(self, *commands: str) -> str:
         """As dpdk-telemetry.py shows it."""
@@ -110,15 +114,17 @@ def find_ports(root: Path) -> tuple[list[DpdkPort], list[str]]:
     runtime = ("var/run", "run", os.environ.get("XDG_RUNTIME_DIR", "tmp").lstrip("/"), "tmp")
     ports, failures = [], []
     for folder in dict.fromkeys((root / each / "dpdk").resolve() for each in runtime):
-        closed = (each for each in (folder, *folder.glob("*/")) if os.path.isdir(each))  # noqa: PTH112
-        failures += [
-            f"{each}: no permission; run as the DPDK application's user"
-            for each in closed
-            if not os.access(each, os.R_OK | os.X_OK)
-        ]
-        for path in sorted(folder.glob(_SOCKET_NAMES)):
+        failures += [f"{each}: {_NO_PERMISSION}" for each in _closed_folders(folder)]
+        for path in sorted(folder.glob(_SOCKET_NAMES)) if os.access(folder, os.X_OK) else ():
             try:
                 ports += ports_at(path)
             except InputError as error:
                 failures.append(str(error))
     return ports, failures
+
+
+def _closed_folders(folder: Path) -> list[Path]:
+    """DPDK lets only its own user into its runtime folders."""
+    inner = folder.glob("*/") if os.access(folder, os.X_OK) else ()
+    present = (each for each in (folder, *inner) if os.access(each, os.F_OK))
+    return [each for each in present if not os.access(each, os.R_OK | os.X_OK)]

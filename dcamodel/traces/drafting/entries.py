@@ -10,6 +10,7 @@ from dcamodel.spec.scenario import FORMAT_VERSION, Scenario
 from dcamodel.spec.workloads import Network
 
 _COMMENT_COLUMN = 30
+_FIRST_KEYS = ("name", "stack", "driver", "cores", "core_shares", "rx_ring", "tx_ring")
 _INTRODUCTION = """\
 # Drafted by `dcamodel init`. Check each assumed value, above all the rate and the queues.
 # Then: dcamodel recommend THIS_FILE, or dcamodel validate THIS_FILE --trace pcie.csv
@@ -40,9 +41,10 @@ class Draft(NamedTuple):
     queues: Table
 
     def text(self) -> str:
+        order = dict.fromkeys((*_FIRST_KEYS, *self.workload))
         tables = {
             "[machine]": self.machine,
-            "[[workload]]": self.workload,
+            "[[workload]]": {key: self.workload[key] for key in order if key in self.workload},
             "[workload.queues]  # mean packets for each core": self.queues,
         }
         lines = [f"{_INTRODUCTION}format_version = {FORMAT_VERSION}"]

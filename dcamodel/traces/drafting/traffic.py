@@ -95,7 +95,7 @@ def _tool(report: NicReport) -> str:
 
 
 def _rate(packets_per_s: float) -> str:
-    return f"{packets_per_s / 1e6:.4g} Mpps" if packets_per_s >= 1e3 else f"{packets_per_s:.4g} pps"
+    return f"{packets_per_s / 1e6:.4g} Mpps" if packets_per_s >= 1e4 else f"{packets_per_s:.4g} pps"
 
 
 def _add_driver(draft: Draft, name: str | None, traffic: Traffic, warn: Warn) -> None:
