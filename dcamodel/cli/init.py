@@ -11,13 +11,14 @@ from cyclopts import Parameter
 
 from dcamodel.cli import init_host
 from dcamodel.cli.init_sources import Sources, make_draft, read_machine
-from dcamodel.cli.log_options import IntervalOption, parse_interval
+from dcamodel.cli.log_options import IntervalOption
 from dcamodel.cli.options import Quantity
 from dcamodel.cli.output import EXIT_CHECK_FAILED, JsonFlag, print_json, warn
 from dcamodel.host.counter_recording import LEAST_SECONDS
 from dcamodel.host.survey import Survey
 from dcamodel.spec.errors import InputError, located
 from dcamodel.spec.files import atomic_write
+from dcamodel.traces.counters.choices import parse_interval
 from dcamodel.traces.drafting.entries import Draft
 from dcamodel.traces.drafting.workload import Stack
 from dcamodel.traces.streams import ignore
@@ -254,11 +255,9 @@ def _deliver(
     else:
         print(draft.text(), end="")
     if check is not None:
-        from dcamodel.cli.validate import print_comparison
-
         with redirect_stdout(sys.stdout if to_file else sys.stderr):
             print()
-            print_comparison(check)
+            print(check)
             print()
     if to_file:
         print(f"Check the assumed values, then run: {command}")

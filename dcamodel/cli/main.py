@@ -1,13 +1,14 @@
 """The entry point: the list of commands, and what each kind of failure exits with."""
 
 import sys
+import warnings
 from collections.abc import Sequence
 from typing import NoReturn
 
 from cyclopts import App, CycloptsError, Parameter
 
 from dcamodel import __version__
-from dcamodel.cli.output import EXIT_BAD_INPUT, print_error
+from dcamodel.cli.output import EXIT_BAD_INPUT, print_error, warn
 from dcamodel.cli.terminal import guard_streams
 from dcamodel.spec.errors import InputError
 
@@ -71,4 +72,5 @@ def run(arguments: Sequence[str]) -> int:
 
 def main() -> NoReturn:
     guard_streams()
+    warnings.showwarning = lambda message, *_, **__: warn([str(message)])
     sys.exit(run(sys.argv[1:]))

@@ -36,6 +36,7 @@ def sweep(
     simulate: bool = False,
     dask: str | None = None,
     plot: PlotFlag = None,
+    metric: tuple[str, ...] = (),
     flags: ScenarioFlags | None = None,
     run: RunFlags | None = None,
 ) -> None:
@@ -58,12 +59,17 @@ def sweep(
         Run the simulator in place of the model. With --out, an interrupted sweep resumes.
     dask
         Simulate on a Dask cluster: a scheduler's address, or local.
+    metric
+        What --plot draws, such as memory_write_bytes_per_s or llc_miss. May be repeated. By
+        default, the PCIe hit rates.
     """
     expect_single_use()
     scenario = (flags or ScenarioFlags()).scenario(file)
     varied = _parse_vary(vary)
     if not simulate and (dask or run):
         raise InputError("--dask and the simulation flags need --simulate")
+    if metric and not plot:
+        raise InputError("--metric chooses what --plot draws")
     if plot and len(varied) > 2:
         raise InputError("--plot: draws a sweep of one or two keys")
     if out and file and out.exists() and out.samefile(file):
@@ -110,7 +116,7 @@ def sweep(
         f"{count:,} of {rows:,} rows: {why}" for why, count in statuses.most_common(_WARNED_CAUSES)
     )
     if plot and result:
-        _draw(plot, scenario, result)
+        _draw(plot, scenario, result, metric)
 
 
 @contextmanager
@@ -156,7 +162,10 @@ def _parse_vary(vary: Iterable[str]) -> dict[str, list[Any]]:
     return varied
 
 
-def _draw(path: Path, scenario: Scenario, result: Sweep) -> None:
+def _draw(path: Path, scenario: Scenario, result: Sweep, metrics: Iterable[str]) -> None:
     from dcamodel.plots import curves, style  # loads matplotlib
 
-    style.save(curves.hit_rates(result, scenario=scenario), path)
+    names = [name for words in metrics for name in words.split(",")]
+    with located("--metric"):
+        ax = curves.metric_curves(result, metrics=names, scenario=scenario)
+    style.save(ax, path)

@@ -16,6 +16,7 @@ from dcamodel.spec.errors import InputError, located
 from dcamodel.spec.machine import MIN_DDIO_WAYS
 from dcamodel.spec.report import LABELS
 from dcamodel.spec.scenario import Scenario
+from dcamodel.spec.tables import Printable, format_table
 
 LEAVE_ONE_OUT_RUNS = 3
 MOST_RUNS = 200
@@ -47,7 +48,7 @@ class RunFit:
 
 
 @dataclass(frozen=True, kw_only=True)
-class CalibrationReport:
+class CalibrationReport(Printable):
     calibration: Calibration
     fitted: tuple[FittedValue, ...]
     rules: dict[str, int | str]  # machine keys with few values, changed to the one that fits
@@ -71,6 +72,35 @@ class CalibrationReport:
             "ambiguities": list(self.ambiguities),
             "warnings": list(self.warnings),
         }
+
+    def __str__(self) -> str:
+        rows = [[key, "-", str(value), "-"] for key, value in self.rules.items()]
+        rows += [
+            [v.key, f"{v.given:.7g}", f"{v.value:.7g}", f"{v.low:.7g} to {v.high:.7g}"]
+            for v in self.fitted
+        ]
+        changes = (
+            format_table(["key", "was", "fitted", "fits as well"], rows)
+            if rows
+            else "Nothing was changed: no fit explains the logs better than the scenario as it is."
+        )
+        errors = format_table(
+            ["mean error in points", "before", "after", "left out"],
+            (
+                [run.name, *map(_points, (run.error_before, run.error_after, run.error_left_out))]
+                for run in self.runs
+            ),
+        )
+        left_out = (
+            f"A leave-one-out error needs {LEAVE_ONE_OUT_RUNS} runs; 'after' flatters the fit."
+            if self.leave_one_out_error is None
+            else f"Leave-one-out error: {_points(self.leave_one_out_error)} points."
+        )
+        return "\n".join([changes, "", errors, "", left_out, *self.ambiguities])
+
+
+def _points(error: float | None) -> str:
+    return "-" if error is None else f"{100 * error:.1f}"
 
 
 def mean_error(run: Run, calibration: Calibration | None = None) -> float:

@@ -6,10 +6,13 @@ from typing import Any
 
 from dcamodel.compare.causes import Cause, likely_causes, rate_mismatch
 from dcamodel.compare.observation import Observation
+from dcamodel.compare.runs import ANY_WRITE_HIT
 from dcamodel.model.prediction import predict
 from dcamodel.spec.errors import InputError
+from dcamodel.spec.report import LABELS, format_figure
 from dcamodel.spec.results import METRICS
 from dcamodel.spec.scenario import Scenario
+from dcamodel.spec.tables import Printable, format_table
 
 DEFAULT_TOLERANCE = 0.10
 
@@ -30,7 +33,7 @@ class MetricComparison:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Comparison:
+class Comparison(Printable):
     metrics: dict[str, MetricComparison]
     passed: bool
     tolerance: float
@@ -51,6 +54,45 @@ class Comparison:
             "causes": [dataclasses.asdict(cause) for cause in self.causes],
             "warnings": list(self.warnings),
         }
+
+    def __str__(self) -> str:
+        lines = [
+            f"{part.file}: {part.format}, socket {self.observation.socket}, "
+            f"samples {part.first} to {part.last} ({part.used:,} of {part.samples:,})"
+            for part in self.observation.parts
+        ]
+        table = format_table(
+            ["metric", "measured", "estimate", "range", "error", "verdict"],
+            (_metric_row(name, metric) for name, metric in self.metrics.items()),
+        )
+        points = f"{100 * self.tolerance:g} points."
+        lines += ["", table, "", "Errors are in points, and for memory in % of the data rate."]
+        lines.append(
+            f"Passed: within {points}" if self.passed else f"Failed: beyond {points} Likely causes:"
+        )
+        for cause in self.causes:
+            lines.append(f"- {cause.message}")
+            if cause.error_after is not None:
+                tried = ", ".join(f"{key} = {value}" for key, value in cause.change.items())
+                lines.append(f"  With {tried}, the worst error is {100 * cause.error_after:.1f}.")
+        return "\n".join(lines)
+
+
+def _metric_row(name: str, metric: MetricComparison) -> list[str]:
+    like = "pcie_write_hit" if name == ANY_WRITE_HIT else name
+
+    def figure(value: float | None) -> str:
+        return "-" if value is None else format_figure(like, value)
+
+    low, high = figure(metric.measured_low), figure(metric.measured_high)
+    return [
+        LABELS[like] + ", with partial lines" * (name == ANY_WRITE_HIT),
+        figure(metric.measured) + f" ({low} to {high})" * (low != high),
+        figure(metric.estimate),
+        "-" if metric.estimate is None else f"{figure(metric.low)} to {figure(metric.high)}",
+        "-" if metric.relative_error is None else f"{100 * metric.relative_error:+z.1f}",
+        {True: "ok", False: "beyond", None: "not judged"}[metric.passed],
+    ]
 
 
 def compare(

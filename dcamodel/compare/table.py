@@ -64,6 +64,12 @@ class TableScore(Printable):
     rows: tuple[RowScore, ...]
     groups: tuple[GroupScore, ...]
     warnings: tuple[str, ...]
+    tolerance: float | None = None  # of each group's mean error; without one, any table passes
+
+    @property
+    def passed(self) -> bool:
+        limit = self.tolerance
+        return limit is None or all(group.all_rows.mean_error <= limit for group in self.groups)
 
     @property
     def fitted_rows(self) -> int:
@@ -81,6 +87,8 @@ class TableScore(Printable):
             "summary": [dataclasses.asdict(group) for group in self.groups],
             "fitted_rows": self.fitted_rows,
             "warnings": list(self.warnings),
+            "tolerance": self.tolerance,
+            "passed": self.passed,
         }
 
     def format_rows(self) -> str:
@@ -128,6 +136,11 @@ class TableScore(Printable):
                 f"{which} rows are ones that the model's constants were fitted to, "
                 "so they understate its error elsewhere."
             )
+        if self.tolerance is not None:
+            verdict = (
+                "Passed: every mean error is within" if self.passed else "Failed: a mean is beyond"
+            )
+            notes.append(f"{verdict} {100 * self.tolerance:g} points.")
         return "\n\n".join([self.format_rows(), self.format_summary(), "\n".join(notes)])
 
 

@@ -1,14 +1,17 @@
 """Pictures of results. Each function draws on `ax`, or on a new one, and returns it."""
 
 from dcamodel.plots.accuracy import predicted_against_measured
-from dcamodel.plots.curves import hit_rates
+from dcamodel.plots.curves import metric_curves
 from dcamodel.plots.maps import ring_map, way_map
 from dcamodel.plots.style import save
 from dcamodel.plots.where import life_cycle, traffic_by_source
 
+hit_rates = metric_curves  # its name in 0.1.0
+
 __all__ = [
     "hit_rates",
     "life_cycle",
+    "metric_curves",
     "predicted_against_measured",
     "ring_map",
     "save",

@@ -2,24 +2,27 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from itertools import cycle
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 
-from dcamodel.plots.style import GREY, MARKERS, SERIES, axes_or_new, legend_beside, literal
+from dcamodel.plots import style
+from dcamodel.plots.style import Result
 from dcamodel.spec.errors import InputError
 from dcamodel.spec.figures import FIGURES, is_traffic
 
 
-def predicted_against_measured(rows: Iterable[Mapping[str, Any]], ax: Axes | None = None) -> Axes:
+def predicted_against_measured(
+    rows: Result | Iterable[Mapping[str, Any]], ax: Axes | None = None
+) -> Axes:
     """Each estimate and its range against the measurement: hit rates, or traffic if there are none.
 
-    `rows` are objects as `dcamodel validate --json` prints them: its `rows` for a table, or the
+    `rows` is a result of `validate`, or objects as its JSON has them: `rows` for a table, and the
     whole object for traces.
     """
-    rows = list(rows)
+    document = rows.to_dict() if isinstance(rows, Result) else {"rows": list(rows)}
+    rows = document.get("rows", [document])
     scored = [
         (row.get("preset"), metric, score)
         for row in rows
@@ -37,16 +40,17 @@ def predicted_against_measured(rows: Iterable[Mapping[str, Any]], ax: Axes | Non
             [scale * score[part] for part in ("measured", "estimate", "low", "high")]
         )
 
-    ax = axes_or_new(ax, height_in=4.8)
-    for (name, points), colour, marker in zip(series.items(), cycle(SERIES), cycle(MARKERS)):
+    ax = style.axes_or_new(ax, height_in=3.4 + 0.13 * len(series))
+    for (name, points), look in zip(series.items(), style.line_styles(), strict=False):
         measured, estimate, low, high = np.array(points).T
-        ax.vlines(measured, low, high, color=colour, alpha=0.35)
-        ax.plot(measured, estimate, marker, color=colour, ms=5, label=literal(name))
+        look["ls"] = ""
+        ax.vlines(measured, low, high, color=look["color"], alpha=0.35, lw=0.8)
+        ax.plot(measured, estimate, label=style.literal(name), **look)
     top = 102 if hits else 1.05 * max(1e-3, *(np.max(points) for points in series.values()))
-    ax.plot([0, top], [0, top], color=GREY, lw=1, zorder=0, label="exact")
-    ax.set(xlim=(0, top), ylim=(0, top), aspect="equal")
-    ax.set(xlabel=f"measured {unit}", ylabel=f"predicted {unit}, low to high")
-    if any(row.get("fitted") for row in rows):
-        ax.set_title("Includes the rows that the constants were fitted to", loc="left", fontsize=10)
-    legend_beside(ax)
+    ax.plot([0, top], [0, top], color=style.GREY, lw=0.8, zorder=0, label="exact")
+    ax.set(xlim=(0, top), ylim=(0, top))
+    fitted = ", with rows that were fitted" * any(row.get("fitted") for row in rows)
+    title = f"Predicted against measured{fitted}"
+    style.name_axes(ax, title, f"measured {unit}", f"predicted {unit}, low to high")
+    style.legend_below(ax)
     return ax

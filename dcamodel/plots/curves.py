@@ -1,129 +1,195 @@
-"""Hit rates against a scenario key."""
+"""Any metric against any scenario key."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator, NullLocator
 
 from dcamodel.grids.table import Sweep, label
-from dcamodel.plots.style import GREY, SERIES, axes_or_new, legend_beside, literal
-from dcamodel.spec.errors import InputError
-from dcamodel.spec.keys import parse_choice
+from dcamodel.plots import style
+from dcamodel.plots.quantities import key_quantity, metric_quantity
+from dcamodel.spec.errors import InputError, unknown
 from dcamodel.spec.measurements import bundled_measurements
-from dcamodel.spec.report import LABELS
-from dcamodel.spec.results import HIT_METRICS
+from dcamodel.spec.results import HIT_METRICS, TRAFFIC_METRICS
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.workloads import Network
 
-_UNITS = {
-    "rx_ring": "descriptors",
-    "pool_buffers": "buffers",
-    "packet_bytes": "bytes",
-    "block_bytes": "bytes",
-    "stride_bytes": "bytes",
-    "working_set": "bytes",
-    "touch": "lines",
-    **dict.fromkeys(("rx", "tx", "software", "recycle", "swing", "batch", "burst"), "packets"),
-}
-_MOST_TICKS = 12
+_PARTS = ("estimate", "low", "high", "lru", "bip")
+_MOST_CURVES = 12
 _SIMILAR_BACKLOG_PACKETS = 64
+_TOGETHER = {"%": "share of accesses", "GB/s": "memory traffic", "Mpps": "packet rate"}
+_BOUNDS: dict[str, Any] = {"lru": (0, (1, 2)), "bip": (0, (6, 3))}
+_MEASURED: dict[str, Any] = {"ms": 4.5, "mec": "black", "mew": 0.7, "ls": "", "zorder": 3}
 
 
-def hit_rates(
+def metric_curves(
     sweep: Sweep,
     ax: Axes | None = None,
     *,
-    metrics: Sequence[str] = HIT_METRICS[:2],
+    metrics: str | Sequence[str] = (),
     scenario: Scenario | None = None,
     measured: Mapping[Any, float] | None = None,
+    bounds: bool = True,
 ) -> Axes:
-    """Hit rates against a sweep's first key, with their range and the LRU and BIP bounds.
+    """Metrics of one unit against a sweep's first key, with their range and the LRU and BIP bounds.
 
     A second key gives one curve of the first metric for each of its values. Given the swept
     `scenario`, bundled measurements of it are added; `measured` adds your own, by the key's value.
     """
     if not 1 <= len(sweep.coords) <= 2:
         raise InputError("can draw a sweep of one or two keys; fix the others with sel()")
-    metrics = [parse_choice(metric, HIT_METRICS) for metric in metrics]
-    ax = axes_or_new(ax)
     key, *others = sweep.coords
+    metrics = [metrics] if isinstance(metrics, str) else metrics or _usual_metrics(sweep)
+    metrics = _own_names(metrics, sweep.columns)
+    metrics = [each for each in metrics if not np.isnan(_central(sweep, each)).all()] or metrics
+    metrics = metrics[:1] if others else metrics
     values = list(sweep.coords[key])
-    numeric = all(
-        isinstance(value, int | float) and not isinstance(value, bool) for value in values
-    )
-    x = np.array(values if numeric else range(len(values)), dtype=float)
-    ax.set(ylim=(-2, 102), ylabel="hit rate (%)")
-    if others:
-        _draw_family(ax, sweep, x, metrics[0], others[0])
-    else:
-        points: dict[str, list[tuple[Any, float]]] = {metric: [] for metric in metrics}
-        points[metrics[0]] += (measured or {}).items()
-        for metric, value, hit in _bundled(scenario, key) if scenario and numeric else ():
-            if metric in points and x.min() <= value <= x.max():
-                points[metric].append((value, hit))
-        for metric, pairs in points.items():
-            points[metric] = [(at if numeric else values.index(at), hit) for at, hit in pairs]
-        _draw_metrics(ax, sweep, x, points)
+    along, amounts = key_quantity(key, values, _is_network(scenario, key))
+    x = np.array(amounts or range(len(values)), dtype=float)
+    shown = metric_quantity(metrics[0])
+    if len(metrics) > 1:
+        hits = set(metrics) <= set(HIT_METRICS)
+        shown = shown._replace(words="hit rate" if hits else _TOGETHER[shown.unit])
 
-    if numeric and x.min() > 0 and np.median(x) < (x.min() + x.max()) / 3:
-        ax.set_xscale("log", base=2)
-        ax.xaxis.set_major_formatter("{x:,.0f}")
-    if not numeric or len(values) <= _MOST_TICKS:
-        every = -(-len(values) // _MOST_TICKS)
-        ax.set_xticks(x[::every], [literal(label(value)) for value in values[::every]])
-    unit = numeric and _UNITS.get(key.rpartition(".")[2])
-    ax.set_xlabel(literal(f"{key} ({unit})" if unit else key))
+    ax = style.axes_or_new(ax)
+    style.name_axes(ax, f"{shown.words} against {along.words}", str(along), str(shown))
+    if amounts:
+        scale_x(ax, x)
+    else:
+        _name_ticks(ax, [label(value) for value in values])
+    if others:
+        _draw_family(ax, sweep, x, metrics[0], _is_network(scenario, others[0]))
+    else:
+        points: dict[str, list[tuple[float, float]]] = {metric: [] for metric in metrics}
+        for value, figure in (measured or {}).items():
+            if value not in values and not (amounts and isinstance(value, int | float)):
+                raise unknown(f"measured {key}", value, map(label, values))
+            at = x[values.index(value)] if value in values else value * along.scale
+            points[metrics[0]].append((at, figure))
+        for metric, value, figure in _bundled(scenario, key) if scenario and amounts else ():
+            if metric in points and x.min() <= value * along.scale <= x.max():
+                points[metric].append((value * along.scale, figure))
+        _draw_metrics(ax, sweep, x, points, bounds)
+    top = 103 if set(metrics) <= set(HIT_METRICS) else max(ax.get_ylim()[1], 0.01)
+    ax.set_ylim(-0.03 * top, top)
     ax.grid(alpha=0.25)
     return ax
 
 
+def _usual_metrics(sweep: Sweep) -> Sequence[str]:
+    """The PCIe hit rates, or the traffic where no device is."""
+    has_device = any(np.isfinite(_central(sweep, each)).any() for each in HIT_METRICS[:2])
+    return HIT_METRICS[:2] if has_device else TRAFFIC_METRICS
+
+
+def _own_names(metrics: Sequence[str], columns: Sequence[str]) -> list[str]:
+    """The metrics' own names, if a sweep with these columns can draw them on one axis."""
+
+    def stem(column: str) -> str:
+        name, _, part = column.rpartition("_")
+        return name if part in _PARTS else column
+
+    known = dict.fromkeys(map(stem, columns))
+    names = []
+    for metric in metrics:
+        name = metric.strip().removesuffix("_estimate")
+        # `llc_miss` alone is that of every workload.
+        found = [each for each in known if each == name or each.rpartition(".")[2] == name.lower()]
+        if not found:
+            raise unknown("metric", metric, known)
+        names += found
+    if len({metric_quantity(name).unit for name in names}) != 1:
+        raise InputError("give metrics of one unit, such as hit rates alone or traffic alone")
+    return list(dict.fromkeys(names))
+
+
+def scale_x(ax: Axes, x: Any) -> None:
+    """Few enough ticks to read, on a logarithmic axis if the values grow by multiples."""
+    if x.min() > 0 and np.median(x) < (x.min() + x.max()) / 3:
+        ax.set_xscale("log", base=2)
+        ticks = np.unique(x)
+        if len(ticks) > 12 or np.diff(np.log2(ticks)).min() < 0.5:
+            ticks = 2 ** np.arange(np.ceil(np.log2(x.min())), np.log2(x.max()) + 1e-9)
+        room = style.characters_in(0.8 * style.size_in(ax)[0]) // (len(f"{x.max():,g}") + 1)
+        ticks = ticks[:: max(1, -(-len(ticks) // room))]
+        ax.set_xticks(ticks, [f"{tick:,.7g}" for tick in ticks])
+        ax.xaxis.set_minor_locator(NullLocator())
+    else:
+        ax.xaxis.set_major_locator(MaxNLocator(6, integer=not (x % 1).any(), steps=[1, 2, 5, 10]))
+        ax.xaxis.set_major_formatter("{x:,.7g}")
+
+
+def _name_ticks(ax: Axes, names: Sequence[str]) -> None:
+    every = -(-len(names) // _MOST_CURVES)
+    texts = [style.short(name.removeprefix("xeon-")) for name in names[::every]]
+    fit = len(texts) * (max(map(len, texts)) + 1) <= style.characters_in(0.8 * style.size_in(ax)[0])
+    slant: dict[str, Any] = {} if fit else {"rotation": 40, "ha": "right"}
+    ax.set_xticks(range(0, len(names), every), texts, rotation_mode="anchor", **slant)
+
+
+def _is_network(scenario: Scenario | None, key: str) -> bool:
+    workloads = scenario.workloads if scenario else ()
+    named = [each for each in workloads if key.startswith(f"{each.name}.")]
+    return not workloads or any(isinstance(each, Network) for each in named or workloads)
+
+
 def _central(sweep: Sweep, metric: str) -> Any:
-    """The model's estimate, or a simulated sweep's figure, in per cent."""
-    return 100 * sweep[metric if metric in sweep.columns else f"{metric}_estimate"]
+    """The model's estimate, or a simulated sweep's figure, in the axis's unit."""
+    column = metric if metric in sweep.columns else f"{metric}_estimate"
+    return metric_quantity(metric).scale * sweep[column]
+
+
+def _draw_curve(ax: Axes, sweep: Sweep, x: Any, metric: str, look: dict[str, Any]) -> list[Any]:
+    """The curve and its range. Returns them both, or the curve alone if it has no range."""
+    order, scale = np.argsort(x), metric_quantity(metric).scale
+    drawn: list[Any] = ax.plot(x[order], _central(sweep, metric)[order], **look)
+    if f"{metric}_low" in sweep.columns:
+        low, high = (scale * sweep[f"{metric}_{part}"][order] for part in ("low", "high"))
+        ax.fill_between(x[order], low, high, color=look["color"], alpha=0.13, lw=0)
+        drawn.append(Patch(color=style.GREY, alpha=0.25, lw=0, label="range"))
+    return drawn
 
 
 def _draw_metrics(
-    ax: Axes, sweep: Sweep, x: Any, points: Mapping[str, list[tuple[float, float]]]
+    ax: Axes, sweep: Sweep, x: Any, points: Mapping[str, list[tuple[float, float]]], bounds: bool
 ) -> None:
-    order = np.argsort(x)
-    handles: list[Any] = []
-    has_bounds = "pcie_write_hit_lru" in sweep.columns
-    for (metric, pairs), colour in zip(points.items(), SERIES, strict=False):
-        if np.isnan(central := _central(sweep, metric)).all():
-            continue
-        handles += ax.plot(x[order], central[order], color=colour, lw=2, label=LABELS[metric])
-        if has_bounds:
-            low, high, lru, bip = (
-                100 * sweep[f"{metric}_{part}"][order] for part in ("low", "high", "lru", "bip")
-            )
-            ax.fill_between(x[order], low, high, color=colour, alpha=0.15, lw=0)
-            ax.plot(x[order], lru, ":", x[order], bip, "--", color=colour, lw=1)
-        for at, hit in pairs:
-            ax.plot(at, 100 * hit, "o", color=colour, markeredgecolor="black", zorder=3)
-    if has_bounds:
-        handles += [
-            Patch(color=GREY, alpha=0.25, label="low to high"),
-            Line2D([], [], color=GREY, ls="--", lw=1, label="ideal BIP"),
-            Line2D([], [], color=GREY, ls=":", lw=1, label="ideal LRU"),
-        ]
+    order, curves = np.argsort(x), []
+    notes: dict[str, Any] = {}
+    for (metric, pairs), look in zip(points.items(), style.line_styles(len(x)), strict=False):
+        words, _, scale = metric_quantity(metric)
+        curve, *ranges = _draw_curve(ax, sweep, x, metric, look | {"label": style.short(words, 32)})
+        curves.append(curve)
+        notes |= {each.get_label(): each for each in ranges}
+        for policy, dashes in _BOUNDS.items():
+            if bounds and f"{metric}_{policy}" in sweep.columns:
+                ideal = scale * sweep[f"{metric}_{policy}"][order]
+                ax.plot(x[order], ideal, ls=dashes, color=look["color"], lw=0.6)
+                name = policy.upper()
+                notes[name] = Line2D([], [], color="black", ls=dashes, lw=0.6, label=name)
+        for at, figure in pairs:
+            ax.plot(at, scale * figure, color=look["color"], marker=look["marker"], **_MEASURED)
     if any(points.values()):
-        handles.append(Line2D([], [], color=GREY, marker="o", mec="black", ls="", label="measured"))
-    legend_beside(ax, handles=handles)
+        notes["measured"] = Line2D([], [], c=style.GREY, marker="o", label="measured", **_MEASURED)
+    style.legend_below(ax, [*curves, *notes.values()])
 
 
-def _draw_family(ax: Axes, sweep: Sweep, x: Any, metric: str, key: str) -> None:
-    order, values = np.argsort(x), sweep.coords[key]
-    colours = colormaps["viridis"](np.linspace(0, 0.9, len(values)))
-    every = -(-len(values) // _MOST_TICKS)
-    for at, curve in enumerate(_central(sweep, metric)[order].T):
-        name = None if at % every else literal(label(values[at]))
-        ax.plot(x[order], curve, color=colours[at], label=name)
-    ax.set_ylabel(f"{LABELS[metric]} (%)")
-    legend_beside(ax, title=literal(key))
+def _draw_family(ax: Axes, sweep: Sweep, x: Any, metric: str, is_network: bool) -> None:
+    """A curve for each value of the second key, or for as many as can be told apart."""
+    _, (key, values) = sweep.coords.items()
+    quantity, amounts = key_quantity(key, values, is_network)
+    picks = np.unique(np.linspace(0, len(values) - 1, _MOST_CURVES).round().astype(int))
+    curves = []
+    for at, look in zip(picks, style.line_styles(len(x)), strict=False):
+        name = f"{amounts[at]:,.7g}" if amounts else style.short(label(values[at]), 24)
+        one = sweep.sel({key: values[at]})
+        curves.append(_draw_curve(ax, one, x, metric, look | {"label": name})[0])
+    thinned = f", {len(picks)} of {len(values):,} values" * (len(picks) < len(values))
+    ranged = "; shaded: range" * (f"{metric}_low" in sweep.columns)
+    style.legend_below(ax, curves, f"{quantity}{thinned}{ranged}")
 
 
 def _setup(scenario: Scenario) -> dict[str, Any] | None:

@@ -10,62 +10,60 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator
 
-from dcamodel.plots.style import GREY, SERIES, VERMILION, axes_or_new, literal
+from dcamodel.plots import style
+from dcamodel.plots.style import GREY, SERIES, SMALL_PT, VERMILION
 from dcamodel.spec.advice import Recommendation
 from dcamodel.spec.errors import InputError
 from dcamodel.spec.units import format_bytes_per_s, format_seconds
 
-_MOST_STATE_LABELS = 50
+_STATE_LABELS_PER_IN = 5
 
 
 def ring_map(recommendation: Recommendation, ax: Axes | None = None) -> Axes:
     """Cautious memory traffic for each ring and way count, with the budget's contour."""
-    ax = axes_or_new(ax, height_in=4.6)
+    ax = style.axes_or_new(ax, height_in=3.0)
     options = recommendation.options
     ways = sorted({option.ddio_ways for option in options})
     firsts = options[:: len(ways)]
     traffic = np.reshape([recommendation.budgeted_bytes_per_s(o) for o in options], (-1, len(ways)))
     budget = recommendation.budget_bytes_per_s
-    subject = "writes" if budget is None else "reads + writes"
-    budget = (recommendation.write_budget_bytes_per_s or 0.0) if budget is None else budget
+    writes_alone = budget is None and recommendation.write_budget_bytes_per_s is not None
+    budget = recommendation.write_budget_bytes_per_s if writes_alone else budget
+    title = f"Cautious memory {'writes' if writes_alone else 'traffic'} (GB/s)"
+    style.name_axes(ax, title, "DDIO ways (count)", "RX ring in descriptors (stall absorbed)")
 
-    image = ax.imshow(traffic / 1e9, cmap="cividis", origin="lower", aspect="auto", vmin=0)
-    ax.figure.colorbar(image, ax=ax, label=f"cautious memory {subject} (GB/s)")
+    ax.imshow(traffic / 1e9, cmap="cividis", origin="lower", aspect="auto", vmin=0)
+    every = -(-len(ways) // int(3.4 * style.size_in(ax)[0]))  # columns that have room for a figure
     for (row, column), value in np.ndenumerate(traffic):
         ink = "black" if value > 0.55 * traffic.max() else "white"
-        ax.text(column, row, f"{value / 1e9:.1f}", ha="center", va="center", color=ink, fontsize=8)
+        text = f"{value / 1e9:.{int(value < 9.95e9)}f}" * (column % every == 0)
+        ax.text(column, row, text, ha="center", va="center", color=ink, size=SMALL_PT)
 
     # The settings are discrete, so the contour runs along the cells' edges.
-    within = traffic <= budget
-    contour: dict[str, Any] = {"color": VERMILION, "lw": 3}
+    within = traffic <= (np.inf if budget is None else budget)
+    contour: dict[str, Any] = {"color": VERMILION, "lw": 2}
     for row, column in np.argwhere(within[1:] != within[:-1]):
         ax.plot([column - 0.5, column + 0.5], [row + 0.5] * 2, **contour)
     for row, column in np.argwhere(within[:, 1:] != within[:, :-1]):
         ax.plot([column + 0.5] * 2, [row - 0.5, row + 0.5], **contour)
-    chosen: dict[str, Any] = {"marker": "o", "mfc": "none", "mec": SERIES[5], "mew": 2, "ls": ""}
+    chosen: dict[str, Any] = {"marker": "o", "mfc": "none", "mec": SERIES[5], "mew": 1.5, "ls": ""}
     own_row = [option.rx_ring for option in firsts].index(recommendation.rx_ring)
-    ax.plot(ways.index(recommendation.ddio_ways), own_row, ms=24, **chosen)
+    ax.plot(ways.index(recommendation.ddio_ways), own_row, ms=16, **chosen)
     verdict = "recommended" if recommendation.feasible else "best on offer"
-    ax.legend(
-        handles=[
-            Line2D([], [], label=f"budget of {format_bytes_per_s(budget)}", **contour),
-            Line2D([], [], label=f"{verdict} for your ring", ms=10, **chosen),
-        ],
-        loc="lower left",
-        bbox_to_anchor=(0, 1),
-        ncols=2,
-        frameon=False,
-    )
+    handles = [Line2D([], [], label=verdict, ms=7, **chosen)]
+    if budget is not None:
+        handles.append(Line2D([], [], label=f"budget of {format_bytes_per_s(budget)}", **contour))
+    style.legend_below(ax, handles)
     rings = [
         f"{option.rx_ring} ({format_seconds(option.absorbed_stall_s or 0)})"
         if option.rx_ring
         else "-"
         for option in firsts
     ]
-    ax.set_xticks(range(len(ways)), map(str, ways))
+    ax.set_xticks(range(0, len(ways), every), map(str, ways[::every]))
     ax.set_yticks(range(len(rings)), rings)
-    ax.set(xlabel="DDIO ways", ylabel="RX ring in descriptors (stall absorbed)")
     return ax
 
 
@@ -79,7 +77,8 @@ def way_map(decisions: Iterable[Mapping[str, Any]], ax: Axes | None = None) -> A
         raise InputError("there are no decisions to draw")
     llc_ways = steps[0]["plan"]["llc_ways"]
     names = [None, *dict.fromkeys(w["name"] for step in steps for w in step["plan"]["workloads"])]
-    ax = axes_or_new(ax, height_in=1.4 + 0.85 * len(names))
+    ax = style.axes_or_new(ax, height_in=1.5 + 0.38 * len(names))
+    style.name_axes(ax, "Ways held at each step", "step (one sample each)")
     pitch = llc_ways + 2
     ends = [step["step"] for step in steps[1:]] + [steps[-1]["step"] + 1]
     for band, name in enumerate(names):
@@ -97,22 +96,23 @@ def way_map(decisions: Iterable[Mapping[str, Any]], ax: Axes | None = None) -> A
                 antialiased=False,
             )
     bands = range(len(names))
-    ax.set_yticks([llc_ways / 2 - b * pitch for b in bands], [literal(n or "DDIO") for n in names])
-    edges = ax.secondary_yaxis("right")
-    edges.set_yticks(
-        [way + 0.5 - band * pitch for band in bands for way in (0, llc_ways - 1)],
-        [str(way) for _ in bands for way in (0, llc_ways - 1)],
-        fontsize=7,
+    ax.set_yticks(
+        [llc_ways / 2 - b * pitch for b in bands], [style.short(n or "DDIO", 10) for n in names]
     )
-    edges.set_ylabel("LLC way (bit of the mask)")
-    ax.set(xlabel="step (one sample each)", xlim=(steps[0]["step"], ends[-1]))
+    last = steps[-1]["plan"]
+    masks = {None: last["ddio_mask"]} | {w["name"]: w["cat_mask"] for w in last["workloads"]}
+    edges = ax.secondary_yaxis("right")
+    edges.set_yticks(ax.get_yticks(), [masks.get(name, "-") for name in names], size=SMALL_PT)
+    edges.set_ylabel(f"last mask (ways 0 to {llc_ways - 1} upwards)", size=SMALL_PT)
+    ax.set_xlim(steps[0]["step"], ends[-1])
+    ax.xaxis.set_major_locator(MaxNLocator(6, integer=True))
     ax.set_ylim(-(len(names) - 1) * pitch - 1, llc_ways + 1)
     _label_states(ax, steps, ends[-1] - steps[0]["step"])
     if not all(w["ddio"] for step in steps for w in step["plan"]["workloads"]):
         off = Patch(
             facecolor=GREY, edgecolor="white", hatch="////", label="its device's DDIO is off"
         )
-        ax.legend(handles=[off], loc="upper right", bbox_to_anchor=(1, -0.06), frameon=False)
+        style.legend_below(ax, [off])
     return ax
 
 
@@ -129,14 +129,13 @@ def _spans_by_setting(
 
 
 def _label_states(ax: Axes, steps: Sequence[Mapping[str, Any]], length: int) -> None:
-    """Name each state where it begins. States too close to tell apart share a label."""
+    """Name each state where it begins. Of states too close to tell apart, the first is named."""
     labels: dict[int, list[str]] = {}
-    last = -length
+    last, most = -length, _STATE_LABELS_PER_IN * style.size_in(ax)[0]
     for state, run in groupby(steps, key=itemgetter("state")):
-        if (first := next(run)["step"]) - last >= length / _MOST_STATE_LABELS:
+        if (first := next(run)["step"]) - last >= length / most:
             last = first
         labels.setdefault(last, []).append(state)
-    if all(len(states) <= 2 for states in labels.values()):
-        ax.secondary_xaxis("top").set_xticks(
-            [first + 0.5 for first in labels], map(", ".join, labels.values()), rotation=90, size=7
-        )
+    texts = [style.short(states[0], 12) + "…" * (len(states) > 1) for states in labels.values()]
+    top = ax.secondary_xaxis("top")
+    top.set_xticks([first + 0.5 for first in labels], texts, rotation=90, size=SMALL_PT)

@@ -1,10 +1,16 @@
-"""What the plots share: colours, a fresh Axes, and saving."""
+"""What the plots share: a column's width, colours and markers, text, and saving."""
 
+import re
+import textwrap
+import warnings
+from collections.abc import Iterator, Sequence
+from itertools import cycle
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
-from matplotlib import pyplot
+from matplotlib import pyplot, rcParams
 from matplotlib.axes import Axes
+from matplotlib.transforms import offset_copy
 
 from dcamodel.spec.errors import InputError
 from dcamodel.spec.files import StrPath, atomic_write
@@ -12,24 +18,127 @@ from dcamodel.spec.files import StrPath, atomic_write
 # Okabe and Ito's palette, which stays distinct under colour blindness.
 BLUE, VERMILION, GREEN, ORANGE = "#0072B2", "#D55E00", "#009E73", "#E69F00"
 SKY, PURPLE, YELLOW, GREY = "#56B4E9", "#CC79A7", "#F0E442", "#888888"
-SERIES = (BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY)
-MARKERS = "os^Dv"
+SERIES = (BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY, "black")
+MARKERS = "os^Dv<>PXh*"
+DASHES = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)))
+HATCHES = ("", "////", "....", "\\\\\\\\", "xxxx", "||||")
+
+COLUMN_IN = 3.4
+TITLE_PT, LABEL_PT, SMALL_PT = 8.5, 8.0, 7.0
+_CHARACTER_EMS = 0.56  # the mean width of one
+_LEGEND_HANDLE_CHARACTERS = 6
+_SCREEN_DPI, _SAVED_DPI = 170, 260
+
+# Publishers refuse the default, Type 3. matplotlib reads this only while saving, so it is set
+# for the process: the caller's own `savefig` needs it too.
+_TRUETYPE: Any = {"pdf.fonttype": 42, "ps.fonttype": 42}
+rcParams.update(_TRUETYPE)
 
 
-def axes_or_new(ax: Axes | None, height_in: float = 4.2) -> Axes:
-    if ax is None:
-        _, ax = pyplot.subplots(figsize=(8, height_in), layout="constrained")
+@runtime_checkable
+class Result(Protocol):
+    def to_dict(self) -> dict[str, Any]: ...
+
+
+def panels(rows: int, columns: int = 1, height_in: float = 2.8) -> list[Axes]:
+    """A new figure of Axes that are each a column wide and `height_in` high."""
+    figure = pyplot.figure(
+        figsize=(COLUMN_IN * columns, height_in * rows), dpi=_SCREEN_DPI, layout="constrained"
+    )
+    return list(figure.subplots(rows, columns, squeeze=False).flat)
+
+
+def axes_or_new(ax: Axes | None, height_in: float = 2.8) -> Axes:
+    ax = ax or panels(1, height_in=height_in)[0]
     ax.spines[["top", "right"]].set_visible(False)
+    ax.tick_params(labelsize=SMALL_PT, length=2.5, pad=2)
     return ax
 
 
-def legend_beside(ax: Axes, **options: Any) -> None:
-    ax.legend(loc="upper left", bbox_to_anchor=(1.01, 1), frameon=False, fontsize=9, **options)
+def size_in(ax: Axes) -> tuple[float, float]:
+    """The width and height that `ax` may take, with its labels."""
+    figure, cell = ax.figure, ax.get_subplotspec()
+    box = figure.bbox if cell else ax.bbox
+    rows, columns = cell.get_geometry()[:2] if cell else (1, 1)
+    return box.width / figure.dpi / columns, box.height / figure.dpi / rows
+
+
+def characters_in(length_in: float, size_pt: float = SMALL_PT) -> int:
+    return max(8, int(length_in * 72 / (size_pt * _CHARACTER_EMS)))
+
+
+def name_axes(ax: Axes, title: str, x: str = "", y: str = "") -> None:
+    """Set the title and the axes' labels, wrapped to fit."""
+    width_in, height_in = size_in(ax)
+
+    def wrapped(text: str, length_in: float, size_pt: float) -> str:
+        return literal(textwrap.fill(text, characters_in(length_in, size_pt)))
+
+    title = wrapped(title[:1].upper() + title[1:], 0.88 * width_in, TITLE_PT)
+    ax.set_title(title, size=TITLE_PT, pad=4, wrap=True)
+    ax.set_xlabel(wrapped(x, 0.85 * width_in, LABEL_PT), size=LABEL_PT, labelpad=2)
+    ax.set_ylabel(wrapped(y, 0.6 * height_in, LABEL_PT), size=LABEL_PT, labelpad=2)
+
+
+def legend_below(ax: Axes, handles: Sequence[Any] = (), title: str = "") -> None:
+    """A legend under the x label, in as many columns as fit. Call it once the axes are named."""
+    handles = handles or ax.get_legend_handles_labels()[0]
+    if not handles:
+        return
+    widths = [len(str(handle.get_label())) + _LEGEND_HANDLE_CHARACTERS for handle in handles]
+    room = characters_in(0.92 * size_in(ax)[0])
+    rows = next(
+        (
+            rows
+            for rows in range(1, len(widths))
+            if sum(max(widths[at : at + rows]) for at in range(0, len(widths), rows)) <= room
+        ),
+        len(widths),
+    )
+    drop_pt = 14 + 1.25 * LABEL_PT * len(ax.get_xlabel().splitlines())
+    slanted = [len(tick.get_text()) for tick in ax.get_xticklabels() if tick.get_rotation()]
+    drop_pt += 0.65 * _CHARACTER_EMS * SMALL_PT * max(slanted, default=0)
+    figure = ax.get_figure(root=True)
+    ax.legend(
+        handles=handles,
+        title=literal(title) or None,
+        ncols=-(-len(handles) // rows),
+        loc="upper right",  # so that a wide one spreads under the y labels
+        bbox_to_anchor=(1, 0),
+        bbox_transform=offset_copy(ax.transAxes, figure, y=-drop_pt, units="points"),
+        frameon=False,
+        fontsize=SMALL_PT,
+        title_fontsize=SMALL_PT,
+        borderpad=0,
+        borderaxespad=0,
+        columnspacing=0.9,
+        handletextpad=0.4,
+        labelspacing=0.25,
+    )
+
+
+def line_styles(points: int = 1) -> Iterator[dict[str, Any]]:
+    """Endless styles that differ in dashes and markers too. Open markers leave others visible."""
+    every = -(-points // 12)
+    for colour, marker, dashes in zip(cycle(SERIES), cycle(MARKERS), cycle(DASHES)):
+        marks = {"marker": marker, "ms": 4, "mfc": "none", "mew": 0.8, "markevery": every}
+        yield {"color": colour, "ls": dashes, "lw": 1.2, **marks}
+
+
+def bar_styles(colours: Sequence[str] = SERIES) -> Iterator[dict[str, Any]]:
+    for colour, hatch in zip(cycle(colours), cycle(HATCHES)):
+        yield {"facecolor": colour, "hatch": hatch, "edgecolor": "white", "lw": 0}
 
 
 def literal(text: str) -> str:
     """A user's text, which matplotlib would read as mathematics between dollar signs."""
     return text.replace("$", r"\$")
+
+
+def short(name: str, characters: int = 16) -> str:
+    """A user's name, for a tick or a legend. Names often differ at the end, so the middle goes."""
+    half = characters // 2
+    return literal(name if len(name) <= characters else f"{name[:half]}…{name[1 - half :]}")
 
 
 def save(ax: Axes, path: StrPath) -> None:
@@ -39,6 +148,20 @@ def save(ax: Axes, path: StrPath) -> None:
     kind = Path(path).suffix.lower().removeprefix(".")
     if kind not in figure.canvas.get_supported_filetypes():
         raise InputError(f"{path}: name a .png, .svg or .pdf file")
-    with atomic_write(path) as file:
-        figure.savefig(file, format=kind, dpi=120)
+    with (
+        atomic_write(path) as file,
+        pyplot.rc_context(_TRUETYPE),
+        warnings.catch_warnings(record=True) as caught,
+    ):
+        warnings.simplefilter("always", UserWarning)
+        figure.savefig(file, format=kind, dpi=_SAVED_DPI)
     pyplot.close(figure)
+    for message in dict.fromkeys(_in_short(str(each.message), path) for each in caught):
+        warnings.warn(message, stacklevel=2)
+
+
+def _in_short(message: str, path: StrPath) -> str:
+    """matplotlib warns once for each character that its font lacks."""
+    if re.match(r"Glyph \d+|Matplotlib currently does not support", message):
+        return f"{path}: the font lacks some characters of a name, which show as boxes"
+    return message

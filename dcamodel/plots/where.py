@@ -1,12 +1,10 @@
 """Where the lines are, and where the memory traffic comes from."""
 
 import numpy as np
-from matplotlib import pyplot
 from matplotlib.axes import Axes
 
 from dcamodel.model.distributions import line_states
 from dcamodel.plots import style
-from dcamodel.plots.style import axes_or_new, legend_beside, literal
 from dcamodel.spec.errors import unknown
 from dcamodel.spec.results import Prediction, WorkloadPrediction
 from dcamodel.spec.scenario import Scenario
@@ -37,7 +35,7 @@ def life_cycle(scenario: Scenario, ax: Axes | None = None, *, workload: str | No
     name = workload or next(iter(names), None)
     if name is None or name not in names:
         raise unknown("workload with buffers", name, names)
-    ax = axes_or_new(ax)
+    ax = style.axes_or_new(ax)
     bars = {}
     for touched in (True, False):
         group = [s for s in states if s.workload == name and (s.at_touch is not None) == touched]
@@ -46,10 +44,10 @@ def life_cycle(scenario: Scenario, ax: Axes | None = None, *, workload: str | No
             if group and getattr(group[0], access):
                 found = [[getattr(lines, access)[place] for place in _PLACES] for lines in group]
                 kind = "touched" if touched else "untouched"
-                bars[f"{kind}: {title}"] = 100 * np.average(found, axis=0, weights=weights)
+                bars[f"{kind}:\n{title}"] = 100 * np.average(found, axis=0, weights=weights)
+    style.name_axes(ax, f"One lap of {name}'s buffers", "where the access finds the line (%)")
     _stack(ax, bars, dict(_PLACES.values()))
-    ax.set(xlim=(0, 100), xlabel="where the access finds the line (%)")
-    ax.set_title(literal(f"One lap of {name}'s buffers"), loc="left")
+    ax.set_xlim(0, 100)
     return ax
 
 
@@ -68,11 +66,10 @@ def _by_source(workload: WorkloadPrediction) -> list[float]:
 
 def traffic_by_source(prediction: Prediction, ax: Axes | None = None) -> Axes:
     """Each workload's estimated memory traffic, split by what causes it."""
-    ax = axes_or_new(ax, height_in=2.2 + 0.3 * len(prediction.workloads))
+    ax = style.axes_or_new(ax, height_in=1.3 + 0.25 * len(prediction.workloads))
     bars = {each.name: np.maximum(0, _by_source(each)) / 1e9 for each in prediction.workloads}
+    style.name_axes(ax, "Memory traffic by source", "memory traffic (GB/s)")
     _stack(ax, bars, _SOURCES)
-    ax.set(xlabel="memory traffic (GB/s)")
-    ax.set_title("Memory traffic by source", loc="left")
     return ax
 
 
@@ -80,17 +77,18 @@ def _stack(ax: Axes, bars: dict[str, np.ndarray], colours: dict[str, str]) -> No
     widths = np.array(list(bars.values()))
     starts = widths.cumsum(axis=1) - widths
     rows = range(len(bars))
-    for (title, colour), width, start in zip(colours.items(), widths.T, starts.T, strict=True):
-        ax.barh(rows, width, left=start, height=0.6, color=colour, label=title)
-    ax.set_yticks(rows, map(literal, bars))
+    looks = style.bar_styles(list(colours.values()))
+    for title, look, width, start in zip(colours, looks, widths.T, starts.T, strict=False):
+        ax.barh(rows, width, left=start, height=0.65, label=title, **look)
+    ax.set_yticks(rows, [name if "\n" in name else style.short(name) for name in bars])
     ax.set_ylim(len(bars) - 0.4, -0.6)
-    legend_beside(ax)
+    style.legend_below(ax)
 
 
 def overview(scenario: Scenario, prediction: Prediction) -> Axes:
     """Both pictures in one figure, or the traffic alone if no buffer is in the real cache."""
     if scenario.machine.ideal_ddio or all(isinstance(each, Memory) for each in scenario.workloads):
         return traffic_by_source(prediction)
-    _, (upper, lower) = pyplot.subplots(2, figsize=(8.5, 6), layout="constrained")
+    upper, lower = style.panels(2, height_in=2.4)
     life_cycle(scenario, upper)
     return traffic_by_source(prediction, lower)

@@ -20,7 +20,7 @@ def test_hit_rates_draws_the_estimate_and_the_matching_measurements(ax):
     grid = sweep(scenario, cores=range(4, 19, 2))
     assert plots.hit_rates(grid, ax, metrics=["pcie_write_hit"], scenario=scenario) is ax
     np.testing.assert_allclose(ax.lines[0].get_ydata(), 100 * grid["pcie_write_hit_estimate"])
-    points = dict(line.get_xydata()[0] for line in ax.lines if line.get_marker() == "o")
+    points = dict(line.get_xydata()[0] for line in ax.lines if line.get_linestyle() == "None")
     assert points[12] == pytest.approx(75.61)
     assert "%" in ax.get_ylabel()
 
@@ -28,7 +28,7 @@ def test_hit_rates_draws_the_estimate_and_the_matching_measurements(ax):
 def test_a_second_key_gives_a_curve_for_each_value(ax):
     plots.hit_rates(sweep(router(), rx_ring=[64, 512, 4096], ddio_ways=[2, 4]), ax)
     assert [line.get_label() for line in ax.lines] == ["2", "4"]
-    assert ax.get_xlabel() == "rx_ring (descriptors)"
+    assert ax.get_xlabel() == "RX ring (descriptors)"
 
 
 def test_the_ring_map_has_a_contour_only_where_the_budget_divides_it(ax):
@@ -61,7 +61,7 @@ def test_predicted_against_measured_says_that_rows_were_fitted(ax):
         score_measurements(bundled_measurements()[:1]).to_dict()["rows"], ax
     )
     assert ax.lines[0].get_xdata() == pytest.approx([97.88])
-    assert "fitted" in ax.get_title("left")
+    assert "fitted" in ax.get_title()
 
 
 def test_the_way_map_follows_the_masks(ax):

@@ -1,0 +1,139 @@
+"""Keys and metrics as an axis shows them: in words, with a unit."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from dcamodel.spec import limits
+from dcamodel.spec.errors import InputError
+from dcamodel.spec.report import LABELS
+from dcamodel.spec.units import (
+    parse_bytes,
+    parse_bytes_per_s,
+    parse_fraction,
+    parse_network_rate,
+    parse_number,
+    parse_seconds,
+)
+
+
+class Quantity(NamedTuple):
+    words: str
+    unit: str = ""
+    scale: float = 1.0  # from the product's unit to the axis's
+
+    def __str__(self) -> str:
+        return f"{self.words} ({self.unit})" if self.unit else self.words
+
+
+# A key that is not listed is its own name in words, with no unit.
+_KEYS = {
+    "rx_ring": ("RX ring", "descriptors"),
+    "tx_ring": ("TX ring", "descriptors"),
+    "packet_bytes": ("packet size", "bytes"),
+    "block_bytes": ("block size", "bytes"),
+    "stride_bytes": ("buffer stride", "bytes"),
+    "user_buffer_bytes": ("user buffer", "bytes"),
+    "working_set": ("working set", "bytes"),
+    "app_working_set": ("application's working set", "bytes"),
+    "app_lines_per_packet": ("application's accesses", "lines a packet"),
+    "touch": ("touched part", "lines"),
+    "writes": ("rewritten part", "lines"),
+    "prefetch_lines": ("prefetch distance", "lines"),
+    "pool_buffers": ("pool", "buffers a core"),
+    "pool_cache": ("pool's cache", "buffers"),
+    "queue_depth": ("queue depth", "blocks"),
+    "cores": ("cores", "count"),
+    "ddio_ways": ("DDIO ways", "count"),
+    "llc_ways": ("LLC ways", "count"),
+    "llc_sets": ("LLC sets", "count"),
+    "l2_ways": ("L2 ways", "count"),
+    "l2_sets": ("L2 sets", "count"),
+    "snc": ("Sub-NUMA clusters", "count"),
+    "rx": ("RX backlog", "packets a core"),
+    "tx": ("TX queue", "packets a core"),
+    "software": ("software queue", "packets a core"),
+    "recycle": ("recycle queue", "packets a core"),
+    "swing": ("backlog's swing", "packets a core"),
+    "batch": ("batch", "packets"),
+    "burst": ("burst", "packets"),
+    "cost": ("cost of a packet", "s"),
+    "batch_cost": ("cost of a batch", "s"),
+    "stall": ("stall", "s"),
+    "stall_every": ("time between stalls", "s"),
+    "l2_latency": ("L2 latency", "s"),
+    "llc_latency": ("LLC latency", "s"),
+    "memory_latency": ("memory latency", "s"),
+    "memory_peak": ("peak memory bandwidth", "B/s"),
+    "rate": ("offered rate", "B/s"),
+    "preset": ("CPU", ""),
+    "cat_mask": ("CAT mask", ""),
+    "ddio": ("device's DDIO", ""),
+    "smt": ("SMT", ""),
+}
+_TABLES = ("machine", "queues", "service")
+_PARSERS: dict[str, Callable[[Any], float]] = {
+    "bytes": lambda value: parse_bytes(value, 0, limits.WORKING_SET_BYTES),
+    "s": parse_seconds,
+    "B/s": parse_bytes_per_s,
+}
+# Larger units, each for values that reach its threshold: (unit, size, threshold).
+_MULTIPLES = {
+    "bytes": (("KiB", 2**10, 2**16), ("MiB", 2**20, 2**22)),
+    "s": (("ns", 1e-9, 0), ("µs", 1e-6, 1e-5), ("ms", 1e-3, 1e-2)),
+    "B/s": (("GB/s", 1e9, 0),),
+    "bps": (("Gb/s", 1e9, 0),),
+    "pps": (("Mpps", 1e6, 0),),
+}
+_METRICS = {
+    **LABELS,
+    "llc_miss": "LLC misses",
+    "drop_rate": "drops",
+    "packets_per_s": "accepted rate",
+    "max_packets_per_s": "flat-out rate",
+    "no_drop_packets_per_s": "loss-free rate",
+}
+
+
+def metric_quantity(metric: str) -> Quantity:
+    """Of a metric such as `pcie_write_hit`, or a workload's such as `kv.llc_miss`."""
+    workload, _, name = metric.rpartition(".")
+    words = _METRICS.get(name, name.replace("_", " ")) + f" of {workload}" * bool(workload)
+    if name.endswith("bytes_per_s"):
+        return Quantity(words, "GB/s", 1e-9)
+    if name.endswith("packets_per_s"):
+        return Quantity(words, "Mpps", 1e-6)
+    return Quantity(words, "%", 100)
+
+
+def key_quantity(
+    key: str, values: Sequence[Any], counts_packets: bool = True
+) -> tuple[Quantity, list[float] | None]:
+    """A key's axis, and its values in that unit, or None if they are not all amounts.
+
+    `counts_packets` says that a `rate` is a network's.
+    """
+    *owners, name = key.split(".")
+    words, unit = _KEYS.get(name, (name.replace("_", " "), ""))
+    if workload := ".".join(part for part in owners if part not in _TABLES):
+        words += f" of {workload}"
+    if name.endswith(("mask", "preset")) or any(isinstance(value, bool) for value in values):
+        return Quantity(words), None
+    try:
+        unit, amounts = _amounts(values, unit, name == "rate" and counts_packets)
+    except InputError:
+        return Quantity(words), None
+    fitting = [each[:2] for each in _MULTIPLES.get(unit, ()) if max(amounts) >= each[2]]
+    unit, size = fitting[-1] if fitting else (unit, 1)
+    return Quantity(words, unit, 1 / size), [amount / size for amount in amounts]
+
+
+def _amounts(values: Sequence[Any], unit: str, on_wire: bool) -> tuple[str, list[float]]:
+    if on_wire and not all(str(value).endswith("B/s") for value in values):
+        rates = [parse_network_rate(value) for value in values]
+        if len({rate.unit for rate in rates}) > 1:
+            raise InputError("bits and packets share no axis")
+        return rates[0].unit, [rate.value for rate in rates]
+    with suppress(InputError):
+        return unit, [_PARSERS.get(unit, parse_number)(value) for value in values]
+    return unit, [parse_fraction(value) for value in values]
