@@ -8,7 +8,7 @@ from cyclopts import Parameter
 
 from dcamodel.spec.errors import InputError, located, shown
 from dcamodel.spec.scenario import Scenario
-from dcamodel.traces.scenario_file import load, sizes_from
+from dcamodel.traces.scenario_file import load, value_from_text
 
 # Quantities are taken as text, so that units work and a leading minus gets a proper error.
 Quantity = Annotated[str | None, Parameter(allow_leading_hyphen=True)]
@@ -144,12 +144,5 @@ def split_assignment(flag: str, text: str) -> tuple[str, str]:
 
 def key_value(key: str, text: str) -> object:
     """A key's value as typed on the command line, in the form that a file would give."""
-    if text.startswith("[") or key.endswith("core_shares"):
-        return text.strip("[]").split(",")
-    if not key.endswith("packet_bytes"):
-        return text
     with located(key):
-        sizes = sizes_from(text, Path())
-    if sizes == text and ":" in text:
-        return dict(pair.partition(":")[::2] for pair in text.split(","))
-    return sizes
+        return value_from_text(key, text, Path())

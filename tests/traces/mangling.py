@@ -31,3 +31,15 @@ def mangled(draw, text):
             parts[index] *= 2 * (damage == "repeat")
         text = "".join(parts)
     return text
+
+
+@st.composite
+def damaged(draw, sample):
+    """A file's bytes: mangled if it is text, then with some overwritten, and perhaps cut off."""
+    if isinstance(sample, str):
+        encoding = draw(st.sampled_from(["utf-8", "utf-8", "utf-16"]))
+        sample = draw(mangled(sample)).encode(encoding, "replace")
+    for _ in range(draw(st.integers(0, 2))):
+        start, junk = draw(st.integers(0, len(sample))), draw(st.binary(min_size=1, max_size=4))
+        sample = sample[:start] + junk + sample[start + len(junk) :]
+    return sample[: draw(st.none() | st.integers(0, len(sample)))]
