@@ -49,11 +49,12 @@ def metric_curves(
     metrics = metrics[:1] if others else metrics
     values = list(sweep.coords[key])
     along, amounts = key_quantity(key, values, _is_network(scenario, key))
-    x = np.array(amounts or range(len(values)), dtype=float)
+    x = np.array(amounts, dtype=float) if amounts else np.arange(len(values))
     shown = metric_quantity(metrics[0])
     if len(metrics) > 1:
-        hits = set(metrics) <= set(HIT_METRICS)
-        shown = shown._replace(words="hit rate" if hits else _TOGETHER[shown.unit])
+        first, *rest = {metric.rpartition(".")[2] for metric in metrics}
+        words = "hit rate" if set(metrics) <= set(HIT_METRICS) else _TOGETHER[shown.unit]
+        shown = shown._replace(words=words) if rest else metric_quantity(first)
 
     ax = style.axes_or_new(ax)
     style.name_axes(ax, f"{shown.words} against {along.words}", str(along), str(shown))
@@ -114,7 +115,7 @@ def scale_x(ax: Axes, x: Any) -> None:
         ticks = np.unique(x)
         if len(ticks) > 12 or np.diff(np.log2(ticks)).min() < 0.5:
             ticks = 2 ** np.arange(np.ceil(np.log2(x.min())), np.log2(x.max()) + 1e-9)
-        room = style.characters_in(0.8 * style.size_in(ax)[0]) // (len(f"{x.max():,g}") + 1)
+        room = style.characters_in(0.8 * style.size_in(ax)[0]) // (len(f"{x.max():,g}") + 2)
         ticks = ticks[:: max(1, -(-len(ticks) // room))]
         ax.set_xticks(ticks, [f"{tick:,.7g}" for tick in ticks])
         ax.xaxis.set_minor_locator(NullLocator())
@@ -128,6 +129,7 @@ def _name_ticks(ax: Axes, names: Sequence[str]) -> None:
     texts = [style.short(name.removeprefix("xeon-")) for name in names[::every]]
     fit = len(texts) * (max(map(len, texts)) + 1) <= style.characters_in(0.8 * style.size_in(ax)[0])
     slant: dict[str, Any] = {} if fit else {"rotation": 40, "ha": "right"}
+    ax.set_xlim(-0.5, len(names) - 0.5)
     ax.set_xticks(range(0, len(names), every), texts, rotation_mode="anchor", **slant)
 
 
@@ -143,13 +145,22 @@ def _central(sweep: Sweep, metric: str) -> Any:
     return metric_quantity(metric).scale * sweep[column]
 
 
+def _is_continuous(x: Any) -> bool:
+    """Amounts are floats. Names, such as those of CPUs, are whole positions that no line joins."""
+    return bool(x.dtype == float)
+
+
 def _draw_curve(ax: Axes, sweep: Sweep, x: Any, metric: str, look: dict[str, Any]) -> list[Any]:
     """The curve and its range. Returns them both, or the curve alone if it has no range."""
     order, scale = np.argsort(x), metric_quantity(metric).scale
+    look = look if _is_continuous(x) else look | {"ls": "", "markevery": 1}
     drawn: list[Any] = ax.plot(x[order], _central(sweep, metric)[order], **look)
     if f"{metric}_low" in sweep.columns:
         low, high = (scale * sweep[f"{metric}_{part}"][order] for part in ("low", "high"))
-        ax.fill_between(x[order], low, high, color=look["color"], alpha=0.13, lw=0)
+        if _is_continuous(x):
+            ax.fill_between(x[order], low, high, color=look["color"], alpha=0.13, lw=0)
+        else:
+            ax.vlines(x, low, high, color=look["color"], alpha=0.2, lw=6)
         drawn.append(Patch(color=style.GREY, alpha=0.25, lw=0, label="range"))
     return drawn
 
@@ -165,7 +176,7 @@ def _draw_metrics(
         curves.append(curve)
         notes |= {each.get_label(): each for each in ranges}
         for policy, dashes in _BOUNDS.items():
-            if bounds and f"{metric}_{policy}" in sweep.columns:
+            if bounds and _is_continuous(x) and f"{metric}_{policy}" in sweep.columns:
                 ideal = scale * sweep[f"{metric}_{policy}"][order]
                 ax.plot(x[order], ideal, ls=dashes, color=look["color"], lw=0.6)
                 name = policy.upper()

@@ -10,6 +10,8 @@ from typing import Any, Protocol, runtime_checkable
 
 from matplotlib import pyplot, rcParams
 from matplotlib.axes import Axes
+from matplotlib.font_manager import FontProperties
+from matplotlib.textpath import text_to_path
 from matplotlib.transforms import offset_copy
 
 from dcamodel.spec.errors import InputError
@@ -26,7 +28,7 @@ HATCHES = ("", "////", "....", "\\\\\\\\", "xxxx", "||||")
 COLUMN_IN = 3.4
 TITLE_PT, LABEL_PT, SMALL_PT = 8.5, 8.0, 7.0
 _CHARACTER_EMS = 0.56  # the mean width of one
-_LEGEND_HANDLE_CHARACTERS = 6
+_LEGEND_HANDLE_IN = 0.32
 _SCREEN_DPI, _SAVED_DPI = 170, 260
 
 # Publishers refuse the default, Type 3. matplotlib reads this only while saving, so it is set
@@ -67,16 +69,24 @@ def characters_in(length_in: float, size_pt: float = SMALL_PT) -> int:
     return max(8, int(length_in * 72 / (size_pt * _CHARACTER_EMS)))
 
 
+def width_in(text: str, size_pt: float = SMALL_PT) -> float:
+    with warnings.catch_warnings(action="ignore"):  # `save` warns of missing characters
+        width_pt, _, _ = text_to_path.get_text_width_height_descent(
+            text, FontProperties(size=size_pt), ismath=False
+        )
+    return width_pt / 72
+
+
 def name_axes(ax: Axes, title: str, x: str = "", y: str = "") -> None:
     """Set the title and the axes' labels, wrapped to fit."""
-    width_in, height_in = size_in(ax)
+    across_in, height_in = size_in(ax)
 
     def wrapped(text: str, length_in: float, size_pt: float) -> str:
         return literal(textwrap.fill(text, characters_in(length_in, size_pt)))
 
-    title = wrapped(title[:1].upper() + title[1:], 0.88 * width_in, TITLE_PT)
+    title = wrapped(title[:1].upper() + title[1:], 0.88 * across_in, TITLE_PT)
     ax.set_title(title, size=TITLE_PT, pad=4, wrap=True)
-    ax.set_xlabel(wrapped(x, 0.85 * width_in, LABEL_PT), size=LABEL_PT, labelpad=2)
+    ax.set_xlabel(wrapped(x, 0.85 * across_in, LABEL_PT), size=LABEL_PT, labelpad=2)
     ax.set_ylabel(wrapped(y, 0.6 * height_in, LABEL_PT), size=LABEL_PT, labelpad=2)
 
 
@@ -85,8 +95,8 @@ def legend_below(ax: Axes, handles: Sequence[Any] = (), title: str = "") -> None
     handles = handles or ax.get_legend_handles_labels()[0]
     if not handles:
         return
-    widths = [len(str(handle.get_label())) + _LEGEND_HANDLE_CHARACTERS for handle in handles]
-    room = characters_in(0.92 * size_in(ax)[0])
+    widths = [width_in(str(handle.get_label())) + _LEGEND_HANDLE_IN for handle in handles]
+    room = 0.95 * size_in(ax)[0]
     rows = next(
         (
             rows
@@ -96,8 +106,8 @@ def legend_below(ax: Axes, handles: Sequence[Any] = (), title: str = "") -> None
         len(widths),
     )
     drop_pt = 14 + 1.25 * LABEL_PT * len(ax.get_xlabel().splitlines())
-    slanted = [len(tick.get_text()) for tick in ax.get_xticklabels() if tick.get_rotation()]
-    drop_pt += 0.65 * _CHARACTER_EMS * SMALL_PT * max(slanted, default=0)
+    slanted = [width_in(tick.get_text()) for tick in ax.get_xticklabels() if tick.get_rotation()]
+    drop_pt += 0.65 * 72 * max(slanted, default=0)
     figure = ax.get_figure(root=True)
     ax.legend(
         handles=handles,
