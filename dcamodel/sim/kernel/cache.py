@@ -1,10 +1,10 @@
 """Carrying out accesses. What each does is in the table of rules; nothing here knows a protocol."""
 
 from dcamodel.sim.kernel import codes
-from dcamodel.sim.kernel.jit import inlined, signed, unsigned
 from dcamodel.sim.kernel.lookahead import prefetch_step
 from dcamodel.sim.kernel.records import Cache, Record, Records
 from dcamodel.sim.kernel.replacement import NO_LINE, insert, note_miss, refresh, vacate
+from dcamodel.spec.jit import inlined, signed, unsigned
 
 
 @inlined

@@ -13,9 +13,9 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from dcamodel.sim.kernel import codes
-from dcamodel.sim.kernel.jit import inlined, signed, unsigned
 from dcamodel.sim.kernel.records import LINE_MASK, Cache, Level, Record, Records
 from dcamodel.sim.kernel.replacement import least_slot
+from dcamodel.spec.jit import inlined, signed, unsigned
 
 
 def _emit_prefetch(_context: Any, array_type: Any, _index_type: Any) -> Any:

@@ -6,8 +6,8 @@ al., ISCA 2010) and QLRU rank from 0, next to go, to 3.
 
 from dcamodel.sim.kernel.codes import BIP, DUEL, LRU, QLRU, RANDOM, RRIP
 from dcamodel.sim.kernel.draws import below, uniform
-from dcamodel.sim.kernel.jit import inlined, signed, unsigned
 from dcamodel.sim.kernel.records import EMPTY, LINE_MASK, RANK_SHIFT, WAY_MASK, WAY_SHIFT, Level
+from dcamodel.spec.jit import inlined, signed, unsigned
 
 NO_LINE = -1
 BIP_YOUNG_CHANCE = 1 / 32

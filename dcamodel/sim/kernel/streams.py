@@ -5,8 +5,8 @@ Each function appends to `traffic.accesses`: it takes the count so far and retur
 
 from dcamodel.sim.kernel import codes
 from dcamodel.sim.kernel.draws import below, uniform
-from dcamodel.sim.kernel.jit import inlined, signed
 from dcamodel.sim.kernel.records import Record, Records, Traffic
+from dcamodel.spec.jit import inlined, signed
 
 LINE_BYTES = 64  # stated again, as the compiled code's cache watches this folder alone
 

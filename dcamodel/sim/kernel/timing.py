@@ -4,7 +4,6 @@ import math
 
 from dcamodel.sim.kernel import codes
 from dcamodel.sim.kernel.draws import uniform
-from dcamodel.sim.kernel.jit import inlined
 from dcamodel.sim.kernel.records import (
     LATENCY_BINS,
     LATENCY_BINS_PER_OCTAVE,
@@ -13,6 +12,7 @@ from dcamodel.sim.kernel.records import (
     Traffic,
 )
 from dcamodel.sim.kernel.streams import finish_packet, start_packet, touch_packet, turn_of
+from dcamodel.spec.jit import inlined
 
 MAX_UTILISATION = 0.95
 DRAM_SAMPLE_S = 5e-6

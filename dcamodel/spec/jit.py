@@ -1,0 +1,80 @@
+"""How kernels are compiled, and cached on disk. Importing this loads numba, so do it lazily."""
+
+import hashlib
+import inspect
+import pickle
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numba.core import caching, serialize
+from numba.core.registry import cpu_target
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# A kernel allocates nothing, so it can do without numba's costly reference counts (`_nrt`).
+# That option is private, and a numba that lacks it only runs slower.
+_WANTED = {"_nrt": False, "no_cfunc_wrapper": True, "nogil": True, "error_model": "numpy"}
+_OPTIONS = {name: value for name, value in _WANTED.items() if hasattr(cpu_target.options, name)}
+
+# In compiled code `int` keeps an unsigned type, which turns to a float beside a signed one.
+signed = cast(Callable[[Any], int], np.int64)
+# An unsigned index spares numba's test for counting from the end.
+unsigned = cast(Callable[[Any], int], np.uint64)
+
+
+def inlined(function: Function) -> Function:
+    """Compile a function that only other compiled functions call."""
+    compiler = numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
+    return cast(Function, compiler(function))
+
+
+def entry_point(function: Function) -> Function:
+    """Compile a function that Python calls, and keep its machine code on disk if possible.
+
+    Its callees must lie in its own folder.
+    """
+    # numba watches only the function's own file. It names its cache after the function, so a
+    # digest in that name makes an edit to any callee count too.
+    sources = [Path(__file__), *sorted(Path(inspect.getfile(function)).parent.glob("*.py"))]
+    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources))
+    function.__qualname__ += f"_{digest.hexdigest()[:16]}"
+    compiled = numba.njit(**_OPTIONS)(function)
+    with suppress(RuntimeError):  # no cache directory is writable
+        compiled._cache = _OptionalCache(function)
+    return cast(Function, compiled)
+
+
+class _CheckedCode(caching.CompileResultCacheImpl):  # type: ignore[misc]
+    """Damaged machine code would crash the process, so it is stored with a digest."""
+
+    def reduce(self, result: Any) -> tuple[bytes, bytes]:
+        code = serialize.dumps(super().reduce(result))
+        return hashlib.sha256(code).digest(), code
+
+    def rebuild(self, context: Any, stored: tuple[bytes, bytes]) -> Any:
+        digest, code = stored
+        if hashlib.sha256(code).digest() != digest:
+            raise pickle.UnpicklingError("the cached code is damaged")
+        return super().rebuild(context, pickle.loads(code))
+
+
+class _OptionalCache(caching.FunctionCache):  # type: ignore[misc]
+    """A cache that is damaged, full or read-only costs a compilation and nothing else."""
+
+    _impl_class = _CheckedCode
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:  # unpickling a damaged file can raise anything
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        with suppress(Exception):  # it reads the index first, which may still be damaged
+            super().save_overload(signature, result)
