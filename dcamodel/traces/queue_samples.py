@@ -85,7 +85,7 @@ def _length(cell: str, sheet: Sheet) -> float:
 
 
 def read_queue_lengths(lines: Iterable[str], warn: Warn = ignore) -> QueueLengths:
-    sheet = read_sheet(lines, lambda keys: bool(_length_columns(keys)))
+    sheet = read_sheet(lines, lambda keys: bool(_length_columns(keys)), warn)
     if sheet.header is None:
         raise InputError("needs a header, such as time,core0,core1 or time,core,rx,tx")
     histograms: defaultdict[tuple[str, int], Counter[int]] = defaultdict(Counter)

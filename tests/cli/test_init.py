@@ -11,6 +11,7 @@ from pytest import approx
 
 import dcamodel
 from tests.traces.mangling import mangled
+from tests.traces.nic_outputs import DRIVERS, PACKETS, counters, two_readings
 from validation.constructed_logs import pcap
 
 LOGS = Path(__file__).parents[2] / "examples/logs"
@@ -143,3 +144,36 @@ def test_mangled_inputs_are_refused_or_give_a_scenario_that_loads(init, flag, da
 def test_lscpu_copied_from_a_terminal(init):
     coloured = re.sub(r"(?m)^(.+):", "\x1b[1m\\1\x1b[0m:", LSCPU)
     assert init("--lscpu", "f", f=coloured).scenario == init("--lscpu", "f", f=LSCPU).scenario
+
+
+def test_a_counter_log_gives_the_rate(init):
+    outcome = init(*CPU, "--trace", LOGS / "pcie.csv")
+    assert outcome.scenario.workloads[0].packets_per_s == approx(8.143e6, rel=0.03)
+    assert outcome.out.endswith(f"validate scenario.toml --trace {LOGS / 'pcie.csv'}\n")
+    writes = "{0}.0,S0,1,{1},,unc_cha_tor_inserts.io_{2}_itom,1000000000,100.00,,\n".format
+    perf = "".join(writes(t, 12_000_000 + t, way) for t in range(1, 5) for way in ("hit", "miss"))
+    (workload,) = init(*CPU, "--trace", "p", "--packet", "1536", p=perf).scenario.workloads
+    assert workload.packets_per_s == approx(1e6, rel=0.005)  # 24 full lines each
+
+
+def test_xdp_counters_name_the_stack_and_what_it_does(init):
+    counts = counters("rx_out_of_buffer=0,rx_xdp_drop=P,rx#_xdp_drop=P,rx_64_bytes_phy=P")
+    (flow,) = init(
+        *CPU, "--ethtool", "s", "--seconds", "2", s=two_readings(counts)
+    ).scenario.workloads
+    assert (flow.stack, flow.driver, flow.mode, flow.cores) == ("xdp", "mlx5", "receive", 2)
+    assert (flow.packets_per_s, flow.packet_sizes) == (PACKETS / 2, ((60, 1),))
+
+
+@pytest.mark.parametrize(("driver", "like"), [("bnxt", "bnxt"), ("iavf", "i40e"), ("igb", "ixgbe")])
+def test_a_driver_that_is_not_modelled_gets_the_nearest(init, driver, like):
+    outcome = init(*CPU, "--ethtool", "s", s=two_readings(counters(DRIVERS[driver])))
+    assert outcome.scenario.workloads[0].driver == like
+    assert ("is not modelled" in outcome.err) == (driver != like)
+
+
+def test_a_cpu_list_is_placed_by_lscpus_nodes(init):
+    lscpu = (
+        re.sub("NUMA node.*\n", "", LSCPU) + "NUMA node0 CPU(s): 0-17\nNUMA node1 CPU(s): 18-35\n"
+    )
+    assert init("--lscpu", "f", "--cores", "20-23", f=lscpu).scenario.workloads[0].socket == 1
