@@ -23,7 +23,16 @@ DAY_SAMPLES = 86_400
 PACKETS = 10_000_000
 TSHARK_PACKETS = 1_000_000
 LEVEL = (1.8e8, 0.7, 0.9)
+PQOS_HEADER = "Time,Core,IPC,LLC Misses,LLC[KB],MBL[MB/s],MBR[MB/s]\n"
 LOGS = {
+    "pqos": lambda samples: chain(
+        [PQOS_HEADER],
+        (
+            f"2025-01-01 {n // 3600:02}:{n // 60 % 60:02}:{n % 60:02},{core},1.5,{n},9.0,5.0,0.1\n"
+            for n in range(samples)
+            for core in (0, 1)
+        ),
+    ),
     "pcm-pcie": lambda samples: logs.pcie_csv(repeat(LEVEL, samples)),
     "pcm-memory": lambda samples: logs.memory_csv(repeat((2000, 3000), samples)),
     "perf": lambda samples: logs.perf_csv(repeat(LEVEL, samples)),
@@ -39,6 +48,34 @@ VALIDATE = (
     *("validate", "--cpu", "xeon-gold-6140", "--cores", "4", "--rx-ring", "512"),
     *("--packet", "1500", "--rate", "100G", "--tolerance", "100%", "--trace"),
 )
+
+
+# Each at ten times a generous size: what writes its lines, its length, and the reader's call.
+TABLES = {
+    "A histogram of 1,000,000 rows": (
+        lambda rows: chain(["size,count\n"], (f"{64 + n % 1400},{n}\n" for n in range(rows))),
+        1_000_000,
+        "from dcamodel.traces.histogram import read_histogram as read; read(open(sys.argv[1]))",
+    ),
+    "A table of 10,000 measurements": (
+        lambda rows: chain(
+            ["preset,cores,rx_ring,packet_bytes,rate_mpps,write_hit\n"],
+            (f"6140,4,{64 + n},1500,8.2,0.5\n" for n in range(rows)),
+        ),
+        10_000,
+        "from dcamodel.traces.measurement_table import read_measurements as read; "
+        "read(sys.argv[1])",
+    ),
+    "A scenario with 60,000 packet sizes": (
+        lambda sizes: chain(
+            ['machine.preset = "6140"\n[[workload]]\ncores = 1\nrx_ring = 64\nrate = "1G"\n'],
+            ["[workload.packet_bytes]\n"],
+            (f"{size} = 1\n" for size in range(1, sizes + 1)),
+        ),
+        60_000,
+        "from dcamodel import load; load(sys.argv[1])",
+    ),
+}
 
 
 def dcamodel(
@@ -75,6 +112,13 @@ def scaling(path: Path) -> Iterator[list[str]]:
         sizes = (5, PACKETS // 10, PACKETS)
         costs = (dcamodel(INIT, path, build(wire_lengths(count))) for count in sizes)
         yield scaling_row(f"`init`, ten million packets of {name}", *costs)
+    for title, (lines, length, call) in TABLES.items():
+        costs = []
+        for count in (5, length // 10, length):
+            with path.open("w") as file:
+                file.writelines(lines(count))
+            costs.append(cost_of([sys.executable, "-c", f"import sys; {call}", str(path)]))
+        yield scaling_row(title, *costs)
 
 
 def against_tshark(path: Path) -> Iterator[list[str]]:
@@ -131,7 +175,8 @@ The inputs are constructed. Times are measured CPU time, of one run each.
 ## Streaming
 
 A day is {DAY_SAMPLES:,} samples of two sockets. Packets are cut to 64 bytes. Memory is the whole
-process's, and the time to start the command is taken off the ratio.
+process's, and the time to start the command is taken off the ratio. A table of measurements and a
+scenario are kept whole, so their memory grows, up to their limits of 10,000 rows and 1 MiB.
 
 {streaming}
 

@@ -114,7 +114,7 @@ def _busy_socket(logs: Sequence[Log], warnings: list[str]) -> int:
     for number, series in with_devices or every:
         # Writes are what DDIO allocates for, so a socket that is only read from comes second.
         writes = series.mean("pcie_write_bytes_per_s") or 0.0
-        load = writes + float(np.nansum(series.load())) / len(series)
+        load = writes + float(np.nansum(series.load())) / max(1, len(series))
         loads[number] = max(load, loads.get(number, 0.0))
     ranked = sorted(loads, key=lambda number: -loads[number])
     if len(ranked) > 1 and loads[ranked[1]] > _SECOND_SOCKET_SHARE * loads[ranked[0]]:

@@ -1,10 +1,11 @@
 """A log's samples, socket by socket, packed as numbers so that a long log stays small."""
 
 import math
+import sys
 from array import array
 from collections import defaultdict
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +22,8 @@ _KINDS = ("full_writes", "partial_writes", "reads")
 _COUNTS = ("total", "hits", "total_slack", "hits_slack")
 _COLUMNS = ("position", "interval_s", *RATES, *(f"{k}_{n}" for k in _KINDS for n in _COUNTS))
 _RECORD = np.dtype([(name, np.float64) for name in _COLUMNS])
+MOST_SAMPLES = 10_000  # of a socket. A longer log is thinned evenly
+_GOLDEN_RATIO = (1 + math.sqrt(5)) / 2
 _MISSING = (math.nan,) * len(_COUNTS)
 
 
@@ -86,15 +89,40 @@ def _record(position: int, socket: SocketSample, interval_s: float | None) -> li
     return record
 
 
-def read_log(path: StrPath, interval_s: float | None = None, snc: int | None = None) -> Log:
-    notes = LogNotes(interval_s, given_snc=snc)
+def read_log(
+    path: StrPath,
+    interval_s: float | None = None,
+    snc: int | None = None,
+    window: slice | None = None,
+) -> Log:
+    """`window` picks samples by position. An `snc` of 1 is only a default, so it is not trusted."""
+    notes = LogNotes(interval_s, given_snc=None if snc == 1 else snc)
+    wanted = range(sys.maxsize)[window or slice(None)]
     packed: defaultdict[int, array[float]] = defaultdict(lambda: array("d"))
-    count, empty = 0, SocketSample()
+    count, stride, empty = 0, 1, SocketSample()
     with open_lines(path, notes.warn) as lines:
         for count, sample in enumerate(read_samples(lines, notes), 1):
             for number, socket in sample.sockets.items():
-                if socket != empty:
-                    packed[number].extend(_record(count - 1, socket, sample.interval_s))
+                if socket == empty:
+                    continue
+                records = packed[number]
+                if count - 1 in wanted and (not records or _is_kept(count - 1, stride)):
+                    records.extend(_record(count - 1, socket, sample.interval_s))
+            if any(len(records) > MOST_SAMPLES * len(_COLUMNS) for records in packed.values()):
+                stride *= 2
+                packed.update({number: _thinned(each, stride) for number, each in packed.items()})
         check_usable(count, bool(packed), notes)
     sockets = {number: Series(np.frombuffer(packed[number], _RECORD)) for number in sorted(packed)}
     return Log(display_name(path), notes, count, sockets)
+
+
+def _is_kept(position: Any, stride: int) -> Any:
+    """One position in `stride`. The golden ratio keeps them out of step with a periodic load."""
+    return position * _GOLDEN_RATIO % 1 < 1 / stride
+
+
+def _thinned(packed: "array[float]", stride: int) -> "array[float]":
+    records = np.frombuffer(packed, _RECORD)
+    kept = _is_kept(records["position"], stride)
+    kept[:1] = True
+    return array("d", records[kept].tobytes())

@@ -58,9 +58,11 @@ def observe_traces(
     if not isinstance(scenario, Scenario):
         raise InputError(f"expected a Scenario, as `load` returns, got {shown(scenario)}")
     window, interval_s = parse_samples(samples), parse_interval(interval)
-    snc = scenario.machine.snc if scenario.machine.snc > 1 else None
+    snc = scenario.machine.snc
     paths = [trace] if isinstance(trace, str | PathLike) else trace
-    return observe(scenario, [read_log(path, interval_s, snc) for path in paths], socket, window)
+    return observe(
+        scenario, [read_log(path, interval_s, snc, window) for path in paths], socket, window
+    )
 
 
 def _score_table(table: StrPath, calibration: StrPath | None) -> TableScore:

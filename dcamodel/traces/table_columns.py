@@ -2,6 +2,7 @@
 
 import difflib
 import re
+import unicodedata
 from functools import cache
 from typing import Literal, NamedTuple
 
@@ -90,7 +91,7 @@ def _column(title: str) -> Column | None:
 
 def read_columns(header: list[str], units: list[str], warn: Warn) -> list[Column | None]:
     """None for a column that is not read. `units` is the row below the header, if it is one."""
-    columns = [_column(title) for title in header]
+    columns = [_column(unicodedata.normalize("NFKC", title)) for title in header]
     for index, (column, cell) in enumerate(zip(columns, units, strict=False)):
         unit = cell.strip("()[] ")
         if column and not column.unit and re.fullmatch(r"%|\w{0,3}(/s|ps|iB)|[mun]s", unit):

@@ -26,6 +26,7 @@ _ALIASES = {
 }
 _COUNTS = ("llcmisses", "llcreferences")
 _DECIMALS = ("ipc", "llckb", "llc%", "mblmbs", "mbrmbs", "mbtmbs")
+_FRACTION = re.compile(r"\d+[.,](?!0+$)\d\d?")
 _TEXT_TIME = re.compile(r"\s*TIME (\d.*)")
 
 Row = tuple[str | None, dict[str, float | None]]  # the time stamp, and the values by column
@@ -62,8 +63,8 @@ def _rows(lines: Iterable[str], notes: LogNotes) -> Iterator[tuple[tuple[str, st
     for line in lines:
         if keys and line.lstrip(' \t",;')[:1].isdigit():
             values = cells.split_row(line, delimiter) if delimiter else line.split()
-            if delimiter == "," and "core" in keys:
-                values = _with_cores_joined(values, keys)
+            if delimiter and "core" in keys:
+                values = _with_cores_joined(values, keys, delimiter)
             row = dict(zip(keys, values, strict=False))
             if len(values) < len(keys) or any(values[len(keys) :]) or is_cut(values, before, notes):
                 yield Mark.BAD_ROW
@@ -82,14 +83,19 @@ def _rows(lines: Iterable[str], notes: LogNotes) -> Iterator[tuple[tuple[str, st
             yield Mark.BOUNDARY
 
 
-def _with_cores_joined(values: list[str], keys: list[str]) -> list[str]:
+def _with_cores_joined(values: list[str], keys: list[str], delimiter: str) -> list[str]:
     """Before September 2020, pqos left a list of cores unquoted."""
     start = keys.index("core")
     end = start + 1 + max(n for n, cell in enumerate(values, 1) if cell) - len(keys)
     cores = ",".join(values[start:end])
-    # Without a decimal point in the rest, the spare commas may be decimal marks.
-    has_points = any("." in cell for cell in values[end:]) or {*keys}.isdisjoint(_DECIMALS)
-    if end <= start + 1 or not has_points or not re.fullmatch(r"[\d,-]+", cores):
+    if end <= start + 1 or not re.fullmatch(r"[\d,-]+", cores):
+        return values
+    rest = dict(zip(keys[start + 1 :], values[end:], strict=False))
+    # The spare cells may instead come from decimal commas, or stand in for a lost last cell.
+    decimals = [cell for key, cell in rest.items() if key in _DECIMALS]
+    if delimiter == "," and decimals and not any("." in cell for cell in decimals):
+        return values
+    if any(key.startswith(_COUNTS) and _FRACTION.fullmatch(cell) for key, cell in rest.items()):
         return values
     return [*values[:start], cores, *values[end:]]
 

@@ -180,6 +180,7 @@ def test_one_bad_column_of_pqos(row, dropped, warning):
 def test_an_unquoted_list_of_cores(subject, cells, name):
     text = f"Time,{subject},IPC,LLC Misses\n2020-05-14 08:30:10,{cells},1.62,7228\n"
     assert summary(text)["cores"] == {name: {"ipc": 1.62, "l3_misses": 7228}}
+    assert summary(text.replace(",", ";").replace("1.62", "1,62")) == summary(text)
 
 
 def test_ivy_bridges_columns():
