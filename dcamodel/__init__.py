@@ -65,6 +65,8 @@ def __dir__() -> list[str]:
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
+        if name == "plots":
+            return import_module("dcamodel.plots")
         if name not in _HOMES:
             raise AttributeError(f"module 'dcamodel' has no attribute {name!r}")
         return getattr(import_module(f"dcamodel.{_HOMES[name]}"), name)

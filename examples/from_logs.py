@@ -1,40 +1,27 @@
-"""From a host's logs to a recommendation: init, validate, calibrate, then recommend.
+"""From a host's counter log to a recommendation: read, validate, calibrate, then recommend.
 
 The logs in `logs/` are constructed. They show a forwarder with small rings that should hit the
 cache, but does not, because packets queue up on their way out.
 """
 
-import shlex
-import shutil
-import subprocess
-import sys
-import tempfile
 from pathlib import Path
 
+import dcamodel
+
 LOGS = Path(__file__).parent / "logs"
-BEYOND_TOLERANCE = 1
+PCIE = LOGS / "pcie.csv"
 
+# `dcamodel init` wrote this from lscpu's and ethtool's output. The queues could only be assumed.
+scenario = dcamodel.load(LOGS / "router.toml")
+print(dcamodel.read_counters(PCIE), end="\n\n")
 
-def dcamodel(folder: str, command: str, expected_status: int = 0) -> None:
-    print(f"\n$ dcamodel {command}", flush=True)
-    arguments = [sys.executable, "-m", "dcamodel", *shlex.split(command)]
-    status = subprocess.run(arguments, cwd=folder, check=False).returncode
-    if status != expected_status:
-        sys.exit(f"expected exit status {expected_status}, got {status}")
+print("With short queues, the model does not predict this host's counters.")
+print(dcamodel.validate(scenario, PCIE), end="\n\n")
 
+fit = dcamodel.calibrate(scenario, PCIE)
+print(fit, end="\n\n")
+calibrated = fit.calibration.apply(scenario)
 
-with tempfile.TemporaryDirectory() as scratch:
-    shutil.copytree(LOGS, scratch, dirs_exist_ok=True)
-
-    # The CPU, the rings, the sizes and the rate are read. The queues can only be assumed.
-    dcamodel(
-        scratch,
-        "init --out router.toml --lscpu lscpu.txt --seconds 10 --ethtool ethtool-g.txt "
-        "ethtool-l.txt ethtool-S-before.txt ethtool-S-after.txt",
-    )
-    # With short queues, the model does not predict this host's counters.
-    dcamodel(scratch, "validate router.toml --trace pcie.csv", BEYOND_TOLERANCE)
-    dcamodel(scratch, "calibrate router.toml --trace pcie.csv --out host.json")
-    # This passes because it was fitted. Only a log of other settings would test the fit.
-    dcamodel(scratch, "validate router.toml --trace pcie.csv --calibration host.json")
-    dcamodel(scratch, "recommend router.toml --calibration host.json --budget 2GB/s")
+print("This passes because it was fitted. Only a log of other settings would test the fit.")
+print(dcamodel.validate(calibrated, PCIE), end="\n\n")
+print(dcamodel.recommend(calibrated, "2 GB/s"))

@@ -24,7 +24,9 @@ def test_script(name, tmp_path):
     assert run(name, tmp_path).strip()
 
 
-@pytest.mark.parametrize("name", sorted(path.name for path in EXAMPLES.glob("*.toml")))
+@pytest.mark.parametrize(
+    "name", sorted(str(path.relative_to(EXAMPLES)) for path in EXAMPLES.rglob("*.toml"))
+)
 def test_scenario(name):
     assert predict(load(EXAMPLES / name)).converged
 

@@ -3,6 +3,7 @@
 from dcamodel.plots.accuracy import predicted_against_measured
 from dcamodel.plots.curves import metric_curves
 from dcamodel.plots.maps import ring_map, way_map
+from dcamodel.plots.plans import plan_map, planners_compared
 from dcamodel.plots.style import save
 from dcamodel.plots.where import life_cycle, traffic_by_source
 
@@ -12,6 +13,8 @@ __all__ = [
     "hit_rates",
     "life_cycle",
     "metric_curves",
+    "plan_map",
+    "planners_compared",
     "predicted_against_measured",
     "ring_map",
     "save",

@@ -67,12 +67,12 @@ def ring_map(recommendation: Recommendation, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def way_map(decisions: Iterable[Mapping[str, Any]], ax: Axes | None = None) -> Axes:
+def way_map(decisions: Iterable[style.Result | Mapping[str, Any]], ax: Axes | None = None) -> Axes:
     """A band for DDIO and for each workload, showing which ways it held at each step.
 
-    `decisions` are the lines of a `dcamodel run` log, each parsed from JSON.
+    `decisions` are those of a result of `run` or `plan`, or the parsed lines of a log.
     """
-    steps = list(decisions)
+    steps = [style.as_json(each) for each in decisions]
     if not steps:
         raise InputError("there are no decisions to draw")
     llc_ways = steps[0]["plan"]["llc_ways"]

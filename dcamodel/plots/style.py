@@ -3,7 +3,7 @@
 import re
 import textwrap
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import cycle
 from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
@@ -40,6 +40,10 @@ rcParams.update(_TRUETYPE)
 @runtime_checkable
 class Result(Protocol):
     def to_dict(self) -> dict[str, Any]: ...
+
+
+def as_json(result: Result | Mapping[str, Any]) -> Mapping[str, Any]:
+    return result.to_dict() if isinstance(result, Result) else result
 
 
 def panels(rows: int, columns: int = 1, height_in: float = 2.8) -> list[Axes]:

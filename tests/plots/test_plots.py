@@ -1,8 +1,10 @@
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
 
-from dcamodel import InputError, plots, predict, recommend, sweep
+from dcamodel import InputError, plan, plots, predict, recommend, sweep
 from dcamodel.compare.table import score_measurements
 from dcamodel.spec.measurements import bundled_measurements
 from tests.scenarios import ROUTER_FLAGS, router
@@ -82,9 +84,65 @@ def test_the_way_map_follows_the_masks(ax):
     [
         (("predict", "--set", r"name=$\frac$"), "out.png", b"\x89PNG"),
         (("recommend", "--budget", "2GB/s"), "out.pdf", b"%PDF"),
-        (("sweep", "--vary", "touch=none,header,all"), "out.svg", b"<?xml"),
+        (
+            ("sweep", "--vary", "touch=none,all", "--metric", "memory_read_bytes_per_s"),
+            "out.svg",
+            b"<?xml",
+        ),
     ],
 )
 def test_the_plot_flag(cli, tmp_path, arguments, name, start):
     assert cli(*arguments, *ROUTER_FLAGS, "--plot", tmp_path / name).status == 0
     assert (tmp_path / name).read_bytes().startswith(start)
+
+
+def test_any_metric_against_a_key_given_in_units(ax):
+    grid = sweep(router(), rate=["10G", "25 Gbps", "100G"])
+    plots.metric_curves(grid, ax, metrics="memory_write_bytes_per_s")
+    np.testing.assert_allclose(ax.lines[0].get_xdata(), [10, 25, 100])
+    np.testing.assert_allclose(
+        ax.lines[0].get_ydata(), grid["memory_write_bytes_per_s_estimate"] / 1e9
+    )
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("offered rate (Gb/s)", "memory writes (GB/s)")
+    with pytest.raises(InputError, match="one unit"):
+        plots.metric_curves(grid, ax, metrics=["pcie_write_hit", "memory_write_bytes_per_s"])
+    with pytest.raises(InputError, match="pcie_write_hit"):
+        plots.metric_curves(grid, ax, metrics="pcie_write_hits")
+
+
+def test_curves_differ_without_colour_and_keep_their_ranges(ax):
+    plots.metric_curves(sweep(router(), rx_ring=[64, 4096], ddio_ways=range(2, 12)), ax)
+    assert len({line.get_marker() for line in ax.lines}) == len(ax.collections) == 10
+
+
+def test_plans_are_drawn_with_their_masks_and_figures(ax):
+    mix = router().with_workload(
+        name="batch", kind="memory", priority="low", cores=2, working_set="32M", rate=5e9
+    )
+    plans = [plan(mix, planner) for planner in ("default", "isolate")]
+    plots.planners_compared(plans, ax)
+    for bars, planned in zip(ax.containers, plans, strict=True):
+        misses = [100 * each.llc_miss.estimate for each in planned.prediction.workloads]
+        assert [bar.get_width() for bar in bars] == pytest.approx(misses)
+    held = plots.plan_map(plans[1], Figure().subplots()).containers[-1]
+    mask = sum(1 << round(bar.get_center()[0]) for bar in held)
+    assert mask == plans[1].plan.workload("batch").cat_mask
+
+
+def test_a_picture_fits_a_column_and_has_no_type_3_font(tmp_path):
+    ax = plots.metric_curves(sweep(router(), rx_ring=[2**power for power in range(6, 14)]))
+    ax.figure.savefig(tmp_path / "own.pdf")
+    assert b"/Type3" not in (tmp_path / "own.pdf").read_bytes()
+    ax.figure.draw_without_rendering()
+    box = ax.figure.get_tightbbox()
+    assert 0 <= box.x0 < box.x1 <= 3.4
+    ticks = [label.get_window_extent() for label in ax.get_xticklabels()]
+    assert all(left.x1 < right.x0 for left, right in pairwise(ticks))
+    assert ax.bbox.width * ax.bbox.height > 0.5 * ax.figure.bbox.width * ax.figure.bbox.height
+    plots.save(ax, tmp_path / "saved.png")
+
+
+def test_characters_that_the_font_lacks_give_one_warning(tmp_path):
+    with pytest.warns(UserWarning, match="the font lacks") as caught:
+        plots.save(plots.traffic_by_source(predict(router(name="路由器"))), tmp_path / "a.png")
+    assert len(caught) == 1

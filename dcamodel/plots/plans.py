@@ -1,0 +1,96 @@
+"""Plans: the masks of one with what it gains, and several planners side by side."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.patches import Patch
+
+from dcamodel.plots import style
+from dcamodel.plots.quantities import metric_quantity
+from dcamodel.plots.style import GREY, SERIES, SMALL_PT, Result, as_json
+from dcamodel.spec.errors import InputError, unknown
+
+_TOTAL = "all"
+
+
+def plan_map(planned: Result | Mapping[str, Any], ax: Axes | None = None) -> Axes:
+    """A plan's masks, way by way, and each workload's predicted LLC misses without and with it."""
+    plan = as_json(planned)
+    llc_ways = plan["llc_ways"]
+    rows = [{"name": "DDIO", "cat_mask": plan["ddio_mask"], "ddio": True}, *plan["workloads"]]
+    ax = style.axes_or_new(ax, height_in=1.0 + 0.28 * len(rows))
+    title = f"Masks of the {plan['planner']} plan" if "planner" in plan else "Masks of the plan"
+    style.name_axes(ax, title, "LLC way (bit of the mask)")
+    for at, row in enumerate(rows):
+        mask = int(row["cat_mask"], 16)
+        held = np.array([bool(mask >> way & 1) for way in range(llc_ways)])
+        cells: dict[str, Any] = {"width": 0.9, "height": 0.7, "edgecolor": "white", "lw": 0}
+        ways = np.arange(llc_ways) - 0.45
+        colour, hatch = SERIES[0] if at else "black", "" if row["ddio"] else "////"
+        ax.barh(at, left=ways, color=GREY, alpha=0.15, **cells)
+        if mask:
+            ax.barh(at, left=ways[held], color=colour, hatch=hatch, **cells)
+    ax.set_yticks(range(len(rows)), [f"{style.short(r['name'])}\n{r['cat_mask']}" for r in rows])
+    ax.set_xticks(range(0, llc_ways, 1 + llc_ways // 13))
+    ax.set(xlim=(llc_ways - 0.4, -0.6), ylim=(len(rows) - 0.4, -0.6))
+    if any(gains := [_gain(row) for row in rows]):
+        right = ax.secondary_yaxis("right")
+        right.set_yticks(range(len(rows)), gains, size=SMALL_PT)
+        right.set_ylabel("LLC misses (%), default → plan", size=SMALL_PT)
+    if not all(row["ddio"] for row in rows):
+        look: dict[str, Any] = {"facecolor": SERIES[0], "edgecolor": "white", "hatch": "////"}
+        style.legend_below(ax, [Patch(label="its device's DDIO is off", **look)])
+    return ax
+
+
+def _gain(row: Mapping[str, Any]) -> str:
+    misses = [row.get(side, {}).get("llc_miss") for side in ("default", "predicted")]
+    return " → ".join(f"{100 * each['estimate']:.0f}" for each in misses) if all(misses) else ""
+
+
+def planners_compared(
+    plans: Iterable[Result | Mapping[str, Any]], ax: Axes | None = None, *, metric: str = "llc_miss"
+) -> Axes:
+    """One predicted metric of each workload under each plan. `plans` are results of `plan`."""
+    documents = [as_json(each) for each in plans]
+    if not documents:
+        raise InputError("there are no plans to draw")
+    if metric not in documents[0]["predicted"]:
+        raise unknown("metric", metric, documents[0]["predicted"])
+    figures = [
+        {
+            name: entry["predicted"][metric]
+            for name, entry in [*((w["name"], w) for w in plan["workloads"]), (None, plan)]
+            if entry["predicted"][metric]
+        }
+        for plan in documents
+    ]
+    shown = metric_quantity(metric)
+    bars = {
+        plan["planner"]: {name or _TOTAL: shown.scale * x["estimate"] for name, x in found.items()}
+        for plan, found in zip(documents, figures, strict=True)
+    }
+    return grouped_bars(bars, f"Predicted {shown.words} by planner", str(shown), ax)
+
+
+def grouped_bars(
+    bars: Mapping[str, Mapping[str, float]], title: str, axis: str, ax: Axes | None = None
+) -> Axes:
+    """`bars[series][group]`, with the groups down the side, where long names have room."""
+    groups = list(dict.fromkeys(group for values in bars.values() for group in values))
+    ax = style.axes_or_new(ax, height_in=1.2 + 0.1 * len(groups) * (len(bars) + 0.8))
+    style.name_axes(ax, title, axis)
+    height = 0.82 / len(bars)
+    roomy = height * (style.size_in(ax)[1] - 1.1) / max(1, len(groups)) > 0.085
+    for at, (name, look) in enumerate(zip(bars, style.bar_styles(), strict=False)):
+        rows = [groups.index(group) - 0.41 + (at + 0.5) * height for group in bars[name]]
+        drawn = ax.barh(rows, list(bars[name].values()), height, label=style.short(name), **look)
+        if roomy:
+            ax.bar_label(drawn, fmt=lambda x: f"{x:.{int(x < 99.95)}f}", size=6.5, padding=2)
+    ax.set_yticks(range(len(groups)), map(style.short, groups))
+    ax.set_ylim(len(groups) - 0.5, -0.5)
+    ax.margins(x=0.12)
+    style.legend_below(ax, ax.containers)
+    return ax
