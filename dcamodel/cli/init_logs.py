@@ -21,7 +21,7 @@ _SECOND_SOCKET_SHARE = 0.5
 def add_rate(draft: Draft, paths: Sequence[Path], interval_s: float | None, warn: Warn) -> None:
     """The rate at which the drafted workload's device would write what the logs counted."""
     expect_single_use()
-    logs = [read_log(path, interval_s, draft.scenario().machine.snc) for path in paths]
+    logs = [read_log(path, interval_s, _clusters(draft)) for path in paths]
     loads = [(_written(series), log, n) for log in logs for n, series in log.sockets.items()]
     if (socket := _device_socket(draft)) is not None:
         loads = [load for load in loads if load[2] == socket or len(load[1].sockets) == 1]
@@ -53,7 +53,7 @@ def check(draft: Draft, paths: Sequence[Path], warn: Warn) -> Comparison | None:
     scenario, logs = draft.scenario(), list[Log]()
     for path in paths:
         try:
-            logs.append(read_log(path, snc=scenario.machine.snc)._replace(name=path.name))
+            logs.append(read_log(path, snc=_clusters(draft))._replace(name=path.name))
         except InputError as error:
             warn(f"a recorded log is of no use: {str(error).replace(str(path), path.name)}")
     if not logs:
@@ -68,6 +68,10 @@ def check(draft: Draft, paths: Sequence[Path], warn: Warn) -> Comparison | None:
     for warning in comparison.warnings:
         warn(warning)
     return comparison
+
+
+def _clusters(draft: Draft) -> int | None:
+    return draft.scenario().machine.snc if "snc" in draft.machine else None
 
 
 def _device_socket(draft: Draft) -> int | None:

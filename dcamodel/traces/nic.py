@@ -6,10 +6,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from dcamodel.spec.errors import InputError, unknown
+from dcamodel.spec.errors import InputError, shown, unknown
 from dcamodel.traces import nic_drivers
 from dcamodel.traces.cells import plain_line
 from dcamodel.traces.nic_blocks import COUNTERS_LIMIT, Block, read_blocks
+from dcamodel.traces.nic_drivers import RECEIVED, counts_traffic
 from dcamodel.traces.nic_traffic import Traffic, read_traffic
 
 _PORTS_LIMIT = 256
@@ -18,8 +19,6 @@ _SIGNS = re.compile(
     r'|standard stats for|^[\s{"]*(port\.|\[\d+\]: )?rx[-_]\w+(\.nic)?"? ?: *"?\d',
     re.IGNORECASE,
 )
-_RECEIVED = re.compile(r"rx|rcv|received|^(q_)?i(packets|bytes|missed)|^in_?(packets|octets)")
-_TRAFFIC = re.compile(r"packets|pkts|frames|bytes|octets|cast|size_|rx_cnt|xdp_(drop|redi|tx_x)")
 
 Each = TypeVar("Each")
 
@@ -41,7 +40,7 @@ class _Readings:
 
     def add(self, values: dict[str, int]) -> None:
         for name, count in values.items():
-            if count < self.last.get(name, 0) and _counts_traffic(name):
+            if count < self.last.get(name, 0) and counts_traffic(name):
                 raise InputError(
                     f"{name} falls from {self.last[name]:,} to {count:,}: give the earlier "
                     "reading first, and take both from one port without resetting it"
@@ -53,7 +52,7 @@ class _Readings:
             raise InputError(f"has over {COUNTERS_LIMIT:,} counters")
 
     def count(self) -> int:
-        return max((n for name, n in self.times_read.items() if _RECEIVED.search(name)), default=0)
+        return max((n for name, n in self.times_read.items() if RECEIVED.search(name)), default=0)
 
     def counters(self) -> dict[str, int]:
         if (count := self.count()) < 2:
@@ -62,25 +61,23 @@ class _Readings:
         return {name: self.last[name] - self.first[name] for name in whole}
 
 
-def _counts_traffic(name: str) -> bool:
-    return bool(_RECEIVED.search(name) and _TRAFFIC.search(name))
-
-
 @dataclass
 class NicReport:
     """Any mix of these outputs. Of several ports it describes `port`, or else the busiest."""
 
     port: str | None = None
     named_driver: str | None = None  # above whatever the outputs say
+    _unreadable: str = ""
     _settings: dict[str, _Settings] = field(default_factory=dict)
     _readings: dict[str, _Readings] = field(default_factory=dict)
 
     def add(self, block: Block) -> bool:
         """Take in a block. Returns whether it held anything of use."""
         kind, values = block.kind, block.values
+        self._unreadable = self._unreadable or block.unreadable
         if kind == "settings":  # both commands print RX and TX, but only -l has the others
             kind = "channels" if "combined" in values or "other" in values else "rings"
-        is_reading = kind == "counters" and any(map(_RECEIVED.search, values))
+        is_reading = kind == "counters" and any(map(RECEIVED.search, values))
         is_setting = kind in ("rings", "channels") and bool(values)
         if is_reading:
             _of_port(self._readings, block.port, _Readings()).add(values)
@@ -182,6 +179,8 @@ class NicReport:
                 f"the output is of several ports ({names}); only {_port_name(port)} is read, "
                 "and `init --port` picks another"
             )
+        if self._unreadable:
+            yield f"the value of {shown(self._unreadable)} is not a count, and was left out"
         count = own.count()
         if count == 1:
             yield "one reading of the NIC's counters covers all traffic since the port came up"
@@ -190,7 +189,7 @@ class NicReport:
                 f"there are {count:,} readings, which are taken to be of one port: the first is "
                 "subtracted from the last, and --seconds is the time between those two"
             )
-        partial = [n for n, times in own.times_read.items() if times < count and _counts_traffic(n)]
+        partial = [n for n, times in own.times_read.items() if times < count and counts_traffic(n)]
         if partial:
             yield (
                 f"{len(partial):,} counters, such as {partial[0]}, are missing from a reading and "

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from dcamodel.spec.errors import InputError
 from dcamodel.traces.cells import plain_line, read_count
+from dcamodel.traces.nic_drivers import counts_traffic
 
 Kind = Literal["counters", "rings", "channels", "settings", "facts", "skipped"]
 
@@ -17,6 +18,7 @@ _TEXT_LIMIT = 300  # characters of a line that can hold a counter
 _LARGEST_COUNT = 1 << 64
 _JSON_START = re.compile(r'\{\s*("|$)|^\s*\[\s*(\{|$)')
 _JSON_MARKS = re.compile(r'"[^"]*"|[\[\]{}]')
+_TRAILING_COMMA = re.compile(r",(?=\s{0,200}[\]}])")  # left where lines were deleted
 _TESTPMD_PAIR = re.compile(r"\b([rt]x-[a-z]+): *(\d[\d,]*)")
 _NAME = re.compile(r"[a-z\[\d][\w\[\]#:./() -]*", re.ASCII)
 _COMMAND = re.compile(r"ethtool .*(?:-S|--statistics) +([\w.@-]+)|/ethdev/\w+,(\d+)")
@@ -56,14 +58,18 @@ class Block:
     port: str = ""
     values: dict[str, int] = field(default_factory=dict)
     facts: dict[str, int | str] = field(default_factory=dict)
+    unreadable: str = ""  # the first counter of received traffic whose value is no count
 
     def add(self, name: str, value: object) -> None:
-        count = _count(value)
+        count = 0 if self.kind != "counters" and value == "n/a" else _count(value)
         if (fact := _FACTS.get(name)) == "driver":
             if isinstance(value, str) and re.fullmatch(r"[\w:-]{1,40}", value, re.ASCII):
                 self.facts[fact] = value
-        elif count is None or self.kind == "skipped":
+        elif self.kind == "skipped" or isinstance(value, list | dict):
             return
+        elif count is None:
+            if self.kind == "counters" and not self.unreadable and counts_traffic(name):
+                self.unreadable = name
         elif fact:
             self.facts[fact] = count
         elif self.kind == "counters" or name in _SETTINGS:
@@ -77,7 +83,7 @@ def _count(value: object) -> int | None:
         value = int(value)  # a float would round a 64-bit counter
     elif isinstance(value, str):
         count = read_count(value) if value[:1].isdigit() else None
-        value = 0 if value.lower() == "n/a" else count and count[0]
+        value = count and count[0]
     if isinstance(value, bool) or not isinstance(value, int | float):
         return None
     return int(value) if 0 <= value <= _LARGEST_COUNT and value == int(value) else None
@@ -151,7 +157,7 @@ def _documents(text: str, number: int, later: Iterator[tuple[int, str]]) -> Iter
         if depth <= 0 or length > _JSON_LIMIT or (following := next(later, None)) is None:
             break
         text = following[1]
-    whole, position = "\n".join(parts), 0
+    whole, position = _TRAILING_COMMA.sub("", "\n".join(parts)), 0
     while start := re.compile(r"[\s,]*(?=[\[{])").match(whole, position):
         try:
             document, position = json.JSONDecoder().raw_decode(whole, start.end())

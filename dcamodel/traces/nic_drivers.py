@@ -45,7 +45,7 @@ _PLAIN = Tally("rx_packets", "rx_bytes")
 DPDK = DriverNames(
     "DPDK",
     like="mlx5",
-    signs=("rx_good_packets|ipackets|rx-packets|rx_size_\\w+_packets",),
+    signs=("rx_good_packets|(q_)?ipackets0?|rx-packets|rx_size_\\w+_packets",),
     queues=(Tally("rx_q#_?packets", "rx_q#_?bytes"), Tally("q_ipackets#", "q_ibytes#")),
     host=(
         Tally("rx_good_packets", "rx_good_bytes"),
@@ -233,7 +233,14 @@ XDP_FATES = {
     "forward": "rx(_queue_|_|)(#|)_?xdp_(tx|tx_xmit|redirects?)",
     "socket": "rx(#|)_xsk_xdp_redirect",
 }
+RECEIVED = re.compile(r"rx|rcv|received|^(q_)?i(packets|bytes|missed)|^in_?(packets|octets)")
+_TRAFFIC = re.compile(r"packets|pkts|frames|bytes|octets|cast|size_|rx_cnt|xdp_(drop|redi|tx_x)")
 _MODULES = {"i40evf": "iavf", "ixgbevf": "ixgbe", "igc": "igb", "e1000e": "igb"}
+
+
+def counts_traffic(name: str) -> bool:
+    """Whether this is a counter of what was received, which can only rise."""
+    return bool(RECEIVED.search(name) and _TRAFFIC.search(name))
 
 
 @cache

@@ -152,8 +152,10 @@ def test_a_counter_log_gives_the_rate(init):
     assert outcome.out.endswith(f"validate scenario.toml --trace {LOGS / 'pcie.csv'}\n")
     writes = "{0}.0,S0,1,{1},,unc_cha_tor_inserts.io_{2}_itom,1000000000,100.00,,\n".format
     perf = "".join(writes(t, 12_000_000 + t, way) for t in range(1, 5) for way in ("hit", "miss"))
-    (workload,) = init(*CPU, "--trace", "p", "--packet", "1536", p=perf).scenario.workloads
-    assert workload.packets_per_s == approx(1e6, rel=0.005)  # 24 full lines each
+    scenario = init(*CPU, "--trace", "p", "--packet", "1536", p=perf).scenario
+    written = dcamodel.predict(scenario).workloads[0].pcie_write_bytes_per_s
+    assert written == approx(24e6 * 64, rel=1e-3)
+    assert 24e6 / 25.01 < scenario.workloads[0].packets_per_s < 24e6 / 24  # with a completion
 
 
 def test_xdp_counters_name_the_stack_and_what_it_does(init):

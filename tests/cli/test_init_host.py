@@ -1,4 +1,5 @@
 import json
+import re
 import shlex
 import shutil
 import subprocess
@@ -147,7 +148,10 @@ def test_recorded_counters_check_the_scenario(cli, host):
     assert (outcome.status, outcome.json["check"]["passed"]) == (1, False)
     assert (hit["measured"], hit["estimate"]) == (approx(0.02, abs=1e-3), approx(1, abs=0.1))
     assert outcome.json["next"] == "dcamodel calibrate scenario.toml --trace kept/perf.csv"
-    assert "Failed: beyond" in cli("init", "kept", *small, "--out", "-").err
+    log = Path("kept/perf.csv")
+    swapped = {"io_hit": "io_miss", "io_miss": "io_hit"}
+    log.write_text(re.sub("|".join(swapped), lambda match: swapped[match[0]], log.read_text()))
+    assert "Passed: within" in cli("init", "kept", *small, "--out", "-").err
 
 
 @pytest.mark.parametrize(

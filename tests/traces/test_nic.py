@@ -164,6 +164,8 @@ def test_a_reading_that_is_cut_short_is_pointed_out():
 def test_counts_as_text_are_read_but_half_a_number_is_not():
     text = '{"rx_good_packets": "10", "rx_good_bytes": 8000.0, "rx_q0_packets": 1.5}'
     assert report(text).counters() == {"rx_good_packets": 10, "rx_good_bytes": 8000}
+    assert "'rx_q0_packets' is not a count" in next(report(text).doubts())
+    assert report(text.replace("}", ",\n}")).counters() == report(text).counters()
 
 
 def test_memory_does_not_grow_with_the_readings():
