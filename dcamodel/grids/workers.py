@@ -73,6 +73,7 @@ def _local_processes(workers: int) -> Iterator[Executor]:
         except BrokenExecutor:
             raise InputError(_WORKER_LOST) from None
         except BaseException:
+            pool.shutdown(wait=False, cancel_futures=True)
             held.close()  # the pool would wait for the rows in progress
             raise
 
