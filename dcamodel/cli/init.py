@@ -148,6 +148,8 @@ def init(
     )
     if out != _STANDARD_OUTPUT and out.is_file() and not force and not _may_overwrite(out):
         raise InputError(f"{out}: exists, and was left as it is; pass --force or another --out")
+    if not out.parent.is_dir():
+        raise InputError(f"{out}: {out.parent} is not a folder")
     warnings: list[str] = []
     with ExitStack() as scratch:
         if iface is not None:

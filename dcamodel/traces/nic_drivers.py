@@ -30,6 +30,7 @@ class DriverNames(NamedTuple):
     port: tuple[Tally, ...] = ()  # the wire, with virtual functions and whatever is dropped later
     ring_full: tuple[str, ...] = ()
     uncounted: str = ""  # packets that XDP took, and that the tallies leave out
+    dpdk_sign: str = ""  # an extended statistic that tells its DPDK driver from those below it
     pci_ids: str = ""  # vendor:device, for a port that no kernel driver holds
 
 
@@ -75,6 +76,7 @@ DRIVERS = (
         ),
         ring_full=("rx_out_of_buffer",),
         uncounted=_MLX5_XDP,
+        dpdk_sign="rx_out_of_buffer|rx_phy_packets",
         pci_ids="15b3:10[12].",
     ),
     DriverNames(
@@ -85,6 +87,7 @@ DRIVERS = (
         host=(_PLAIN, Tally(f"rx_{_CAST}", with_drops=True)),
         port=(Tally(rf"port\.rx_{_CAST}", r"port\.rx_bytes", with_fcs=True),),
         ring_full=("rx_missed_errors", "rx_dropped"),
+        dpdk_sign="rx_flow_director_atr_match_packets",
         pci_ids="8086:(157[24]|158[0-9ab]|15ff|104[ef]|101f|37(c[ef]|d[0-3])|0cf8|0d58)",
     ),
     DriverNames(
@@ -95,6 +98,7 @@ DRIVERS = (
         host=(_PLAIN,),
         port=(Tally("rx_pkts_nic", "rx_bytes_nic", with_fcs=True),),
         ring_full=("rx_no_dma_resources|rx_missed_errors", "rx_no_buffer_count"),
+        dpdk_sign="flow_director_added_filters|rx_size_1024_to_max_packets",
         pci_ids="8086:(10f[789bc]|1528|154[ad]|1557|156[03]|15a[a-e]|15c[2-8ae]|15d1|15e[45])",
     ),
     DriverNames(
@@ -105,6 +109,7 @@ DRIVERS = (
         host=(Tally(f"rx_{_CAST}", "rx_bytes", with_fcs=True, with_drops=True),),
         port=(Tally(rf"rx_{_CAST}\.nic", r"rx_bytes\.nic", with_fcs=True),),
         ring_full=("rx_dropped",),
+        dpdk_sign="rx_size_1523_to_max_packets",
         pci_ids="8086:(159.|188[a-e]|189.|124[c-f]|151d|12d.|579[c-f])",
     ),
     DriverNames(
@@ -131,6 +136,7 @@ DRIVERS = (
         queues=(Tally(_BROADCOM_QUEUES, rf"\[#\]: rx_{_UMB}_bytes"),),
         port=(Tally("rx_total_frames", "rx_bytes", with_fcs=True),),
         ring_full=(r"\[#\]: rx_discards", "rx_total_ring_discards", "rx_total_discard_pkts"),
+        dpdk_sign="rx_total_frames",
         pci_ids="14e4:(16[c-f].|17[56].|180.|1614)",
     ),
     DriverNames(
@@ -228,6 +234,7 @@ PORT_FULL = (
 MERGING = r".*(hw_rsc_aggregated|lro[_ ](packets|pkts)|tpa_(packets|aggregations)|gro_packets).*"
 SENT_BYTES = ("tx_good_bytes", "obytes", "tx-bytes", "tx_bytes", "tx_octets", "kernel_tx_bytes")
 # What became of the packets that an XDP program saw.
+ANY_XDP = "rx(_queue_|_|)(#|)_?xdp_(drops?|tx|tx_xmit|redirects?)"
 XDP_FATES = {
     "drop": "rx(_queue_|_|)(#|)_?xdp_drops?",
     "forward": "rx(_queue_|_|)(#|)_?xdp_(tx|tx_xmit|redirects?)",
@@ -269,6 +276,13 @@ def names_in(counters: Collection[str], driver: str | None = None) -> DriverName
         return row
     rows = (row for row in DRIVERS if all(_has(sign, counters) for sign in row.signs))
     return next(rows, GENERIC) if driver is None else GENERIC
+
+
+def driver_behind(counters: Collection[str]) -> DriverNames | None:
+    """The driver that printed these counters, in the kernel or in DPDK, if their names tell."""
+    if (row := names_in(counters)) is DPDK:
+        return next((each for each in DRIVERS if _has(each.dpdk_sign, counters)), None)
+    return None if row is GENERIC else row
 
 
 def driver_named(name: str) -> DriverNames | None:

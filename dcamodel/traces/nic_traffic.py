@@ -54,7 +54,9 @@ def read_traffic(counters: Counters, driver: str | None = None) -> Traffic:
     kernel = counts([nic_drivers.KERNEL])
     drivers = [queues, *totals] if queues.packets or totals else []
     host = _fullest(drivers or kernel or [Count()], lost)
-    host = _with_xdp(host, names.uncounted, counters)
+    beyond = _AGREEING * _total(nic_drivers.ANY_XDP, counters) > host.packets
+    uncounted = names.uncounted or nic_drivers.ANY_XDP * beyond
+    host = _with_xdp(host, uncounted, counters)
     count, doubts = _against_port(host, port, lost + port_lost)
     doubts += _losses(count.packets, lost, port_lost)
     doubts += _merging(count, counters) if count.packets == host.packets else ()
@@ -64,7 +66,7 @@ def read_traffic(counters: Counters, driver: str | None = None) -> Traffic:
             f"names; the size is {FCS_BYTES} B too large if the driver counts the FCS, as igb "
             "does. --driver names it"
         )
-    by_queue = _with_xdp(queues, names.uncounted, counters).by_queue or Counter()
+    by_queue = _with_xdp(queues, uncounted, counters).by_queue or Counter()
     complete = by_queue.total() >= _AGREEING * host.packets > _STRAY_SHARE * count.packets
     if by_queue.total() and not complete and count.packets == host.packets:
         doubts.append(

@@ -124,3 +124,23 @@ def test_buckets_and_the_byte_counter_give_back_imix(names):
 
 def test_a_low_mean_shows_that_large_frames_are_not_full():
     assert sizes({"rx_1024_to_1518_bytes_phy": 10, "rx_bytes_phy": 11_000}) == {1096: 10}
+
+
+def test_any_driver_that_counts_fewer_packets_than_its_xdp_program_leaves_those_out():
+    names = "rx#_xdp_drop=P,rx_xdp_drop=P"
+    assert read_traffic(counters(names) | {"rx_packets": 42}).packets == PACKETS + 42
+    assert read_traffic(counters(f"{names},rx_packets=P")).packets == PACKETS
+
+
+@pytest.mark.parametrize(
+    ("names", "driver"),
+    [
+        ("rx_size_1523_to_max_packets", "ice"),
+        ("rx_size_1523_to_max_packets rx_flow_director_atr_match_packets", "i40e"),
+        ("rx_size_1024_to_max_packets", "ixgbe"),
+        ("rx_out_of_buffer", "mlx5"),
+    ],
+)
+def test_dpdks_extended_statistics_show_the_driver(names, driver):
+    assert nic_drivers.driver_behind(["rx_good_packets", *names.split()]).name == driver
+    assert nic_drivers.driver_behind(["rx_good_packets"]) is None

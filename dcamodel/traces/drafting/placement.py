@@ -35,7 +35,7 @@ def add_cpus(draft: Draft, readings: Readings, busy: Mapping[int, int]) -> tuple
         return cpus
     draft.workload["cores"] = read(list(cpus), source)
     if (rings := round(count / len(cpus))) > 1:
-        draft.workload["rings_per_core"] = read(rings, f"{count} queues on {len(cpus)} CPUs")
+        draft.workload["rings_per_core"] = read(rings, f"these CPUs serve {count} queues")
     if len(cpus) < count or "core_shares" in draft.workload:
         if by_cpu and busy:
             shares = [round(by_cpu[cpu] / by_cpu.total(), 6) for cpu in cpus]
@@ -47,7 +47,7 @@ def add_cpus(draft: Draft, readings: Readings, busy: Mapping[int, int]) -> tuple
 
 def add_placement(draft: Draft, readings: Readings, cpus: Collection[int], warn: Warn) -> None:
     if readings.device:
-        draft.workload["device"] = read(readings.device, "sysfs")
+        draft.workload["device"] = read(readings.device, "the host")
     every = readings.places.values()
     if every and (absent := [cpu for cpu in cpus if cpu not in readings.places]):
         warn(f"the host has no CPU {absent[0]}")

@@ -40,7 +40,7 @@ def add_nic(draft: Draft, report: NicReport, mtu_bytes: int | None, warn: Warn) 
     tool, traffic = _tool(report), report.traffic()
     for doubt in (*report.doubts(), *traffic.doubts):
         warn(doubt)
-    _add_driver(draft, report.driver, traffic, warn)
+    _add_driver(draft, report, warn)
     if draft.workload["stack"].value != "rdma":  # whose queues belong to the application
         _add_rings(draft, report, traffic)
     sizes = sizes_of(report.counters(), traffic)
@@ -73,6 +73,8 @@ def add_rate(draft: Draft, report: NicReport, seconds: float | None, warn: Warn)
     if seconds is None:
         if shown:
             draft.workload["rate"] = read(_rate(shown), "testpmd, since its last `show`")
+        elif report.is_difference:
+            warn("two readings were subtracted, as those of one port; --seconds gives their rate")
         return
     if not report.is_difference:
         raise InputError("--seconds needs two readings of one port's counters")
@@ -98,9 +100,10 @@ def _rate(packets_per_s: float) -> str:
     return f"{packets_per_s / 1e6:.4g} Mpps" if packets_per_s >= 1e4 else f"{packets_per_s:.4g} pps"
 
 
-def _add_driver(draft: Draft, name: str | None, traffic: Traffic, warn: Warn) -> None:
-    row = nic_drivers.driver_named(name) if name else traffic.names
-    if not name and row not in nic_drivers.DRIVERS:
+def _add_driver(draft: Draft, report: NicReport, warn: Warn) -> None:
+    name = report.driver
+    row = nic_drivers.driver_named(name) if name else nic_drivers.driver_behind(report.counters())
+    if not name and not row:
         return
     if row and row.name in DRIVERS:
         draft.workload["driver"] = read(row.name, name or "the names of its counters")
