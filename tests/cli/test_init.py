@@ -171,6 +171,7 @@ def test_xdp_counters_name_the_stack_and_what_it_does(init):
 def test_a_driver_that_is_not_modelled_gets_the_nearest(init, driver, like):
     outcome = init(*CPU, "--ethtool", "s", s=two_readings(counters(DRIVERS[driver])))
     assert outcome.scenario.workloads[0].driver == like
+    assert "the stack is taken for dpdk" in outcome.err
     assert ("is not modelled" in outcome.err) == (driver != like)
 
 

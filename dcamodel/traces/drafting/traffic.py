@@ -41,6 +41,8 @@ def add_nic(draft: Draft, report: NicReport, mtu_bytes: int | None, warn: Warn) 
     for doubt in (*report.doubts(), *traffic.doubts):
         warn(doubt)
     _add_driver(draft, report, warn)
+    if draft.workload["stack"].origin == "assumed" and traffic.packets:
+        warn("these are a kernel driver's counters, but the stack is taken for dpdk; see --stack")
     if draft.workload["stack"].value != "rdma":  # whose queues belong to the application
         _add_rings(draft, report, traffic)
     sizes = sizes_of(report.counters(), traffic)
