@@ -36,9 +36,10 @@ class RunFlags:
     Parameters
     ----------
     policy
-        The LLC's replacement: lru, bip, duel, rrip, qlru or random.
+        The LLC's replacement: lru, bip, duel, rrip, qlru or random, or xeon for the hardware as
+        it was measured.
     l2_policy
-        The same for L2, except duel.
+        The same for L2, except duel and xeon. The default is lru, or random with xeon.
     layout
         Where lines fall: random, strided (in huge pages) or aligned (to 4 KiB).
     packets
@@ -57,10 +58,12 @@ class RunFlags:
         Swap each next buffer with one of this many free ones.
     max_memory
         Refuse a scenario that needs more than this. The default is 2GiB.
+    slow_down
+        Let storage and memory workloads lose time on each miss, and so fall below their rates.
     """
 
     policy: str = "lru"
-    l2_policy: str = "lru"
+    l2_policy: str | None = None
     layout: str = "random"
     packets: Quantity = None
     duration: Quantity = None
@@ -70,12 +73,14 @@ class RunFlags:
     full_rings: bool = False
     shuffle_window: Quantity = None
     max_memory: Quantity = None
+    slow_down: bool = False
 
     def arguments(self) -> dict[str, Any]:
         """The flags as keyword arguments of `dcamodel.simulate`."""
         if self.packets is not None and self.duration is not None:
             raise InputError("give either --packets or --duration, not both")
         arguments: dict[str, Any] = {"seed": checked_seed(self.seed), "full_rings": self.full_rings}
+        arguments["slow_down"] = self.slow_down
         # `simulate` checks these too, but its errors would blame the scenario's file.
         for flag, argument, parse in (
             ("policy", "policy", lambda text: parse_choice(text, POLICIES)),

@@ -14,7 +14,7 @@ MIGRATED_MISSES = 3  # once the average line has missed this often, nearly every
 
 
 def ignored(
-    scenario: Scenario, packets: int | None, full_rings: bool, slicing: Slicing | None
+    scenario: Scenario, packets: int | None, full_rings: bool, slicing: Slicing | None, policy: str
 ) -> Iterator[str]:
     """Settings that have no effect on this scenario."""
     networks = [workload for workload in scenario.workloads if isinstance(workload, Network)]
@@ -25,7 +25,7 @@ def ignored(
     if full_rings and not warmup.has_timed_queues(scenario):
         yield "full_rings is ignored, as no workload has timed queues; set queues.rx instead"
     for workload in networks:
-        if any(queues.swing for queues in workload.core_queues()):
+        if policy != "xeon" and any(queues.swing for queues in workload.core_queues()):
             yield (
                 f"{workload.name}: queues.swing is ignored; in the simulator a backlog wanders "
                 "only with a [workload.service]"

@@ -1,24 +1,21 @@
 """What a span of simulated time counted, as a controller would read it from hardware."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from dcamodel.sim.kernel import codes, records
+from dcamodel.sim.kernel import records
 from dcamodel.sim.kernel.records import Record, Records
 from dcamodel.sim.kernel.timing import loaded_latency_s
+from dcamodel.sim.regions import ticks_per_unit
+from dcamodel.sim.results import Latencies
 from dcamodel.spec.errors import unknown
 from dcamodel.spec.machine import Machine
 from dcamodel.spec.units import LINE_BYTES
-
-_IO, _DATA = 0, 1
-_WRITES = [codes.DEVICE_WRITE, codes.DEVICE_TAIL_WRITE, codes.DEVICE_SHORT_WRITE]
-_COUNTED_WRITES = [codes.DEVICE_WRITE, codes.DEVICE_SHORT_WRITE]
-_CPU = [codes.CPU_READ, codes.CPU_WRITE]
-_STATES = np.arange(codes.STATES)
+from dcamodel.spec.workloads import Network, Workload
 
 
 def ratio(part: float, whole: float) -> float | None:
@@ -35,8 +32,9 @@ class Counters:
     l2_references: int
     l2_misses: int
     llc_misses: int
-    io_touches: int  # the references that are to I/O lines
+    io_touches: int  # the first reference to each line of a packet or block
     io_touch_misses: int
+    prefetch_reads: int = 0  # from DRAM, for which no core waited
     access_time_s: float  # all references' latencies, with DRAM as loaded as in this span
     l2_time_s: float  # the same if every reference had hit L2
     # The device.
@@ -45,14 +43,16 @@ class Counters:
     dma_writes: int  # writes that went straight to DRAM
     full_writes: int  # those that `pcie_write_hit` counts
     full_write_hits: int
-    partial_write_reads: int
+    partial_write_reads: int  # and a far device's reads of directory bits
     device_reads: int
     device_read_misses: int
     inbound_bytes: int
     # Write-backs of this workload's lines, whoever evicted them.
     premature_writebacks: int
     consumed_writebacks: int
-    data_writebacks: int
+    tx_writebacks: int = 0  # of the consumed ones, those of buffers that no device writes
+    data_writebacks: int  # of all that is not a packet or a block
+    work: float = 0.0  # packets, blocks or lines
     # Packets. The last four count only with timed queues.
     packets: int
     dropped: int
@@ -60,6 +60,7 @@ class Counters:
     latency_sum_s: float
     queue_packet_s: float
     latency_histogram: Records = field(repr=False, compare=False)
+    pools: Mapping[str, "Counters"] = field(default_factory=dict, repr=False)  # cache counts alone
 
     @property
     def llc_references(self) -> int:
@@ -75,7 +76,8 @@ class Counters:
 
     @property
     def memory_read_bytes(self) -> int:
-        return LINE_BYTES * (self.llc_misses + self.device_read_misses + self.partial_write_reads)
+        by_cores = self.llc_misses + self.prefetch_reads
+        return LINE_BYTES * (by_cores + self.device_read_misses + self.partial_write_reads)
 
     @property
     def memory_write_bytes(self) -> int:
@@ -101,14 +103,21 @@ class Counters:
 
     @property
     def p99_latency_s(self) -> float | None:
+        return self.latency_quantile_s(0.99)
+
+    def latency_quantile_s(self, part: float) -> float | None:
         """Read from a histogram whose bins are 2% wide."""
         if not self.completed:
             return None
-        below = np.cumsum(self.latency_histogram)
-        wanted = 0.99 * self.completed
-        index = int(np.searchsorted(below, wanted))
-        position = index + 1 - (below[index] - wanted) / self.latency_histogram[index]
-        return float(records.SHORTEST_LATENCY_S * 2 ** (position / records.LATENCY_BINS_PER_OCTAVE))
+        return self.latencies.quantile_s(part)
+
+    @property
+    def latencies(self) -> Latencies:
+        used = np.flatnonzero(self.latency_histogram)
+        first, end = (used[0], used[-1] + 1) if len(used) else (0, 0)
+        octaves = np.arange(first, end + 1) / records.LATENCY_BINS_PER_OCTAVE
+        edges_s = records.SHORTEST_LATENCY_S * 2**octaves
+        return Latencies(tuple(edges_s.tolist()), tuple(self.latency_histogram[first:end].tolist()))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -134,70 +143,56 @@ def added(parts: Sequence[Counters], *, name: str, seconds: float) -> Counters:
     sums: dict[str, Any] = {
         counter.name: sum(getattr(part, counter.name) for part in parts)
         for counter in dataclasses.fields(Counters)
-        if counter.name not in ("name", "seconds")
+        if counter.name not in ("name", "seconds", "pools")
     }
-    return Counters(name=name, seconds=seconds, **sums)
+    pools = {
+        pool: added(
+            [part.pools[pool] for part in parts if pool in part.pools], name=pool, seconds=seconds
+        )
+        for pool in dict.fromkeys(pool for part in parts for pool in part.pools)
+    }
+    return Counters(name=name, seconds=seconds, pools=pools, **sums)
 
 
 def memory_latency_s(machine: Machine, bytes_per_s: float) -> float:
     return loaded_latency_s(machine.memory_latency_s, bytes_per_s / machine.memory_peak_bytes_per_s)
 
 
-def dram_bytes(rules: Records) -> int:
-    lines = np.bitwise_count(rules["actions"] & (codes.READ_MEMORY | codes.WRITE_MEMORY))
-    return LINE_BYTES * int((rules["fired"] * lines).sum())
-
-
-def read_counters(
-    name: str,
-    seconds: float,
-    rules: Records,
-    totals: Record,
-    latencies: Records,
-    machine: Machine,
-    dram_latency_s: float,
+def pool_counters(
+    name: str, seconds: float, counts: Mapping[str, int], machine: Machine, dram_latency_s: float
 ) -> Counters:
-    """A workload's counters, from how often each rule fired for its I/O lines and its others."""
-
-    def fired(owner: int, events: list[int], action: int = 0, states: Any = slice(None)) -> int:
-        chosen = rules[owner, events][:, states]
-        return int(chosen["fired"][(chosen["actions"] & action) == action].sum())
-
-    def by_cores(action: int = 0, states: Any = slice(None)) -> int:
-        return fired(_IO, _CPU, action, states) + fired(_DATA, _CPU, action, states)
-
-    def writebacks(owner: int, states: Any = slice(None)) -> int:
-        return fired(owner, [codes.LLC_EVICTION], codes.WRITE_MEMORY, states)
-
-    references, llc_misses = by_cores(), by_cores(codes.MISS)
-    l2_misses = by_cores(states=(_STATES & codes.IN_L2) == 0)
-    dma_writes = fired(_IO, _WRITES, codes.WRITE_MEMORY)
+    """From the tallies of one pool's rules."""
+    tallies: dict[str, Any] = dict(counts)
+    slice_delay_s = tallies.pop("slice_delay_ps") * 1e-12
+    references, l2_misses = counts["l2_references"], counts["l2_misses"]
     return Counters(
         name=name,
         seconds=seconds,
-        l2_references=references,
-        l2_misses=l2_misses,
-        llc_misses=llc_misses,
-        io_touches=fired(_IO, _CPU),
-        io_touch_misses=fired(_IO, _CPU, codes.MISS),
+        **tallies,
         access_time_s=(references - l2_misses) * machine.l2_latency_s
-        + (l2_misses - llc_misses) * machine.llc_latency_s
-        + int(rules["slice_delay_ps"].sum()) * 1e-12
-        + llc_misses * dram_latency_s,
+        + (l2_misses - counts["llc_misses"]) * machine.llc_latency_s
+        + slice_delay_s
+        + counts["llc_misses"] * dram_latency_s,
         l2_time_s=references * machine.l2_latency_s,
-        ddio_hits=fired(_IO, _WRITES, codes.HIT),
-        ddio_misses=fired(_IO, _WRITES, codes.MISS) - dma_writes,
-        dma_writes=dma_writes,
-        full_writes=fired(_IO, _COUNTED_WRITES),
-        full_write_hits=fired(_IO, _COUNTED_WRITES, codes.HIT),
-        partial_write_reads=fired(_IO, _WRITES, codes.READ_MEMORY),
-        device_reads=fired(_IO, [codes.DEVICE_READ]),
-        device_read_misses=fired(_IO, [codes.DEVICE_READ], codes.MISS),
+        inbound_bytes=0,
+        packets=0,
+        dropped=0,
+        completed=0,
+        latency_sum_s=0.0,
+        queue_packet_s=0.0,
+        latency_histogram=np.zeros(1, np.int64),
+    )
+
+
+def workload_counters(
+    workload: Workload, pools: Sequence[Counters], totals: Record, latencies: Records
+) -> Counters:
+    return dataclasses.replace(
+        added(pools, name=workload.name, seconds=pools[0].seconds),
+        pools={pool.name: pool for pool in pools},
         inbound_bytes=int(totals["inbound_bytes"]),
-        premature_writebacks=writebacks(_IO, (_STATES & codes.PENDING) != 0),
-        consumed_writebacks=writebacks(_IO, (_STATES & codes.PENDING) == 0),
-        data_writebacks=writebacks(_DATA),
-        packets=int(totals["packets"]),
+        work=float(totals["ticks"]) / ticks_per_unit(workload),
+        packets=int(totals["ticks"]) if isinstance(workload, Network) else 0,
         dropped=int(totals["dropped"]),
         completed=int(totals["completed"]),
         latency_sum_s=float(totals["latency_sum_s"]),

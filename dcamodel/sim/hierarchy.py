@@ -1,24 +1,30 @@
 """The caches and every line that can be in them, kept intact as the scenario changes."""
 
 import os
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from dcamodel.sim import levels, rules
-from dcamodel.sim.kernel import codes, records
+from dcamodel.sim.kernel import records
 from dcamodel.sim.kernel.records import Cache, Records
 from dcamodel.sim.options import Options
 from dcamodel.sim.placement import Placement
-from dcamodel.sim.regions import RegionKey, Shape, regions_of
+from dcamodel.sim.regions import Cycle, RegionKey, Shape
+from dcamodel.sim.rules import STATES, Event, Row, Rulebook, Tally
+from dcamodel.sim.stages import Stage, stages_of
 from dcamodel.spec.errors import InputError
+from dcamodel.spec.lifecycles import ways_of
 from dcamodel.spec.masks import format_mask, is_contiguous
+from dcamodel.spec.protocols import WAYS
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.units import format_bytes
-from dcamodel.spec.workloads import Memory
+from dcamodel.spec.workloads import Workload
 
-OWNERS_PER_WORKLOAD = 2  # its I/O lines, then its other lines
 MOST_NUMBERED = 1 << 32  # lines and sets have 32-bit numbers
+Cycles = Mapping[str, list[list[Cycle]]]  # by workload and core
+_EVICTIONS = (Event("l2_eviction"), Event("llc_eviction"))
 
 
 class Region(NamedTuple):
@@ -33,40 +39,47 @@ class Region(NamedTuple):
 class Hierarchy:
     """Regions only grow, so that the lines a workload stops using age out as real ones do."""
 
-    def __init__(self, scenario: Scenario, options: Options, random: np.random.Generator) -> None:
+    def __init__(
+        self, scenario: Scenario, cycles: Cycles, options: Options, random: np.random.Generator
+    ) -> None:
         self._options = options
         self._machine = machine = scenario.machine
         self._placement = Placement(scenario, options, random)
-        self._workloads: dict[str, int] = {}
         self._l2s: dict[tuple[str, int], int] = {}
+        self.owners: dict[tuple[str, str], int] = {}  # by workload and pool
         self.regions: dict[RegionKey, Region] = {}
-        self.check(scenario)
+        self._rows: dict[tuple[int, rules.Use, Event], int] = {}
+        self._books: dict[str, Rulebook] = {}
+        self._row_owners: list[int] = []
+        self._row_tallies = np.zeros((0, STATES), np.int64)
+        self._eviction_tallies = np.zeros((0, len(_EVICTIONS), STATES), np.int64)
+        self.check(scenario, cycles)
+        l2 = levels.empty_level(machine.l2_sets, machine.l2_ways, str(options.l2_policy), random)
         self.cache = Cache(
             lines=np.zeros(0, records.LINE),
-            rules=np.zeros((0, codes.EVENTS, codes.STATES), records.RULE),
-            l2=levels.empty_level(0, machine.l2_ways, options.l2_policy, random),
+            rules=np.zeros(self._row_tallies.shape, records.RULE),
+            evictions=np.zeros(self._eviction_tallies.shape, records.RULE),
+            l2=l2,
             llc=levels.empty_level(machine.llc_sets, machine.llc_ways, options.policy, random),
         )
 
-    def owners(self, workload: str) -> slice:
-        first = self._workloads[workload] * OWNERS_PER_WORKLOAD
-        return slice(first, first + OWNERS_PER_WORKLOAD)
-
-    def check(self, scenario: Scenario) -> None:
+    def check(self, scenario: Scenario, cycles: Cycles) -> None:
         """Refuse a scenario that cannot be simulated, before anything is allocated or changed."""
         for workload in scenario.workloads:
             if not is_contiguous(mask := scenario.cat_mask(workload)):
                 raise InputError(f"{workload.name}: cat_mask {format_mask(mask)} has a gap")
-        machine, shapes = self._machine, self._shapes(scenario)
+        machine, shapes = self._machine, self._shapes(scenario, cycles)
         lines = sum(shape.lines for shape in shapes.values())
-        l2_sets = len({key[:2] for key in shapes}) * machine.l2_sets
-        slots = l2_sets * machine.l2_ways + machine.llc_sets * machine.llc_ways
+        l2_sets = len({*self._l2s, *self._l2_keys(scenario)}) * machine.l2_sets
+        llc_sets = _sockets(scenario) * machine.llc_sets
+        slots = l2_sets * machine.l2_ways + llc_sets * machine.llc_ways
+        turns = sum(cycle.remembered_turns for _, _, cycle in _in_order(scenario, cycles))
         size_bytes = (
             lines * records.LINE.itemsize
             + slots * records.SLOT.itemsize
-            + sum(shape.buffers for shape in shapes.values()) * records.TURN.itemsize
+            + turns * records.TURN.itemsize
         )
-        if max(lines, l2_sets) >= MOST_NUMBERED:
+        if max(lines, l2_sets, llc_sets) >= MOST_NUMBERED:
             obstacle = f"the simulator can number only {MOST_NUMBERED:,} lines"
         elif size_bytes > self._options.max_memory_bytes:
             obstacle = f"max_memory is {format_bytes(self._options.max_memory_bytes)}"
@@ -77,67 +90,148 @@ class Hierarchy:
         raise InputError(
             f"too big to simulate: {lines:,} lines and {slots:,} cache slots need about "
             f"{format_bytes(size_bytes)} of memory, and {obstacle}. "
-            "Scale the caches and the workloads down together, or use predict"
+            "Shrink the caches and the workloads together with --scale-down, or use predict"
         )
 
-    def fit(self, scenario: Scenario) -> None:
-        """Make room for a scenario's lines, and put its masks and switches in force."""
-        for workload in scenario.workloads:
-            self._workloads.setdefault(workload.name, len(self._workloads))
-        shapes = self._shapes(scenario)
+    def fit(self, scenario: Scenario, cycles: Cycles) -> None:
+        """Make room for a scenario's lines, and put its tables, masks and switches in force."""
+        for key in self._l2_keys(scenario):
+            self._l2s.setdefault(key, len(self._l2s))
+        for workload, _, cycle in _in_order(scenario, cycles):
+            self.owners.setdefault((workload.name, cycle.pool.name), len(self.owners))
+        self.cache = self.cache._replace(
+            l2=levels.with_caches(self.cache.l2, len(self._l2s)),
+            llc=levels.with_caches(self.cache.llc, _sockets(scenario)),
+        )
+        self.cache.llc.policy["spare_decay"] = rules.spare_decay(scenario.machine)
+        shapes = self._shapes(scenario, cycles)
         if shapes != {key: region.shape for key, region in self.regions.items()}:
-            self._grow(scenario, shapes)
-        tables = _extended(self.cache.rules, len(self._workloads) * OWNERS_PER_WORKLOAD)
-        machine = scenario.machine
-        for workload in scenario.workloads:
-            io_table = rules.io_table(machine, isinstance(workload, Memory) or workload.ddio)
-            tables[self.owners(workload.name)] = [
-                rules.compile_rules(table, machine, scenario.cat_mask(workload))
-                for table in (io_table, rules.data_table(machine))
-            ]
-        self.cache = self.cache._replace(rules=tables)
+            self._grow(scenario, cycles, shapes)
+        self._write_rules(scenario, cycles)
+
+    def l2_of(self, workload: Workload, core: int) -> int:
+        return self._l2s[self._l2_key(workload, core)]
+
+    def row_of(self, workload: Workload, stage: Stage) -> int:
+        return self._rows[self._row_key(workload, stage)]
+
+    def reset_counts(self) -> None:
+        self.cache.rules["fired"] = self.cache.rules["slice_delay_ps"] = 0
+        self.cache.evictions["fired"] = 0
+
+    def counts(self) -> dict[tuple[str, str], dict[str, int]]:
+        """Each pool's tallies, and its `slice_delay_ps`, since the last reset."""
+        sums = np.zeros((len(self.owners), len(Tally) + 1), np.int64)
+        for table, tallies, owners in (
+            (self.cache.rules, self._row_tallies, np.array(self._row_owners, np.int64)),
+            (self.cache.evictions, self._eviction_tallies, np.arange(len(self.owners))),
+        ):
+            fired = np.nonzero(table["fired"])
+            counted = (tallies[fired][:, np.newaxis] & np.array(list(Tally))) != 0
+            counts = counted * table["fired"][fired][:, np.newaxis]
+            delays_ps = table["slice_delay_ps"][fired]
+            np.add.at(sums, owners[fired[0]], np.column_stack([counts, delays_ps]))
+        names = [*Tally.__members__, "slice_delay_ps"]
+        rows = (dict(zip(names, row, strict=True)) for row in sums.tolist())
+        return dict(zip(self.owners, rows, strict=True))
 
     def llc_lines(self, workload_names: list[str]) -> list[int]:
-        """How many lines each workload has in the LLC."""
+        """How many lines each workload has in the LLCs."""
         owners = self.cache.lines["owner"][levels.held_lines(self.cache.llc)]
-        held = np.bincount(owners, minlength=len(self.cache.rules))
-        return [int(held[self.owners(name)].sum()) for name in workload_names]
+        held = np.bincount(owners, minlength=len(self.owners))
+        return [
+            sum(int(held[owner]) for (user, _), owner in self.owners.items() if user == name)
+            for name in workload_names
+        ]
 
-    def _shapes(self, scenario: Scenario) -> dict[RegionKey, Shape]:
-        shapes = {key: region.shape for key, region in self.regions.items()}
+    def _l2_key(self, workload: Workload, core: int) -> tuple[str, int]:
+        return workload.name, core // 2 if self._machine.smt else core
+
+    def _l2_keys(self, scenario: Scenario) -> list[tuple[str, int]]:
+        return [
+            self._l2_key(each, core) for each in scenario.workloads for core in range(each.cores)
+        ]
+
+    def _row_key(self, workload: Workload, stage: Stage) -> tuple[int, rules.Use, Event]:
+        pool = stage.cycle.pool
+        use = self._books[workload.name].use_of(pool)
+        return self.owners[workload.name, pool.name], use, stage.event
+
+    def _write_rules(self, scenario: Scenario, cycles: Cycles) -> None:
+        """A pool that is no longer used keeps the rules that evict its lines."""
+        evictions = _extended(self.cache.evictions, len(self.owners))
+        self._eviction_tallies = _extended(self._eviction_tallies, len(self.owners))
+        self._rows, self._row_owners = {}, []
+        rows: list[Row] = []
         for workload in scenario.workloads:
-            for key, shape in regions_of(workload):
-                shapes[key] = Shape(*map(max, shape, shapes.get(key, shape)))
+            book = self._books[workload.name] = Rulebook(scenario, workload, self._options.real)
+            for own in {id(own): own for own in cycles[workload.name]}.values():
+                for stage in stages_of(own, timed=False):
+                    owner, use, _ = key = self._row_key(workload, stage)
+                    if key in self._rows:
+                        continue
+                    self._rows[key] = len(rows)
+                    rows += [book.row(use, event) for event in stage.events]
+                    self._row_owners += [owner] * len(stage.events)
+                    for level, event in enumerate(_EVICTIONS):
+                        row = book.row(use, event)
+                        evictions[owner, level], self._eviction_tallies[owner, level] = row
+        table = np.zeros((len(rows), STATES), records.RULE)
+        self._row_tallies = np.zeros(table.shape, np.int64)
+        for number, row in enumerate(rows):
+            table[number], self._row_tallies[number] = row
+        self.cache = self.cache._replace(rules=table, evictions=evictions)
+
+    def _shapes(self, scenario: Scenario, cycles: Cycles) -> dict[RegionKey, Shape]:
+        shapes = {key: region.shape for key, region in self.regions.items()}
+        for workload, core, cycle in _in_order(scenario, cycles):
+            key = cycle.key(workload, core)
+            shapes[key] = Shape(*map(max, cycle.shape, shapes.get(key, cycle.shape)))
         return shapes
 
-    def _grow(self, scenario: Scenario, shapes: dict[RegionKey, Shape]) -> None:
-        workloads = {workload.name: workload for workload in scenario.workloads}
+    def _grow(self, scenario: Scenario, cycles: Cycles, shapes: dict[RegionKey, Shape]) -> None:
+        users = {
+            cycle.key(each, core): (each, core, cycle.pool)
+            for each, core, cycle in _in_order(scenario, cycles)
+        }
         lines = levels.zeros(sum(shape.lines for shape in shapes.values()), records.LINE)
+        new_numbers = np.zeros(len(self.cache.lines), np.uint32)
         regions, first_line = {}, 0
         for key, shape in shapes.items():
             regions[key] = region = Region(first_line, shape)
-            first_line += shape.lines
             old, part = self.regions.get(key), region.of(lines)
             if old is None or old.shape != shape:
-                workload = workloads[key.workload]
-                l2_index = self._l2s.setdefault((key.workload, key.core), len(self._l2s))
-                cpu = workload.cpus[key.core] if workload.cpus else l2_index
-                self._placement.place(part.reshape(-1), workload, key, shape, cpu)
+                workload, core, pool = users[key]
+                l2_index = self.l2_of(workload, core)
+                cpu = workload.cpus[core] if workload.cpus else l2_index
+                self._placement.place(part.reshape(-1), workload, pool, key, shape, cpu)
                 part["l2_set"] += l2_index * self._machine.l2_sets
-                part["owner"] = self.owners(key.workload).start + (key.kind == "data")
+                part["llc_set"] += workload.socket * self._machine.llc_sets
+                part["owner"] = self.owners[workload.name, pool.name]
             if old is not None:
                 part[: old.shape.buffers, : old.shape.lines_each] = old.of(self.cache.lines)
-        l2 = levels.with_sets(self.cache.l2, len(self._l2s) * self._machine.l2_sets)
+                starts = first_line + np.arange(old.shape.buffers) * shape.lines_each
+                old.of(new_numbers)[:] = np.add.outer(starts, np.arange(old.shape.lines_each))
+            first_line += shape.lines
         if self.regions:
-            for level, name, held in (
-                (l2, "l2", codes.IN_L2),
-                (self.cache.llc, "llc", codes.IN_LLC),
-            ):
-                numbers = np.flatnonzero(lines["state"] & held)
-                sets, ways = lines[f"{name}_set"][numbers], lines[f"{name}_way"][numbers]
-                levels.renumber_lines(level, sets, ways, numbers)
+            levels.renumber_lines(self.cache.l2, new_numbers)
+            levels.renumber_lines(self.cache.llc, new_numbers)
         self.regions = regions
-        self.cache = self.cache._replace(lines=lines, l2=l2)
+        self.cache = self.cache._replace(lines=lines)
+
+
+def _in_order(scenario: Scenario, cycles: Cycles) -> Iterator[tuple[Workload, int, Cycle]]:
+    """Every core's pools. The cores' parts of one pool follow each other, as they do in memory."""
+    for workload in scenario.workloads:
+        cores = cycles[workload.name]
+        for index in range(max(map(len, cores))):
+            for core, own in enumerate(cores):
+                if index < len(own):
+                    yield workload, core, own[index]
+
+
+def _sockets(scenario: Scenario) -> int:
+    return 1 + max(ways_of(scenario, each, ways)[0] for each in scenario.workloads for ways in WAYS)
 
 
 def _installed_bytes() -> int:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from dcamodel.sim.kernel import records
-from dcamodel.sim.kernel.codes import QLRU, RRIP
+from dcamodel.sim.kernel.codes import OLD_RANK, QLRU, RRIP, XEON
 from dcamodel.sim.kernel.records import EMPTY, LINE_MASK, RANK_SHIFT, WAY_SHIFT, Level, Records
 from dcamodel.sim.options import POLICIES
 
@@ -23,16 +23,18 @@ def zeros(count: int, dtype: np.dtype[Any]) -> Records:
     return raw[start : start + size_bytes].view(dtype)
 
 
-def empty_level(sets: int, ways: int, policy: str, random: np.random.Generator) -> Level:
+def empty_level(sets_each: int, ways: int, policy: str, random: np.random.Generator) -> Level:
     level = Level(np.zeros((0, ways), records.SLOT), np.zeros(1, records.POLICY))
-    level.policy["kind"] = POLICIES[policy]
+    level.policy["kind"], level.policy["sets_each"] = POLICIES[policy], sets_each
     level.policy["random_state"] = random.integers(1 << 63)
-    return with_sets(level, sets)
+    return level
 
 
-def with_sets(level: Level, sets: int) -> Level:
-    """The level with empty sets added, up to `sets`."""
-    kept, ways = level.slots.shape
+def with_caches(level: Level, count: int) -> Level:
+    """The level with empty caches added, up to `count` L2s or sockets."""
+    (kept, ways), sets = level.slots.shape, count * int(level.policy["sets_each"][0])
+    if sets <= kept:
+        return level
     slots = zeros(sets * ways, records.SLOT).reshape(sets, ways)
     slots[:kept] = level.slots
     slots[kept:] = EMPTY << RANK_SHIFT | np.arange(ways) << WAY_SHIFT
@@ -43,8 +45,9 @@ def held_lines(level: Level) -> Records:
     return np.asarray(level.slots[level.slots >> RANK_SHIFT != EMPTY] & LINE_MASK)
 
 
-def renumber_lines(level: Level, sets: Records, ways: Records, numbers: Records) -> None:
-    level.slots[sets, ways] = level.slots[sets, ways] & ~LINE_MASK | numbers
+def renumber_lines(level: Level, new_numbers: Records) -> None:
+    held = level.slots >> RANK_SHIFT != EMPTY
+    level.slots[held] = level.slots[held] & ~LINE_MASK | new_numbers[held_lines(level)]
 
 
 def restart_clock(level: Level) -> None:
@@ -52,7 +55,8 @@ def restart_clock(level: Level) -> None:
     if level.policy["kind"] in (RRIP, QLRU):  # their ranks are not times
         return
     slots = level.slots
-    order = slots.argsort(axis=1).argsort(axis=1)
-    ranks = np.where(slots >> RANK_SHIFT == EMPTY, EMPTY, order)
+    ranks = slots >> RANK_SHIFT
+    kept = (ranks == EMPTY) | (ranks == OLD_RANK) & (level.policy["kind"] == XEON)
+    ranks = np.where(kept, ranks, 1 + slots.argsort(axis=1).argsort(axis=1))
     slots[:] = ranks << RANK_SHIFT | slots & ((1 << RANK_SHIFT) - 1)
     level.policy["clock"] = slots.shape[1]

@@ -1,6 +1,6 @@
 """How to simulate, as opposed to what: the settings that a scenario does not hold."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Integral
 
@@ -20,8 +20,9 @@ POLICIES = {
     "rrip": codes.RRIP,
     "qlru": codes.QLRU,
     "random": codes.RANDOM,
+    "xeon": codes.XEON,
 }
-L2_POLICIES = tuple(policy for policy in POLICIES if policy != "duel")
+L2_POLICIES = tuple(policy for policy in POLICIES if policy not in ("duel", "xeon"))
 LAYOUTS = ("random", "strided", "aligned")
 DEFAULT_MEMORY_BYTES = 2 << 30
 MOST_PACKETS = 10**18
@@ -41,23 +42,30 @@ class Slicing:
 @dataclass(frozen=True, kw_only=True)
 class Options:
     policy: str
-    l2_policy: str
+    l2_policy: str | None  # None is the one that goes with `policy`
     layout: str
     shuffle_window: int | None
     slicing: Slicing | None
     max_memory_bytes: int
+    slow_down: bool = False
+
+    @property
+    def real(self) -> bool:
+        """Whether to simulate a Xeon as it was measured, and not an ideal cache."""
+        return self.policy == "xeon"
 
     def __post_init__(self) -> None:
-        for name, choices in (
-            ("policy", POLICIES),
-            ("l2_policy", L2_POLICIES),
-            ("layout", LAYOUTS),
-        ):
-            with located(name):
-                object.__setattr__(self, name, parse_choice(getattr(self, name), choices))
+        self._choose("policy", self.policy, POLICIES)
+        usual = "random" if self.real else "lru"
+        self._choose("l2_policy", usual if self.l2_policy is None else self.l2_policy, L2_POLICIES)
+        self._choose("layout", self.layout, LAYOUTS)
         if self.shuffle_window is not None:
             with located("shuffle_window"):
                 parse_count(self.shuffle_window, 0, limits.BUFFERS)
+
+    def _choose(self, name: str, given: str, choices: Collection[str]) -> None:
+        with located(name):
+            object.__setattr__(self, name, parse_choice(given, choices))
 
 
 def checked_seed(seed: object) -> int:

@@ -1,20 +1,31 @@
-"""The memory that each core uses: its I/O buffers and its working set."""
+"""Each core's pools in whole buffers and whole ticks, and the memory that they take."""
 
-from collections.abc import Iterator
-from typing import Literal, NamedTuple
+import math
+from collections import Counter
+from dataclasses import replace
+from itertools import accumulate
+from typing import NamedTuple
 
-from dcamodel.spec.workloads import CoreQueues, Memory, Network, Storage, Workload, lines_in
+from dcamodel.sim.kernel.codes import ON_ARRIVAL, ON_HANDOVER, ON_SERVICE
+from dcamodel.sim.rules import DONE
+from dcamodel.spec.lifecycles import pools_of
+from dcamodel.spec.machine import Machine
+from dcamodel.spec.pools import Pool, Step, lines_in
+from dcamodel.spec.stacks import stack_pools
+from dcamodel.spec.workloads import CoreQueues, Network, Service, Storage, Workload
 
 
 class RegionKey(NamedTuple):
-    workload: str
+    """Shared memory has no workload, and counts sockets in place of cores: each caches its own."""
+
+    workload: str | None
     core: int
-    kind: Literal["io", "data"]
+    pool: str
+    number: int  # among the pools of that name
+    node: int | str
 
 
 class Shape(NamedTuple):
-    """Equal buffers. Data that is not I/O is one buffer."""
-
     buffers: int
     lines_each: int
 
@@ -24,40 +35,100 @@ class Shape(NamedTuple):
 
 
 class Cycle(NamedTuple):
-    """A core's queues in whole packets."""
+    """A pool as the simulator runs it."""
 
-    buffers: int
-    touch_lag: int
-    send_lag: int
+    pool: Pool
+    number: int
+    shape: Shape
+    lags: tuple[int, ...]  # of each step, in ticks from the arrival, or the poll if that is timed
+    phases: tuple[int, ...]
+    queued: int  # the buffers that lie between the first step and the last
 
+    def key(self, workload: Workload, core: int) -> RegionKey:
+        if self.pool.shared:
+            return RegionKey(None, workload.socket, self.pool.shared, 0, workload.node)
+        return RegionKey(workload.name, core, self.pool.name, self.number, workload.node)
 
-def cycle_of(workload: Network, queues: CoreQueues) -> Cycle:
-    """Lags count from the NIC's write, or from the core's poll if the RX queue is timed."""
-    before_touch = queues.software + (0 if workload.service else queues.rx)
-    behind_ring = queues.software + queues.tx
-    ring = 0 if workload.mode == "transmit" else workload.rx_ring
-    send_lag = round(before_touch + queues.tx)
-    buffers = round(ring + behind_ring + queues.recycle + queues.idle)
-    least = max(1, send_lag + (ring if workload.service else 0))  # rounding must not overfill it
-    return Cycle(max(buffers, least), round(before_touch), send_lag)
-
-
-def regions_of(workload: Workload) -> Iterator[tuple[RegionKey, Shape]]:
-    if isinstance(workload, Network):
-        for core, queues in enumerate(workload.core_queues()):
-            largest = lines_in(workload.packet_sizes[-1][0])
-            buffers = cycle_of(workload, queues).buffers
-            yield RegionKey(workload.name, core, "io"), Shape(buffers, largest)
-    for core in range(workload.cores):
-        if isinstance(workload, Storage):
-            blocks = Shape(workload.queue_depth, lines_in(workload.block_bytes))
-            yield RegionKey(workload.name, core, "io"), blocks
-        elif lines := data_lines(workload):
-            yield RegionKey(workload.name, core, "data"), Shape(1, lines)
+    @property
+    def remembered_turns(self) -> int:
+        """How many uses must have their buffer and size noted, for the later steps."""
+        pool = self.pool
+        if len(pool.sizes) > 1 or pool.reordered or (pool.random and len(pool.steps) > 1):
+            return self.shape.buffers
+        return 0
 
 
-def data_lines(workload: Network | Memory) -> int:
-    """The lines of one core's working set."""
-    if isinstance(workload, Network):
-        return lines_in(workload.app_working_set_bytes)
-    return max(1, round(lines_in(workload.working_set_bytes) / workload.cores))
+def service_of(workload: Workload) -> Service | None:
+    return workload.service if isinstance(workload, Network) else None
+
+
+def ticks_per_unit(workload: Workload) -> int:
+    """A packet moves whole, but a block is so long that it must go line by line."""
+    return lines_in(workload.block_bytes) if isinstance(workload, Storage) else 1
+
+
+def core_cycles(machine: Machine, workload: Workload, real: bool) -> list[list[Cycle]]:
+    """By core. Cores with equal queues share one list."""
+    cores = workload.core_queues()
+    cycles = {queues: _cycles(machine, workload, queues, real) for queues in set(cores)}
+    return [cycles[queues] for queues in cores]
+
+
+def _cycles(machine: Machine, workload: Workload, queues: CoreQueues, real: bool) -> list[Cycle]:
+    if service_of(workload):
+        queues = replace(queues, rx=0.0)
+    cycles, seen = [], Counter[str]()
+    # A buffer that no core touches is still in use until the core has seen its descriptor.
+    last_lags = {pool.name: pool.steps[-1].lag for pool in stack_pools(workload, queues)}
+    for pool in pools_of(machine, workload, queues, real):
+        if pool.role == "payload" and any(step.event == "device_write" for step in pool.steps):
+            pool = pool._replace(steps=(*pool.steps, Step(DONE, lag=last_lags.get(pool.name, 0))))
+        if pool.uses:
+            cycles.append(_cycle(workload, pool, seen[pool.name]))
+        seen[pool.name] += 1
+    return cycles
+
+
+def _cycle(workload: Workload, pool: Pool, number: int) -> Cycle:
+    ticks = ticks_per_unit(workload)
+    lags = tuple(accumulate((max(0, round(step.lag * ticks)) for step in pool.steps), max))
+    phases = _phases(pool)
+    span = (lags[-1] - (0 if phases[0] == ON_ARRIVAL else lags[0])) / ticks
+    held = span
+    if isinstance(workload, Network) and workload.service:
+        if phases[0] == ON_ARRIVAL:
+            held += workload.rx_slots
+        elif phases[0] != phases[-1]:
+            held += min(workload.service.batch, workload.rx_slots)
+    # Rounding must not overfill it. Only a first step with no lag waits for the last one's tick.
+    least = math.ceil(held * pool.uses + (span and lags[0] > 0) / ticks)
+    shape = Shape(max(round(pool.buffers), least, 1), lines_in(math.ceil(pool.sizes[-1][0])))
+    return Cycle(pool, number, shape, lags, phases, math.ceil(span * pool.uses))
+
+
+def _phases(pool: Pool) -> tuple[int, ...]:
+    """With timed queues, what follows the core's last access waits for the end of the batch."""
+    by_core = [step.event.startswith(("core", "shared")) for step in pool.steps]
+    phases = [ON_SERVICE if any(by_core[at:]) else ON_HANDOVER for at in range(len(by_core))]
+    if pool.steps[0].event == "device_write":
+        phases[0] = ON_ARRIVAL
+    return tuple(phases)
+
+
+def accesses_per_s(workload: Workload, cycles: list[list[Cycle]]) -> float:
+    """Line accesses by the devices and the cores, if no packet is dropped."""
+    return workload.work_per_s * sum(
+        queues.share * _accesses_per_unit(cycle.pool)
+        for queues, own in zip(workload.core_queues(), cycles, strict=True)
+        for cycle in own
+    )
+
+
+def _accesses_per_unit(pool: Pool) -> float:
+    accesses: float = pool.uses * sum(
+        chance * max(0, min(step.lines, lines_in(size_bytes)) - step.first)
+        for size_bytes, chance in pool.sizes
+        for step in pool.steps
+        if step.event not in ("release", DONE)
+    )
+    return accesses

@@ -1,10 +1,13 @@
 """What a simulation found. Rates are fractions; None means that the access does not occur."""
 
 import dataclasses
+from bisect import bisect_left
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any
 
+from dcamodel.spec.errors import InputError, shown
 from dcamodel.spec.tables import Printable, format_table
 from dcamodel.spec.units import format_bytes_per_s, format_percent, format_seconds
 
@@ -36,6 +39,25 @@ class MemoryAccesses:
         return float(sum(dataclasses.astuple(self)))
 
 
+@dataclass(frozen=True)
+class Latencies:
+    """A histogram of packets' latencies, whose bins are 2% wide."""
+
+    edges_s: tuple[float, ...]
+    counts: tuple[int, ...]  # between each edge and the next
+
+    def quantile_s(self, part: float) -> float | None:
+        """The latency that this part of the packets stay under, such as 0.999."""
+        if not 0 <= part <= 1:
+            raise InputError(f"a quantile must be between 0 and 1, got {shown(part)}")
+        if not (below := list(accumulate(self.counts))):
+            return None
+        index = bisect_left(below, part * below[-1])
+        low_s, high_s = self.edges_s[index : index + 2]
+        beyond = (below[index] - part * below[-1]) / self.counts[index]
+        return float(high_s * (low_s / high_s) ** beyond)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Timing:
     """A workload with timed queues. Latency runs from arrival to the end of the packet's batch."""
@@ -46,6 +68,21 @@ class Timing:
     rx_queue: float  # ring occupancy per core, averaged over time
     mean_latency_s: float | None
     p99_latency_s: float | None
+    latencies: Latencies = Latencies((), ())
+
+
+@dataclass(frozen=True, kw_only=True)
+class PoolSimulation:
+    """One of a workload's pools, over all its cores."""
+
+    name: str
+    pcie_write_hit: float | None
+    pcie_read_hit: float | None
+    cpu_first_touch_hit: float | None
+    pcie_any_write_hit: float | None
+    llc_miss: float | None
+    memory_write_bytes_per_s: float
+    memory_read_bytes_per_s: float
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,6 +108,15 @@ class WorkloadSimulation(_Figures):
     mean_access_s: float | None  # the latency of the cores' references
     ipc_proxy: float
     timing: Timing | None
+    llc_misses_per_s: float = 0.0
+    work_per_s: float = 0.0  # the packets accepted, or the blocks or lines done
+    work_fraction: float = 1.0  # of the scenario's rate
+    pools: tuple[PoolSimulation, ...] = ()
+
+    @property
+    def slowed_to(self) -> float | None:
+        """`work_fraction`, if misses visibly held back a workload that has no timed queues."""
+        return self.work_fraction if not self.timing and self.work_fraction < 0.995 else None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,6 +134,7 @@ class Simulation(_Figures, Printable):
     warmup_laps: float
     settled: bool | None  # None if the warm-up's length was given
     warnings: tuple[str, ...]
+    protocol: str | None = None  # the name of the user's own transition table
 
     def to_dict(self) -> dict[str, Any]:
         return dataclasses.asdict(self)
@@ -102,12 +149,28 @@ class Simulation(_Figures, Printable):
         ]
         table = format_table(["", *columns], (row for row in rows if set(row[1:]) != {"-"}))
         counted = f"{self.packets:,} packets in " if self.packets else ""
+        cache = "a Xeon's measured rules" if self.policy == "xeon" else f"{self.policy} replacement"
+        own = f", your table {self.protocol!r}" if self.protocol else ""
         return (
-            f"{table}\n\nSimulated with {self.policy} replacement and the {self.layout} layout; "
-            f"± is a 95% confidence interval.\nMeasured {counted}{format_seconds(self.seconds)} "
+            f"{table}{self._pools_text()}\n\nSimulated with {cache}{own} and the "
+            f"{self.layout} layout; ± is a 95% confidence interval.\n"
+            f"Measured {counted}{format_seconds(self.seconds)} "
             f"over {self.runs} run{'s, each' if self.runs > 1 else ','} after "
             f"{format_seconds(self.warmup_s)} of warm-up."
         )
+
+    def _pools_text(self) -> str:
+        rows = [
+            [
+                f"{workload.name}: {pool.name}" if len(self.workloads) > 1 else pool.name,
+                *(_cell(pool, path, show) for _, path, show in _POOL_COLUMNS),
+            ]
+            for workload in self.workloads
+            for pool in workload.pools
+            if len(workload.pools) > 1
+        ]
+        header = ["Pool", *(label for label, _, _ in _POOL_COLUMNS)]
+        return f"\n\n{format_table(header, rows)}" if rows else ""
 
 
 def _cell(figures: object, path: str, show: Callable[[float], str]) -> str:
@@ -130,7 +193,15 @@ def _mpps(packets_per_s: float) -> str:
     return f"{packets_per_s / 1e6:.3g} Mpps"
 
 
-_ROWS: tuple[tuple[str, str, Callable[[float], str]], ...] = (
+_Shown = tuple[tuple[str, str, Callable[[float], str]], ...]
+_POOL_COLUMNS: _Shown = (
+    ("Write hits", "pcie_write_hit", format_percent),
+    ("Read hits", "pcie_read_hit", format_percent),
+    ("LLC misses", "llc_miss", format_percent),
+    ("Memory writes", "memory_write_bytes_per_s", format_bytes_per_s),
+    ("Memory reads", "memory_read_bytes_per_s", format_bytes_per_s),
+)
+_ROWS: _Shown = (
     ("PCIe write hits", "pcie_write_hit", format_percent),
     ("PCIe read hits", "pcie_read_hit", format_percent),
     ("CPU first-touch hits", "cpu_first_touch_hit", format_percent),
@@ -139,6 +210,7 @@ _ROWS: tuple[tuple[str, str, Callable[[float], str]], ...] = (
     ("Memory writes", "memory_write_bytes_per_s", format_bytes_per_s),
     ("Memory reads", "memory_read_bytes_per_s", format_bytes_per_s),
     ("Mean access time", "mean_access_s", format_seconds),
+    ("Part of its rate reached", "slowed_to", format_percent),
     ("Throughput", "timing.throughput_packets_per_s", _mpps),
     ("Drops", "timing.drop_fraction", format_percent),
     ("RX queue per core", "timing.rx_queue", "{:.1f}".format),

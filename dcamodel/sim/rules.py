@@ -1,186 +1,238 @@
-"""The coherence rules: for each event and each place where a line can be, what happens.
+"""From a transition table to the kernel's rules: what an event does to a line in each state.
 
-The kernel does nothing but look these rows up, and every counter is a sum of their firings.
-`NON_INCLUSIVE` and `INCLUSIVE` are whole protocols. The other tables replace some of their rows.
+The actions follow from a cell's two states. Every cache counter is a sum of the rules' firings.
 """
 
-from functools import cache
+import math
+from enum import IntFlag, auto
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from dcamodel.sim.kernel import codes
-from dcamodel.sim.kernel.codes import (
-    CLEAN,
-    CPU_READ,
-    CPU_WRITE,
-    DEVICE_READ,
-    DEVICE_WRITE,
-    DROP_L2,
-    DROP_LLC,
-    FROM_SLICE,
-    HIT,
-    L2_EVICTION,
-    LLC_EVICTION,
-    MISS,
-    READ_MEMORY,
-    REFRESH_L2,
-    REFRESH_LLC,
-    RELEASE,
-    SOIL,
-    TO_CAT,
-    TO_DDIO,
-    TO_L2,
-    TO_SHARED,
-    WRITE_MEMORY,
-)
 from dcamodel.sim.kernel.records import RULE, Records
+from dcamodel.spec.lifecycles import protocol_of, ways_of
 from dcamodel.spec.machine import Machine
+from dcamodel.spec.pools import Pool
+from dcamodel.spec.protocols import MOST_STATES, WAYS, WRITES, Protocol, State
+from dcamodel.spec.scenario import Scenario
+from dcamodel.spec.workloads import Workload
 
-# Where a line is.
-MEMORY, L2, LLC, BOTH = 0, codes.IN_L2, codes.IN_LLC, codes.IN_L2 | codes.IN_LLC
-NOTHING = 0
-PARTIAL_WRITES = (codes.DEVICE_TAIL_WRITE, codes.DEVICE_SHORT_WRITE)
+STATES = MOST_STATES << codes.STATE_SHIFT
+DONE = "done"  # no access: it marks the end of a buffer's use
+# Where cores never evict from it, the spare way's steady state depends on `spare` alone.
+USUAL_SPARE_DECAY = 0.02
+
+
+class Tally(IntFlag):
+    """The fields of `Counters` that a rule's firing adds to."""
+
+    l2_references = auto()
+    l2_misses = auto()
+    llc_misses = auto()
+    io_touches = auto()
+    io_touch_misses = auto()
+    prefetch_reads = auto()
+    ddio_hits = auto()
+    ddio_misses = auto()
+    dma_writes = auto()
+    full_writes = auto()
+    full_write_hits = auto()
+    partial_write_reads = auto()
+    device_reads = auto()
+    device_read_misses = auto()
+    premature_writebacks = auto()
+    consumed_writebacks = auto()
+    tx_writebacks = auto()
+    data_writebacks = auto()
+
+
+class Use(NamedTuple):
+    """What a pool's rules depend on, besides the table."""
+
+    payload: bool
+    received: bool  # a device writes it
+    shared: bool
+    ideal: bool  # it lives in ideal DDIO's endless cache
+    real: bool
+
+
+class Event(NamedTuple):
+    """A row of the table, and what else decides how it counts."""
+
+    name: str
+    demanded: bool = True
+    first_touch: bool = False
+    last: bool = False  # it ends the buffer's use
+    partial: bool = False  # a write of less than a line
+    counted: bool = True  # by `pcie_write_hit`
 
 
 class Row(NamedTuple):
-    event: int
-    place: int
-    actions: int
-    if_dirty: int = NOTHING  # further actions for a dirty line
+    """By state."""
+
+    rules: Records
+    tallies: Records
 
 
-Table = tuple[Row, ...]
-
-# fmt: off
-# Wang, Xu and Wu 2022 (doi:10.1145/3508042), for Skylake. For lines that no device uses, this is
-# a plain victim cache. A line is in BOTH only after a row of READ_TO_SHARED.
-NON_INCLUSIVE: Table = (
-    Row(DEVICE_WRITE, MEMORY, MISS | TO_DDIO | SOIL),
-    Row(DEVICE_WRITE, L2,     HIT | DROP_L2 | TO_DDIO | SOIL),
-    Row(DEVICE_WRITE, LLC,    HIT | REFRESH_LLC | SOIL),
-    Row(DEVICE_WRITE, BOTH,   HIT | DROP_L2 | REFRESH_LLC | SOIL),
-    Row(DEVICE_READ,  MEMORY, MISS | READ_MEMORY),
-    Row(DEVICE_READ,  L2,     HIT,     if_dirty=DROP_L2 | TO_SHARED),
-    Row(DEVICE_READ,  LLC,    HIT),
-    Row(DEVICE_READ,  BOTH,   HIT),
-    Row(CPU_READ,     MEMORY, MISS | READ_MEMORY | TO_L2),
-    Row(CPU_READ,     L2,     HIT | REFRESH_L2),
-    Row(CPU_READ,     LLC,    HIT | FROM_SLICE | DROP_LLC | TO_L2),
-    Row(CPU_READ,     BOTH,   HIT | REFRESH_L2),
-    Row(CPU_WRITE,    MEMORY, MISS | READ_MEMORY | TO_L2 | SOIL),
-    Row(CPU_WRITE,    L2,     HIT | REFRESH_L2 | SOIL),
-    Row(CPU_WRITE,    LLC,    HIT | FROM_SLICE | DROP_LLC | TO_L2 | SOIL),
-    Row(CPU_WRITE,    BOTH,   HIT | DROP_LLC | REFRESH_L2 | SOIL),
-    Row(L2_EVICTION,  L2,     TO_CAT),
-    Row(L2_EVICTION,  BOTH,   NOTHING),
-    Row(LLC_EVICTION, LLC,    NOTHING, if_dirty=WRITE_MEMORY | CLEAN),
-    Row(LLC_EVICTION, BOTH,   NOTHING, if_dirty=WRITE_MEMORY | CLEAN),
-)
-
-# The same paper, for Broadwell. A line is never in L2 alone, and L2 hits do not reach the LLC.
-INCLUSIVE: Table = (
-    Row(DEVICE_WRITE, MEMORY, MISS | TO_DDIO | SOIL),
-    Row(DEVICE_WRITE, LLC,    HIT | REFRESH_LLC | SOIL),
-    Row(DEVICE_WRITE, BOTH,   HIT | DROP_L2 | REFRESH_LLC | SOIL),
-    Row(DEVICE_READ,  MEMORY, MISS | READ_MEMORY),
-    Row(DEVICE_READ,  LLC,    HIT),
-    Row(DEVICE_READ,  BOTH,   HIT | DROP_L2),
-    Row(CPU_READ,     MEMORY, MISS | READ_MEMORY | TO_CAT | TO_L2),
-    Row(CPU_READ,     LLC,    HIT | FROM_SLICE | REFRESH_LLC | TO_L2),
-    Row(CPU_READ,     BOTH,   HIT | REFRESH_L2),
-    Row(CPU_WRITE,    MEMORY, MISS | READ_MEMORY | TO_CAT | TO_L2 | SOIL),
-    Row(CPU_WRITE,    LLC,    HIT | FROM_SLICE | REFRESH_LLC | TO_L2 | SOIL),
-    Row(CPU_WRITE,    BOTH,   HIT | REFRESH_L2 | SOIL),
-    Row(L2_EVICTION,  BOTH,   NOTHING),
-    Row(LLC_EVICTION, LLC,    NOTHING, if_dirty=WRITE_MEMORY | CLEAN),
-    Row(LLC_EVICTION, BOTH,   DROP_L2, if_dirty=WRITE_MEMORY | CLEAN),
-)
-
-# Park et al., ISCA 2025 (A4), section 3.1: an I/O line that a core reads stays in the LLC.
-READ_TO_SHARED: Table = (
-    Row(CPU_READ,     LLC,    HIT | FROM_SLICE | TO_SHARED | TO_L2),
-)
-
-# DDIO off, which is the DMA baseline of Vemmou et al., MICRO 2022 (Sweeper).
-DMA: Table = (
-    Row(DEVICE_WRITE, MEMORY, MISS | WRITE_MEMORY),
-    Row(DEVICE_WRITE, L2,     MISS | WRITE_MEMORY | DROP_L2 | CLEAN),
-    Row(DEVICE_WRITE, LLC,    MISS | WRITE_MEMORY | DROP_LLC | CLEAN),
-    Row(DEVICE_WRITE, BOTH,   MISS | WRITE_MEMORY | DROP_L2 | DROP_LLC | CLEAN),
-)
-
-# Their ideal DDIO: I/O lines live in a separate, infinite cache, and never enter this one.
-IDEAL: Table = (
-    Row(DEVICE_WRITE, MEMORY, HIT),
-    Row(DEVICE_READ,  MEMORY, HIT),
-    Row(CPU_READ,     MEMORY, HIT),
-    Row(CPU_WRITE,    MEMORY, HIT),
-)
-
-# Their Sweeper: a released buffer is invalidated with no write-back. Without it, nothing happens.
-SWEEPER: Table = (
-    Row(RELEASE,      L2,     DROP_L2 | CLEAN),
-    Row(RELEASE,      LLC,    DROP_LLC | CLEAN),
-    Row(RELEASE,      BOTH,   DROP_L2 | DROP_LLC | CLEAN),
-)
-# fmt: on
+def spare_decay(machine: Machine) -> float:
+    """The chance in each lap that a line leaves the spare way of its own accord."""
+    return min(1.0, 1 / machine.fragility) if machine.fragility else USUAL_SPARE_DECAY
 
 
-def data_table(machine: Machine) -> Table:
-    """The rows for lines that no device uses."""
-    return INCLUSIVE if machine.inclusive else NON_INCLUSIVE
+def calm(machine: Machine, workload: Workload) -> float:
+    """The part of a fixed order's benefits that a wandering backlog leaves."""
+    swing = sum(queues.swing * queues.share for queues in workload.core_queues())
+    return math.exp(-swing / machine.churn_packets) if machine.churn_packets else float(not swing)
 
 
-def io_table(machine: Machine, ddio: bool) -> Table:
-    """The rows for a device's buffers. A later row replaces an earlier one."""
-    table = data_table(machine)
-    if not machine.inclusive and machine.cpu_read_moves_to == "shared":
-        table += READ_TO_SHARED
-    if not ddio or not machine.ddio_ways:
-        table += DMA
-    if machine.ideal_ddio:
-        table += IDEAL
-    return table + SWEEPER if machine.sweeper else table
+class Rulebook:
+    """One workload's table, with its sockets and ways filled in."""
+
+    def __init__(self, scenario: Scenario, workload: Workload, real: bool) -> None:
+        self._machine = machine = scenario.machine
+        self._real = real
+        self._protocol = protocol_of(machine, workload, real)
+        self._places = np.zeros(len(WAYS), RULE)
+        for place, ways in zip(self._places, WAYS, strict=True):
+            socket, mask = ways_of(scenario, workload, ways)
+            mask = mask or scenario.cat_mask(workload)
+            place["first_set"] = socket * machine.llc_sets
+            place["first_way"] = mask.bit_length() - mask.bit_count()
+            place["end_way"] = mask.bit_length()
+        self._escape_chance = 0.0
+        if real and machine.ddio_ways < machine.llc_ways:
+            self._escape_chance = machine.spare * spare_decay(machine) * calm(machine, workload)
+
+    def use_of(self, pool: Pool) -> Use:
+        return Use(
+            payload=pool.role == "payload",
+            received=any(step.event == "device_write" for step in pool.steps),
+            shared=bool(pool.shared),
+            ideal=self._machine.ideal_ddio and pool.io,
+            real=self._real,
+        )
+
+    def row(self, use: Use, event: Event) -> Row:
+        rules, tallies, ways = _derive(self._protocol, use, event)
+        rules = rules.copy()
+        for field in ("first_set", "first_way", "end_way"):
+            rules[field] = self._places[field][ways]
+        rules["escape_chance"] = self._escape_chance
+        escapes = (rules["first_way"] > 0) & (self._escape_chance > 0)
+        rules["actions"][~escapes] &= ~np.uint32(codes.MAY_ESCAPE)
+        return Row(rules, tallies)
 
 
-def compile_rules(table: Table, machine: Machine, cat_mask: int) -> Records:
-    """A table as the kernel reads it: a RULE by event and state, with the ways filled in."""
-    rules = _expand(table).copy()
-    masks = {TO_DDIO: machine.ddio_mask, TO_SHARED: machine.shared_mask or cat_mask}
-    for action, mask in (masks | {TO_CAT: cat_mask}).items():
-        allocating = (rules["actions"] & action) != 0
-        rules["first_way"][allocating] = mask.bit_length() - mask.bit_count()
-        rules["end_way"][allocating] = mask.bit_length()
-    return rules
+@lru_cache(maxsize=1024)
+def _derive(protocol: Protocol, use: Use, event: Event) -> tuple[Records, Records, Records]:
+    """Rules, their tallies, and the index in WAYS of where each allocates."""
+    rules, (tallies, ways) = np.zeros(STATES, RULE), np.zeros((2, STATES), np.int64)
+    names = list(protocol.states)
+    copies = protocol.inclusive or use.shared  # L2 is then not part of the table's states
+    for code in range(len(names) << codes.STATE_SHIFT):
+        name, pending = names[code >> codes.STATE_SHIFT], bool(code & codes.PENDING)
+        old = protocol.states[name]._replace(l2=bool(code & codes.IN_L2))
+        new_name = protocol.rules.get(event.name, {}).get(name)
+        listed, ideal = new_name is not None, use.ideal and old == State()
+        if copies and old.l2 and _is_load_or_store(event):
+            # The LLC sees nothing of a hit in L2, but a store makes the line dirty.
+            listed = False
+            if use.shared or new_name is None or protocol.states[new_name].llc != old.llc:
+                new_name = name
+        new_name = name if new_name is None or ideal else new_name
+        new = protocol.states[new_name]
+        if copies and not ideal:
+            new = new._replace(l2=_is_load_or_store(event) or (old.l2 and event.name == DONE))
+        actions, tally = _traffic(event, old, new, use, ideal, protocol.far_device)
+        if actions & codes.WRITE_MEMORY and event.name != "device_write":
+            tally |= _writeback(use, pending)
+        actions |= _moves(event, old, new, listed)
+        if use.shared and _is_load_or_store(event):
+            actions |= codes.SHARED_LINE | codes.DROP_OTHER_COPIES * (event.name in WRITES)
+        pending = not event.last and (pending or (event.name == "device_write" and use.payload))
+        rules[code]["actions"], tallies[code] = actions, tally
+        rules[code]["next_state"] = (
+            names.index(new_name) << codes.STATE_SHIFT
+            | codes.PENDING * pending
+            | codes.IN_L2 * (new.l2 and not use.shared)
+        )
+        ways[code] = WAYS.index(new.llc or "own")
+    return rules, tallies, ways
 
 
-@cache
-def _expand(table: Table) -> Records:
-    rows = {(row.event, row.place): row for row in table}
-    rules = np.zeros((codes.EVENTS, codes.STATES), RULE)
-    for event, state in np.ndindex(rules.shape):
-        row = rows.get((DEVICE_WRITE if event in PARTIAL_WRITES else event, state & BOTH))
-        actions = NOTHING
-        if row is not None:
-            actions = row.actions | (row.if_dirty if state & codes.DIRTY else NOTHING)
-        if event in PARTIAL_WRITES and actions & MISS:
-            actions |= READ_MEMORY  # for the rest of the line
-        rules[event, state]["actions"] = actions
-        rules[event, state]["next_state"] = _next_state(event, state, actions)
-    return rules
+def _is_load_or_store(event: Event) -> bool:
+    return event.name.startswith(("core", "shared")) and event.name != "core_stream"
 
 
-def _next_state(event: int, state: int, actions: int) -> int:
-    written = event == DEVICE_WRITE or event in PARTIAL_WRITES
-    for bit, gained, lost in (
-        (codes.IN_L2, actions & TO_L2, actions & DROP_L2 or event == L2_EVICTION),
-        (codes.IN_LLC, actions & codes.TO_LLC, actions & DROP_LLC or event == LLC_EVICTION),
-        (codes.DIRTY, actions & SOIL, actions & CLEAN),
-        (codes.PENDING, written, event in (DEVICE_READ, RELEASE)),
-    ):
-        if gained:
-            state |= bit
-        elif lost:
-            state &= ~bit
-    return state
+def _moves(event: Event, old: State, new: State, listed: bool) -> int:
+    """The actions that take a line from one place to the other."""
+    resets_age = listed and not event.name.endswith("eviction")
+    actions: dict[int, object] = {
+        codes.DROP_L2: old.l2 and not new.l2 and event.name != "l2_eviction",
+        codes.DROP_LLC: old.llc and not new.llc and event.name != "llc_eviction",
+        codes.REFRESH_L2: old.l2 and new.l2 and (resets_age or _is_load_or_store(event)),
+        codes.REFRESH_LLC: new.llc and new.llc == old.llc and resets_age,
+        codes.TO_L2: new.l2 and not old.l2,
+        codes.DDIO_LINE: old.llc == "ddio" and event.name == "llc_eviction",
+    }
+    if new.llc and new.llc != old.llc:
+        actions |= {
+            codes.TO_LLC: True,
+            codes.MOVE_IN_LLC: old.llc,
+            codes.BY_CORE: new.llc in ("own", "free"),
+            codes.IF_EMPTY: new.llc == "free",
+            codes.MAY_ESCAPE: new.llc == "ddio" and event.name == "device_write",
+        }
+    return sum(action for action, taken in actions.items() if taken)
+
+
+def _traffic(
+    event: Event, old: State, new: State, use: Use, ideal: bool, far_device: bool
+) -> tuple[int, int]:
+    """The actions that cost DRAM traffic or time, and the tallies of hits and misses."""
+    cached, stays = ideal or bool(old.llc or old.l2), ideal or bool(new.llc or new.l2)
+    if event.name in WRITES:
+        writes = not stays
+    else:
+        writes = old.dirty and not new.dirty and event.name != "release"
+    missed = reads = False
+    actions, tallies = 0, {}
+    if event.name == "device_write":
+        missed = not (cached and stays)
+        # A partial write needs the rest of its line, and a far one the line's directory bits.
+        reads = missed and (event.partial or (far_device and use.real))
+        tallies = {
+            Tally.ddio_hits: not missed,
+            Tally.ddio_misses: missed and stays,
+            Tally.dma_writes: not stays,
+            Tally.full_writes: event.counted,
+            Tally.full_write_hits: event.counted and not missed,
+            Tally.partial_write_reads: reads,
+        }
+    elif event.name == "device_read":
+        missed = reads = not cached or (far_device and not ideal)
+        tallies = {Tally.device_reads: True, Tally.device_read_misses: missed}
+    elif _is_load_or_store(event):
+        missed = reads = not cached
+        tallies = {Tally.prefetch_reads: missed}
+        if event.demanded:
+            actions = codes.STALL if missed else codes.FROM_SLICE * bool(old.llc and not old.l2)
+            tallies = {
+                Tally.l2_references: True,
+                Tally.l2_misses: not old.l2,
+                Tally.llc_misses: missed,
+                Tally.io_touches: event.first_touch,
+                Tally.io_touch_misses: event.first_touch and missed,
+            }
+    actions |= codes.MISS * missed | codes.READ_MEMORY * reads | codes.WRITE_MEMORY * writes
+    return actions, sum(tally for tally, counts in tallies.items() if counts)
+
+
+def _writeback(use: Use, pending: bool) -> int:
+    if not use.payload:
+        return Tally.data_writebacks
+    if pending:
+        return Tally.premature_writebacks
+    return Tally.consumed_writebacks | Tally.tx_writebacks * (not use.received)

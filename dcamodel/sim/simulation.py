@@ -61,10 +61,11 @@ def simulate(
     runs: int | None = None,
     warmup_laps: float | None = None,
     full_rings: bool = False,
-    l2_policy: str = "lru",
+    l2_policy: str | None = None,
     shuffle_window: int | None = None,
     slicing: Slicing | None = None,
     max_memory_bytes: int = DEFAULT_MEMORY_BYTES,
+    slow_down: bool = False,
     progress: Progress | None = None,
 ) -> Simulation:
     """Simulate a scenario line by line. `docs/simulator.md` explains the options.
@@ -100,6 +101,7 @@ def simulate(
             shuffle_window=shuffle_window,
             slicing=slicing,
             max_memory_bytes=max_memory_bytes,
+            slow_down=slow_down,
         )
         if full_rings:
             warmup.start_backlogged(simulator)
@@ -110,13 +112,14 @@ def simulate(
     for number in range(2, schedule.runs + 1):
         samples += run(number)
 
+    policy, layout = policy.strip().lower(), layout.strip().lower()
     by_workload = list(zip(*(span.workloads for span in samples), strict=True))
     figures = summary.machine_figures(scenario.workloads, by_workload)
     workloads = tuple(map(summary.workload_figures, scenario.workloads, by_workload))
     traffic = figures["memory_read_bytes_per_s"] + figures["memory_write_bytes_per_s"]
     totals = [span.total for span in samples]
     warnings = [
-        *caveats.ignored(scenario, packets, full_rings, slicing),
+        *caveats.ignored(scenario, packets, full_rings, slicing, policy),
         *caveats.too_short(scenario, by_workload, schedule.measured_s / schedule.runs),
     ]
     if schedule.settled is not None:
@@ -125,8 +128,8 @@ def simulate(
         **figures,
         workloads=workloads,
         memory_latency_s=memory_latency_s(scenario.machine, traffic),
-        policy=policy.strip().lower(),
-        layout=layout.strip().lower(),
+        policy=policy,
+        layout=layout,
         seed=int(seed),
         runs=schedule.runs,
         packets=sum(total.packets + total.dropped for total in totals),
@@ -136,6 +139,7 @@ def simulate(
         warmup_laps=schedule.warmup_s / lap_s,
         settled=schedule.settled,
         warnings=tuple(warnings),
+        protocol=scenario.machine.protocol.name if scenario.machine.protocol else None,
     )
 
 

@@ -6,18 +6,29 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from dcamodel.sim import counters, levels
-from dcamodel.sim.counters import Span
-from dcamodel.sim.hierarchy import Hierarchy
-from dcamodel.sim.kernel import codes
+from dcamodel.sim.counters import Counters, Span
+from dcamodel.sim.hierarchy import Cycles, Hierarchy
 from dcamodel.sim.kernel.loop import run_until
 from dcamodel.sim.options import DEFAULT_MEMORY_BYTES, Options, Slicing, checked_seed
-from dcamodel.sim.traffic import Sources, accesses_per_s, schedule
+from dcamodel.sim.regions import accesses_per_s, core_cycles
+from dcamodel.sim.traffic import Sources, schedule
 from dcamodel.spec.errors import InputError, shown
 from dcamodel.spec.scenario import Scenario
 
 ACCESSES_PER_CALL = 5e6  # Python sees Ctrl-C and reports progress only between calls
 MOST_ACCESSES = 1e12  # hours of work
-_GEOMETRY = ("llc_sets", "llc_ways", "llc_slices", "l2_sets", "l2_ways", "inclusive")
+_GEOMETRY = (
+    "llc_sets",
+    "llc_ways",
+    "llc_slices",
+    "l2_sets",
+    "l2_ways",
+    "inclusive",
+    "snc",
+    "smt",
+    "protocol",
+    "measured_protocol",
+)
 
 
 class Simulator:
@@ -35,22 +46,24 @@ class Simulator:
         policy: str = "lru",
         layout: str = "random",
         seed: int = 0,
-        l2_policy: str = "lru",
+        l2_policy: str | None = None,
         shuffle_window: int | None = None,
         slicing: Slicing | None = None,
         max_memory_bytes: int = DEFAULT_MEMORY_BYTES,
+        slow_down: bool = False,
     ) -> None:
-        options = Options(
+        self.options = options = Options(
             policy=policy,
             l2_policy=l2_policy,
             layout=layout,
             shuffle_window=shuffle_window,
             slicing=slicing,
             max_memory_bytes=max_memory_bytes,
+            slow_down=slow_down,
         )
         cache_random, traffic_random = np.random.default_rng(checked_seed(seed)).spawn(2)
-        self._hierarchy = Hierarchy(scenario, options, cache_random)
-        self._sources = Sources(shuffle_window, traffic_random)
+        self._hierarchy = Hierarchy(scenario, self._cycles_of(scenario), options, cache_random)
+        self._sources = Sources(options, traffic_random)
         self._scenario = scenario
         self._now_s = 0.0
         self.update(scenario)
@@ -78,11 +91,14 @@ class Simulator:
         for key in _GEOMETRY:
             if getattr(scenario.machine, key) != getattr(self._scenario.machine, key):
                 raise InputError(f"{key}: cannot change during a simulation")
-        self._hierarchy.check(scenario)
-        self._hierarchy.fit(scenario)
-        self._traffic = self._sources.build(scenario, self._hierarchy.regions, self._now_s)
+        cycles = self._cycles_of(scenario)
+        self._hierarchy.check(scenario, cycles)
+        self._hierarchy.fit(scenario, cycles)
+        self._traffic = self._sources.build(scenario, cycles, self._hierarchy, self._now_s)
         self._scenario = scenario
-        self._accesses_per_s = sum(map(accesses_per_s, scenario.workloads))
+        self._accesses_per_s = sum(
+            accesses_per_s(workload, cycles[workload.name]) for workload in scenario.workloads
+        )
 
     def change(self, changes: Mapping[str, object] | None = None, /, **more: object) -> None:
         """`update` with some keys changed, named as for `Scenario.replace`."""
@@ -91,8 +107,8 @@ class Simulator:
     def fill_rings(self) -> None:
         """Send each core with timed queues a burst that fills its RX ring now."""
         cores = self._traffic.cores
-        room = cores["ring"] - (cores["written"] - cores["released"])
-        filled = (cores["kind"] == codes.TIMED_QUEUES) & (room > 0)
+        room = cores["ring"] - (cores["arrived"] - cores["released"])
+        filled = (cores["ring"] > 0) & (room > 0)
         cores["burst_left"][filled] = room[filled]
         cores["next_arrival_s"][filled] = self._now_s
         self._traffic = self._traffic._replace(due=schedule(cores))
@@ -107,7 +123,7 @@ class Simulator:
         check_seconds(seconds)
         check_length(seconds * self._accesses_per_s)
         cache, traffic = self._hierarchy.cache, self._traffic
-        cache.rules["fired"] = cache.rules["slice_delay_ps"] = 0
+        self._hierarchy.reset_counts()
         traffic.totals[:] = traffic.latencies[:] = 0
         start_s = self._now_s
         calls = max(1, math.ceil(seconds * self._accesses_per_s / ACCESSES_PER_CALL))
@@ -120,18 +136,28 @@ class Simulator:
                 progress(call / calls)
         return self._span(seconds)
 
+    def _cycles_of(self, scenario: Scenario) -> Cycles:
+        machine, real = scenario.machine, self.options.real
+        return {each.name: core_cycles(machine, each, real) for each in scenario.workloads}
+
     def _span(self, seconds: float) -> Span:
-        machine, rules = self._scenario.machine, self._hierarchy.cache.rules
-        latency_s = counters.memory_latency_s(machine, counters.dram_bytes(rules) / seconds)
+        machine, traffic, counts = self._scenario.machine, self._traffic, self._hierarchy.counts()
+
+        def pools(dram_latency_s: float) -> dict[tuple[str, str], Counters]:
+            return {
+                key: counters.pool_counters(key[1], seconds, own, machine, dram_latency_s)
+                for key, own in counts.items()
+            }
+
+        moved = sum(pool.memory_read_bytes + pool.memory_write_bytes for pool in pools(0).values())
+        latency_s = counters.memory_latency_s(machine, moved / seconds)
+        loaded = pools(latency_s)
         workloads = tuple(
-            counters.read_counters(
-                workload.name,
-                seconds,
-                rules[self._hierarchy.owners(workload.name)],
-                self._traffic.totals[index],
-                self._traffic.latencies[index],
-                machine,
-                latency_s,
+            counters.workload_counters(
+                workload,
+                [pool for (user, _), pool in loaded.items() if user == workload.name],
+                traffic.totals[index],
+                traffic.latencies[index],
             )
             for index, workload in enumerate(self._scenario.workloads)
         )

@@ -6,7 +6,14 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from dcamodel.sim.counters import Counters, added, ratio
-from dcamodel.sim.results import Interval, MemoryAccesses, RxEvictions, Timing, WorkloadSimulation
+from dcamodel.sim.results import (
+    Interval,
+    MemoryAccesses,
+    PoolSimulation,
+    RxEvictions,
+    Timing,
+    WorkloadSimulation,
+)
 from dcamodel.spec.units import LINE_BYTES
 from dcamodel.spec.workloads import Network, Workload
 
@@ -26,6 +33,8 @@ _CORES: Ratios = {
     "l2_miss": lambda c: (c.l2_misses, c.l2_references),
     "llc_miss": lambda c: (c.llc_misses, c.l2_misses),
     "llc_references_per_s": lambda c: (c.l2_misses, c.seconds),
+    "llc_misses_per_s": lambda c: (c.llc_misses, c.seconds),
+    "work_per_s": lambda c: (c.work, c.seconds),
     "pcie_write_bytes_per_s": lambda c: (c.device_writes * LINE_BYTES, c.seconds),
     "mean_access_s": lambda c: (c.access_time_s, c.l2_references),
 }
@@ -51,7 +60,7 @@ def workload_figures(workload: Workload, samples: Sequence[Counters]) -> Workloa
     timing = None
     if isinstance(workload, Network) and workload.service:
         timed, timed_intervals = _estimates(_timed_ratios(workload.cores), samples)
-        timing = Timing(**timed, p99_latency_s=whole.p99_latency_s)
+        timing = Timing(**timed, p99_latency_s=whole.p99_latency_s, latencies=whole.latencies)
         intervals |= timed_intervals
     return WorkloadSimulation(
         name=workload.name,
@@ -60,7 +69,15 @@ def workload_figures(workload: Workload, samples: Sequence[Counters]) -> Workloa
         ipc_proxy=whole.ipc_proxy,
         timing=timing,
         intervals=intervals,
+        work_fraction=values["work_per_s"] / workload.work_per_s,
+        pools=tuple(map(_pool_figures, whole.pools.values())),
     )
+
+
+def _pool_figures(pool: Counters) -> PoolSimulation:
+    ratios = {**_METRICS, "llc_miss": _CORES["llc_miss"]}
+    values: dict[str, Any] = {name: ratio(*figure(pool)) for name, figure in ratios.items()}
+    return PoolSimulation(name=pool.name, **values)
 
 
 def t_quantile(freedom: int) -> float:
@@ -117,7 +134,8 @@ def _per_packet(
     if packets := sum(counters.packets for counters in receivers):
         evictions = RxEvictions(
             premature=sum(counters.premature_writebacks for counters in receivers) / packets,
-            consumed=sum(counters.consumed_writebacks for counters in receivers) / packets,
+            consumed=sum(each.consumed_writebacks - each.tx_writebacks for each in receivers)
+            / packets,
         )
     if packets := sum(counters.packets for _, counters in networks):
         whole = _pooled([counters for _, counters in networks])
@@ -126,7 +144,8 @@ def _per_packet(
             nic_rx_reads=whole.partial_write_reads / packets,
             nic_tx_reads=whole.device_read_misses / packets,
             cpu_buffer_reads=whole.io_touch_misses / packets,
-            cpu_other_reads=(whole.llc_misses - whole.io_touch_misses) / packets,
+            cpu_other_reads=(whole.llc_misses + whole.prefetch_reads - whole.io_touch_misses)
+            / packets,
             buffer_evictions=(whole.premature_writebacks + whole.consumed_writebacks) / packets,
             other_evictions=whole.data_writebacks / packets,
         )

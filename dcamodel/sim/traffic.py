@@ -1,176 +1,206 @@
-"""From workloads to the kernel's cores, carrying queues over when the scenario changes."""
+"""From workloads to the kernel's cores and stages, carrying queues over when a scenario changes."""
 
 import math
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Hashable
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from dcamodel.sim.hierarchy import Region
+from dcamodel.sim.hierarchy import Cycles, Hierarchy
 from dcamodel.sim.kernel import codes, records
 from dcamodel.sim.kernel.records import Record, Records, Traffic
-from dcamodel.sim.regions import RegionKey, cycle_of, data_lines
+from dcamodel.sim.options import Options
+from dcamodel.sim.regions import Cycle, service_of, ticks_per_unit
+from dcamodel.sim.stages import Stage, stages_of, sweep_part
 from dcamodel.spec.machine import Machine
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.units import LINE_BYTES
-from dcamodel.spec.workloads import (
-    Memory,
-    Network,
-    Service,
-    Storage,
-    Workload,
-    lines_in,
-    touched_lines,
-)
+from dcamodel.spec.workloads import Network, Service, Storage, Workload
 
-Settings = dict[str, Any]  # some fields of a CORE
+Settings = dict[str, Any]  # some fields of a CORE or a STAGE
 
-MOST_STEP_LINES = 16
-SETS_PER_STEP_LINE = 256  # keeps a step far smaller than a way, so that cores interleave finely
+MOST_LINES_AT_ONCE = 16
+SETS_PER_LINE_AT_ONCE = 256  # keeps a step far smaller than a way, so that cores interleave finely
 SHUFFLED_PART = 4  # the default window is a quarter of the free buffers
-# A core whose cycle changes in one of these starts again with empty queues.
-_CYCLE_FIELDS = ("kind", "buffers", "touch_lag", "send_lag", "ring")
+
+
+class _Core(NamedTuple):
+    """One core, and its parts of the kernel's arrays."""
+
+    workload: Workload
+    number: int
+    cycles: list[Cycle]
+    stages: list[Stage]
+    record: Record
+    stage_records: Records
+    turns: dict[Hashable, Records]  # by `_identity`
+    arrived_s: Records
 
 
 class Sources:
     """Every core's stream of accesses."""
 
-    def __init__(self, shuffle_window: int | None, random: np.random.Generator) -> None:
-        self._shuffle_window = shuffle_window
+    def __init__(self, options: Options, random: np.random.Generator) -> None:
+        self._options = options
         self._random = random
-        self._running: dict[tuple[str, int], tuple[Record, Records]] = {}
+        self._running: dict[tuple[str, int], _Core] = {}
         self._dram = np.zeros(1, records.DRAM)
         self._stall_phase = random.random()
 
     def build(
-        self, scenario: Scenario, regions: Mapping[RegionKey, Region], now_s: float
+        self, scenario: Scenario, cycles: Cycles, hierarchy: Hierarchy, now_s: float
     ) -> Traffic:
         """The traffic for a scenario, carrying on from the traffic built before."""
-        keys, cores, sizes = self._describe(scenario, regions)
-        turn_counts = cores["buffers"] * (cores["kind"] != codes.STORAGE)
-        cores["first_turn"] = np.cumsum(turn_counts) - turn_counts
-        turns = np.zeros(turn_counts.sum(), records.TURN)
-        running = {}
-        for key, core, count in zip(keys, cores, turn_counts, strict=True):
-            own_turns = turns[core["first_turn"] :][:count]
-            # A workload's cores take evenly spaced turns.
-            phase = (key[1] + 0.5) / scenario.workloads[core["workload"]].cores
-            self._resume(core, own_turns, self._running.get(key), now_s, phase)
-            running[key] = core, own_turns
-        self._running = running
         machine = scenario.machine
+        listed = [
+            (index, workload, number, own, stages_of(own, bool(service_of(workload))))
+            for index, workload in enumerate(scenario.workloads)
+            for number, own in enumerate(cycles[workload.name])
+        ]
+        cores = np.zeros(len(listed), records.CORE)
+        stages = _Parts(sum(len(each[-1]) for each in listed), records.STAGE)
+        pools = [cycle for *_, own, _ in listed for cycle in own]
+        turns = _Parts(sum(cycle.remembered_turns for cycle in pools), records.TURN)
+        arrived_s = _Parts(sum(_timed_ring(each[1]) for each in listed), np.dtype(float))
+        sizes, first_sizes = _size_table(pools)
+        running = {}
+        for record, (index, workload, number, own, steps) in zip(cores, listed, strict=True):
+            _fill(record, self._core_settings(machine, workload, number))
+            record["workload"], record["l2"] = index, hierarchy.l2_of(workload, number)
+            record["first_arrival"] = arrived_s.used
+            phases = [stage.phase for stage in steps]
+            record["stage_bounds"] = [
+                stages.used + sum(phase < bound for phase in phases) for bound in range(4)
+            ]
+            own_stages, ring = stages.take(len(steps)), arrived_s.take(record["ring"])
+            core = _Core(workload, number, own, steps, record, own_stages, {}, ring)
+            first_turns = {}
+            for cycle in own:
+                first_turns[id(cycle)] = turns.used if cycle.remembered_turns else records.NO_TURNS
+                core.turns[_identity(cycle)] = turns.take(cycle.remembered_turns)
+            for stage, stage_record in zip(steps, own_stages, strict=True):
+                _fill(stage_record, self._stage_settings(machine, hierarchy, core, stage))
+                stage_record["first_turn"] = first_turns[id(stage.cycle)]
+                stage_record["first_size"] = first_sizes[stage.cycle.pool.sizes]
+            self._resume(core, self._running.get((workload.name, number)), now_s)
+            running[workload.name, number] = core
+        self._running = running
         self._dram["peak_lines_per_s"] = machine.memory_peak_bytes_per_s / LINE_BYTES
         self._dram["idle_latency_s"] = machine.memory_latency_s
         self._dram["llc_latency_s"] = machine.llc_latency_s
         return Traffic(
             cores=cores,
-            turns=turns,
+            stages=stages.whole,
+            turns=turns.whole,
+            arrived_s=arrived_s.whole,
             sizes=sizes,
             due=schedule(cores),
-            accesses=np.zeros(_most_accesses_in_a_step(cores), records.ACCESS),
+            accesses=np.zeros(max(map(_most_accesses, running.values())), records.ACCESS),
             totals=np.zeros(len(scenario.workloads), records.TOTALS),
             latencies=np.zeros((len(scenario.workloads), records.LATENCY_BINS), np.int64),
             dram=self._dram,
         )
 
-    def _describe(
-        self, scenario: Scenario, regions: Mapping[RegionKey, Region]
-    ) -> tuple[list[tuple[str, int]], Records, Records]:
-        keys: list[tuple[str, int]] = []
-        sizes: list[tuple[float, int]] = []
-        cores = np.zeros(sum(workload.cores for workload in scenario.workloads), records.CORE)
-        for index, workload in enumerate(scenario.workloads):
-            for number, settings in enumerate(self._settings(workload, scenario.machine)):
-                core = cores[len(keys)]
-                keys.append((workload.name, number))
-                core["workload"], core["first_size"] = index, len(sizes)
-                core["cpu_event"] = codes.CPU_READ if workload.access == "read" else codes.CPU_WRITE
-                for field, value in settings.items():
-                    core[field] = value
-                if io := regions.get(RegionKey(workload.name, number, "io")):
-                    core["first_buffer_line"] = io.first_line
-                    core["buffer_pitch"] = io.shape.lines_each
-                if data := regions.get(RegionKey(workload.name, number, "data")):
-                    core["first_data_line"] = data.first_line
-            if isinstance(workload, Network):
-                size_bytes, chances = zip(*workload.packet_sizes, strict=True)
-                sizes += zip(np.cumsum(chances), size_bytes, strict=True)
-        return keys, cores, np.array(sizes, records.SIZE)
+    def _core_settings(self, machine: Machine, workload: Workload, number: int) -> Settings:
+        ticks_per_s = workload.work_per_s * ticks_per_unit(workload)
+        if not isinstance(workload, Network):
+            lines = min(MOST_LINES_AT_ONCE, max(1, machine.llc_sets // SETS_PER_LINE_AT_ONCE))
+            return {
+                "ticks_at_once": lines,
+                "interval_s": lines * workload.cores / ticks_per_s,
+                "slows_down": self._options.slow_down,
+                "miss_overlap": Service.miss_overlap,
+            }
+        share = workload.queues_of(number).share
+        settings = {"ticks_at_once": 1, "interval_s": 1 / (ticks_per_s * share)}
+        if workload.service:
+            phase = (self._stall_phase + number / workload.cores) % 1
+            settings |= _service_settings(workload.service, workload.rx_slots, phase)
+        return settings
 
-    def _settings(self, workload: Workload, machine: Machine) -> Iterator[Settings]:
-        if isinstance(workload, Network):
-            return self._network_settings(workload, machine)
-        step_lines = min(MOST_STEP_LINES, max(1, machine.llc_sets // SETS_PER_STEP_LINE))
-        settings: Settings = {
-            "step_lines": step_lines,
-            "interval_s": step_lines * workload.cores / lines_per_s(workload),
+    def _stage_settings(
+        self, machine: Machine, hierarchy: Hierarchy, core: _Core, stage: Stage
+    ) -> Settings:
+        workload, cycle, pool = core.workload, stage.cycle, stage.cycle.pool
+        region = hierarchy.regions[cycle.key(workload, core.number)]
+        free_buffers, window = cycle.shape.buffers - cycle.queued, self._options.shuffle_window
+        if window is None:
+            # In a fixed order, lines stop migrating out of an inclusive LLC's DDIO ways.
+            window = free_buffers // SHUFFLED_PART if machine.inclusive else 0
+        writes = stage.event.name == "device_write"
+        settings = {
+            "row": hierarchy.row_of(workload, stage),
+            "owner": hierarchy.owners[workload.name, pool.name],
+            "first": stage.first,
+            "end": stage.end,
+            "device_write": writes,
+            "inbound": writes and pool.role == "payload",
+            "starts": stage.starts,
+            "pace": pool.uses,
+            "first_line": region.first_line,
+            "pitch": region.shape.lines_each,
+            "buffers": cycle.shape.buffers,
+            "random": pool.random,
+            "turns": cycle.shape.buffers,
+            "free_buffers": free_buffers,
+            "shuffle_window": window * pool.reordered,
+            "sizes": len(pool.sizes),
         }
         if isinstance(workload, Storage):
-            settings |= {
-                "kind": codes.STORAGE,
-                "buffers": workload.queue_depth,
-                "block_bytes": workload.block_bytes,
-                "touch_lag": lines_in(workload.block_bytes),
-                "touched_lines": touched_lines(workload.touch),
-            }
-        else:
-            at_random = workload.pattern == "random"
-            settings["kind"] = codes.RANDOM_MEMORY if at_random else codes.SEQUENTIAL_MEMORY
-            settings["data_lines"] = data_lines(workload)
-        return iter([settings] * workload.cores)
+            settings["sweep_every"] = ticks = ticks_per_unit(workload) / pool.uses
+            settings["pace"] = cycle.shape.lines_each / (ticks * sweep_part(core.cycles))
+        return settings
 
-    def _network_settings(self, workload: Network, machine: Machine) -> Iterator[Settings]:
-        packets_per_s = workload.packets_per_s
-        for number, queues in enumerate(workload.core_queues()):
-            cycle = cycle_of(workload, queues)
-            window = self._shuffle_window
-            if window is None:
-                # In a fixed order, lines stop migrating out of an inclusive LLC's DDIO ways.
-                free_buffers = cycle.buffers - cycle.send_lag
-                window = free_buffers // SHUFFLED_PART if machine.inclusive else 0
-            settings: Settings = {
-                **cycle._asdict(),
-                "kind": codes.FIXED_QUEUES,
-                "interval_s": 1 / (packets_per_s * queues.share),
-                "touched_lines": touched_lines(workload.touch),
-                "receives": workload.mode != "transmit",
-                "sends": workload.mode != "receive",
-                "sweeps": machine.sweeper,
-                "shuffle_window": window,
-                "sizes": len(workload.packet_sizes),
-                "data_lines": data_lines(workload),
-                "data_lines_per_packet": data_lines_per_packet(workload),
-            }
-            if workload.service:
-                phase = (self._stall_phase + number / workload.cores) % 1
-                settings |= _service_settings(workload.service, workload.rx_ring, phase)
-            yield settings
-
-    def _resume(
-        self,
-        core: Record,
-        turns: Records,
-        before: tuple[Record, Records] | None,
-        now_s: float,
-        phase: float,
-    ) -> None:
-        if before is not None and all(before[0][name] == core[name] for name in _CYCLE_FIELDS):
-            old, turns[:] = before
-            for name in records.CORE_PROGRESS:
-                core[name] = old[name]
+    def _resume(self, core: _Core, old: _Core | None, now_s: float) -> None:
+        """A core whose ring changes starts again with empty queues, and so does a changed pool."""
+        record = core.record
+        if old is not None and old.record["ring"] == record["ring"]:
+            _fill(record, {name: old.record[name] for name in records.CORE_PROGRESS})
+            core.arrived_s[:] = old.arrived_s
             # What is left of the wait for the next arrival scales with the rate.
-            if core["interval_s"] != old["interval_s"]:
-                stretch = core["interval_s"] / old["interval_s"]
-                core["next_arrival_s"] = now_s + (old["next_arrival_s"] - now_s) * stretch
-            return
-        turns["buffer"] = np.arange(len(turns))
-        core["random_state"] = self._random.integers(1 << 63)
-        if core["arrivals"] == codes.POISSON:
-            phase = self._random.exponential(core["burst"])
-        core["next_arrival_s"] = now_s + phase * core["interval_s"]
-        core["next_work_s"] = math.inf
-        core["burst_left"] = core["burst"]
-        core["queue_seen_s"] = now_s
+            if record["interval_s"] != old.record["interval_s"]:
+                stretch = record["interval_s"] / old.record["interval_s"]
+                record["next_arrival_s"] = now_s + (record["next_arrival_s"] - now_s) * stretch
+        else:
+            old = None
+            self._start(core, now_s)
+        progress = dict(zip(map(_place, old.stages), old.stage_records, strict=True)) if old else {}
+        changed = {_identity(stage.cycle) for stage in core.stages if _place(stage) not in progress}
+        for identity, turns in core.turns.items():
+            if old is None or identity in changed:
+                turns["buffer"] = np.arange(len(turns))
+            else:
+                turns[:] = old.turns[identity]
+        for stage, stage_record in zip(core.stages, core.stage_records, strict=True):
+            if _identity(stage.cycle) not in changed:
+                before = progress[_place(stage)]
+                _fill(stage_record, {name: before[name] for name in records.STAGE_PROGRESS})
+            elif stage.cycle.pool.random and not stage.cycle.remembered_turns:
+                stage_record["waits_until"] = record["arrived"]  # it follows no earlier step
+            else:
+                stage_record["waits_until"] = record["arrived"] + stage.lag
+
+    def _start(self, core: _Core, now_s: float) -> None:
+        record = core.record
+        record["random_state"] = self._random.integers(1 << 63)
+        phase = (core.number + 0.5) / core.workload.cores  # the cores take evenly spaced turns
+        if record["arrivals"] == codes.POISSON:
+            phase = self._random.exponential(record["burst"])
+        record["next_arrival_s"] = now_s + phase * record["interval_s"]
+        record["next_work_s"] = math.inf
+        record["burst_left"] = record["burst"]
+        record["queue_seen_s"] = now_s
+
+
+class _Parts:
+    """An array that is handed out piece by piece."""
+
+    def __init__(self, length: int, dtype: np.dtype[Any]) -> None:
+        self.whole, self.used = np.zeros(length, dtype), 0
+
+    def take(self, length: int) -> Records:
+        self.used += length
+        return self.whole[self.used - length : self.used]
 
 
 def schedule(cores: Records) -> Records:
@@ -181,34 +211,40 @@ def schedule(cores: Records) -> Records:
     return due[np.argsort(due["time_s"], kind="stable")]
 
 
-def lines_per_s(workload: Storage | Memory) -> float:
-    if isinstance(workload, Memory):
-        return workload.bytes_per_s / LINE_BYTES
-    return workload.bytes_per_s / workload.block_bytes * lines_in(workload.block_bytes)
+def _fill(record: Record, settings: Settings) -> None:
+    for field, value in settings.items():
+        record[field] = value
 
 
-def data_lines_per_packet(workload: Network) -> float:
-    return workload.app_lines_per_packet if workload.app_working_set_bytes else 0.0
+def _identity(cycle: Cycle) -> Hashable:
+    """A pool keeps its queues as long as this stays the same."""
+    pool, turns = cycle.pool, cycle.remembered_turns
+    size = cycle.shape.buffers if turns else cycle.shape
+    return pool.name, cycle.number, pool.uses, pool.random, turns, size, cycle.queued
 
 
-def accesses_per_s(workload: Workload) -> float:
-    """Line accesses by the devices and the cores, if no packet is dropped."""
-    if isinstance(workload, Memory):
-        return lines_per_s(workload)
-    touched = touched_lines(workload.touch)
-    if isinstance(workload, Storage):
-        return lines_per_s(workload) * (1 + min(1, touched / lines_in(workload.block_bytes)))
-    device_passes = 2 if workload.mode == "forward" else 1
-    per_packet = sum(
-        chance * (device_passes * lines_in(size) + min(touched, lines_in(size)))
-        for size, chance in workload.packet_sizes
-    )
-    return workload.packets_per_s * (per_packet + data_lines_per_packet(workload))
+def _place(stage: Stage) -> Hashable:
+    """Stages with the same place have made the same progress."""
+    return _identity(stage.cycle), stage.lag, stage.phase
+
+
+def _timed_ring(workload: Workload) -> int:
+    return workload.rx_slots if isinstance(workload, Network) and workload.service else 0
+
+
+def _size_table(cycles: list[Cycle]) -> tuple[Records, dict[Hashable, int]]:
+    """Every pool's sizes with their cumulative chances, and where each list of them starts."""
+    rows: list[tuple[float, int]] = []
+    starts: dict[Hashable, int] = {}
+    for sizes in dict.fromkeys(cycle.pool.sizes for cycle in cycles):
+        starts[sizes] = len(rows)
+        size_bytes, chances = zip(*sizes, strict=True)
+        rows += zip(np.cumsum(chances), map(math.ceil, size_bytes), strict=True)
+    return np.array(rows, records.SIZE), starts
 
 
 def _service_settings(service: Service, ring: int, stall_phase: float) -> Settings:
     return {
-        "kind": codes.TIMED_QUEUES,
         "ring": ring,
         "arrivals": codes.UNIFORM if service.arrivals == "uniform" else codes.POISSON,
         "burst": service.burst if service.arrivals == "bursts" else 1,
@@ -222,8 +258,11 @@ def _service_settings(service: Service, ring: int, stall_phase: float) -> Settin
     }
 
 
-def _most_accesses_in_a_step(cores: Records) -> int:
-    """The kernel checks no bounds, so this must cover every kind of step."""
-    one_packet = 6 + np.ceil(cores["data_lines_per_packet"])
-    # A batch taken before a change of scenario may be as long as the ring.
-    return int((one_packet + 2 * cores["ring"] + 3 * cores["step_lines"]).max()) + 1
+def _most_accesses(core: _Core) -> int:
+    """In one step. The kernel checks no bounds, so this must cover every kind of step."""
+    stages, total = core.stage_records, 1
+    for stage, in_tick in zip(core.stages, 2 * (np.ceil(stages["pace"]) + 1), strict=True):
+        # A batch taken before a change of scenario may be as long as the ring.
+        batch = core.record["ring"] * (stage.phase == codes.ON_HANDOVER)
+        total += int(in_tick) * int(max(batch, core.record["ticks_at_once"]))
+    return total

@@ -6,12 +6,13 @@ from dataclasses import replace
 from itertools import pairwise
 
 from dcamodel.sim.counters import Counters, Span, added
-from dcamodel.sim.regions import cycle_of, data_lines
+from dcamodel.sim.regions import Cycle, core_cycles, service_of
+from dcamodel.sim.rules import spare_decay
 from dcamodel.sim.simulator import Simulator
-from dcamodel.sim.traffic import data_lines_per_packet, lines_per_s
+from dcamodel.spec.machine import Machine
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.units import LINE_BYTES
-from dcamodel.spec.workloads import Memory, Network, Storage, Workload
+from dcamodel.spec.workloads import Network, Workload
 
 TOLERANCE = 0.002  # on each rate, between one span and the next
 NOISE_SIGMAS = 2.0
@@ -19,6 +20,8 @@ TIMED_PIECES = 8  # bursts are noisier than independent trials, so a span is cut
 LEAST_ACCESSES = 50_000  # in a span, so that a drift shows above the noise
 MOST_LAP_ACCESSES = 100e6  # a longer lap is cut short, with a warning
 PATIENCE_ACCESSES = 60e6  # no further span is begun beyond this
+LEAST_SPARE_LAPS = 120
+SPARE_PATIENCE_ACCESSES = 400e6
 HOPELESS_SCAN = 32  # a scan this many times the caches' size hits too seldom to wait for
 BACKLOGGED_LAPS = 3
 MINOR_CORE = 0.01  # a core with less than this part of the busiest one's traffic sets no lap
@@ -26,7 +29,9 @@ MINOR_CORE = 0.01  # a core with less than this part of the busiest one's traffi
 
 def lap_s(scenario: Scenario) -> float:
     """The time in which every workload goes once through its memory, or else fills the caches."""
-    return max(_lap_s(workload, scenario) for workload in scenario.workloads)
+    return max(
+        lap for each in scenario.workloads for _, lap in _pool_laps_s(each, scenario.machine)
+    )
 
 
 def has_timed_queues(scenario: Scenario) -> bool:
@@ -54,9 +59,18 @@ def warm_up(simulator: Simulator, advance: Callable[[float, int], list[Span]]) -
     `advance` runs the simulator for some seconds, cut into some pieces.
     """
     piece_count = TIMED_PIECES if has_timed_queues(simulator.scenario) else 1
-    earlier = advance(first_span_s(simulator), 1)[0].workloads
+    first = advance(first_span_s(simulator), 1)[0]
+    if filling_s := _spare_filling_s(simulator):
+        first = advance(first.seconds, 1)[0]  # the first lap's misses say nothing
+        if first.total.ddio_misses:
+            affordable_s = SPARE_PATIENCE_ACCESSES / simulator.accesses_per_s
+            advance(min(filling_s, affordable_s) / 2, 1)
+            first = advance(min(filling_s, affordable_s) / 4, 1)[0]
+            if filling_s > affordable_s:
+                return False
+    earlier, span_s = first.workloads, first.seconds
     while True:
-        held_before, span_s = simulator.llc_lines().values(), simulator.now_s
+        held_before = simulator.llc_lines().values()
         spans = [span.workloads for span in advance(span_s, piece_count)]
         pieces = list(zip(*spans, strict=True))  # by workload
         later = tuple(added(own, name="", seconds=span_s) for own in pieces)
@@ -67,7 +81,21 @@ def warm_up(simulator: Simulator, advance: Callable[[float, int], list[Span]]) -
             return True
         if simulator.now_s * simulator.accesses_per_s > PATIENCE_ACCESSES:
             return False
-        earlier = later
+        earlier, span_s = later, simulator.now_s
+
+
+def _spare_filling_s(simulator: Simulator) -> float:
+    """The spare way fills too slowly for a drift to show between short spans."""
+    machine = simulator.scenario.machine
+    laps_s = [
+        lap
+        for workload in simulator.scenario.workloads
+        for cycle, lap in _pool_laps_s(workload, machine)
+        if any(step.event == "device_write" for step in cycle.pool.steps)
+    ]
+    if not (simulator.options.real and machine.spare and laps_s):
+        return 0.0
+    return max(LEAST_SPARE_LAPS, 1 / spare_decay(machine)) * min(laps_s)
 
 
 def start_backlogged(simulator: Simulator) -> None:
@@ -90,35 +118,33 @@ def start_backlogged(simulator: Simulator) -> None:
         simulator.update(scenario)
 
 
-def _lap_s(workload: Workload, scenario: Scenario) -> float:
-    machine = scenario.machine
-    l2_lines = workload.cores * machine.l2_sets * machine.l2_ways
-    cache_lines = machine.llc_sets * machine.llc_ways + l2_lines
-    if isinstance(workload, Storage):
-        return workload.cores * workload.queue_depth * workload.block_bytes / workload.bytes_per_s
-    lines = data_lines(workload) * workload.cores
-    sequential = isinstance(workload, Memory) and workload.pattern == "sequential"
-    if not sequential or lines > HOPELESS_SCAN * cache_lines:
-        lines = min(lines, cache_lines)  # filling the caches is enough
-    if isinstance(workload, Memory):
-        return lines / lines_per_s(workload)
-    data_lap_s = lines / (data_lines_per_packet(workload) * workload.packets_per_s) if lines else 0
-    return max(data_lap_s, *_core_laps_s(workload))
-
-
-def _core_laps_s(workload: Network) -> Iterator[float]:
-    cores, service = workload.core_queues(), workload.service
+def _pool_laps_s(workload: Workload, machine: Machine) -> Iterator[tuple[Cycle, float]]:
+    cores, service = workload.core_queues(), service_of(workload)
     busiest = max(queues.share for queues in cores)
-    for queues in cores:
+    for queues, cycles in zip(cores, core_cycles(machine, workload, real=False), strict=True):
         if queues.share < MINOR_CORE * busiest:
             continue
-        buffers = cycle_of(workload, queues).buffers
-        interval_s = 1 / (workload.packets_per_s * queues.share)
-        yield buffers * interval_s
+        interval_s = 1 / (workload.work_per_s * queues.share)
+        for cycle in cycles:
+            if cycle.pool.role == "working_set":
+                lines = _lines_to_fill(cycle, workload, machine)
+                yield cycle, lines / (cycle.pool.uses * workload.work_per_s)
+                continue
+            units = cycle.shape.buffers / cycle.pool.uses
+            yield cycle, units * max(interval_s, service.cost_s if service else 0.0)
         if service:
-            yield buffers * service.cost_s  # longer under overload
-            yield service.burst * interval_s if service.arrivals == "bursts" else 0.0
-            yield service.stall_every_s if service.stall_s else 0.0
+            yield cycles[0], service.burst * interval_s if service.arrivals == "bursts" else 0.0
+            yield cycles[0], service.stall_every_s if service.stall_s else 0.0
+
+
+def _lines_to_fill(cycle: Cycle, workload: Workload, machine: Machine) -> int:
+    """For most working sets, filling the caches is enough."""
+    l2_lines = workload.cores * machine.l2_sets * machine.l2_ways
+    cache_lines = machine.llc_sets * machine.llc_ways + l2_lines
+    lines = cycle.shape.lines * (1 if cycle.pool.shared else workload.cores)
+    if cycle.pool.random or lines > HOPELESS_SCAN * cache_lines:
+        return min(lines, cache_lines)
+    return lines
 
 
 def _rates(counters: Counters) -> list[tuple[float, float]]:

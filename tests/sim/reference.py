@@ -1,6 +1,6 @@
 """A naive cache hierarchy: lists searched way by way, and one `if` for each rule.
 
-It shares no code with the simulator, and is written from the papers' tables, not from rules.py.
+It shares no code with the simulator, and is written from the papers' tables, not from ours.
 """
 
 from dataclasses import dataclass
@@ -80,6 +80,7 @@ class Line:
     llc_set: int
     dirty: bool = False
     awaited: bool = False
+    in_shared: bool = False
 
 
 def ways_in(mask):
@@ -124,7 +125,7 @@ class Hierarchy:
             self.l2.remove(line.l2_set, line)
         elif llc_way is None and line.dirty:
             self.l2.remove(line.l2_set, line)
-            self._allocate(line, self._shared_mask(line))
+            self._allocate(line, self._shared_mask(line), shared=True)
         return True
 
     def cpu(self, line, write):
@@ -134,6 +135,8 @@ class Hierarchy:
             self.l2.touch(line.l2_set, line)
             if write and not machine.inclusive:
                 self.llc.remove(line.llc_set, line)
+            elif llc_way is not None and not machine.inclusive:
+                self.llc.touch(line.llc_set, line)
             return True
         if llc_way is None:
             self._miss(line)
@@ -141,31 +144,32 @@ class Hierarchy:
                 self._allocate(line, self._cat_mask(line))
         elif machine.inclusive:
             self.llc.touch(line.llc_set, line)
-        elif write or not line.is_io or machine.cpu_read_moves_to == "l2":
+        elif write or not (line.is_io and line.dirty) or machine.cpu_read_moves_to == "l2":
             self.llc.remove(line.llc_set, line)
-        elif llc_way in ways_in(self._shared_mask(line)):
+        elif line.in_shared or llc_way in ways_in(self._shared_mask(line)):
+            line.in_shared = True
             self.llc.touch(line.llc_set, line)
         else:
             self.llc.remove(line.llc_set, line)
-            self._allocate(line, self._shared_mask(line))
+            self._allocate(line, self._shared_mask(line), shared=True)
         victim = self.l2.insert(line.l2_set, line, list(range(machine.l2_ways)))
         if victim is not None and self.llc.way_of(victim.llc_set, victim) is None:
             self._allocate(victim, self._cat_mask(victim))
         return llc_way is not None
 
-    def release(self, line):
+    def release(self, line, sweep):
         line.awaited = False
-        if self.scenario.machine.sweeper:
+        if sweep:
             self.l2.remove(line.l2_set, line)
             self.llc.remove(line.llc_set, line)
             line.dirty = False
-        return False
 
     def _miss(self, line):
         self.reads += 1
         self.llc.missed(line.llc_set)
 
-    def _allocate(self, line, mask):
+    def _allocate(self, line, mask, shared=False):
+        line.in_shared = shared
         victim = self.llc.insert(line.llc_set, line, ways_in(mask))
         if victim is None:
             return

@@ -9,20 +9,25 @@ from dcamodel.sim import levels
 from dcamodel.sim.hierarchy import Hierarchy
 from dcamodel.sim.kernel import codes, records
 from dcamodel.sim.kernel.loop import replay
-from dcamodel.sim.options import DEFAULT_MEMORY_BYTES, POLICIES, Options
+from dcamodel.sim.options import DEFAULT_MEMORY_BYTES, L2_POLICIES, Options
+from dcamodel.sim.regions import core_cycles
+from dcamodel.sim.rules import DONE, Event, Rulebook
+from dcamodel.spec.lifecycles import protocol_of
 from tests.sim import reference
 
 ACCESSES_PER_PHASE = 120
 IO_EVENTS = {
-    codes.DEVICE_WRITE: lambda naive, line: naive.device_write(line, partial=False),
-    codes.DEVICE_TAIL_WRITE: lambda naive, line: naive.device_write(line, partial=True),
-    codes.DEVICE_SHORT_WRITE: lambda naive, line: naive.device_write(line, partial=True),
-    codes.DEVICE_READ: lambda naive, line: naive.device_read(line),
-    codes.RELEASE: lambda naive, line: naive.release(line),
+    Event("device_write"): lambda naive, line: naive.device_write(line, partial=False),
+    Event("device_write", partial=True): lambda naive, line: naive.device_write(line, partial=True),
+    Event("device_read", last=True): lambda naive, line: naive.device_read(line),
+    Event("core_read_io"): lambda naive, line: naive.cpu(line, write=False),
+    Event("core_write_io"): lambda naive, line: naive.cpu(line, write=True),
+    Event("release", last=True): lambda naive, line: naive.release(line, sweep=True),
+    Event(DONE, last=True): lambda naive, line: naive.release(line, sweep=False),
 }
-CPU_EVENTS = {
-    codes.CPU_READ: lambda naive, line: naive.cpu(line, write=False),
-    codes.CPU_WRITE: lambda naive, line: naive.cpu(line, write=True),
+DATA_EVENTS = {
+    Event("core_read"): lambda naive, line: naive.cpu(line, write=False),
+    Event("core_write"): lambda naive, line: naive.cpu(line, write=True),
 }
 
 
@@ -55,7 +60,7 @@ def phases(draw):
         }
 
     def phase():
-        switches = {"ddio_ways": draw(st.integers(0, ways)), "sweeper": draw(st.booleans())}
+        switches = {"ddio_ways": draw(st.integers(0, ways))}
         tables = {"machine": geometry | switches, "workload": [workload(), workload()]}
         return Scenario.from_dict(tables)
 
@@ -66,19 +71,27 @@ def naive_level(level, policy):
     return reference.Level(*level.slots.shape, policy, level.policy["random_state"][0])
 
 
-def places(lines):
-    columns = (lines[name].tolist() for name in ("state", "l2_way", "llc_way"))
-    return [
-        (l2_way if state & codes.IN_L2 else None, llc_way if state & codes.IN_LLC else None)
-        for state, l2_way, llc_way in zip(*columns, strict=True)
-    ]
+def cycles_of(scenario):
+    return {each.name: core_cycles(scenario.machine, each, False) for each in scenario.workloads}
+
+
+def ways_by_line(level):
+    sets, ways = np.nonzero(level.slots >> records.RANK_SHIFT != records.EMPTY)
+    return dict(
+        zip((level.slots[sets, ways] & records.LINE_MASK).tolist(), ways.tolist(), strict=True)
+    )
+
+
+def places(cache):
+    l2, llc = ways_by_line(cache.l2), ways_by_line(cache.llc)
+    return [(l2.get(number), llc.get(number)) for number in range(len(cache.lines))]
 
 
 @settings(max_examples=120)
 @given(
     phases(),
-    st.sampled_from(list(POLICIES)),
-    st.sampled_from([policy for policy in POLICIES if policy != "duel"]),
+    st.sampled_from([*L2_POLICIES, "duel"]),
+    st.sampled_from(L2_POLICIES),
     st.integers(0, 2**32),
 )
 def test_every_access_matches_the_naive_reference(scenarios, policy, l2_policy, seed):
@@ -91,8 +104,8 @@ def test_every_access_matches_the_naive_reference(scenarios, policy, l2_policy, 
         slicing=None,
         max_memory_bytes=DEFAULT_MEMORY_BYTES,
     )
-    fast = Hierarchy(scenarios[0], options, random)
-    fast.fit(scenarios[0])
+    fast = Hierarchy(scenarios[0], cycles_of(scenarios[0]), options, random)
+    fast.fit(scenarios[0], cycles_of(scenarios[0]))
     naive = reference.Hierarchy(
         None, naive_level(fast.cache.l2, l2_policy), naive_level(fast.cache.llc, policy)
     )
@@ -102,23 +115,29 @@ def test_every_access_matches_the_naive_reference(scenarios, policy, l2_policy, 
     ]
     for scenario in scenarios:
         naive.scenario = scenario
-        fast.fit(scenario)
+        fast.fit(scenario, cycles := cycles_of(scenario))
         cache = fast.cache
         levels.restart_clock(cache.l2)
         levels.restart_clock(cache.llc)
+        books = [Rulebook(scenario, workload, False) for workload in scenario.workloads]
         for number in random.integers(len(lines), size=ACCESSES_PER_PHASE):
-            events = IO_EVENTS | CPU_EVENTS if lines[number].is_io else CPU_EVENTS
-            event = random.choice(list(events))
-            naive.reads = naive.writes = naive.premature = cache.rules["fired"] = 0
-            hit = events[event](naive, lines[number])
-            reads, writes, _ = replay(cache, np.array([(event, number, 1)], records.ACCESS))
+            line = lines[number]
+            events = IO_EVENTS if line.is_io else DATA_EVENTS
+            event = list(events)[random.integers(len(events))]
+            pool = list(cycles.values())[line.workload][0][not line.is_io].pool
+            book = books[line.workload]
+            rules = book.row(book.use_of(pool), event).rules
+            naive.reads = naive.writes = naive.premature = cache.evictions["fired"] = 0
+            hit = events[event](naive, line)
+            access = np.array([(0, number, 1, 0)], records.ACCESS)
+            reads, writes, *_ = replay(cache._replace(rules=rules[None]), access, line.workload)
 
-            fired = cache.rules["actions"] * cache.rules["fired"]
-            premature = fired[:, codes.LLC_EVICTION, codes.PENDING :] & codes.WRITE_MEMORY
             assert (reads, writes) == (naive.reads, naive.writes)
-            assert (fired & codes.HIT).any() == hit
-            assert np.count_nonzero(premature) == naive.premature
-            assert places(cache.lines) == [naive.places(line) for line in lines]
-        assert [bool(state & codes.DIRTY) for state in cache.lines["state"]] == [
+            assert hit is None or hit != (rules["actions"] * rules["fired"] & codes.MISS).any()
+            premature = sum(counts["premature_writebacks"] for counts in fast.counts().values())
+            assert premature == naive.premature
+            assert places(cache) == [naive.places(line) for line in lines]
+        states = list(protocol_of(scenario.machine, scenario.workloads[0], False).states.values())
+        assert [states[state >> codes.STATE_SHIFT].dirty for state in cache.lines["state"]] == [
             line.dirty for line in lines
         ]

@@ -8,9 +8,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dcamodel import InputError, Scenario
+from dcamodel.sim import levels
 from dcamodel.sim.counters import added
 from dcamodel.sim.kernel import codes, records
 from dcamodel.sim.simulator import Simulator
+from dcamodel.spec.lifecycles import protocol_of
 from tests.sim.scenarios import MEMORY, NETWORK, STORAGE, mix, small
 
 
@@ -37,10 +39,10 @@ def test_cutting_a_span_or_restating_the_scenario_changes_nothing():
     assert counts(added(pieces, name="", seconds=2**-10)) == counts(whole.advance(2**-10).total)
 
 
-@pytest.mark.parametrize("policy", ["lru", "bip"])
+@pytest.mark.parametrize("policy", ["lru", "bip", "xeon"])
 def test_the_clock_running_out_changes_nothing(policy):
     plain, aged = (Simulator(mix(), policy=policy) for _ in range(2))
-    for level in aged._hierarchy.cache[2:]:
+    for level in aged._hierarchy.cache[-2:]:
         level.policy["clock"] = records.CLOCK_LIMIT - 50_000
     assert counts(aged.advance(1e-3).total) == counts(plain.advance(1e-3).total)
     assert aged._hierarchy.cache.llc.policy["clock"] < records.CLOCK_LIMIT / 2
@@ -114,17 +116,29 @@ def workload_tables(draw, name):
 
     table = {"name": name, "cores": pick(1, 3), "cat_mask": pick(1, 6, 0x7FF)}
     table["access"] = pick("read", "write")
+    table |= {
+        "socket": pick(0, 0, 1),
+        "memory_socket": pick(0, 0, 1),
+        "node": pick(0, "interleave"),
+    }
     kind = pick("network", "network", "storage", "memory")
     if kind == "memory":
-        pattern = pick("random", "sequential")
+        pattern = pick("random", "sequential", "zipf")
+        table["shared"] = pattern != "sequential" and pick(False, True)
         return MEMORY | table | {"working_set": pick(64, 9000), "pattern": pattern}
     table |= {"touch": pick("none", 2, "all"), "ddio": pick(True, True, False)}
     if kind == "storage":
+        table |= pick({}, {"then": "send"}, {"then": "encrypt", "touch": 2}, {"direction": "write"})
         return STORAGE | table | {"block_bytes": pick(64, 1000), "queue_depth": pick(1, 3)}
     table |= {
-        "mode": pick("forward", "receive", "transmit"),
+        "stack": (stack := pick("dpdk", "dpdk", "kernel", "xdp", "af_xdp", "rdma")),
+        "mode": pick("forward", "receive", "transmit" if stack != "xdp" else "receive"),
+        "driver": pick("mlx5", "ice"),
+        "device_socket": pick(0, 0, 1),
+        "app_shared": pick(False, True),
+        "app_access": pick("read", "write"),
         "rx_ring": pick(1, 7),
-        "packet_bytes": pick(1, 200, "imix"),
+        "packet_bytes": pick(1, 200, "imix", 9000),
         "app_working_set": pick(0, 1000),
         "app_lines_per_packet": pick(0.3, 5),
         "queues": {key: pick(0, 0.5, 1.5, 4) for key in ("software", "tx", "recycle")},
@@ -146,6 +160,8 @@ def histories(draw):
         "llc_sets": draw(st.sampled_from([1, 7, 36])),
         "l2_sets": draw(st.sampled_from([1, 3])),
         "shared_ways": draw(st.integers(0, 2)),
+        "snc": draw(st.sampled_from([1, 2])),
+        "smt": draw(st.booleans()),
     }
     scenarios = []
     for _ in range(3):
@@ -155,22 +171,30 @@ def histories(draw):
     return scenarios
 
 
-@settings(max_examples=40)
-@given(histories(), st.sampled_from(["random", "strided", "aligned"]))
-def test_lines_and_slots_agree_through_any_changes(scenarios, layout):
-    simulator = Simulator(scenarios[0], layout=layout)
+@settings(max_examples=60)
+@given(
+    histories(), st.sampled_from(["random", "strided", "aligned"]), st.sampled_from(["lru", "xeon"])
+)
+def test_lines_and_slots_agree_through_any_changes(scenarios, layout, policy):
+    simulator = Simulator(scenarios[0], layout=layout, policy=policy)
     for scenario in scenarios:
         simulator.update(scenario)
         simulator.fill_rings()
         total = simulator.advance(2e-5).total
         assert total.llc_misses <= total.l2_misses <= total.l2_references
         cache = simulator._hierarchy.cache
+        table = protocol_of(scenario.machine, scenario.workloads[0], policy == "xeon")
+        in_llc = np.array([bool(state.llc) for state in table.states.values()])
         state = cache.lines["state"]
-        for level, name, bit in ((cache.l2, "l2", codes.IN_L2), (cache.llc, "llc", codes.IN_LLC)):
-            held = np.flatnonzero(state & bit)
+        in_l2, in_llc = (state & codes.IN_L2) != 0, in_llc[state >> codes.STATE_SHIFT]
+        shared = np.zeros(len(state), bool)
+        for key, region in simulator._hierarchy.regions.items():
+            region.of(shared)[:] = key.workload is None
+        for level, name, held in ((cache.l2, "l2", in_l2), (cache.llc, "llc", in_llc)):
+            held = np.flatnonzero(held)
             slots = level.slots[cache.lines[f"{name}_set"][held], cache.lines[f"{name}_way"][held]]
             assert (slots & records.LINE_MASK).tolist() == held.tolist()
-            assert np.sum(level.slots >> records.RANK_SHIFT != records.EMPTY) == len(held)
-        assert not np.any(state & (codes.IN_L2 | codes.IN_LLC | codes.DIRTY) == codes.DIRTY)
+            found = levels.held_lines(level)
+            assert np.sum(~shared[found] | (name == "llc")) == len(held)
         if scenario.machine.inclusive:
-            assert not np.any(state & (codes.IN_L2 | codes.IN_LLC) == codes.IN_L2)
+            assert not np.any(in_l2 & ~in_llc)

@@ -1,27 +1,15 @@
-"""The states, events and actions in which `sim/rules.py` is written, and the other small codes."""
+"""The states and actions in which `sim/rules.py` writes a table, and the other small codes."""
 
-# A line's state is a set of these bits.
+# A line's state is the number of its state in the table, above these two bits.
 IN_L2 = 1
-IN_LLC = 2
-DIRTY = 4  # memory is stale
-PENDING = 8  # a device wrote it, and its buffer's last use is still to come
-STATES = 16
+PENDING = 2  # a device wrote it, and its buffer's last step is still to come
+STATE_SHIFT = 2
 
-# Events.
-DEVICE_WRITE = 0  # of a full line
-DEVICE_TAIL_WRITE = 1  # of the partial line that ends a buffer
-DEVICE_SHORT_WRITE = 2  # of a packet shorter than one line
-DEVICE_READ = 3
-CPU_READ = 4
-CPU_WRITE = 5
-RELEASE = 6  # the buffer's last use is over
-L2_EVICTION = 7
-LLC_EVICTION = 8
-EVENTS = 9
+L2_EVICTION, LLC_EVICTION = range(2)
 
-# Actions that are only counted.
-HIT = 1 << 0
-MISS = 1 << 1
+# Actions that only cost traffic or time.
+MISS = 1 << 0
+STALL = 1 << 1  # a core waits for DRAM
 FROM_SLICE = 1 << 2  # a core waits for the line's slice
 READ_MEMORY = 1 << 3
 WRITE_MEMORY = 1 << 4
@@ -30,21 +18,24 @@ DROP_L2 = 1 << 5
 DROP_LLC = 1 << 6
 REFRESH_L2 = 1 << 7
 REFRESH_LLC = 1 << 8
-TO_DDIO = 1 << 9  # each TO_ action moves the line into those ways, or refreshes it if it is there
-TO_SHARED = 1 << 10
-TO_CAT = 1 << 11
-TO_L2 = 1 << 12
-# Actions on the state alone.
-SOIL = 1 << 13
-CLEAN = 1 << 14
-
-TO_LLC = TO_DDIO | TO_SHARED | TO_CAT
+MOVE_IN_LLC = 1 << 9  # to the rule's ways, unless it is there already
+TO_LLC = 1 << 10
+TO_L2 = 1 << 11
+# How a line enters the LLC.
+BY_CORE = 1 << 12
+IF_EMPTY = 1 << 13  # otherwise it is evicted at once
+MAY_ESCAPE = 1 << 14  # to the spare way
+# What a rule says of its line.
+SHARED_LINE = 1 << 15  # any L2 may hold a copy
+DROP_OTHER_COPIES = 1 << 16
+DDIO_LINE = 1 << 17
 
 # Replacement policies.
-LRU, BIP, DUEL, RRIP, QLRU, RANDOM = range(6)
+LRU, BIP, DUEL, RRIP, QLRU, RANDOM, XEON = range(7)
+OLD_RANK = 0  # under XEON
 
-# What a core runs.
-FIXED_QUEUES, TIMED_QUEUES, STORAGE, RANDOM_MEMORY, SEQUENTIAL_MEMORY = range(5)
+# When a stage runs on a core with timed queues. With fixed queues, all run at each tick.
+ON_ARRIVAL, ON_SERVICE, ON_HANDOVER, ON_TICK = range(4)
 
 # How packets reach a core with timed queues.
 UNIFORM, POISSON = range(2)

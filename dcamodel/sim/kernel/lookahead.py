@@ -52,21 +52,21 @@ def prefetch_step(cache: Cache, accesses: Records, count: int) -> None:
     for stage in range(last_stage + 1):
         for index in range(count):
             access = accesses[index]
-            if access.event == codes.CPU_READ or access.event == codes.CPU_WRITE:
+            on_miss = cache.rules[access.row, 0]
+            if on_miss.actions & codes.TO_L2:
                 _for_core(cache, access, stage)
-            elif access.event == codes.DEVICE_WRITE or access.event == codes.DEVICE_TAIL_WRITE:
-                _for_device(cache, access, stage)
+            elif on_miss.actions & codes.TO_LLC:
+                _for_device(cache, access, on_miss, stage)
 
 
 @inlined
-def _for_device(cache: Cache, access: Record, stage: int) -> None:
+def _for_device(cache: Cache, access: Record, on_miss: Record, stage: int) -> None:
     first = signed(access.first_line)
-    on_miss = cache.rules[cache.lines[unsigned(first)].owner, access.event, 0]
     first_way, end_way = signed(on_miss.first_way), signed(on_miss.end_way)
     if stage == SETS:
         for number in range(first, first + access.lines):
             _prefetch_ways(cache.llc, cache.lines[unsigned(number)].llc_set, first_way, end_way)
-    elif stage == VICTIMS and end_way:
+    elif stage == VICTIMS:
         for number in range(first, first + access.lines):
             slot = least_slot(cache.llc, cache.lines[unsigned(number)].llc_set, first_way, end_way)
             _prefetch(cache.lines, slot & LINE_MASK)
@@ -87,16 +87,17 @@ def _for_core(cache: Cache, access: Record, stage: int) -> None:
         pushed_out = least_slot(cache.l2, line.l2_set, 0, l2_ways) & LINE_MASK
         if stage == VICTIMS:
             _prefetch(cache.lines, pushed_out)
-            _prefetch_llc_victim(cache, line, access.event)
+            _prefetch_llc_victim(cache, line, cache.rules[access.row, line.state])
         elif stage == VICTIMS_SETS:
             _prefetch_ways(cache.llc, cache.lines[unsigned(pushed_out)].llc_set, 0, llc_ways)
         else:
-            _prefetch_llc_victim(cache, cache.lines[unsigned(pushed_out)], codes.L2_EVICTION)
+            victim = cache.lines[unsigned(pushed_out)]
+            rule = cache.evictions[victim.owner, codes.L2_EVICTION, victim.state]
+            _prefetch_llc_victim(cache, victim, rule)
 
 
 @inlined
-def _prefetch_llc_victim(cache: Cache, line: Record, event: int) -> None:
-    rule = cache.rules[line.owner, unsigned(event), line.state]
+def _prefetch_llc_victim(cache: Cache, line: Record, rule: Record) -> None:
     if rule.actions & codes.TO_LLC:
         slot = least_slot(cache.llc, line.llc_set, signed(rule.first_way), signed(rule.end_way))
         _prefetch(cache.lines, slot & LINE_MASK)

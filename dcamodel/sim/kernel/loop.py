@@ -17,39 +17,54 @@ def run_until(cache: Cache, traffic: Traffic, end_s: float) -> bool:
         if max(cache.l2.policy[0].clock, cache.llc.policy[0].clock) > CLOCK_LIMIT:
             return False
         core = traffic.cores[soonest.core]
-        count, serving = _step(traffic, core)
-        reads, writes, slice_delay_ps = carry_out(cache, traffic.accesses, count)
+        phase, first_tick, end_tick = _begin_step(traffic, core)
+        count = streams.list_accesses(traffic, core, phase, first_tick, end_tick)
+        reads, writes, stalls, slice_delay_ps = carry_out(cache, traffic.accesses, count, core.l2)
         timing.note_dram_traffic(dram, soonest.time_s, reads + writes)
-        if serving:
-            timing.charge(dram, core, reads, slice_delay_ps)
+        _end_step(dram, core, phase, stalls, slice_delay_ps)
         _postpone_soonest(traffic.due, min(core.next_arrival_s, core.next_work_s))
     for index in range(len(traffic.cores)):
-        if traffic.cores[index].kind == codes.TIMED_QUEUES:
+        if traffic.cores[index].ring:
             timing.note_queue(traffic, traffic.cores[index], end_s)
     return True
 
 
 @entry_point
-def replay(cache: Cache, accesses: Records) -> tuple[int, int, int]:
-    """Carry out a list of accesses, with no traffic or time."""
-    return carry_out(cache, accesses, len(accesses))
+def replay(cache: Cache, accesses: Records, l2: int) -> tuple[int, int, int, int]:
+    """Carry out a list of accesses by the core that has this L2, with no traffic or time."""
+    return carry_out(cache, accesses, len(accesses), l2)
 
 
 @inlined
-def _step(traffic: Traffic, core: Record) -> tuple[int, bool]:
-    """List a core's next accesses. Returns their number, and whether they cost it service time."""
-    if core.kind == codes.TIMED_QUEUES:
-        if core.next_arrival_s <= core.next_work_s:
-            return timing.arrive(traffic, core), False
-        if core.batch_left:
-            return timing.serve(traffic, core), True
-        return timing.release_and_poll(traffic, core), False
-    core.next_arrival_s += core.interval_s
-    if core.kind == codes.FIXED_QUEUES:
-        return streams.step_fixed_queues(traffic, core), False
-    if core.kind == codes.STORAGE:
-        return streams.step_storage(traffic, core), False
-    return streams.step_memory(traffic, core), False
+def _begin_step(traffic: Traffic, core: Record) -> tuple[int, int, int]:
+    """What a core does next: which of its stages run, from which tick and up to which."""
+    arrived, released = core.arrived, core.released
+    if not core.ring:
+        core.arrived += core.ticks_at_once
+        traffic.totals[core.workload].ticks += core.ticks_at_once
+        return codes.ON_TICK, arrived, core.arrived
+    if core.next_arrival_s <= core.next_work_s:
+        timing.arrive(traffic, core)
+        return codes.ON_ARRIVAL, arrived, core.arrived
+    if core.batch_left:
+        core.batch_left -= 1
+        core.served += 1
+        return codes.ON_SERVICE, core.served - 1, core.served
+    timing.release_and_poll(traffic, core)
+    return codes.ON_HANDOVER, released, core.released
+
+
+@inlined
+def _end_step(dram: Record, core: Record, phase: int, stalls: int, slice_delay_ps: int) -> None:
+    if phase == codes.ON_TICK:
+        core.next_arrival_s += core.interval_s
+        if core.slows_down:
+            core.next_arrival_s += timing.waiting_s(dram, core, stalls, 0)
+    elif phase == codes.ON_ARRIVAL:
+        timing.await_next_packet(core)
+    elif phase == codes.ON_SERVICE:
+        work_s = max(core.cost_s + timing.waiting_s(dram, core, stalls, slice_delay_ps), 0.0)
+        core.next_work_s = timing.done_at(core, core.next_work_s, work_s)
 
 
 @inlined

@@ -15,13 +15,14 @@ def _record(**fields: str) -> np.dtype[np.void]:
 
 # Every line that a workload can access has a record, so a lookup needs no search of tags.
 LINE = _record(
-    llc_set="u4",
-    l2_set="u4",  # numbered through all cores' L2s
-    owner="u2",  # which table of rules governs it
+    llc_set="u4",  # numbered through all sockets' LLCs
+    l2_set="u4",  # and through all L2s
+    owner="u2",  # the pool whose rules evict it
     slice_delay_ps="i2",  # its slice's latency from its core, less the mean over slices
     llc_way="u1",
     l2_way="u1",
     state="u1",
+    holders="u1",  # of a shared line: bit n is set if L2 n, n + 8 and so on may have a copy
 )
 
 # A slot is one integer: rank, way and line, from the top. So a set's least slot names the victim.
@@ -30,18 +31,27 @@ RANK_SHIFT, WAY_SHIFT = 37, 32
 WAY_MASK, LINE_MASK = (1 << RANK_SHIFT - WAY_SHIFT) - 1, (1 << WAY_SHIFT) - 1
 EMPTY = -(1 << 63 - RANK_SHIFT)  # the rank of a slot with no line
 CLOCK_LIMIT = -EMPTY // 2  # past this, ranks are renumbered before they can overflow
-POLICY = _record(kind="i8", clock="i8", duel_score="i8", random_state="u8")
+POLICY = _record(
+    kind="i8",
+    sets_each="i8",  # in one core's L2, or one socket's LLC
+    clock="i8",
+    duel_score="i8",
+    random_state="u8",
+    spare_decay="f8",  # the chance that a line in the spare way is gone by its next write
+)
 
 RULE = _record(
     fired="i8",
     slice_delay_ps="i8",
-    actions="u2",
-    next_state="u1",
-    first_way="u1",  # the LLC ways that the rule allocates in
+    actions="u4",
+    escape_chance="f4",
+    first_set="u4",  # the socket and the ways that the rule allocates in
+    first_way="u1",
     end_way="u1",
+    next_state="u1",
 )
 
-ACCESS = _record(event="u4", first_line="u4", lines="u4")
+ACCESS = _record(row="u4", first_line="u4", lines="u4", owner="u4")
 
 
 class Level(NamedTuple):
@@ -51,38 +61,24 @@ class Level(NamedTuple):
 
 class Cache(NamedTuple):
     lines: Records
-    rules: Records  # RULE by owner, event and state
+    rules: Records  # RULE by an access's row, and state
+    evictions: Records  # RULE by owner, level and state
     l2: Level
     llc: Level
 
 
+# A tick is one packet, or one line of a block or of a neighbour's demand.
 CORE_SETTINGS = {
-    "kind": "i8",
     "workload": "i8",
-    "interval_s": "f8",  # between packets, or between steps of `step_lines`
-    "cpu_event": "i8",
-    "step_lines": "i8",
-    # I/O buffers.
-    "first_buffer_line": "i8",
-    "buffer_pitch": "i8",  # line numbers from one buffer to the next
-    "buffers": "i8",
-    "first_turn": "i8",
-    "touched_lines": "i8",
-    "receives": "?",
-    "sends": "?",
-    "sweeps": "?",
-    "touch_lag": "i8",  # turns from a write (with timed queues, a poll) to the touch
-    "send_lag": "i8",  # and to the NIC's read
-    "shuffle_window": "i8",
-    "first_size": "i8",
-    "sizes": "i8",
-    "block_bytes": "i8",
-    # Other memory.
-    "first_data_line": "i8",
-    "data_lines": "i8",
-    "data_lines_per_packet": "f8",
+    "l2": "i8",
+    "interval_s": "f8",  # between arrivals
+    "ticks_at_once": "i8",
+    "stage_bounds": "4i8",  # its stages on arrival, on service and on handover lie between these
+    "slows_down": "?",
+    "miss_overlap": "f8",
     # Timed queues.
-    "ring": "i8",
+    "ring": "i8",  # 0 if the queues are fixed
+    "first_arrival": "i8",
     "arrivals": "i8",
     "burst": "i8",
     "batch": "i8",
@@ -91,29 +87,54 @@ CORE_SETTINGS = {
     "stall_s": "f8",
     "stall_every_s": "f8",
     "stall_phase_s": "f8",
-    "miss_overlap": "f8",
 }
 CORE_PROGRESS = {
     "random_state": "u8",
     "next_arrival_s": "f8",
     "next_work_s": "f8",
-    "written": "i8",  # packets or lines so far
+    "arrived": "i8",  # ticks so far
     "served": "i8",
     "released": "i8",
     "batch_left": "i8",
     "burst_left": "i8",
-    "data_credit": "f8",
     "queue_seen_s": "f8",
 }
 CORE = _record(**CORE_SETTINGS, **CORE_PROGRESS)
 
-# All of a core's queues are first in, first out, so its buffers form one cycle of turns.
-TURN = _record(buffer="u4", lines="u4", arrived_s="f8")
+# A stage takes one step of a pool's life cycle, for each of its buffers in turn.
+STAGE_SETTINGS = {
+    "row": "i8",  # of rules; a device's write has two more, for a partial line and a short packet
+    "owner": "i8",
+    "first": "i8",  # the lines of a buffer that it reaches
+    "end": "i8",
+    "device_write": "?",
+    "inbound": "?",
+    "starts": "?",  # it chooses the buffer and the size, for the later stages too
+    "pace": "f8",  # buffers in each tick, or lines if it goes line by line
+    "sweep_every": "f8",  # ticks from one buffer to the next if it goes line by line, or 0
+    # The pool.
+    "first_line": "i8",
+    "pitch": "i8",  # line numbers from one buffer to the next
+    "buffers": "i8",
+    "random": "?",
+    "turns": "i8",  # in a cycle
+    "first_turn": "i8",  # NO_TURNS if every use is alike, so that none need be remembered
+    "free_buffers": "i8",
+    "shuffle_window": "i8",
+    "first_size": "i8",
+    "sizes": "i8",
+}
+STAGE_PROGRESS = {"waits_until": "f8", "credit": "f8", "turn": "i8", "offset": "i8"}
+STAGE = _record(**STAGE_SETTINGS, **STAGE_PROGRESS)
+
+# All of a pool's queues are first in, first out, so its uses form one cycle of turns.
+TURN = _record(buffer="u4", size_bytes="u4")
+NO_TURNS = -1
 SIZE = _record(cumulative="f8", size_bytes="i8")
 DUE = _record(time_s="f8", core="i8")
 
 TOTALS = _record(
-    packets="f8",  # accepted
+    ticks="f8",  # accepted
     dropped="f8",
     inbound_bytes="f8",
     completed="f8",
@@ -136,7 +157,9 @@ DRAM = _record(
 
 class Traffic(NamedTuple):
     cores: Records
+    stages: Records
     turns: Records
+    arrived_s: Records  # for each slot of each timed ring
     sizes: Records
     due: Records  # a heap of the cores, soonest first
     accesses: Records  # scratch space for one step's accesses

@@ -1,10 +1,11 @@
 """Replacement policies. Each keeps a rank in every slot, and the lowest rank is evicted first.
 
 LRU, BIP and their duel (Qureshi et al., ISCA 2007) rank by the time of last use. RRIP (Jaleel et
-al., ISCA 2010) and QLRU rank from 0, next to go, to 3.
+al., ISCA 2010) and QLRU rank from 0, next to go, to 3. XEON ranks by the time of allocation, until
+a core's fill makes the line old.
 """
 
-from dcamodel.sim.kernel.codes import BIP, DUEL, LRU, QLRU, RANDOM, RRIP
+from dcamodel.sim.kernel.codes import BIP, DUEL, LRU, OLD_RANK, QLRU, RANDOM, RRIP, XEON
 from dcamodel.sim.kernel.draws import below, uniform
 from dcamodel.sim.kernel.records import EMPTY, LINE_MASK, RANK_SHIFT, WAY_MASK, WAY_SHIFT, Level
 from dcamodel.spec.jit import inlined, signed, unsigned
@@ -20,10 +21,10 @@ DUEL_SCORE_LIMIT = 512
 
 @inlined
 def insert(
-    level: Level, set_index: int, first_way: int, end_way: int, line: int
+    level: Level, set_index: int, first_way: int, end_way: int, line: int, by_core: bool
 ) -> tuple[int, int]:
     """Put a line in a range of ways. Returns its way, and the line evicted or NO_LINE."""
-    slot = _choose_slot(level, set_index, first_way, end_way)
+    slot = _choose_slot(level, set_index, first_way, end_way, by_core)
     way = slot >> WAY_SHIFT & WAY_MASK
     level.slots[set_index, way] = _slot(_rank_inserted(level, set_index), way, line)
     return way, NO_LINE if slot >> RANK_SHIFT == EMPTY else slot & LINE_MASK
@@ -37,6 +38,8 @@ def vacate(level: Level, set_index: int, way: int) -> None:
 @inlined
 def refresh(level: Level, set_index: int, way: int, line: int) -> None:
     policy = level.policy[0]
+    if policy.kind == XEON:
+        return
     if policy.kind == RRIP:
         rank = TOP_RANK
     elif policy.kind == QLRU:
@@ -69,7 +72,7 @@ def least_slot(level: Level, set_index: int, first_way: int, end_way: int) -> in
 
 
 @inlined
-def _choose_slot(level: Level, set_index: int, first_way: int, end_way: int) -> int:
+def _choose_slot(level: Level, set_index: int, first_way: int, end_way: int, by_core: bool) -> int:
     """The lowest empty slot of the range, or else the policy's victim."""
     slots, policy = level.slots, level.policy[0]
     least = least_slot(level, set_index, first_way, end_way)
@@ -78,10 +81,37 @@ def _choose_slot(level: Level, set_index: int, first_way: int, end_way: int) -> 
         return least
     if policy.kind == RANDOM:
         return signed(slots[set_index, first_way + below(policy, end_way - first_way)])
+    if policy.kind == XEON and (by_core or rank == OLD_RANK):
+        return _any_old_slot(level, set_index, first_way, end_way, rank != OLD_RANK)
     if policy.kind == RRIP or policy.kind == QLRU:
         for way in range(first_way, end_way):  # all age until the victim reaches rank 0
             slots[set_index, way] -= rank << RANK_SHIFT
     return least
+
+
+@inlined
+def _any_old_slot(level: Level, set_index: int, first_way: int, end_way: int, age_all: bool) -> int:
+    row, old = level.slots[unsigned(set_index)], 0
+    for way in range(first_way, end_way):
+        if age_all:
+            row[unsigned(way)] &= (1 << RANK_SHIFT) - 1
+        old += row[unsigned(way)] >> RANK_SHIFT == OLD_RANK
+    skipped, chosen = below(level.policy[0], old), first_way
+    for way in range(first_way, end_way):
+        skipped -= row[unsigned(way)] >> RANK_SHIFT == OLD_RANK
+        chosen += skipped >= 0
+    return signed(row[unsigned(chosen)])
+
+
+@inlined
+def has_room(level: Level, set_index: int, first_way: int, end_way: int) -> bool:
+    return least_slot(level, set_index, first_way, end_way) >> RANK_SHIFT == EMPTY
+
+
+@inlined
+def line_in(level: Level, set_index: int, way: int) -> int:
+    slot = level.slots[unsigned(set_index), unsigned(way)]
+    return NO_LINE if slot >> RANK_SHIFT == EMPTY else signed(slot & LINE_MASK)
 
 
 @inlined

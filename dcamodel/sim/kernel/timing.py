@@ -11,7 +11,6 @@ from dcamodel.sim.kernel.records import (
     Record,
     Traffic,
 )
-from dcamodel.sim.kernel.streams import finish_packet, start_packet, touch_packet, turn_of
 from dcamodel.spec.jit import inlined
 
 MAX_UTILISATION = 0.95
@@ -29,51 +28,47 @@ _loaded_latency_s = inlined(loaded_latency_s)
 
 
 @inlined
-def arrive(traffic: Traffic, core: Record) -> int:
-    """A packet reaches the ring, or is dropped. Returns the number of accesses."""
-    now_s, in_ring, count = core.next_arrival_s, core.written - core.released, 0
-    if in_ring >= core.ring:
+def arrive(traffic: Traffic, core: Record) -> None:
+    """A packet reaches the ring, or is dropped."""
+    now_s = core.next_arrival_s
+    if core.arrived - core.released >= core.ring:
         traffic.totals[core.workload].dropped += 1
-    else:
-        note_queue(traffic, core, now_s)
-        count = start_packet(traffic, core, core.buffers - core.send_lag - in_ring, 0)
-        if core.next_work_s == math.inf:
-            core.next_work_s = done_at(core, now_s, 0.0)
+        return
+    note_queue(traffic, core, now_s)
+    traffic.arrived_s[core.first_arrival + core.arrived % core.ring] = now_s
+    traffic.totals[core.workload].ticks += 1
+    core.arrived += 1
+    if core.next_work_s == math.inf:
+        core.next_work_s = done_at(core, now_s, 0.0)
+
+
+@inlined
+def await_next_packet(core: Record) -> None:
     core.burst_left -= 1
     if core.burst_left <= 0:
         core.burst_left = core.burst
         gap = 1.0 if core.arrivals == codes.UNIFORM else -math.log(1 - uniform(core))
         core.next_arrival_s += gap * core.burst * core.interval_s
-    return count
 
 
 @inlined
-def serve(traffic: Traffic, core: Record) -> int:
-    """Start on the batch's next packet. `charge` follows, once its misses are known."""
-    core.batch_left -= 1
-    core.served += 1
-    return touch_packet(traffic, core, core.served - 1 - core.touch_lag, 0)
-
-
-@inlined
-def charge(dram: Record, core: Record, misses: int, slice_delay_ps: int) -> None:
+def waiting_s(dram: Record, core: Record, misses: int, slice_delay_ps: int) -> float:
+    """What misses add to the time that hits would take."""
     miss_s = _loaded_latency_s(dram.idle_latency_s, dram.utilisation) - dram.llc_latency_s
-    waiting_s = (misses * max(miss_s, 0.0) + slice_delay_ps * 1e-12) / core.miss_overlap
-    core.next_work_s = done_at(core, core.next_work_s, max(core.cost_s + waiting_s, 0.0))
+    return float((misses * max(miss_s, 0.0) + slice_delay_ps * 1e-12) / core.miss_overlap)
 
 
 @inlined
-def release_and_poll(traffic: Traffic, core: Record) -> int:
-    """Hand on the batch just served, and take the next. Returns the number of accesses."""
-    now_s, count = core.next_work_s, 0
+def release_and_poll(traffic: Traffic, core: Record) -> None:
+    """Hand on the batch just served, and take the next."""
+    now_s = core.next_work_s
     note_queue(traffic, core, now_s)
     for packet in range(core.released, core.served):
-        _note_latency(traffic, core.workload, now_s - turn_of(traffic, core, packet).arrived_s)
-        count = finish_packet(traffic, core, packet - core.send_lag, count)
+        arrived_s = traffic.arrived_s[core.first_arrival + packet % core.ring]
+        _note_latency(traffic, core.workload, now_s - arrived_s)
     core.released = core.served
-    core.batch_left = min(core.batch, core.written - core.served)
+    core.batch_left = min(core.batch, core.arrived - core.served)
     core.next_work_s = done_at(core, now_s, core.batch_cost_s) if core.batch_left else math.inf
-    return count
 
 
 @inlined
@@ -91,7 +86,7 @@ def done_at(core: Record, start_s: float, work_s: float) -> float:
 @inlined
 def note_queue(traffic: Traffic, core: Record, now_s: float) -> None:
     elapsed_s = now_s - core.queue_seen_s
-    traffic.totals[core.workload].queue_packet_s += (core.written - core.released) * elapsed_s
+    traffic.totals[core.workload].queue_packet_s += (core.arrived - core.released) * elapsed_s
     core.queue_seen_s = now_s
 
 
