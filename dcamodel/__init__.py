@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from dcamodel.grids.solving import sweep as sweep
     from dcamodel.host.actions import apply as apply
     from dcamodel.host.actions import restore as restore
+    from dcamodel.model.distributions import chains as chains
     from dcamodel.model.distributions import line_states as line_states
     from dcamodel.model.prediction import predict as predict
     from dcamodel.model.printed import printed_chains as printed_chains
@@ -40,6 +41,7 @@ _HOMES = {
     "Scenario": "spec.scenario",
     "apply": "host.actions",
     "calibrate": "compare.from_logs",
+    "chains": "model.distributions",
     "line_states": "model.distributions",
     "load": "traces.scenario_file",
     "plan": "advise.planning",

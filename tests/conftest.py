@@ -28,14 +28,6 @@ def shared():
     return SHARED
 
 
-@pytest.fixture(scope="module")
-def compiled_model():
-    """For modules that solve many scenarios."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("DCAMODEL_ENGINE", "compiled")
-        yield
-
-
 @dataclass
 class Outcome:
     status: int

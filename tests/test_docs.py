@@ -31,14 +31,14 @@ def test_the_readmes_answer_is_real(cli):
     assert cli(*shlex.split(command)[2:]).out.startswith(answer)
 
 
-@pytest.mark.usefixtures("in_scratch_clone", "compiled_model")
+@pytest.mark.usefixtures("in_scratch_clone")
 @pytest.mark.parametrize("page", ["docs/pictures.md", "docs/predict.md", "docs/sweeps.md"])
 def test_commands(cli, page):
     for line in "".join(blocks(page, "sh")).splitlines():
         assert cli(*shlex.split(line, comments=True)[1:]).status == 0, line
 
 
-@pytest.mark.usefixtures("in_scratch_clone", "compiled_model")
+@pytest.mark.usefixtures("in_scratch_clone")
 @pytest.mark.parametrize("page", ["docs/pictures.md", "docs/python.md", "docs/sweeps.md"])
 def test_python(capsys, page):
     exec("".join(blocks(page, "python")), {})

@@ -1,6 +1,5 @@
 """The estimate against measurements of real Xeons: as fitted, and cross-validated."""
 
-import os
 from collections.abc import Iterator, Sequence
 from statistics import fmean
 
@@ -73,7 +72,6 @@ def constant_rows(left_out: Sequence[fitting.Measurement]) -> Iterator[list[str]
 
 
 def main() -> None:
-    os.environ["DCAMODEL_ENGINE"] = "compiled"
     fitted = score_measurements(bundled_measurements())
     left_out_rows = [row for preset in fitting.RECIPES for row in fitting.cross_validated(preset)]
     left_out = score_measurements(left_out_rows)

@@ -10,7 +10,6 @@ from dcamodel.advise.planning import plan
 from dcamodel.control.decision import Decision, format_way_map
 from dcamodel.control.inputs import Geometry
 from dcamodel.control.planners import make_planner
-from dcamodel.model import engine
 from dcamodel.runtime.loop import control
 from dcamodel.runtime.simulated import SimulatedSource
 from dcamodel.sim.counters import Counters, Span, added
@@ -155,7 +154,6 @@ def _iat_table(sizes: Sequence[int]) -> str:
 
 
 def main() -> None:
-    engine.expect_single_use()
     mix = dcamodel.load(MIX)
     modelled = plan(mix).plan
     runs = {name: run(mix, name, STATIC_STEPS) for name in ("default", "isolate")}

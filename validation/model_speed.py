@@ -1,6 +1,5 @@
 """The speed and memory of `recommend`, `predict` and `sweep`. Needs `pip install pycachesim`."""
 
-import os
 import shlex
 import sys
 import tempfile
@@ -75,7 +74,6 @@ def pycachesim_million_s() -> float:
 
 
 def predict_rows(import_s: float) -> Iterator[Row]:
-    os.environ["DCAMODEL_ENGINE"] = "compiled"
     for title, scenario in (
         ("one workload of one size", Scenario.build("xeon-gold-6140", **ROUTER)),
         ("14 unequal cores and 24 sizes", unequal_cores()),

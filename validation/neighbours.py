@@ -1,6 +1,5 @@
 """Mixes of workloads: the model against the simulator."""
 
-import os
 from collections.abc import Iterator
 
 import numpy as np
@@ -27,7 +26,6 @@ def ranking_rows() -> Iterator[list[str]]:
 
 
 def main() -> None:
-    os.environ["DCAMODEL_ENGINE"] = "compiled"
     errors = []  # (the workload's kind, the rate, the simulator's figure, points off)
     for seed in range(MIXES):
         mix = random_mix(seed)

@@ -1,6 +1,5 @@
 """Predicted queues and drops: the model against the timed simulator."""
 
-import os
 from statistics import median
 
 import dcamodel
@@ -30,7 +29,6 @@ def _has_two_states(scenario: Scenario, packets_per_s: float) -> bool:
 
 
 def main() -> None:
-    os.environ["DCAMODEL_ENGINE"] = "compiled"
     scenarios = [queue_cases.random_service(seed) for seed in range(CASES)]
     length_rows, misses = [], []
     for load in LOADS:

@@ -10,7 +10,6 @@ from cyclopts import Parameter
 from dcamodel.cli.log_options import IntervalOption, SamplesOption, SocketOption, TraceOption
 from dcamodel.cli.output import JsonFlag, print_json, warn
 from dcamodel.compare import from_logs
-from dcamodel.model.engine import expect_single_use
 from dcamodel.spec.calibration import load_calibration
 from dcamodel.spec.errors import InputError, shown
 from dcamodel.traces.scenario_file import load
@@ -49,12 +48,11 @@ def calibrate(
         The rows of the table to use, by their case column. By default, all.
     fit
         The keys to fit: queues.rx, queues.software, queues.tx, queues.recycle, queues.swing,
-        pool_buffers, retention, evenness, parked or churn_packets. By default, the fewest that
+        pool_buffers, spare, evenness, dead, fragility or churn_packets. By default, the fewest that
         explain the logs. A table gives its own queues, so only the machine's constants are fitted.
     out
         Where to save. Only an earlier calibration is overwritten.
     """
-    expect_single_use()
     if (file is None) != (not trace) or not (trace or run or table):
         raise InputError(
             "give a scenario and --trace LOG..., or --run SCENARIO=LOG, or --table CSV"

@@ -7,7 +7,6 @@ from dcamodel.compare.comparison import DEFAULT_TOLERANCE, Comparison, compare
 from dcamodel.compare.observation import observe
 from dcamodel.compare.series import Log, Series, read_log
 from dcamodel.compare.steady import steady_samples
-from dcamodel.model.engine import expect_single_use
 from dcamodel.model.prediction import predict
 from dcamodel.spec.errors import InputError
 from dcamodel.spec.units import WIRE_OVERHEAD_BYTES, format_bytes_per_s
@@ -20,7 +19,6 @@ _SECOND_SOCKET_SHARE = 0.5
 
 def add_rate(draft: Draft, paths: Sequence[Path], interval_s: float | None, warn: Warn) -> None:
     """The rate at which the drafted workload's device would write what the logs counted."""
-    expect_single_use()
     logs = [read_log(path, interval_s, _clusters(draft)) for path in paths]
     loads = [(_written(series), log, n) for log in logs for n, series in log.sockets.items()]
     if (socket := _device_socket(draft)) is not None:
@@ -49,7 +47,6 @@ def add_rate(draft: Draft, paths: Sequence[Path], interval_s: float | None, warn
 
 def check(draft: Draft, paths: Sequence[Path], warn: Warn) -> Comparison | None:
     """The draft against the counters recorded with it, if they are of any use."""
-    expect_single_use()
     scenario, logs = draft.scenario(), list[Log]()
     for path in paths:
         try:

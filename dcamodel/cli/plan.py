@@ -6,7 +6,6 @@ from dcamodel.advise import planning
 from dcamodel.cli.options import PlotFlag, Quantity, ScenarioFlags
 from dcamodel.cli.output import EXIT_NO_FIT, JsonFlag, print_result
 from dcamodel.cli.planner_options import PlannerName, Tuning, draw_ways, parameters_from
-from dcamodel.model import engine
 
 
 def plan(
@@ -32,7 +31,6 @@ def plan(
         For memory reads plus writes, such as 30GB/s. The plan takes the fewest DDIO ways that
         meet it, and the exit status is 3 if none do.
     """
-    engine.expect_single_use()
     scenario = (flags or ScenarioFlags()).scenario(file)
     result = planning.plan(scenario, planner, budget=budget, parameters=parameters_from(tune))
     print_result(result, json)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from dcamodel.cli.options import PlotFlag, ScenarioFlags
 from dcamodel.cli.output import JsonFlag, print_json, warn
-from dcamodel.model import engine, prediction
+from dcamodel.model import prediction
 from dcamodel.spec.errors import InputError
 
 
@@ -26,7 +26,6 @@ def predict(
     model
         Or one of the paper's chains as printed: basic, per-line or per-core.
     """
-    engine.expect_single_use()
     sources = files or (None,)
     if plot and len(sources) > 1:
         raise InputError("--plot: takes one scenario at a time")

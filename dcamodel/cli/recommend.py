@@ -5,7 +5,6 @@ from pathlib import Path
 from dcamodel.advise import recommendation
 from dcamodel.cli.options import PlotFlag, Quantity, ScenarioFlags
 from dcamodel.cli.output import EXIT_NO_FIT, JsonFlag, print_result
-from dcamodel.model import engine
 
 
 def recommend(
@@ -46,7 +45,6 @@ def recommend(
     workload
         Whose ring sizes to try. By default, the busiest workload's.
     """  # noqa: E501
-    engine.expect_single_use()
     result = recommendation.recommend(
         (flags or ScenarioFlags()).scenario(file),
         budget,

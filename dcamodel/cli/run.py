@@ -148,9 +148,7 @@ def _check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path | None]
 
 def _modelled(scenario: Scenario, planner: str, parameters: dict[str, str]) -> Plan:
     from dcamodel.advise.planning import plan  # loads the model
-    from dcamodel.model import engine
 
-    engine.expect_single_use()
     return plan(scenario, planner, parameters=parameters).plan
 
 

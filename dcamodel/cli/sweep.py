@@ -17,7 +17,6 @@ from dcamodel.cli.simulate import RunFlags
 from dcamodel.grids.axes import check_rows, expand_range
 from dcamodel.grids.table import OK, Block, Sweep, csv_chunks
 from dcamodel.grids.workers import count_workers, open_executor
-from dcamodel.model.engine import expect_single_use
 from dcamodel.spec import limits
 from dcamodel.spec.errors import InputError, located
 from dcamodel.spec.files import atomic_write
@@ -63,7 +62,6 @@ def sweep(
         What --plot draws, such as memory_write_bytes_per_s or llc_miss. May be repeated. By
         default, the PCIe hit rates.
     """
-    expect_single_use()
     scenario = (flags or ScenarioFlags()).scenario(file)
     varied = _parse_vary(vary)
     if not simulate and (dask or run):

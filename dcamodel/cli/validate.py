@@ -7,7 +7,6 @@ from dcamodel.cli.log_options import IntervalOption, SamplesOption, SocketOption
 from dcamodel.cli.options import PlotFlag, ScenarioFlags
 from dcamodel.cli.output import EXIT_CHECK_FAILED, JsonFlag, print_result, warn
 from dcamodel.compare import validating
-from dcamodel.model.engine import expect_single_use
 from dcamodel.spec.errors import InputError
 
 
@@ -40,7 +39,6 @@ def validate(
     tolerance
         The largest error that passes. 10% by default; a table is judged only if it is given.
     """
-    expect_single_use()
     flags = flags or ScenarioFlags()
     if table is None and not trace:
         raise InputError("give a scenario and --trace LOG..., or --table CSV")

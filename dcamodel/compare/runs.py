@@ -4,13 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from dcamodel.model import engine
-from dcamodel.model.encoding import encode
-from dcamodel.model.kernel.solve import ESTIMATE_ONLY
-from dcamodel.model.prediction import predict, total_metrics
-from dcamodel.spec.figures import is_traffic, predicted_figure
+from dcamodel.model.estimates import estimate_all
+from dcamodel.spec.figures import is_traffic, with_pooled
 from dcamodel.spec.measurements import Measurement
-from dcamodel.spec.results import METRICS
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.workloads import Network
 
@@ -74,21 +70,18 @@ def error_scale(scenario: Scenario, metric: str) -> float:
 
 
 def estimates_for(runs: Sequence[Run], scenarios: Sequence[Scenario]) -> list[dict[str, float]]:
-    """Each scenario's estimates of at least what the run beside it measured."""
+    """Each scenario's estimates of what the run beside it measured."""
     # Logs count partial writes beside the full ones, and then those are shown but not fitted.
     wanted = [run.measured.keys() - {ANY_WRITE_HIT} or run.measured.keys() for run in runs]
-    if all(names <= {*METRICS} for names in wanted):
-        return estimates_of(scenarios)
     return [
-        {name: figure.estimate for name in names if (figure := predicted_figure(each, name))}
-        for names, each in zip(wanted, map(predict, scenarios), strict=True)
+        {name: value for name, value in estimates.items() if name in names}
+        for names, estimates in zip(wanted, estimates_of(scenarios), strict=True)
     ]
 
 
 def estimates_of(scenarios: Sequence[Scenario]) -> list[dict[str, float]]:
-    """The metrics that occur, without the bounds and extras that make `predict` slower."""
-    solved = engine.solve_all([encode(scenario) for scenario in scenarios], ESTIMATE_ONLY)
+    """The figures that occur, without the bounds and extras that make `predict` slower."""
     return [
-        {name: metric.estimate for name in METRICS if (metric := getattr(metrics, name))}
-        for metrics in map(total_metrics, solved)
+        with_pooled(each.metrics | {"llc_miss": each.workloads[0].llc_miss})
+        for each in estimate_all(scenarios)
     ]

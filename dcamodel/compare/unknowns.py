@@ -11,12 +11,14 @@ from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.workloads import Network
 
 CONSTANTS = {
-    "retention": (0.0, 1.0),
+    "spare": (0.0, 8.0),
     "evenness": (0.0, 1.0),
-    "parked": (0.0, 0.4),
+    "dead": (0.0, 1.0),
+    "fragility": (0.0, 5000.0),
     "churn_packets": (10.0, 10_000.0),
 }
-USUAL_CONSTANTS = ("retention", "evenness", "parked")  # churn shows only in a wandering backlog
+USUAL_CONSTANTS = ("spare", "evenness")  # the others show only in some workloads
+_SUCCESSORS = {"retention": "spare", "parked": "spare"}  # of version 1's constants
 QUEUES = tuple(f"queues.{name}" for name in QUEUE_KEYS)
 POOL = "pool_buffers"
 _LONGEST_QUEUE = 16_384.0
@@ -54,8 +56,12 @@ class Unknown:
     def name(self) -> str:
         return f"{self.workload}.{self.key}" if self.workload else self.key
 
+    @property
+    def _small(self) -> float:
+        return min(_SHORT_PACKETS, self.most / 100) if self.workload is None else _SHORT_PACKETS
+
     def _stretch(self, value: float) -> float:
-        return value if self.most <= 1 else math.log(value + _SHORT_PACKETS)
+        return value if self.most <= 1 else math.log(value + self._small)
 
     def position(self, value: float) -> float:
         least, most = self._stretch(self.least), self._stretch(self.most)
@@ -64,14 +70,14 @@ class Unknown:
     def value(self, position: float) -> float:
         least, most = self._stretch(self.least), self._stretch(self.most)
         stretched = least + position * (most - least)
-        value = stretched if self.most <= 1 else math.exp(stretched) - _SHORT_PACKETS
+        value = stretched if self.most <= 1 else math.exp(stretched) - self._small
         value = min(self.most, max(self.least, float(value)))
         return round(value) if self.key == POOL else value
 
     def rounded(self, position: float) -> float:
         """The value, with no more digits than a fit can support."""
         value = self.value(position)
-        return round(value, 3) if self.most <= 1 else round(value)
+        return round(value, 3) if self._small < 1 else round(value)
 
 
 def networks(scenario: Scenario) -> list[Network]:
@@ -121,8 +127,9 @@ def across_runs(name: str, scenarios: Sequence[Scenario]) -> list[Network]:
 
 
 def find_unknown(name: str, scenarios: Sequence[Scenario]) -> Unknown:
-    """`retention`, `tx`, `queues.tx`, `router.queues.tx` or `pool`."""
-    if (bare := name.removeprefix("machine.")) in CONSTANTS:
+    """`spare`, `tx`, `queues.tx`, `router.queues.tx` or `pool`."""
+    bare = name.removeprefix("machine.")
+    if (bare := _SUCCESSORS.get(bare, bare)) in CONSTANTS:
         return constant_unknown(bare, scenarios[0])
     found, known = [], list(CONSTANTS)
     for workload in networks(scenarios[0]):

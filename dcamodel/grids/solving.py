@@ -1,30 +1,29 @@
-"""Run a grid through the compiled model, a block of rows at a time, on all cores."""
+"""Run a grid through the model, a block of rows at a time, on all cores."""
 
 import math
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import lru_cache
+from dataclasses import fields
 from typing import Any
 
 import numpy as np
 
-from dcamodel.grids import templates
 from dcamodel.grids.axes import make_axes
 from dcamodel.grids.table import NOT_CONVERGED, OK, Block, Sweep, impossible
-from dcamodel.grids.templates import Rows, Template
+from dcamodel.grids.templates import Templates
 from dcamodel.grids.workers import count_workers
-from dcamodel.model import compiled, engine
-from dcamodel.model.encoding import encode
-from dcamodel.model.kernel.solve import WITH_BOUNDS
-from dcamodel.model.kernel.tables import MetricRow, Outcome
+from dcamodel.model.arrays import Array
+from dcamodel.model.batch import Batch, lanes_at_once, solve
+from dcamodel.model.figures import POLICIES
+from dcamodel.model.lanes import Lanes
+from dcamodel.model.ranges import Ranged
 from dcamodel.spec import limits
 from dcamodel.spec.errors import InputError
-from dcamodel.spec.results import METRICS
+from dcamodel.spec.results import METRICS, Metric
 from dcamodel.spec.scenario import Scenario
 
-_BLOCK_ROWS = 4096
-_BLOCK_GAP_BINS = 1 << 16  # keeps a block of large scenarios small in memory and in time
+_BATCHES_IN_A_BLOCK = 8
 
 
 class Grid:
@@ -35,24 +34,7 @@ class Grid:
         self.axes = make_axes(scenario, vary, limits.SWEEP_ROWS)
         self.shape = tuple(len(axis.values) for axis in self.axes)
         self.rows = math.prod(self.shape)
-        patches = [templates.make_patch(scenario, axis, self.axes) for axis in self.axes]
-        self._patches = {number: patch for number, patch in enumerate(patches) if patch}
-        self._structural = [number for number, patch in enumerate(patches) if not patch]
-        self._safest = templates.safest_values(scenario, list(self._patches.values()))
-        self._value_faults = {
-            number: np.array(
-                [
-                    impossible(f"{patch.axis.key}: {value}")
-                    if isinstance(value, InputError)
-                    else OK
-                    for value in patch.axis.parsed
-                ],
-                dtype=object,
-            )
-            for number, patch in self._patches.items()
-        }
-        self._compiles = engine.should_compile([encode(scenario)], WITH_BOUNDS, self.rows)
-        self._template = lru_cache(maxsize=4096)(self._build_template)
+        self._templates = Templates(scenario, self.axes)
 
         # Beside the totals: each workload's miss rate in a mix, and drops where they are predicted.
         names = [workload.name for workload in scenario.workloads]
@@ -62,26 +44,20 @@ class Grid:
             | {axis.workload or 0 for axis in self.axes if axis.name.startswith("service")}
         )
         self.columns = [
-            *(f"{metric}_{part}" for metric in METRICS for part in MetricRow.__annotations__),
+            *(
+                f"{metric}_{part}"
+                for metric in METRICS
+                for part in (f.name for f in fields(Metric))
+            ),
             *(f"{names[index]}.llc_miss_estimate" for index in self._missing),
             *(f"{names[index]}.drop_rate" for index in self._dropping),
         ]
 
-    def _build_template(self, structure: tuple[int, ...]) -> Template | InputError:
-        axes = [self.axes[number] for number in (*self._structural, *self._patches)]
-        values = [axis.values[pick] for axis, pick in zip(axes, structure, strict=False)]
-        try:
-            return templates.make_template(self.scenario, axes, values + self._safest)
-        except InputError as error:
-            return error
-
     def blocks(self, workers: int | str | None = None) -> Iterator[Block]:
         """The results in row order. Only a few blocks are held at a time."""
         threads = count_workers(workers)
-        size = min(_BLOCK_ROWS, _BLOCK_GAP_BINS // encode(self.scenario).most_gap_bins + 1)
+        size = _BATCHES_IN_A_BLOCK * lanes_at_once(Lanes.single(self.scenario))
         size = min(size, math.ceil(self.rows / threads))
-        if self._compiles:
-            compiled.make_ready()  # here, so that Ctrl-C can interrupt the compiler
         pending: deque[Future[Block]] = deque()
         pool = ThreadPoolExecutor(threads)
         try:
@@ -101,45 +77,26 @@ class Grid:
             figures=np.full((end - start, len(self.columns)), np.nan),
             status=np.full(end - start, OK, dtype=object),
         )
-        structure = np.zeros(end - start, dtype=np.intp)
-        for number in self._structural:
-            structure = structure * self.shape[number] + picks[number]
-        order = np.argsort(structure, kind="stable")
-        for rows in np.split(order, np.flatnonzero(np.diff(structure[order])) + 1):
-            template = self._template(tuple(picks[self._structural, rows[0]].tolist()))
-            if isinstance(template, InputError):
-                block.status[rows] = impossible(str(template))
+        for rows, lanes in self._templates.batches(picks):
+            if isinstance(lanes, InputError):
+                block.status[rows] = impossible(str(lanes))
             else:
-                self._solve_rows(template, block, rows)
+                batch = solve(lanes, POLICIES)
+                block.figures[rows] = self._figures(batch).T
+                block.status[rows[~batch.converged]] = NOT_CONVERGED
         return block
 
-    def _solve_rows(self, template: Template, block: Block, rows: Rows) -> None:
-        picks = [(patch, block.picks[number, rows]) for number, patch in self._patches.items()]
-        batch = templates.fill_batch(template, picks, len(rows))
-        status = block.status[rows]
-        for cause, found in templates.conflicts(
-            template, batch, [patch.axis for patch, _ in picks]
-        ):
-            status[found] = impossible(cause)
-        for number, faults in self._value_faults.items():
-            picked = faults[block.picks[number, rows]]
-            status = np.where(picked == OK, status, picked)
-
-        outcomes = np.zeros(len(rows), compiled.dtype_of(Outcome))
-        outcomes["skipped"] = skipped = status != OK
-        tables = [table.ravel() for table in batch.values()]
-        run = compiled.run_batch if self._compiles else compiled.run_batch_plain
-        run(template.encoded, tables, outcomes, WITH_BOUNDS)
-        status[~skipped & ~outcomes["converged"]] = NOT_CONVERGED
-        figures = np.hstack(
-            [
-                outcomes["figures"],
-                outcomes["llc_miss"][:, self._missing],
-                outcomes["drop_rate"][:, self._dropping],
-            ]
-        )
-        figures[skipped] = np.nan
-        block.figures[rows], block.status[rows] = figures, status
+    def _figures(self, batch: Batch) -> Array:
+        ranged, workloads = Ranged(batch), batch.lanes.first.workloads
+        rows = [ranged.metric(name) for name in METRICS]
+        rows += [ranged.metric("llc_miss", [index])[0] for index in self._missing]
+        rows += [
+            batch.queue_figures(index, batch.rests[-1])["drop_rate"]
+            if getattr(workloads[index], "service", None)
+            else np.zeros(batch.lanes.count)
+            for index in self._dropping
+        ]
+        return np.vstack(rows)
 
 
 def sweep(

@@ -1,23 +1,30 @@
-"""Where each core's lines are when they are next accessed."""
+"""Inside the model: each class's Markov chain, and where each access finds its lines."""
 
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-from dcamodel.model import plain
-from dcamodel.model.encoding import core_groups, encode
-from dcamodel.model.kernel import tables
-from dcamodel.model.kernel.classes import PAGE_LINES, set_group_end
-from dcamodel.model.kernel.fixed_point import solve_set_group
-from dcamodel.model.kernel.solve import prepare_cores
-from dcamodel.model.kernel.tables import NONE, LineClass
-from dcamodel.model.kernel.transitions import PAPER_STATES, STATE_NAMES, STATES
+import numpy as np
+
+from dcamodel.model.arrays import Array
+from dcamodel.model.batch import solve
+from dcamodel.model.classes import Lines
+from dcamodel.model.figures import POLICIES, Solved
+from dcamodel.model.lanes import Lanes
+from dcamodel.model.paths import Cycle
 from dcamodel.spec.errors import InputError, located
 from dcamodel.spec.keys import parse_choice
+from dcamodel.spec.markov import Chain, Chains
+from dcamodel.spec.pools import lines_in
+from dcamodel.spec.protocols import MEMORY, State
 from dcamodel.spec.scenario import Scenario
-from dcamodel.spec.workloads import Network
 
-_POLICIES = {"lru": tables.LRU, "bip": tables.BIP, "estimate": tables.ESTIMATE}
+PAPER_STATES = ("DDIO", "Shared", "L3", "L2", "Memory")
 
-Distribution = dict[str, float]  # over "DDIO", "Shared", "L3", "L2" and "Memory"
+_RAREST_STEP = 1e-9
+_SQUARINGS = 50
+
+Distribution = dict[str, float]  # over PAPER_STATES
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,53 +40,133 @@ class LineStates:
     at_read: Distribution | None
 
 
-def line_states(scenario: Scenario, policy: str = "estimate") -> tuple[LineStates, ...]:
-    """The state distribution of each core's buffer lines, under "lru", "bip" or "estimate"."""
+def paper_state(state: State) -> str:
+    if state.llc:
+        return {"ddio": "DDIO", "shared": "Shared"}.get(state.llc, "L3")
+    return "L2" if state.l2 else "Memory"
+
+
+def _solved(scenario: Scenario, policy: str) -> Solved:
     if scenario.machine.ideal_ddio:
         raise InputError("ideal_ddio: its lines are in none of the real cache's states")
-    inputs, work = plain.make_tables(encode(scenario))
-    prepare_cores(inputs, work)
     with located("policy"):
-        work.status[0].policy = _POLICIES[parse_choice(policy, _POLICIES)]
-    cores = [
-        tuple(members)
-        for workload in scenario.workloads
-        for members in (
-            [members for _, members in core_groups(scenario, workload)]
-            if isinstance(workload, Network)
-            else [list(range(workload.cores))]
+        policy = parse_choice(policy, POLICIES)
+    return solve(Lanes.single(scenario), [policy]).tallies[policy].last
+
+
+def _parts(solved: Solved, lines: Lines) -> Iterator[tuple[int, tuple[int, ...] | range, float]]:
+    """For each group of sets that has lines of this class: its lane, their offsets and uses."""
+    groups, period = solved.groups, lines.pool.period_lines
+    offsets = range(lines.first, min(lines.end, int(lines_in(lines.pool.sizes[-1][0]))))
+    for lane, uses_per_s in enumerate(lines.per_s * lines.crowding * groups.shares[:, 0]):
+        start, width = (
+            groups.starts[lane, 0],
+            groups.shares[lane, 0] * groups.clusters * groups.period,
         )
-    ]
-    found, start = [], 0
-    while start < PAGE_LINES:
-        end = set_group_end(inputs, work, start)
-        solve_set_group(inputs, work, start)
-        for line in (work.classes[index] for index in range(work.status[0].classes)):
-            offsets: tuple[int, ...] | range = range(line.first_offset, line.end_offset)
-            if inputs.workloads[line.workload].aligned:
-                offsets = tuple(offset for offset in offsets if start <= offset % PAGE_LINES < end)
-            uses_per_s = line.cores * (line.lines_per_s + line.sheltered_per_s)
-            if offsets:
-                found.append(
-                    LineStates(
-                        workload=scenario.workloads[line.workload].name,
-                        cores=cores[line.core],
-                        offsets=offsets,
-                        uses_per_s=uses_per_s * (end - start) / PAGE_LINES,
-                        at_write=_distribution(line, line.at_write),
-                        at_touch=_distribution(line, line.at_touch),
-                        at_read=_distribution(line, line.at_read),
-                    )
+        if uses_per_s > 0:
+            inside = (n for n in offsets if (n - start) % period < round(width))
+            yield lane, offsets if period == 1 else tuple(inside), float(uses_per_s)
+
+
+def line_states(scenario: Scenario, policy: str = "estimate") -> tuple[LineStates, ...]:
+    """The state distribution of each core's buffer lines, under "lru", "bip" or "estimate".
+
+    Where a line has several accesses of one kind, this is the first.
+    """
+    solved, found = _solved(scenario, policy), []
+    laps = defaultdict(list)
+    for access in solved.accesses():
+        if access.lines.pool.role == "payload":
+            laps[id(access.lines)].append(access)
+    for lap in sorted(laps.values(), key=lambda lap: (lap[0].lines.core, lap[0].lines.first)):
+        lines, core = lap[0].lines, solved.cores[lap[0].lines.core]
+        for lane, offsets, uses_per_s in _parts(solved, lines):
+            first: dict[str, Distribution] = {}
+            for access in reversed(lap):
+                event = lines.steps[access.at].event
+                first["core" if event.startswith("core") else event] = shares = dict.fromkeys(
+                    PAPER_STATES, 0.0
                 )
-        start = end
+                for state, share in access.found.items():
+                    shares[paper_state(lines.table.states[state])] += float(share[lane])
+            found.append(
+                LineStates(
+                    workload=core.workload.name,
+                    cores=core.members,
+                    offsets=offsets,
+                    uses_per_s=uses_per_s,
+                    at_write=first.get("device_write"),
+                    at_touch=first.get("core"),
+                    at_read=first.get("device_read"),
+                )
+            )
     return tuple(found)
 
 
-def _distribution(line: LineClass, at: int) -> Distribution | None:
-    if at == NONE:
-        return None
-    parked = line.sheltered_per_s / (line.lines_per_s + line.sheltered_per_s)
-    shares = dict.fromkeys(PAPER_STATES, 0.0) | {"L3": parked}
-    for state, name in enumerate(STATE_NAMES):
-        shares[name] += (1 - parked) * line.arriving[at * STATES + state]
-    return shares
+def chains(scenario: Scenario, policy: str = "lru") -> Chains:
+    """The Markov chain of each class of lines, under "lru", "bip" or "estimate".
+
+    A state is an access and the place that it reset the line to. A step leads to the next reset.
+
+    >>> print(chains(scenario))
+    """
+    solved, found = _solved(scenario, policy), []
+    for cycle in solved.paths.cycles:
+        for member, number in enumerate(cycle.members):
+            lines = solved.paths.classes[number]
+            core = solved.cores[lines.core]
+            for lane, offsets, uses_per_s in _parts(solved, lines):
+                states, matrix, shares = _matrix(solved, cycle, member, lane)
+                chain = Chain(
+                    workload=core.workload.name,
+                    pool=lines.pool.name,
+                    cores=core.members,
+                    offsets=offsets,
+                    uses_per_s=uses_per_s,
+                    states=states,
+                    matrix=matrix,
+                    stationary=shares,
+                )
+                found.append((number, lane, chain))
+    return Chains(chain for *_, chain in sorted(found, key=lambda entry: entry[:2]))
+
+
+def _matrix(
+    solved: Solved, cycle: Cycle, member: int, lane: int
+) -> tuple[tuple[str, ...], Array, Array]:
+    """The solver's edges, with memory spelt out, between the states that a line can reach."""
+    problem, count = solved.problem, len(cycle.rules)
+    slots = {int(numbers[member]): key for key, numbers in cycle.slots.items()}
+
+    def row(start: int, state: str) -> dict[tuple[int, str], float]:
+        node = cycle.nodes[start, state][member] if state != MEMORY else -1
+        edges = np.flatnonzero(problem.edge_source == node)
+        reached: dict[tuple[int, str], float] = defaultdict(float)
+        going_on = 1.0
+        for at in [*range(start + 1, count), 0]:
+            found = {MEMORY: going_on}
+            for edge in edges:
+                if (slot := slots[problem.edge_slot[edge]])[0] == at:
+                    found[slot[1]] = solved.solution.edges[edge, lane]
+                    found[MEMORY] -= found[slot[1]]
+            going_on = 0.0
+            for old, chance in found.items():
+                new = cycle.after(at, old) or (MEMORY if old == MEMORY else None)
+                going_on += chance * (new is None)
+                if new and chance > _RAREST_STEP:
+                    reached[at, new] += chance
+        return reached
+
+    rows, unvisited = {}, [(0, cycle.after(0, MEMORY) or MEMORY)]
+    for key in unvisited:
+        rows[key] = row(*key)
+        unvisited += [other for other in rows[key] if other not in unvisited]
+    keys = sorted(rows, key=lambda key: key[0])
+    matrix = np.array([[rows[key].get(other, 0.0) for other in keys] for key in keys])
+    matrix /= matrix.sum(1, keepdims=True)
+    limit = (matrix + np.eye(len(keys))) / 2  # which has no period
+    for _ in range(_SQUARINGS):
+        limit = limit @ limit
+        limit /= limit.sum(1, keepdims=True)
+    steps = solved.paths.classes[cycle.members[member]].steps
+    return tuple(f"{steps[at].title}: {state}" for at, state in keys), matrix, limit[0]

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from dcamodel.model.kernel.tables import Tally
 from dcamodel.spec.machine import Machine
 from dcamodel.spec.presets import generation_file
 from dcamodel.spec.results import Latency
@@ -11,9 +10,10 @@ from dcamodel.spec.units import LINE_BYTES
 _LIGHT_BITS_PER_S, _HEAVY_BITS_PER_S = 20e9, 100e9  # the two loads at which reads were timed
 
 
-def mean_latency(machine: Machine, tally: Tally) -> Latency | None:
-    """None for a workload with no device. Only two generations have a table."""
-    full, partial, read = tally.write_found, tally.partial_write_found, tally.read_found
+def mean_latency(
+    machine: Machine, full: Sequence[float], partial: Sequence[float], read: Sequence[float]
+) -> Latency | None:
+    """From where full and partial writes and reads find their lines. None if there are none."""
     writes_per_s, reads_per_s = sum(full) + sum(partial), sum(read)
     if not writes_per_s and not reads_per_s:
         return None

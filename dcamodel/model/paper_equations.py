@@ -1,19 +1,21 @@
 """Equations of Wang, Xu and Wu (2022) in the forms that only the printed chains need."""
 
 import math
-from itertools import pairwise
 
-from dcamodel.model.kernel.survival import add_binomial, survival
+import numpy as np
+from numpy.typing import ArrayLike
+
+from dcamodel.model.arrays import Array
+from dcamodel.model.survival import collisions, survival
 
 
-def bip_survival(lines: float, ways: int, sets: int, terms: int | None) -> float:
+def bip_survival(lines: ArrayLike, ways: int, sets: int, terms: int | None) -> Array:
     """Eq 3, keeping the first `terms` terms of its sum: None is all, and 0 gives LRU (Eq 2)."""
     if terms is None:
-        return survival([0.0] * (ways + 1), lines, ways, sets, 1.0)
-    counts = [0.0] * (ways + terms + 1)
-    add_binomial(counts, ways + terms, lines, 1 / sets, 1.0)
+        return survival(lines, ways, sets, bip=True)
+    counts = collisions(np.asarray(lines, float), 1 / sets, ways + terms)
     tail = sum(counts[k] * (ways - 1) / (k + 1) for k in range(ways, ways + terms))
-    return min(1.0, sum(counts[:ways]) + tail)
+    return np.minimum(1.0, counts[:ways].sum(0) + tail)
 
 
 def l2_to_l3(
@@ -25,15 +27,13 @@ def l2_to_l3(
     """
     (l2_lines, l2_ways, l2_sets), (l3_lines, l3_ways, l3_sets) = l2, l3
     last = min(l2_lines, l2_sets * (l2_ways + 8 * math.sqrt(l2_ways) + 12))
-    count = bins or int(last)
-    edges = [last * step / count for step in range(count + 1)] if last else []
-    in_l2 = [bip_survival(edge, l2_ways, l2_sets, terms) for edge in edges]
-    total = 0.0
-    for (start, end), (before, after) in zip(pairwise(edges), pairwise(in_l2), strict=True):
-        left_at = (start + end) / 2 if bins else end
-        remaining = (1 - left_at / l2_lines) * l3_lines
-        total += (before - after) * bip_survival(remaining, l3_ways, l3_sets, terms)
-    return total
+    if not last:
+        return 0.0
+    edges = np.linspace(0, last, (bins or int(last)) + 1)
+    left = -np.diff(bip_survival(edges, l2_ways, l2_sets, terms))
+    left_at = (edges[:-1] + edges[1:]) / 2 if bins else edges[1:]
+    remaining = (1 - left_at / l2_lines) * l3_lines
+    return float(left @ bip_survival(remaining, l3_ways, l3_sets, terms))
 
 
 def placement_share(ways: int, restricted_ways: int, restricted_share: float) -> float:

@@ -1,30 +1,28 @@
-"""`predict`: solve a scenario and read the kernel's tables into a Prediction."""
+"""`predict`: solve one scenario under every policy, and gather a Prediction."""
 
 import dataclasses
-import math
 from collections.abc import Iterator
 from typing import Any
 
-from dcamodel.model import engine
-from dcamodel.model.encoding import encode
-from dcamodel.model.evidence import evidence_warnings, nearest_measurement
-from dcamodel.model.kernel import tables
-from dcamodel.model.kernel.fixed_point import TOLERANCE
-from dcamodel.model.kernel.solve import WITH_FOOTPRINTS
-from dcamodel.model.kernel.tables import ESTIMATE, METRIC_COUNT, Work
-from dcamodel.model.kernel.traffic import tally_of
+import numpy as np
+
+from dcamodel.model.batch import solve
+from dcamodel.model.breakdown import Breakdown
+from dcamodel.model.estimates import queue_states
+from dcamodel.model.evidence import evidence_warnings
+from dcamodel.model.figures import POLICIES
+from dcamodel.model.lanes import Lanes, batches
 from dcamodel.model.latency import mean_latency
+from dcamodel.model.nearest import nearest_measurement
+from dcamodel.model.ranges import Ranged
 from dcamodel.spec.errors import located
 from dcamodel.spec.keys import parse_choice
-from dcamodel.spec.masks import format_mask
 from dcamodel.spec.results import (
     METRICS,
     Evictions,
-    Footprint,
     Metric,
     Metrics,
     Prediction,
-    QueueState,
     WorkloadPrediction,
 )
 from dcamodel.spec.scenario import Scenario
@@ -41,183 +39,106 @@ def predict(scenario: Scenario, *, model: str = "corrected") -> Prediction:
     with located("model"):
         model = parse_choice(model, ("corrected", "basic", "per-line", "per-core"))
     if model != "corrected":
-        from dcamodel.model.printed_prediction import predict_as_printed  # loads numpy
+        from dcamodel.model.printed_prediction import predict_as_printed
 
         return predict_as_printed(scenario, model)
-    encoded = encode(scenario)
-    backlog = backlogged(scenario)
-    work, *others = engine.solve_all(
-        [encoded, encode(backlog)] if backlog else [encoded], WITH_FOOTPRINTS
-    )
-    count = len(scenario.workloads)
-    residual = max(solved.status[0].residual for solved in (work, *others))
+    lanes = _with_backlog(scenario)
+    ranged = Ranged(batch := solve(lanes, POLICIES))
+    detail = Breakdown(scenario, ranged.central.last)
+    everyone = list(range(len(scenario.workloads)))
     return Prediction(
-        **_public_metrics(work, count),
-        pcie_any_write_hit=_metric(work, count, tables.ANY_WRITE_HIT),
-        rx_evictions=_evictions(scenario, work, range(count)),
-        workloads=tuple(_workload(scenario, work, index) for index in range(count)),
-        backlogged=total_metrics(others[0]) if others else None,
-        footprints=tuple(_footprints(scenario, work)),
+        **_metrics(ranged, (*METRICS, "pcie_any_write_hit"), everyone),
+        rx_evictions=_evictions(ranged, everyone),
+        workloads=tuple(_workload(ranged, detail, index) for index in everyone),
+        backlogged=Metrics(**_metrics(ranged, METRICS, everyone, 1)) if lanes.count > 1 else None,
+        footprints=tuple(detail.footprints()),
         nearest_measurement=nearest_measurement(scenario),
-        converged=residual < TOLERANCE,
-        residual=residual,
-        iterations=work.status[0].iterations,
-        warnings=(
-            *_solver_warnings(scenario, work, residual),
-            *evidence_warnings(scenario, encoded),
-        ),
+        converged=bool(batch.converged.all()),
+        residual=float(batch.residual.max()),
+        iterations=max(tally.last.solution.iterations for tally in batch.tallies.values()),
+        warnings=(*_solver_warnings(ranged), *evidence_warnings(scenario)),
+        causes=tuple(detail.causes()),
+        protocol=scenario.machine.protocol.name if scenario.machine.protocol else None,
     )
 
 
-def backlogged(scenario: Scenario) -> Scenario | None:
-    """The scenario with every RX ring full that it says nothing about. None if there is none."""
+def _with_backlog(scenario: Scenario) -> Lanes:
+    """The scenario, and then the same with every RX ring full that it says nothing about."""
 
-    def filled(workload: Workload) -> Workload:
+    def filled(workload: Workload, full: bool) -> Workload:
         if not isinstance(workload, Network) or workload.mode == "transmit":
             return workload
         if workload.service or workload.queues.rx is not None:
             return workload
-        queues = dataclasses.replace(workload.queues, rx=float(workload.rx_ring))
-        return dataclasses.replace(workload, queues=queues)
+        rx = float(workload.rx_slots if full else workload.queues_of(0).rx)
+        return dataclasses.replace(workload, queues=dataclasses.replace(workload.queues, rx=rx))
 
-    workloads = tuple(filled(workload) for workload in scenario.workloads)
-    return None if workloads == scenario.workloads else Scenario(scenario.machine, workloads)
-
-
-def total_metrics(work: Work) -> Metrics:
-    return Metrics(**_public_metrics(work, work.status[0].workloads))
-
-
-def queue_states(work: Work, index: int) -> tuple[QueueState, ...]:
-    """A workload's stable states, the worse one last. Empty if its queues were given."""
-    rows = (work.queues[2 * index + slot] for slot in range(not work.status[0].two_states, 2))
-    return tuple(
-        QueueState(
-            rx_packets=row.rx_packets,
-            packets_per_s=row.accepted_per_s,
-            drop_rate=row.drop_rate,
-            service_s=row.service_s,
-            utilisation=row.utilisation,
-            memory_bytes_per_s=row.memory_bytes_per_s,
-        )
-        for row in rows
-        if row.offered_per_s
-    )
+    both = [
+        Scenario(scenario.machine, tuple(filled(each, full) for each in scenario.workloads))
+        for full in (False, True)
+    ]
+    return Lanes.single(scenario) if both[0] == scenario else next(batches(both))[1]
 
 
-def _metric(work: Work, slot: int, metric: int) -> Metric | None:
-    row = work.metrics[slot * METRIC_COUNT + metric]
-    if math.isnan(row.estimate):
+def _metrics(
+    ranged: Ranged, names: tuple[str, ...], workloads: list[int], lane: int = 0
+) -> dict[str, Any]:
+    rows = {name: ranged.metric(name, workloads)[:, lane] for name in names}
+    return {name: None if np.isnan(row[0]) else Metric(*row.tolist()) for name, row in rows.items()}
+
+
+def _evictions(ranged: Ranged, indices: list[int]) -> Evictions | None:
+    workloads = ranged.batch.lanes.first.workloads
+    receivers = [n for n in indices if getattr(workloads[n], "mode", "transmit") != "transmit"]
+    if not receivers:
         return None
-    # The estimate's extra lines can cause an access, such as an L2 miss, that the bounds lack.
-    bounds = (0.0 if math.isnan(bound) else bound for bound in (row.lru, row.bip))
-    return Metric(row.estimate, row.low, row.high, *bounds)
+    packets_per_s = sum(ranged.batch.work_per_s(index)[0] for index in receivers)
+    rows = (ranged.metric(name, receivers)[:, 0] for name in ("premature", "consumed"))
+    return Evictions(*(Metric(*(row / packets_per_s).tolist()) for row in rows))
 
 
-def _public_metrics(work: Work, slot: int) -> dict[str, Any]:
-    return {name: _metric(work, slot, metric) for metric, name in enumerate(METRICS)}
+def _by_socket(ranged: Ranged) -> dict[int, float]:
+    """The traffic on each socket's memory channels."""
+    homes = np.array([workload.memory_home for workload in ranged.batch.lanes.first.workloads])
+    traffic = ranged.central.memory_bytes_per_s[:, 0]
+    return {home: float(traffic[homes == home].sum()) for home in homes.tolist()}
 
 
-def _accepted_per_s(scenario: Scenario, work: Work, index: int) -> float | None:
-    workload = scenario.workloads[index]
-    if not isinstance(workload, Network):
-        return None
-    return work.queues[2 * index + 1].accepted_per_s or workload.packets_per_s
-
-
-def _evictions(scenario: Scenario, work: Work, indices: range) -> Evictions | None:
-    rates = {
-        index: packets_per_s
-        for index in indices
-        if (packets_per_s := _accepted_per_s(scenario, work, index))
-        and tally_of(work, index, ESTIMATE).out_of[tables.ANY_WRITE_HIT]
-    }
-    if not rates:
-        return None
-
-    def per_packet(metric: int) -> Metric:
-        rows = [work.metrics[index * METRIC_COUNT + metric] for index in rates]
-        return Metric(
-            *(
-                sum(getattr(row, field.name) for row in rows) / sum(rates.values())
-                for field in dataclasses.fields(Metric)
-            )
-        )
-
-    return Evictions(per_packet(tables.PREMATURE), per_packet(tables.CONSUMED))
-
-
-def _memory_bytes_per_s(work: Work, slot: int) -> float:
-    first = slot * METRIC_COUNT
-    return sum(work.metrics[first + m].estimate for m in (tables.MEMORY_WRITE, tables.MEMORY_READ))
-
-
-def _memory_bound_packets_per_s(scenario: Scenario, work: Work, index: int) -> float | None:
-    """The rate that fills the channels, if each packet cost what it does now."""
-    packets_per_s = _accepted_per_s(scenario, work, index)
-    own = _memory_bytes_per_s(work, index)
-    if packets_per_s is None or own < 1:
-        return None
-    others = _memory_bytes_per_s(work, len(scenario.workloads)) - own
-    return packets_per_s * max(0.0, scenario.machine.memory_peak_bytes_per_s - others) / own
-
-
-def _workload(scenario: Scenario, work: Work, index: int) -> WorkloadPrediction:
-    tally = tally_of(work, index, ESTIMATE)
+def _workload(ranged: Ranged, detail: Breakdown, index: int) -> WorkloadPrediction:
+    batch, tally = ranged.batch, ranged.central
+    machine, workload = detail.scenario.machine, detail.scenario.workloads[index]
+    packets_per_s = float(batch.work_per_s(index)[0]) if isinstance(workload, Network) else None
+    own = float(tally.memory_bytes_per_s[index, 0])
+    # The rate that fills the channels, if each packet cost what it does now.
+    spare = machine.memory_peak_bytes_per_s - _by_socket(ranged)[workload.memory_home] + own
+    bound = packets_per_s * max(0.0, spare) / own if packets_per_s and own >= 1 else None
+    accesses = ("device_write", False), ("device_write", True), ("device_read", False)
     return WorkloadPrediction(
-        name=scenario.workloads[index].name,
-        **_public_metrics(work, index),
-        pcie_any_write_hit=_metric(work, index, tables.ANY_WRITE_HIT),
-        l2_miss=_metric(work, index, tables.L2_MISS),
-        llc_miss=_metric(work, index, tables.LLC_MISS),
-        llc_references_per_s=float(tally.out_of[tables.LLC_MISS]),
-        pcie_write_bytes_per_s=float(tally.out_of[tables.ANY_WRITE_HIT] * LINE_BYTES),
-        packets_per_s=_accepted_per_s(scenario, work, index),
-        rx_evictions=_evictions(scenario, work, range(index, index + 1)),
-        memory_bound_packets_per_s=_memory_bound_packets_per_s(scenario, work, index),
-        queue_states=queue_states(work, index),
-        latency=mean_latency(scenario.machine, tally),
+        name=workload.name,
+        **_metrics(ranged, (*METRICS, "pcie_any_write_hit", "l2_miss", "llc_miss"), [index]),
+        llc_references_per_s=float(tally.of("l2_misses")[index, 0]),
+        pcie_write_bytes_per_s=float(tally.of("writes")[index, 0] * LINE_BYTES),
+        packets_per_s=packets_per_s,
+        rx_evictions=_evictions(ranged, [index]),
+        memory_bound_packets_per_s=bound,
+        queue_states=queue_states(batch, index)[0],
+        latency=mean_latency(machine, *(detail.places(index, *access) for access in accesses)),
+        pools=tuple(detail.pools(index)),
     )
 
 
-def _footprints(scenario: Scenario, work: Work) -> Iterator[Footprint]:
-    machine = scenario.machine
-    regions = [work.regions[index] for index in range(work.status[0].regions)]
-    for region in sorted(regions, key=lambda region: (region.ways, -region.mask)):
-        names = ["DDIO"] * (region.mask == machine.ddio_mask)
-        names += ["Shared"] * (region.mask == machine.shared_mask)
-        owners = [
-            each.name for each in scenario.workloads if scenario.cat_mask(each) == region.mask
-        ]
-        names += [f"CAT of {', '.join(owners)}"] * bool(owners)
-        yield Footprint(
-            region=" and ".join(names),
-            mask=format_mask(region.mask),
-            capacity_bytes=float(region.ways * machine.way_bytes),
-            demand_bytes=region.demand_lines * LINE_BYTES,
-            resident_bytes=region.resident_lines * LINE_BYTES,
-        )
-    cores = sum(workload.cores for workload in scenario.workloads)
-    held = sum(tally_of(work, index, ESTIMATE).l2_lines for index in range(len(scenario.workloads)))
-    yield Footprint(
-        region="L2",
-        mask=None,
-        capacity_bytes=float(cores * machine.l2_sets * machine.l2_ways * LINE_BYTES),
-        demand_bytes=None,
-        resident_bytes=held * LINE_BYTES,
-    )
-
-
-def _solver_warnings(scenario: Scenario, work: Work, residual: float) -> Iterator[str]:
-    if residual >= TOLERANCE:
+def _solver_warnings(ranged: Ranged) -> Iterator[str]:
+    batch = ranged.batch
+    if not batch.converged.all():
+        residual = batch.residual.max()
         yield f"The solver did not converge (residual {residual:.1e}); the figures may be off."
-    if work.status[0].two_states:
+    if batch.two_states[0]:
         yield (
             "There are two stable states: once the rings fill, misses keep them full. "
             "The figures are those of the worse."
         )
-    peak = scenario.machine.memory_peak_bytes_per_s
-    if _memory_bytes_per_s(work, len(scenario.workloads)) > peak:
+    peak = batch.lanes.first.machine.memory_peak_bytes_per_s
+    if max(_by_socket(ranged).values()) > peak:
         yield (
             f"The memory traffic is above the channels' peak of {format_bytes_per_s(peak)}, "
             "so these rates cannot be sustained."

@@ -7,30 +7,26 @@ from itertools import pairwise
 from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
-from dcamodel.model import plain
-from dcamodel.model.encoding import Encoded, core_groups, encode
-from dcamodel.model.kernel import transitions
-from dcamodel.model.kernel.fixed_point import MAX_ITERATIONS, TOLERANCE
-from dcamodel.model.kernel.private_cache import bin_gaps
-from dcamodel.model.kernel.stays import next_state
-from dcamodel.model.kernel.tables import Status
-from dcamodel.model.kernel.transitions import PAPER_STATES, STATE_NAMES
+from dcamodel.model.arrays import Array
+from dcamodel.model.cores import like_cores, mean_queues, merged_sizes
+from dcamodel.model.distributions import PAPER_STATES, paper_state
 from dcamodel.model.paper_equations import bip_survival, l2_to_l3
+from dcamodel.model.paths import skipped_laps
+from dcamodel.model.solver import MAX_ITERATIONS
 from dcamodel.spec.errors import InputError, located
 from dcamodel.spec.keys import parse_choice
 from dcamodel.spec.machine import Machine
+from dcamodel.spec.protocols import bundled
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.units import parse_count
 from dcamodel.spec.workloads import CoreQueues, Network, lines_in, touched_lines
-
-Array = NDArray[np.float64]
 
 DDIO, SHARED, L3, L2, MEMORY = range(5)
 _LAST_PRINTED_TERM = 3  # where the paper cuts Eq 3's sum
 _EVICTION_BINS = 32
 _SQUARINGS = 40
+TOLERANCE = 1e-8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,9 +93,9 @@ def printed_chains(
         with located("terms"):
             kept = parse_count(kept, 0, 1000)
     machine, workload = scenario.machine, single_network(scenario)
-    bands = _bands(encode(scenario), workload, variant)
+    bands = _bands(workload, variant)
     lap = _Lap(machine, workload, scenario.cat_mask(workload), bands, kept)
-    cores = _cores(scenario, workload, variant)
+    cores = _cores(workload, variant)
 
     pressure = np.zeros(3)  # K for DDIO, Shared and L3: none while every line is in memory
     residual, iterations = 1.0, 0
@@ -125,11 +121,16 @@ def single_network(scenario: Scenario) -> Network:
         raise InputError("the printed models take one network workload, with given queues")
     if machine.sweeper or machine.ideal_ddio or not (machine.ddio_ways and workload.ddio):
         raise InputError("the printed models have neither DDIO off, Sweeper nor ideal DDIO")
+    far = {workload.device_home, workload.memory_home} != {workload.socket}
+    if workload.stack != "dpdk" or machine.protocol or far or machine.snc > 1 or machine.smt:
+        raise InputError(
+            "the printed models know only DPDK on one plain socket, and their own table"
+        )
     return workload
 
 
-def _bands(encoded: Encoded, workload: Network, variant: str) -> list[_Band]:
-    lengths = [(lines_in(row["size_bytes"]), row["probability"]) for row in encoded.sizes]
+def _bands(workload: Network, variant: str) -> list[_Band]:
+    lengths = [(lines_in(size), chance) for size, chance in merged_sizes(workload.packet_sizes)]
     longest = int(lengths[-1][0])
     touched = min(touched_lines(workload.touch), longest)
     edges = sorted({0, touched, *(int(lines) for lines, _ in lengths)})
@@ -144,25 +145,9 @@ def _bands(encoded: Encoded, workload: Network, variant: str) -> list[_Band]:
     return [_Band(range(longest), lines / longest, alpha)]
 
 
-def _cores(
-    scenario: Scenario, workload: Network, variant: str
-) -> list[tuple[tuple[int, ...], CoreQueues]]:
-    each = workload.core_queues()
-    groups = [list(range(workload.cores))]
-    if variant == "per-core":
-        groups = [members for _, members in core_groups(scenario, workload)]
-    return [
-        (
-            tuple(members),
-            CoreQueues(
-                **{
-                    name: sum(getattr(each[core], name) for core in members) / len(members)
-                    for name in vars(each[0])
-                }
-            ),
-        )
-        for members in groups
-    ]
+def _cores(workload: Network, variant: str) -> list[tuple[tuple[int, ...], CoreQueues]]:
+    groups = like_cores(workload, 1) if variant == "per-core" else [list(range(workload.cores))]
+    return [(tuple(cores), mean_queues([workload.queues_of(n) for n in cores])) for cores in groups]
 
 
 def _pressure(chain: Chain, machine: Machine) -> Array:
@@ -194,12 +179,14 @@ class _Lap:
             return self.terms
         return None if self.terms == "all" else max(0, _LAST_PRINTED_TERM + 1 - ways)
 
-    def _access(self, event: int, chance: float = 1.0) -> Array:
+    def _access(self, event: str, chance: float = 1.0) -> Array:
+        table = bundled("inclusive" if self.machine.inclusive else "non-inclusive")
         matrix = np.eye(5) * (1 - chance)
-        for row, name in enumerate(PAPER_STATES):
-            after = next_state(self.machine.inclusive, event, STATE_NAMES.index(name))
-            column = row if after == transitions.KEEP else PAPER_STATES.index(STATE_NAMES[after])
-            matrix[row, column] += chance
+        for row, name in enumerate(("ddio", "shared", "own", "l2", "memory")):
+            after = table.rules[event].get(name)
+            matrix[row, PAPER_STATES.index(paper_state(table.states[after])) if after else row] += (
+                chance
+            )
         return matrix
 
     def _wait(self, lines: list[float], share: float, pressure: Array) -> Array:
@@ -224,17 +211,15 @@ class _Lap:
     def _last_wait(self, packets: float, queues: CoreQueues, band: _Band, pressure: Array) -> Array:
         """Averaged over the laps that the line sits out, in which other lines repeat (§D.3)."""
         buffers = queues.replenish + queues.rx + queues.software + queues.tx + queues.recycle
-        status = plain.make_row(Status, {})
-        bin_gaps(status, band.use_chance if len(self.bands) > 1 else 1.0)
         matrix = np.zeros((5, 5))
-        for gap in range(status.gap_bins):
-            unused = [(1 - other.use_chance) ** status.gap_laps[gap] for other in self.bands]
+        for chance, laps in skipped_laps(band.use_chance if len(self.bands) > 1 else 1.0).T:
+            unused = [(1 - other.use_chance) ** laps for other in self.bands]
             lines = [
                 len(other.offsets) * (1 - idle) * (buffers + queues.idle)
                 + other.lines * idle * packets
                 for other, idle in zip(self.bands, unused, strict=True)
             ]
-            matrix += status.gap_chance[gap] * self._wait(lines, queues.share, pressure)
+            matrix += chance * self._wait(lines, queues.share, pressure)
         return matrix
 
     def _steps(
@@ -244,12 +229,12 @@ class _Lap:
             return self._wait([each.lines * packets for each in self.bands], queues.share, pressure)
 
         if self.mode != "transmit":
-            yield "nic_write", self._access(transitions.DEVICE_WRITE)
+            yield "nic_write", self._access("device_write")
             yield "rx", wait(queues.rx + queues.software)
-        yield "cpu", self._access(transitions.CPU_WRITE, band.touched_share)
+        yield "cpu", self._access("core_write", band.touched_share)
         if self.mode != "receive":
             yield "tx", wait(queues.tx)
-            yield "nic_read", self._access(transitions.DEVICE_READ)
+            yield "nic_read", self._access("device_read")
         yield "recycle", wait(queues.recycle)
         yield "replenish", self._last_wait(queues.idle + queues.replenish, queues, band, pressure)
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from dcamodel.model.evidence import nearest_measurement
+from dcamodel.model.nearest import nearest_measurement
 from dcamodel.model.printed import PrintedChains, printed_chains, single_network
 from dcamodel.spec.results import METRICS, Metric, Prediction, WorkloadPrediction
 from dcamodel.spec.scenario import Scenario

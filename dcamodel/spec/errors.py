@@ -3,6 +3,7 @@
 import difflib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 
 class InputError(ValueError):
@@ -44,3 +45,14 @@ def check_format_version(found: object, newest: int) -> None:
             f"format_version: expected the number {newest}, the newest that this dcamodel reads, "
             f"got {shown(found)}"
         )
+
+
+# An impossible combination, as a template of its owner, and whether this is one. That is an array
+# where the owner's numbers are, so that a sweep makes the same checks as a single scenario.
+Faults = Iterator[tuple[str, Any]]
+
+
+def refuse_faults(owner: object, faults: Faults) -> None:
+    for fault, found in faults:
+        if found:
+            raise InputError(fault.format(owner))

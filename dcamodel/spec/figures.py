@@ -1,6 +1,6 @@
 """The figures that hardware measurements give, and how each follows from a prediction."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import astuple
 from statistics import fmean
 
@@ -35,3 +35,12 @@ def predicted_figure(prediction: Prediction, name: str) -> Metric | None:
     pool, names = _POOLED[name]
     parts = [astuple(part) for each in names if (part := getattr(prediction, each))]
     return Metric(*map(pool, zip(*parts, strict=True))) if parts else None
+
+
+def with_pooled(estimates: Mapping[str, float | None]) -> dict[str, float]:
+    """The estimates that occur, and the figures that pool them."""
+    found = {name: value for name, value in estimates.items() if value is not None}
+    for name, (pool, names) in _POOLED.items():
+        if parts := [found[each] for each in names if each in found]:
+            found[name] = pool(parts)
+    return found

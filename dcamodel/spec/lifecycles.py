@@ -62,20 +62,22 @@ def ways_of(scenario: Scenario, workload: Workload, ways: str) -> tuple[int, int
 
 def pools_of(machine: Machine, workload: Workload, queues: CoreQueues, real: bool) -> list[Pool]:
     """The pools of the core that has these queues. Steps that reach no line are left out."""
+    given = stack_pools(workload, queues)
     pools = [
         pool._replace(steps=steps)
-        for pool in stack_pools(workload, queues)
+        for pool in (map(_swept, given) if machine.sweeper else given)
         if (steps := tuple(step for step in pool.steps if step.lines))
     ]
-    if real and machine.prefetch_lines:
-        pools = [part for pool in pools for part in _prefetched(pool, machine.prefetch_lines)]
+    if real and machine.prefetched_lines:
+        pools = [part for pool in pools for part in _prefetched(pool, machine.prefetched_lines)]
     if real and isinstance(workload, Network):
         pools += _driver_lines(machine, workload, queues, pools[0])
-    return [_swept(pool) if machine.sweeper and pool.role == "payload" else pool for pool in pools]
+    return pools
 
 
 def _swept(pool: Pool) -> Pool:
-    return pool._replace(steps=(*pool.steps, Step("release", ALL_LINES, pool.steps[-1].lag)))
+    release = Step("release", ALL_LINES, pool.steps[-1].lag, "core")
+    return pool._replace(steps=(*pool.steps, release)) if pool.role == "payload" else pool
 
 
 def _prefetched(pool: Pool, most_lines: int) -> Iterator[Pool]:

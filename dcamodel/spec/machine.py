@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from dcamodel.spec.errors import InputError
+from dcamodel.spec.errors import Faults, refuse_faults
 from dcamodel.spec.masks import low_ways, top_ways
 from dcamodel.spec.protocols import Protocol
 from dcamodel.spec.units import LINE_BYTES
 
 MIN_DDIO_WAYS = 2  # the fewest that the register is known to take
+RETIRED_KEYS = ("retention", "parked", "header_lines", "range_floor", "range_scale", "range_cap")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,29 +50,32 @@ class Machine:
     llc_latency_s: float
     memory_latency_s: float  # when the memory channels are idle
 
-    # Constants of the estimate. The bounds and the simulator ignore them.
-    retention: float
-    parked: float
+    # Constants of the estimate and of the simulator's `xeon` policy. The bounds ignore them.
+    spare: float
+    fragility: float = 0.0
     evenness: float
     churn_packets: float
-    header_lines: int
-    overrun_lines: int
-    completion_lines: float | None = None  # None is the driver's
-    prefetch_lines: int = 8
-    spare: float = 0.25
-    fragility: float = 0.0
     dead: float = 0.0
-    range_floor: float
-    range_scale: float
-    range_cap: float
+    prefetch_lines: int
+    completion_lines: float | None = None  # None is the driver's
+
+    # Keys of version 1, which only `overrun_lines` outlives, as `prefetch_lines`.
+    retention: float | None = None
+    parked: float | None = None
+    header_lines: int | None = None
+    overrun_lines: int | None = None
+    range_floor: float | None = None
+    range_scale: float | None = None
+    range_cap: float | None = None
 
     def __post_init__(self) -> None:
+        refuse_faults(self, self.faults())
+
+    def faults(self) -> Faults:
+        ways = f"must be between 0 and the LLC's {self.llc_ways} ways (llc_ways)"
         for key in ("ddio_ways", "shared_ways"):
-            if not 0 <= getattr(self, key) <= self.llc_ways:
-                raise InputError(
-                    f"{key}: must be between 0 and the LLC's {self.llc_ways} ways (llc_ways), "
-                    f"got {getattr(self, key)}"
-                )
+            yield f"{key}: {ways}, got {{0.{key}}}", getattr(self, key) > self.llc_ways
+        yield "snc: is more than llc_sets", self.snc > self.llc_sets
 
     @property
     def full_mask(self) -> int:
@@ -89,3 +93,8 @@ class Machine:
     @property
     def way_bytes(self) -> int:
         return self.llc_sets * LINE_BYTES
+
+    @property
+    def prefetched_lines(self) -> int:
+        """The most that the prefetcher adds to a run. Version 1 fetched a header's pair apart."""
+        return self.prefetch_lines if self.overrun_lines is None else max(1, self.overrun_lines)

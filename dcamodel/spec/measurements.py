@@ -1,60 +1,77 @@
 """Hardware measurements, each with the scenario that it was taken in."""
 
 import csv
+import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
+from typing import Any
 
-from dcamodel.spec.errors import located
+from dcamodel.spec import keys
+from dcamodel.spec.presets import find_preset
 from dcamodel.spec.scenario import Scenario
-from dcamodel.spec.units import parse_fraction, parse_number
 
 BUNDLED_TABLE = Path(__file__).parent / "machines" / "measurements.csv"
+_BUNDLED_RUNS = BUNDLED_TABLE.with_name("runs.json")
+_QUEUE_COLUMNS = {"rx_queue": "rx", "tx_queue": "tx", "swing": "swing"}
+_FIGURE_COLUMNS = {
+    "write_hit": ("pcie_write_hit", 1.0),
+    "read_hit": ("pcie_read_hit", 1.0),
+    "memory_write_mb_per_s": ("memory_write_bytes_per_s", 1e6),
+    "memory_read_mb_per_s": ("memory_read_bytes_per_s", 1e6),
+}
 
-# Column: scenario key.
-INPUT_COLUMNS = {
-    **{
-        name: name
-        for name in ("ddio_ways", "mode", "cores", "rx_ring", "pool_buffers", "packet_bytes")
-    },
-    "touch": "touch",
-    "access": "access",
-    "rx_queue": "queues.rx",
-    "tx_queue": "queues.tx",
-    "swing": "queues.swing",
-}
-HIT_COLUMNS = {"write_hit": "pcie_write_hit", "read_hit": "pcie_read_hit"}
-TRAFFIC_COLUMNS = {
-    "memory_write_mb_per_s": "memory_write_bytes_per_s",
-    "memory_read_mb_per_s": "memory_read_bytes_per_s",
-}
+Run = dict[str, Any]  # as in runs.json: a measurement whose scenario is still tables
 
 
 @dataclass(frozen=True)
 class Measurement:
     case: str
     scenario: Scenario
-    measured: Mapping[str, float]  # by metric name; only those that were measured
+    measured: Mapping[str, float]  # by figure; only those that were measured
+
+    # Known for the bundled ones.
+    experiment: str = field(default="", compare=False)
+    group: str = field(default="", compare=False)
+    incoming_bytes_per_s: float = field(default=0.0, compare=False)
+
+    @classmethod
+    def of(cls, run: Run) -> "Measurement":
+        known = (run[name] for name in ("measured", "experiment", "group", "incoming_bytes_per_s"))
+        return cls(run["case"], Scenario.from_dict(run["scenario"]), *known)
 
 
-def measurement_from_row(row: Mapping[str, str]) -> Measurement:
-    """One row of a table like `measurements.csv`, keyed by column. Empty cells are not given."""
-    settings = {key: row[column] for column, key in INPUT_COLUMNS.items() if row.get(column)}
-    with located("rate_mpps"):
-        settings["rate"] = f"{parse_number(row.get('rate_mpps', ''))} Mpps"
-    measured = {}
-    for column, metric in (HIT_COLUMNS | TRAFFIC_COLUMNS).items():
-        if cell := row.get(column):
-            with located(column):
-                hit = column in HIT_COLUMNS
-                measured[metric] = parse_fraction(cell) if hit else parse_number(cell) * 1e6
-    scenario = Scenario.build(row.get("preset", ""), **settings)
-    return Measurement(row.get("case", ""), scenario, measured)
+def _run_of(row: Mapping[str, str]) -> Run:
+    queues = {name: float(row[column]) for column, name in _QUEUE_COLUMNS.items()}
+    workload = {name: cell for name, cell in row.items() if cell and name in keys.NETWORK}
+    source, experiment, *_ = row["case"].split("/")
+    return {
+        "case": row["case"],
+        "experiment": f"{source}/{experiment if source == 'ddio-bench' else 'table'}",
+        "group": find_preset(row["preset"]).generation,
+        "scenario": {
+            "machine": {"preset": row["preset"], "ddio_ways": int(row["ddio_ways"])},
+            "workload": [workload | {"rate": f"{row['rate_mpps']} Mpps", "queues": queues}],
+        },
+        "incoming_bytes_per_s": float(row["rate_mpps"]) * 1e6 * int(row["packet_bytes"]),
+        "measured": {
+            figure: float(row[column]) * unit
+            for column, (figure, unit) in _FIGURE_COLUMNS.items()
+            if row[column]
+        },
+    }
+
+
+@cache
+def bundled_runs() -> tuple[Run, ...]:
+    """The table's rows first."""
+    with BUNDLED_TABLE.open(encoding="utf-8", newline="") as file:
+        rows = [_run_of(row) for row in csv.DictReader(file)]
+    return (*rows, *json.loads(_BUNDLED_RUNS.read_bytes())["runs"])
 
 
 @cache
 def bundled_measurements() -> tuple[Measurement, ...]:
-    """The measurements that the presets' constants were fitted to."""
-    with BUNDLED_TABLE.open(encoding="utf-8", newline="") as file:
-        return tuple(measurement_from_row(row) for row in csv.DictReader(file))
+    """The measurements that the generations' constants were fitted to."""
+    return tuple(map(Measurement.of, bundled_runs()))

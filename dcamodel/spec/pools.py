@@ -25,6 +25,10 @@ class Step(NamedTuple):
     demanded: bool = True  # False if the prefetcher asks, so that no core waits for it
     first: int = 0  # it reaches the lines from this one up to `lines`
 
+    @property
+    def title(self) -> str:
+        return self.event.removesuffix("_io").replace("_", " ") if self.demanded else "prefetch"
+
 
 class Pool(NamedTuple):
     """Buffers that one core uses alike. The first step waits for the rest of the lap."""

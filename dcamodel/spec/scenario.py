@@ -6,9 +6,17 @@ from dataclasses import dataclass
 from typing import Any
 
 from dcamodel.spec import keys, limits
-from dcamodel.spec.errors import InputError, check_format_version, located, shown, unknown
+from dcamodel.spec.errors import (
+    Faults,
+    InputError,
+    check_format_version,
+    located,
+    refuse_faults,
+    shown,
+    unknown,
+)
 from dcamodel.spec.machine import Machine
-from dcamodel.spec.masks import format_cpu_list, format_mask
+from dcamodel.spec.masks import format_cpu_list
 from dcamodel.spec.presets import find_preset, preset_under
 from dcamodel.spec.workloads import Memory, Network, Storage, Workload, implied_defaults
 
@@ -26,22 +34,30 @@ class Scenario:
 
     def __post_init__(self) -> None:
         _check_count(len(self.workloads))
-        if (cores := sum(workload.cores for workload in self.workloads)) > limits.CORES:
-            raise InputError(f"cores: {cores} in all is above the limit of {limits.CORES}")
+        refuse_faults(self, self.faults())
         for index, workload in enumerate(self.workloads):
             with located(f"workload {workload.name!r}"):
-                self._check_fit(workload, self.workloads[:index])
+                refuse_faults(workload, self.misfits(workload))
+                self._check_apart(workload, self.workloads[:index])
 
-    def _check_fit(self, workload: Workload, earlier: tuple[Workload, ...]) -> None:
-        if self.cat_mask(workload) > self.machine.full_mask:
-            raise InputError(
-                f"cat_mask: {format_mask(self.cat_mask(workload))} has ways "
-                f"beyond the LLC's {self.machine.llc_ways}"
-            )
-        if workload.min_ways > self.machine.llc_ways:
-            raise InputError(f"min_ways: is more than the LLC's {self.machine.llc_ways} ways")
-        if workload.node != "interleave" and workload.node >= self.machine.snc:
-            raise InputError(f"node: a socket has only {self.machine.snc} (machine.snc), from 0")
+    @property
+    def cores(self) -> int:
+        return sum(workload.cores for workload in self.workloads)
+
+    def faults(self) -> Faults:
+        beyond = self.cores > limits.CORES
+        yield f"cores: {{0.cores}} in all is above the limit of {limits.CORES}", beyond
+
+    def misfits(self, workload: Workload) -> Faults:
+        """What a workload asks that this machine lacks."""
+        ways, clusters = self.machine.llc_ways, self.machine.snc
+        beyond = self.cat_mask(workload) > self.machine.full_mask
+        yield f"cat_mask: {{0.cat_mask:#05x}} has ways beyond the LLC's {ways}", beyond
+        yield f"min_ways: is more than the LLC's {ways} ways", workload.min_ways > ways
+        beyond = workload.node != "interleave" and workload.node >= clusters
+        yield f"node: a socket has only {clusters} (machine.snc), counted from 0", beyond
+
+    def _check_apart(self, workload: Workload, earlier: tuple[Workload, ...]) -> None:
         for other in earlier:
             if other.name == workload.name:
                 raise InputError("name: is used twice")
@@ -50,7 +66,7 @@ class Scenario:
 
     def cat_mask(self, workload: Workload) -> int:
         """The ways that a workload's cores may allocate in."""
-        return workload.cat_mask or self.machine.full_mask
+        return self.machine.full_mask if workload.cat_mask is None else workload.cat_mask
 
     @classmethod
     def build(cls, preset: str, **settings: object) -> "Scenario":

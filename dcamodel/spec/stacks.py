@@ -17,7 +17,7 @@ _ZIPF_BAND_GROWTH = 4
 
 def dpdk(flow: Network, queues: CoreQueues) -> Iterator[Pool]:
     cached = flow.pool_cache >= REFILL_BUFFERS
-    pool = (flow.pool_buffers or 0) * (1 - cached)
+    pool = flow.pool_size * (1 - cached)
     yield from _packets(flow, queues, "mbufs", _in_place(flow, queues), flow.rx_slots, pool)
 
 
@@ -58,7 +58,7 @@ def kernel(flow: Network, queues: CoreQueues) -> Iterator[Pool]:
         made = Step("core_write" if copied else "core_read", ALL_LINES, at_copy, "unacknowledged")
         steps = [made] * bool(copied or flow.pool_buffers is None)
         steps += [Step("device_read", ALL_LINES, at_copy + queues.tx, "unsent")]
-        buffers = larger(larger(1, queues.tx + queues.recycle), flow.pool_buffers or 0)
+        buffers = larger(larger(1, queues.tx + queues.recycle), flow.pool_size)
         yield Pool("socket pages", "payload", buffers, ((size_bytes, 1.0),), tuple(steps))
         user_steps += [Step("core_read", copied, at_copy)]
     if copied:
@@ -69,7 +69,7 @@ def kernel(flow: Network, queues: CoreQueues) -> Iterator[Pool]:
 def rdma(flow: Network, queues: CoreQueues) -> Iterator[Pool]:
     """At the target: posted buffers for sends, or a region of `pool_buffers` messages."""
     name = "posted buffers" if flow.verb == "send" else "region"
-    steps, region = _in_place(flow, queues), flow.pool_buffers or 0
+    steps, region = _in_place(flow, queues), flow.pool_size
     yield from _packets(flow, queues, name, steps, flow.rx_slots, region)
 
 
@@ -105,7 +105,7 @@ def _driver_pages(
     slots = larger(flow.rx_ring, layout.least_slots) * flow.rings_per_core
     if not layout.packed_bytes:
         ring = slots * layout.buffers_per_slot
-        yield from _packets(flow, queues, "pages", steps, ring, flow.pool_buffers or 0, layout)
+        yield from _packets(flow, queues, "pages", steps, ring, flow.pool_size, layout)
         return
     size_bytes = flow.mean_packet_bytes
     stride_bytes = -(-size_bytes // layout.packed_bytes) * layout.packed_bytes

@@ -1,11 +1,10 @@
 """The three kinds of workload. `docs/scenario.md` explains each key."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
 from dcamodel.spec.drivers import DRIVERS, Layout, Rings
-from dcamodel.spec.errors import InputError
+from dcamodel.spec.errors import Faults, InputError, refuse_faults
 from dcamodel.spec.pools import ALL_LINES as ALL_LINES
 from dcamodel.spec.pools import Number, larger, smaller
 from dcamodel.spec.pools import lines_in as lines_in
@@ -100,12 +99,9 @@ class _Tenant:
     node: int | Literal["interleave"] = 0
 
     def __post_init__(self) -> None:
-        for fault, found in self.faults():
-            if found:
-                raise InputError(fault.format(self))
+        refuse_faults(self, self.faults())
 
-    def faults(self) -> Iterator[tuple[str, Number]]:
-        """Each impossible combination, as a template, and whether this is one."""
+    def faults(self) -> Faults:
         yield from ()
 
     @property
@@ -167,7 +163,7 @@ class Network(_DeviceUser):
                 raise InputError(f"{key}: has {len(value)} values for {self.cores} cores")
         super().__post_init__()
 
-    def faults(self) -> Iterator[tuple[str, Number]]:
+    def faults(self) -> Faults:
         pool, rx, stack = self.pool_buffers, self.queues.rx, self.stack
         yield (
             "pool_cache: needs pool_buffers, the pool behind it",
@@ -199,6 +195,10 @@ class Network(_DeviceUser):
             yield f"queues.rx: {{0.longest_rx:g}} is longer than {rings}", overfull
         if pool is not None:
             yield f"pool_buffers: {{0.pool_buffers}} cannot fill {rings}", pool < self.rx_slots
+
+    @property
+    def pool_size(self) -> int:
+        return 0 if self.pool_buffers is None else self.pool_buffers
 
     @property
     def longest_rx(self) -> Number:
@@ -269,7 +269,6 @@ class Network(_DeviceUser):
             "kernel": self.packets_per_s * share * _ROUND_TRIP_S,
         }.get(self.stack, SHORT_QUEUE_PACKETS)
         recycle = length(self.queues.recycle, sent * sends, True)
-        pool = 0 if self.pool_buffers is None else self.pool_buffers
         return CoreQueues(
             share=share,
             replenish=ring - rx,
@@ -277,7 +276,7 @@ class Network(_DeviceUser):
             software=software,
             tx=tx,
             recycle=recycle,
-            idle=larger(0.0, pool - ring - software - tx - recycle),
+            idle=larger(0.0, self.pool_size - ring - software - tx - recycle),
             swing=length(self.queues.swing, 0.0, True),
         )
 
@@ -298,7 +297,7 @@ class Storage(_DeviceUser):
     streaming_stores: bool = False
     wait_blocks: float | None = None  # queued before each hand-over
 
-    def faults(self) -> Iterator[tuple[str, Number]]:
+    def faults(self) -> Faults:
         encrypts = self.then == "encrypt"
         yield 'streaming_stores: needs then = "encrypt"', self.streaming_stores and not encrypts
         yield "touch: a core must read what it encrypts", encrypts and not touched_lines(self.touch)
@@ -322,7 +321,7 @@ class Memory(_Tenant):
     bytes_per_s: float  # demand on L2
     access: Literal["write", "read"] = "read"
 
-    def faults(self) -> Iterator[tuple[str, Number]]:
+    def faults(self) -> Faults:
         yield "shared: needs a random or zipf pattern", self.shared and self.pattern == "sequential"
 
     @property

@@ -3,8 +3,6 @@ import pytest
 from dcamodel import InputError, Scenario, predict, recommend
 from tests.scenarios import router
 
-pytestmark = pytest.mark.usefixtures("compiled_model")
-
 CORE_PACKETS_PER_S = 100e9 / (8 * 1524) / 4
 
 

@@ -5,8 +5,6 @@ import pytest
 from dcamodel import predict
 from tests.scenarios import ROUTER_FLAGS, router
 
-pytestmark = pytest.mark.usefixtures("compiled_model")
-
 
 def rows_of(text):
     return list(csv.DictReader(text.splitlines()))

@@ -4,14 +4,12 @@ import math
 
 import numpy as np
 import pytest
+from dcamodel.model.kernel import fixed_point
 
 from dcamodel import InputError, predict, sweep
 from dcamodel.grids.axes import expand_range
-from dcamodel.model.kernel import fixed_point
 from dcamodel.spec.results import METRICS
 from tests.scenarios import router
-
-pytestmark = pytest.mark.usefixtures("compiled_model")
 
 MIX = router().with_workload(name="cache", kind="memory", cores=2, working_set="4M", rate="5GB/s")
 GRIDS = [

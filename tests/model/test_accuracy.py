@@ -7,8 +7,6 @@ from dcamodel.spec.measurements import bundled_measurements
 from dcamodel.spec.presets import find_preset
 from validation.fitting import RECIPES, fit, rows_of
 
-pytestmark = pytest.mark.usefixtures("compiled_model")
-
 
 @pytest.mark.parametrize(("metric", "most"), [("pcie_write_hit", 0.035), ("pcie_read_hit", 0.04)])
 def test_gold_6140(metric, most):

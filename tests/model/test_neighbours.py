@@ -10,8 +10,6 @@ from tests.scenarios import router
 from validation.contention import KINDS, ordered_pairs
 from validation.mixes import compare, random_mix, shrunk_machine
 
-pytestmark = pytest.mark.usefixtures("compiled_model")
-
 NEIGHBOUR = {"kind": "memory", "cores": 1, "working_set": "4 MiB", "rate": "5 GB/s"}
 
 

@@ -6,8 +6,6 @@ from dcamodel import predict
 from tests.scenarios import router
 from validation import queue_cases
 
-pytestmark = pytest.mark.usefixtures("compiled_model")
-
 
 def states(rate, **service):
     """Of one core whose packets never miss."""

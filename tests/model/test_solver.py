@@ -4,19 +4,17 @@ import dataclasses
 import json
 
 import pytest
-from hypothesis import given, settings
-
-from dcamodel import InputError, line_states, predict
-from dcamodel.model import compiled, plain
 from dcamodel.model.encoding import encode
 from dcamodel.model.kernel import fixed_point
 from dcamodel.model.kernel.solve import WITH_FOOTPRINTS
 from dcamodel.model.kernel.tables import METRIC_COUNT
+from hypothesis import given, settings
+
+from dcamodel import InputError, line_states, predict
+from dcamodel.model import compiled, plain
 from dcamodel.spec import limits
 from dcamodel.spec.results import HIT_METRICS, TRAFFIC_METRICS
 from tests.scenarios import any_scenario, router
-
-pytestmark = pytest.mark.usefixtures("compiled_model")
 
 
 def check(prediction):

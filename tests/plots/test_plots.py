@@ -9,8 +9,6 @@ from dcamodel.compare.table import score_measurements
 from dcamodel.spec.measurements import bundled_measurements
 from tests.scenarios import ROUTER_FLAGS, router
 
-pytestmark = pytest.mark.usefixtures("compiled_model")
-
 
 @pytest.fixture
 def ax():

@@ -1,0 +1,195 @@
+"""Solve a batch of scenarios: the queues first, and then each policy with those queues."""
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dcamodel.model.arrays import Array, Index
+from dcamodel.model.cores import Core, cores_of, like_cores, merged_sizes
+from dcamodel.model.figures import COUNTS, Solved, is_ideal
+from dcamodel.model.lanes import Lanes
+from dcamodel.model.queues import Queue, miss_penalty_s, settle_queue
+from dcamodel.model.solver import TOLERANCE
+from dcamodel.spec.units import LINE_BYTES
+from dcamodel.spec.workloads import Memory, Network, Service
+
+_SERVICE_TOLERANCE = 1e-4
+_MAX_QUEUE_ITERATIONS = 100
+_DISTINCT_STATES = 0.1  # of the ring
+_GAP_BINS_AT_ONCE = 30_000  # over all lanes, which bounds the memory
+_GAP_BINS = 30  # of a class that skips laps
+
+Queues = dict[int, Queue]  # the predicted ones, by the core's position
+
+
+class Tally(NamedTuple):
+    """A batch's COUNTS under one policy."""
+
+    by_core: Array
+    cores: list[Core]
+    residual: Array
+    last: Solved  # which has every lane, if the batch is small
+
+    def of(self, name: str) -> Array:
+        """One count, by workload."""
+        firsts = np.unique([core.owner for core in self.cores], return_index=True)[1]
+        return np.add.reduceat(self.by_core[COUNTS.index(name)], firsts)
+
+    @property
+    def memory_bytes_per_s(self) -> Array:
+        return LINE_BYTES * (self.of("written") + self.of("fetched"))
+
+
+class Rest(NamedTuple):
+    """A state that the predicted queues can rest in."""
+
+    queues: Queues
+    tally: Tally
+
+
+@dataclass(frozen=True)
+class Batch:
+    lanes: Lanes
+    tallies: dict[str, Tally]
+    rests: tuple[Rest, ...]  # from empty rings and from full ones, if any queue is predicted
+
+    @property
+    def residual(self) -> Array:
+        tallies = [*self.tallies.values(), *(rest.tally for rest in self.rests)]
+        return np.max([tally.residual for tally in tallies], axis=0)
+
+    @property
+    def converged(self) -> NDArray[np.bool_]:
+        return np.asarray(self.residual < TOLERANCE)
+
+    @property
+    def two_states(self) -> NDArray[np.bool_]:
+        apart = np.zeros(self.lanes.count, bool)
+        for index, workload in enumerate(self.lanes.scenario.workloads):
+            if isinstance(workload, Network) and workload.service:
+                empty, full = (self.queue_figures(index, rest)["rx_packets"] for rest in self.rests)
+                apart |= full - empty > _DISTINCT_STATES * workload.rx_slots
+        return np.asarray(apart)
+
+    def work_per_s(self, index: int) -> Array:
+        """What a workload accepts."""
+        cores = next(iter(self.tallies.values())).cores
+        accepted = (core.copies * core.work_per_s for core in cores if core.owner == index)
+        return sum(accepted, np.zeros(self.lanes.count))
+
+    def queue_figures(self, index: int, rest: Rest) -> dict[str, Array]:
+        """The fields of a QueueState, for a workload with a service."""
+        workload = self.lanes.scenario.workloads[index]
+        cores = [
+            (core, rest.queues[n]) for n, core in enumerate(rest.tally.cores) if core.owner == index
+        ]
+        accepted = np.sum([core.copies * queue.accepted_per_s for core, queue in cores], axis=0)
+        costs_s = [core.copies * core.queues.share * queue.service_s for core, queue in cores]
+        return {
+            "rx_packets": np.sum([c.copies * queue.rx for c, queue in cores], axis=0)
+            / workload.cores,
+            "packets_per_s": accepted,
+            "drop_rate": np.maximum(0.0, 1 - accepted / workload.work_per_s),
+            "service_s": np.sum(costs_s, axis=0),
+            "utilisation": np.max([queue.utilisation for _, queue in cores], axis=0),
+            "memory_bytes_per_s": rest.tally.memory_bytes_per_s[index],
+        }
+
+
+def solve(lanes: Lanes, policies: Sequence[str]) -> Batch:
+    """Predicted queues come from the estimate, in the worse of their stable states."""
+    predicted = any(getattr(workload, "service", None) for workload in lanes.first.workloads)
+    rests = tuple(_rest(lanes, full) for full in (False, True) if predicted)
+    known = {"estimate": rests[-1].tally} if rests else {}
+    queues = rests[-1].queues if rests else {}
+    return Batch(lanes, {p: known.get(p) or tally(lanes, p, queues) for p in policies}, rests)
+
+
+def tally(lanes: Lanes, policy: str, queues: Queues) -> Tally:
+    cores = _with_queues(cores_of(lanes), queues)
+    counts, residual = np.empty((len(COUNTS), len(cores), lanes.count)), np.empty(lanes.count)
+    for part in _parts(lanes, policy):
+        if len(part) < lanes.count:
+            taken = {n: Queue(*(row[part] for row in queue)) for n, queue in queues.items()}
+            some = lanes.take(part)
+            solved = Solved(some, _with_queues(cores_of(some), taken), policy)
+        else:
+            solved = Solved(lanes, cores, policy)
+        counts[..., part], residual[part] = solved.counts(), solved.residual
+    return Tally(counts, cores, residual, solved)
+
+
+def _with_queues(cores: list[Core], queues: Queues) -> list[Core]:
+    for number, queue in queues.items():
+        given = cores[number].queues
+        swing = np.maximum(given.swing, queue.swing)
+        found = dataclasses.replace(given, rx=queue.rx, served=queue.served, swing=swing)  # type: ignore[arg-type]
+        cores[number] = cores[number]._replace(queues=found, work_per_s=queue.accepted_per_s)
+    return cores
+
+
+def lanes_at_once(lanes: Lanes) -> int:
+    """As many as keep the arrays small, by a rough count of a lane's paths."""
+    bins, groups, workloads = 0, lanes.first.machine.snc, lanes.first.workloads
+    for each in workloads:
+        if isinstance(each, Network):
+            sizes = len(merged_sizes(each.packet_sizes))
+            skipping = (sizes + 1) * (sizes > 1) + bool(each.app_working_set_bytes)
+            bins += len(like_cores(each, len(workloads))) * (8 + _GAP_BINS * skipping)
+            aligned = each.aligned or each.stride_given or each.stack not in ("dpdk", "rdma")
+            groups = max(groups, aligned * lanes.first.machine.snc * (sizes + 4))
+        elif isinstance(each, Memory):
+            bins += {"sequential": 4, "random": _GAP_BINS, "zipf": 8 * _GAP_BINS}[each.pattern]
+        else:
+            bins += 8
+    return max(2, _GAP_BINS_AT_ONCE // (bins * groups))
+
+
+def _parts(lanes: Lanes, policy: str) -> list[Index]:
+    alike = lanes.by_masks() if is_ideal(lanes, policy) else [np.arange(lanes.count)]
+    most = lanes_at_once(lanes) if lanes.count > 2 else 2
+    return [part for rows in alike for part in np.array_split(rows, -(-len(rows) // most))]
+
+
+def _rest(lanes: Lanes, full_rings: bool) -> Rest:
+    """Misses slow the cores, which lengthens the queues, which adds misses. Find where it rests."""
+    zero = np.zeros(lanes.count)
+    served: dict[int, tuple[Service, Array, Array]] = {
+        number: (core.workload.service, zero + core.workload.rx_slots, zero + core.work_per_s)
+        for number, core in enumerate(cores_of(lanes))
+        if isinstance(core.workload, Network) and core.workload.service
+    }
+    queues = {
+        number: Queue(ring * full_rings, zero, zero, offered, zero + service.cost_s, zero)
+        for number, (service, ring, offered) in served.items()
+    }
+    change, step, running = zero + 1, zero + 1, np.ones(lanes.count, bool)
+    for iteration in range(_MAX_QUEUE_ITERATIONS):
+        counted = tally(lanes, "estimate", queues)
+        penalty_s = _penalties_s(lanes, counted)
+        last_change, change, moved_to = change, zero, {}
+        for number, (service, ring, offered) in served.items():
+            core, queue = counted.cores[number], queues[number]
+            misses = counted.by_core[COUNTS.index("llc_misses"), number] / core.copies
+            stalled_s = misses / queue.accepted_per_s * penalty_s[core.owner] / service.miss_overlap
+            gap_s = service.cost_s + stalled_s - queue.service_s
+            moved = gap_s / np.maximum(queue.service_s + np.maximum(0.0, gap_s), 1e-15)
+            change = np.where(np.abs(moved) > np.abs(change), moved, change)
+            moved_to[number] = settle_queue(service, ring, offered, queue.service_s + step * gap_s)
+        running &= (np.abs(change) >= _SERVICE_TOLERANCE) | (iteration == 0)
+        if not running.any():
+            return Rest(queues, counted)
+        queues = {n: Queue(*np.where(running, moved_to[n], queues[n])) for n in queues}
+        step = step / (1 + (iteration > 1) * (change * last_change < 0))
+    return Rest(queues, counted._replace(residual=counted.residual + running * np.abs(change)))
+
+
+def _penalties_s(lanes: Lanes, counted: Tally) -> list[Array]:
+    """For each workload, at the load on the channels of its memory's socket."""
+    homes = np.array([workload.memory_home for workload in lanes.first.workloads])
+    traffic = counted.memory_bytes_per_s
+    return [miss_penalty_s(lanes.scenario.machine, traffic[homes == home].sum(0)) for home in homes]

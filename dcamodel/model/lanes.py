@@ -1,0 +1,124 @@
+"""Scenarios that differ only in their numbers, as one scenario whose numbers are arrays."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dcamodel.model.arrays import Index, alike
+from dcamodel.spec.scenario import Scenario
+from dcamodel.spec.workloads import Memory, Network, Workload
+
+Path = tuple[int | None, str]  # a workload, or None for the machine, and a field such as queues.rx
+Part = TypeVar("Part")
+
+# The fields that change numbers alone. Any other makes a batch of its own, which is slow but right.
+_MACHINE = (
+    *("llc_sets", "l2_sets", "ddio_ways", "memory_peak_bytes_per_s", "llc_latency_s"),
+    *("memory_latency_s", "spare", "evenness", "fragility", "dead", "churn_packets"),
+)
+_WORKLOAD = (
+    *("rx_ring", "tx_ring", "pool_buffers", "pool_cache", "user_buffer_bytes", "queue_depth"),
+    *("app_lines_per_packet", "bytes_per_s", "block_bytes", "rate.value", "service.cost_s"),
+    *(f"queues.{name}" for name in ("rx", "software", "tx", "recycle", "swing")),
+)
+ZERO_IS_A_SHAPE = ("ddio_ways", "app_working_set_bytes")
+
+
+def _fields_of(workload: Workload) -> Iterator[str]:
+    yield from _WORKLOAD
+    if isinstance(workload, Network):
+        listed = [workload.core_shares, *vars(workload.queues).values()]
+        if not any(isinstance(values, tuple) for values in listed):
+            yield "cores"
+        if not workload.app_shared:
+            yield "app_working_set_bytes"
+        return
+    yield "cores"
+    if isinstance(workload, Memory) and workload.pattern != "zipf":
+        yield "working_set_bytes"
+
+
+def numbers_of(scenario: Scenario) -> dict[Path, float]:
+    """The values in which the scenarios of one batch may differ."""
+    found: dict[Path, Any] = {(None, name): vars(scenario.machine)[name] for name in _MACHINE}
+    for index, workload in enumerate(scenario.workloads):
+        for name in _fields_of(workload):
+            outer, _, inner = name.partition(".")
+            value = getattr(workload, outer, None)
+            found[index, name] = getattr(value, inner, None) if inner else value
+        found[index, "cat_mask"] = scenario.cat_mask(workload)
+        if isinstance(workload, Network) and len(workload.packet_sizes) == 1:
+            plain = workload.stack in ("dpdk", "rdma") and not workload.stride_given
+            found[index, "packet_sizes"] = workload.packet_sizes[0][0] if plain else None
+    return {
+        path: value
+        for path, value in found.items()
+        if isinstance(value, int | float) and (value or path[1] not in ZERO_IS_A_SHAPE)
+    }
+
+
+def unchecked(part: Part, **fields: Any) -> Part:
+    """A copy of a frozen dataclass with other fields, whose checks would not take arrays."""
+    copy = object.__new__(type(part))
+    vars(copy).update(vars(part), **fields)
+    return copy
+
+
+def _with_numbers(scenario: Scenario, numbers: Mapping[Path, Any]) -> Scenario:
+    parts: dict[int | None, Any] = {None: scenario.machine, **dict(enumerate(scenario.workloads))}
+    changes: dict[int | None, dict[str, Any]] = defaultdict(dict)
+    for (index, name), value in numbers.items():
+        outer, _, inner = name.partition(".")
+        if inner:
+            value = unchecked(
+                changes[index].get(outer, getattr(parts[index], outer)), **{inner: value}
+            )
+        changes[index][outer] = ((value, 1.0),) if name == "packet_sizes" else value
+    machine, *workloads = (unchecked(part, **changes[index]) for index, part in parts.items())
+    return unchecked(scenario, machine=machine, workloads=tuple(workloads))
+
+
+@dataclass(frozen=True)
+class Lanes:
+    """`first` is a real scenario of the batch. `numbers` has what differs, lane by lane."""
+
+    first: Scenario
+    numbers: Mapping[Path, NDArray[Any]]
+    count: int
+
+    @classmethod
+    def single(cls, scenario: Scenario) -> "Lanes":
+        return cls(scenario, {}, 1)
+
+    @cached_property
+    def scenario(self) -> Scenario:
+        return _with_numbers(self.first, self.numbers)
+
+    def take(self, lanes: Index) -> "Lanes":
+        picked = {path: values[lanes] for path, values in self.numbers.items()}
+        return Lanes(self.first, picked, len(lanes))
+
+    def by_masks(self) -> list[Index]:
+        """The lanes that have the same ways."""
+        masks = [
+            row for (_, name), row in self.numbers.items() if name in ("ddio_ways", "cat_mask")
+        ]
+        return alike(np.array(masks)) if masks else [np.arange(self.count)]
+
+
+def batches(scenarios: Sequence[Scenario]) -> Iterator[tuple[list[int], Lanes]]:
+    """Each shape among the scenarios, with the positions of those that have it."""
+    shapes: dict[Hashable, list[tuple[int, dict[Path, float]]]] = defaultdict(list)
+    for position, scenario in enumerate(scenarios):
+        numbers = numbers_of(scenario)
+        shapes[_with_numbers(scenario, dict.fromkeys(numbers, -1))].append((position, numbers))
+    for members in shapes.values():
+        columns = {path: [numbers[path] for _, numbers in members] for path in members[0][1]}
+        varied = {path: np.array(row) for path, row in columns.items() if len(set(row)) > 1}
+        positions = [position for position, _ in members]
+        yield positions, Lanes(scenarios[positions[0]], varied, len(members))

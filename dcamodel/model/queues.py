@@ -1,0 +1,101 @@
+"""A core's RX queue, from its load, burstiness, batch size, stalls and ring."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from dcamodel.model.arrays import Array, ratio
+from dcamodel.spec.machine import Machine
+from dcamodel.spec.workloads import Service
+
+MAX_MEMORY_LOAD = 0.95
+_erfc = np.vectorize(math.erfc, otypes=[float])
+
+
+class Queue(NamedTuple):
+    rx: Array
+    served: Array  # of those, the packets that a batch has touched
+    swing: Array
+    accepted_per_s: Array
+    service_s: Array  # for each packet, with its misses
+    utilisation: Array
+
+
+def miss_penalty_s(machine: Machine, memory_bytes_per_s: Array) -> Array:
+    """What DRAM costs over an LLC hit. The channels queue like an M/D/1 server."""
+    load = np.minimum(MAX_MEMORY_LOAD, memory_bytes_per_s / machine.memory_peak_bytes_per_s)
+    loaded_s = machine.memory_latency_s * (1 + load / (2 * (1 - load)))
+    return np.maximum(0.0, loaded_s - machine.llc_latency_s)
+
+
+def _loss(load: Array, room: Array, burst: float) -> Array:
+    """The share of packets that find the ring full: M/M/1/m, with m doubled for fixed service."""
+    if burst == 0:
+        return np.maximum(0.0, 1 - 1 / load)
+    fitting = np.minimum(1.0, room / burst)
+    places = 2 * room / (burst * fitting) - 1
+    log_load = np.log(load * fitting)
+    distance = np.maximum(np.abs(log_load), 1e-9)
+    lost = np.exp(places * np.minimum(log_load, 0)) * np.expm1(-distance)
+    accepted: Array = fitting * (1 - lost / np.expm1(-(places + 1) * distance))
+    return 1 - accepted
+
+
+def _backlog(load: Array, room: Array, burst: float) -> Array:
+    """The mean of a Brownian backlog, reflected at 0 and at `room`."""
+    if burst == 0:
+        return room * (load > 1)
+    decay = 2 * (1 - load) / (load * burst) * room
+    decay = np.where(np.abs(decay) < 1e-6, 1e-6, decay)
+    return room * (1 / decay - 1 / np.expm1(np.minimum(decay, 700.0)))
+
+
+def _overflow(mean: Array, spread: Array) -> Array:
+    """E[max(0, X)] for a normal X."""
+    z = np.clip(mean / np.maximum(spread, 1e-9), -40, 40)
+    excess: Array = mean * _erfc(-z / math.sqrt(2)) / 2
+    return excess + spread * np.exp(-z * z / 2) / math.sqrt(2 * math.pi)
+
+
+def _stalled_backlog(service: Service, offered: Array, peak: Array, packet_s: Array) -> Array:
+    """The mean of the `peak` packets that a stall adds, and that then drain at the spare rate."""
+    running_s = service.stall_every_s - service.stall_s
+    drain_s = np.minimum(running_s, peak * packet_s / np.maximum(1e-12, 1 - offered * packet_s))
+    area = peak * (service.stall_s - peak / (2 * offered) + drain_s / 2)
+    area += drain_s * (np.minimum(service.batch, peak) - 1) / 2  # it drains in full batches
+    return np.maximum(0.0, area) / service.stall_every_s
+
+
+def settle_queue(service: Service, ring: Array, offered: Array, service_s: Array) -> Queue:
+    """The queue of a core that is offered these packets a second, and takes `service_s` each."""
+    batch = np.minimum(service.batch, ring)
+    burst = {"uniform": 0.0, "poisson": 1.0, "bursts": service.burst}[service.arrivals]
+    packet_s = np.maximum(1e-15, service_s + service.batch_cost_s / batch)
+    load = offered * packet_s
+
+    kept, running, in_stall = np.ones(load.shape), 1.0, offered * service.stall_s
+    if service.stall_s > 0:
+        # No slot is freed until the first batch after the stall has ended.
+        arrived = in_stall + np.minimum(batch, in_stall) * load * (load < 1)
+        lost = _overflow(arrived - ring, np.sqrt(burst * arrived))
+        kept = np.maximum(1e-9, 1 - lost / (offered * service.stall_every_s))
+        running = 1 - service.stall_s / service.stall_every_s
+    busy = load * kept / running
+
+    # A batch holds its ring slots until its last packet is done.
+    room = ring - np.minimum(batch, ring / 2) / 2 + 0.5
+    waiting = _backlog(busy, room, burst)
+    working = np.minimum(1.0, load)
+    per_poll = offered * service.batch_cost_s / np.maximum(1e-9, 1 - offered * service_s)
+    taken = per_poll + ratio(2 * waiting, working * (1 + working))
+    taken = batch * -np.expm1(-taken / batch)
+    held = working * np.maximum(0.0, taken - 1) / 2
+    rx = np.minimum(ring, waiting + working / 2 + held + np.minimum(per_poll, batch))
+    if service.stall_s > 0:
+        added = _stalled_backlog(service, offered, np.minimum(ring - rx, in_stall), packet_s)
+        rx = np.minimum(ring, rx + added)
+    # Under a huge overload 1 − loss rounds to nothing, but the core still works.
+    accepted = offered * kept * np.maximum(1 - _loss(busy, room, burst), 1e-6 / (1 + busy))
+    swing = np.minimum(rx, ring - rx)  # a ring that is always full does not wander
+    return Queue(rx, np.minimum(rx, held), swing, accepted, service_s, busy)

@@ -1,0 +1,83 @@
+"""From counts to metrics, with the range around each estimate."""
+
+from functools import cached_property
+
+import numpy as np
+
+from dcamodel.model.arrays import Array, ratio
+from dcamodel.model.batch import Batch
+from dcamodel.model.evidence import typical_error
+from dcamodel.model.figures import RATES, TRAFFIC
+from dcamodel.spec.units import LINE_BYTES
+
+# In typical errors. New experiments err more than left-out ones, and mostly by leaking more.
+TOWARDS_MISSES, TOWARDS_HITS = 3.0, 2.0
+LEAST_SPREAD = 0.15  # of a typical error, where nothing or everything misses
+_FULL_LEAK = 0.25  # of the data rate; above it, traffic's error no longer grows with the leak
+_PER_PACKET = ("premature", "consumed")
+
+
+def rate_spread(share: Array) -> Array:
+    """How an error depends on the estimate: it is largest halfway."""
+    return LEAST_SPREAD + (1 - LEAST_SPREAD) * 2 * np.sqrt(share * (1 - share))
+
+
+def traffic_spread(leak: Array) -> Array:
+    """In units of the data rate, for a leak of this many times that rate."""
+    rising = np.sqrt(np.minimum(1.0, leak / _FULL_LEAK))
+    return (LEAST_SPREAD + (1 - LEAST_SPREAD) * rising) * np.maximum(1.0, leak)
+
+
+class Ranged:
+    """A batch's metrics. Each is (estimate, low, high, lru, bip), and NaN if it does not occur."""
+
+    def __init__(self, batch: Batch) -> None:
+        self.batch = batch
+        self.central = batch.tallies.get("estimate") or next(iter(batch.tallies.values()))
+        self._counts: dict[str, Array] = {}
+
+    @cached_property
+    def _errors(self) -> Array:
+        lanes = self.batch.lanes
+        errors = np.empty((2, len(lanes.first.workloads), lanes.count))
+        for index, workload in enumerate(lanes.scenario.workloads):
+            confined = lanes.scenario.cat_mask(workload) != lanes.first.machine.full_mask
+            free, masked = (typical_error(lanes.first, index, cat)[:2] for cat in (False, True))
+            errors[:, index] = np.where(confined, np.array([masked]).T, np.array([free]).T)
+        return errors
+
+    def counts(self, name: str) -> Array:
+        """By workload: the estimated count, its low and its high."""
+        if name not in self._counts:
+            self._counts[name] = self._with_range(name)
+        return self._counts[name]
+
+    def _with_range(self, name: str) -> Array:
+        tally, (rate_error, traffic_error) = self.central, self._errors
+        if name in RATES:
+            counted, out_of = (tally.of(count) for count in RATES[name])
+            counted, most = np.minimum(counted, out_of), out_of
+            margin = rate_error * rate_spread(ratio(counted, out_of)) * out_of
+        else:
+            counted, most = tally.of(TRAFFIC.get(name, name)), np.array(np.inf)
+            # A device's data, or what the cores ask of the LLC if that is more.
+            data = np.max([tally.of(count) for count in ("writes", "reads", "l2_misses")], axis=0)
+            margin = traffic_error * traffic_spread(ratio(counted, data)) * data
+        down, up = (TOWARDS_MISSES, TOWARDS_HITS)[:: 1 if name.endswith("hit") else -1]
+        low, high = (
+            np.maximum(0.0, counted - down * margin),
+            np.minimum(most, counted + up * margin),
+        )
+        return np.array([counted, low, high])
+
+    def metric(self, name: str, workloads: slice | list[int] = slice(None)) -> Array:
+        """For these workloads together. A bound that was not solved is the estimate."""
+        bounds = [self.batch.tallies.get(policy, self.central) for policy in ("lru", "bip")]
+        ranged = self.counts(name)[:, workloads].sum(1)
+        if name not in RATES:
+            counts = [tally.of(TRAFFIC.get(name, name))[workloads].sum(0) for tally in bounds]
+            return np.vstack([ranged, counts]) * (1 if name in _PER_PACKET else LINE_BYTES)
+        out_of = self.central.of(RATES[name][1])[workloads].sum(0)
+        ideal = [ratio(*(t.of(count)[workloads].sum(0) for count in RATES[name])) for t in bounds]
+        rates = np.minimum(1.0, np.vstack([ratio(ranged, out_of), ideal]))
+        return np.where(out_of > 0, rates, np.nan)
