@@ -10,12 +10,20 @@ from itertools import count, islice
 from pathlib import Path
 from statistics import fmean, quantiles
 
+import pytest
+
 import dcamodel
+from dcamodel.control.decision import Decision
 from dcamodel.control.inputs import Geometry, Sample, tenants_of
 from dcamodel.control.planners import make_planner
+from dcamodel.runtime.live import Live
 from dcamodel.runtime.loop import control
 from dcamodel.runtime.replayed import ReplayedSource
+from dcamodel.runtime.running import run
 from dcamodel.spec.scenario import Scenario
+from tests.host.fake_xeon import FakeHost, build_xeon, mount_resctrl
+from tests.runtime import hosts
+from tests.runtime.fake_tools import install_tools
 from validation.reporting import describe_host, markdown_table, write_report
 
 MIX = Path(__file__).parents[1] / "examples/a4-mix.toml"
@@ -24,6 +32,8 @@ DAY_SAMPLES = 86_400
 TIMED_SAMPLES = 5_000
 PHASE_SAMPLES = 100
 CHECKPOINTS = 4
+LIVE_WARM_STEPS, LIVE_STEPS = 80, 400
+LIVE_INTERVAL_S = 0.03  # only to finish sooner: a step's work does not depend on it
 
 
 def perf_lines(cpus: int) -> Iterator[list[str]]:
@@ -81,6 +91,34 @@ def _step_costs(scenario: Scenario, name: str, samples: Sequence[Sample]) -> lis
     return costs
 
 
+def live_step_costs(name: str) -> tuple[float, float]:
+    """The CPU time that a resting step of the whole service takes: its loop's, and its reader's."""
+    marks: list[tuple[float, float]] = []
+
+    def mark(decision: Decision) -> None:
+        if decision.step in (LIVE_WARM_STEPS, LIVE_WARM_STEPS + LIVE_STEPS):
+            marks.append((time.thread_time(), time.process_time()))
+
+    with tempfile.TemporaryDirectory() as scratch, pytest.MonkeyPatch.context() as patch:
+        patch.delenv("NOTIFY_SOCKET", raising=False)
+        root = mount_resctrl(build_xeon(Path(scratch, "root")))
+        install_tools(Path(scratch, "tools"), patch)
+        Path(scratch, "mix.toml").write_text(hosts.SCENARIO + hosts.LAUNCHED)
+        run(
+            dcamodel.load(Path(scratch, "mix.toml")),
+            name,
+            parameters={"stable_samples": 2 * LIVE_STEPS} if name == "a4" else None,  # no probe
+            live=Live(yes=True, root=FakeHost(root)),
+            interval=LIVE_INTERVAL_S,
+            steps=LIVE_WARM_STEPS + LIVE_STEPS,
+            log=Path(scratch, "log"),
+            metrics=Path(scratch, "metrics"),
+            on_decision=mark,
+        )
+    loop_s, whole_s = ((end - start) / LIVE_STEPS for start, end in zip(*marks, strict=True))
+    return loop_s / INTERVAL_S, (whole_s - loop_s) / INTERVAL_S
+
+
 def main() -> None:
     scenario = one_cpu_each(dcamodel.load(MIX))
     speed, memory = [], []
@@ -96,6 +134,7 @@ def main() -> None:
         for name in ("a4", "iat"):
             blocks, changes = blocks_in_use(scenario, name, log, DAY_SAMPLES // CHECKPOINTS)
             memory.append([name, f"{changes:,}", *(f"{used / blocks[0]:.4f}" for used in blocks)])
+    live = [[n, *(f"1/{1 / cost:,.0f}" for cost in live_step_costs(n))] for n in ("a4", "iat")]
     marks = [f"{DAY_SAMPLES * (part + 1) // CHECKPOINTS:,}" for part in range(CHECKPOINTS)]
     lines = [
         "# Planner speed and memory",
@@ -109,6 +148,15 @@ def main() -> None:
         f"Over {TIMED_SAMPLES:,} steps. The target is under 1/1,000.",
         "",
         markdown_table(["planner", "mean", "99th percentile"], speed),
+        "",
+        "## A step of the live service that changes nothing",
+        "",
+        f"The mean of {LIVE_STEPS} steps with three workloads on a fake host, as a part of the",
+        "one-second interval. The loop has the planner, the guard, the log, and every fifth step",
+        "the look for drift, the heartbeat and the metrics. Its target is under 1/1,000.",
+        "A thread beside it reads perf's lines, at a cost that grows with the host's CPUs.",
+        "",
+        markdown_table(["planner", "the loop", "the reader"], live),
         "",
         f"## Memory over {DAY_SAMPLES:,} samples",
         "",

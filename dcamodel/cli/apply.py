@@ -7,7 +7,7 @@ from cyclopts import Parameter
 
 from dcamodel.cli import host_options
 from dcamodel.cli.host_options import REAL_ROOT, AllowUnverified, Root, Unprotect, Yes
-from dcamodel.cli.output import JsonFlag, print_result
+from dcamodel.cli.output import JsonFlag, print_error
 from dcamodel.host import actions
 
 
@@ -25,7 +25,7 @@ def apply(
     """Set a plan on this host. A dry run that prints each write, unless given --yes.
 
     The whole plan is checked first, and old values are journalled.
-    Every write is read back, and any failure rolls everything back.
+    Every write is read back, and any failure or signal rolls everything back.
     This has never run on a Xeon: see docs/host.md.
 
     Example: dcamodel apply plan.json --yes
@@ -46,5 +46,6 @@ def apply(
         sockets=socket,
         allow_unverified=allow_unverified,
         unprotect=unprotect,
+        on_signal=print_error,
     )
-    print_result(changes, json)
+    host_options.print_changes(changes, json, "the plan is set")

@@ -1,10 +1,13 @@
 """What the commands that touch a host share."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
 
+from dcamodel.cli.output import print_error, print_result
+from dcamodel.host.changes import Changes
 from dcamodel.host.kernel import Host
 
 REAL_ROOT = Path("/")
@@ -21,3 +24,14 @@ Unprotect = Annotated[
 
 def open_host(root: Path) -> Host:
     return Host(root)
+
+
+def print_changes(changes: Changes, json: bool, done: str) -> None:
+    """Once the host is changed, output that fails must not pass for a refusal."""
+    try:
+        print_result(changes, json)
+        sys.stdout.flush()
+    except OSError as error:
+        if changes.dry_run:
+            raise
+        print_error(f"{done}, but the list of writes could not be printed: {error.strerror}")

@@ -2,7 +2,7 @@
 
 from dcamodel.cli import host_options
 from dcamodel.cli.host_options import REAL_ROOT, Root, Yes
-from dcamodel.cli.output import JsonFlag, print_result
+from dcamodel.cli.output import JsonFlag
 from dcamodel.host import actions
 
 
@@ -13,4 +13,5 @@ def restore(*, yes: Yes = False, root: Root = REAL_ROOT, json: JsonFlag = False)
 
     Example: dcamodel restore --yes
     """
-    print_result(actions.restore(yes=yes, root=host_options.open_host(root)), json)
+    changes = actions.restore(yes=yes, root=host_options.open_host(root))
+    host_options.print_changes(changes, json, "the host is restored")

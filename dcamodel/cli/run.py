@@ -1,5 +1,6 @@
 """`dcamodel run`."""
 
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
@@ -38,7 +39,10 @@ def run(
     from_model: bool = False,
     from_plan: Path | None = None,
     at: tuple[str, ...] = (),
+    harm: Quantity = None,
     log: Path | None = None,
+    log_limit: Quantity = None,
+    metrics: Path | None = None,
     plot: PlotFlag = None,
     policy: str | None = None,
     seed: int | None = None,
@@ -49,12 +53,13 @@ def run(
     unprotect: Unprotect = (),
     flags: ScenarioFlags | None = None,
     json: Annotated[bool, Parameter(help="Print every decision as a line of JSON.")] = False,
-) -> None:
+) -> int:
     """Run a controller on the simulator (the default), on logs (--replay) or on this host (--live).
 
+    It ends with each workload's figures before and after.
     SIGHUP reloads the workloads from the file.
     A live run writes nothing without --yes, and has never run on a Xeon.
-    It restores the host when it ends, as on SIGINT or SIGTERM.
+    It restores the host when it ends, as on SIGINT or SIGTERM. If unhealthy then, it exits 1.
 
     Example: dcamodel run examples/a4-mix-small.toml --planner a4 --log decisions.jsonl
 
@@ -77,8 +82,15 @@ def run(
         Start A4 from the JSON of `dcamodel plan`, with its DDIO ways.
     at
         Change a scenario key after a step, as in --at 40:router.packet_bytes=64. May be repeated.
+    harm
+        Return to the last good plan when a high-priority workload's LLC miss rate rises by this
+        much. By default 5% (five points) with --live --yes, and otherwise off.
     log
         Append every decision to this file, as JSON lines.
+    log_limit
+        The size at which the log moves to FILE.1. By default 64MiB when live, and otherwise none.
+    metrics
+        Keep the state and figures in this file, in Prometheus's text format.
     policy
         The simulator's replacement policy. By default, lru.
     seed
@@ -90,7 +102,7 @@ def run(
         raise InputError("--yes sets masks on this host, so it needs --live")
     if from_model and from_plan:
         raise InputError("give either --from-model or --from-plan, not both")
-    _check_outputs([log, plot], [file, from_plan, *map(Path, replay)])
+    _check_outputs([log, metrics, plot], [file, from_plan, *map(Path, replay)])
     overrides, parameters = flags or ScenarioFlags(), parameters_from(tune)
     scenario = overrides.scenario(file)
     start = _modelled(scenario, planner, parameters) if from_model else from_plan
@@ -112,16 +124,19 @@ def run(
             replay=replay,
             socket=socket,
             live=on_host,
+            harm=harm,
             log=log,
+            log_limit=log_limit,
+            metrics=metrics,
             on_decision=_Printer(json),
             on_warning=lambda message: output.warn([message]),
             reread=lambda: overrides.scenario(file) if requests.take_reload() else None,
             stopping=lambda: requests.stop,
         )
-        if not json:
-            print(f"\n{result}", flush=True)
+        print(f"\n{result}", file=sys.stderr if json else sys.stdout, flush=True)
     if plot:
         draw_ways(result.decisions, plot)
+    return output.EXIT_CHECK_FAILED if result.problems else 0
 
 
 def _keys_by_step(at: Sequence[str]) -> KeysByStep:

@@ -1,7 +1,8 @@
 """IAT (Yuan et al., ISCA 2021, §IV) as a state machine. `docs/planners.md` lists the transitions.
 
 Taken as printed it oscillates: a way that helps lowers the misses, which reads as a reason to
-take it back. So it remembers how many ways proved too few, and under what load.
+take it back. So it remembers how many ways proved too few, and under what load, and that
+more ways for the cores did not help.
 """
 
 from collections.abc import Sequence
@@ -18,7 +19,7 @@ from dcamodel.control.iat_state import (
     plan_of,
     tenant_capacity,
 )
-from dcamodel.control.iat_trends import Trends, load_changed, trend, trends_between
+from dcamodel.control.iat_trends import Trends, load_changed, miss_share, trend, trends_between
 from dcamodel.control.inputs import Geometry, Sample, Tenant
 from dcamodel.control.step import Step, holding
 from dcamodel.spec.errors import InputError, located, unknown
@@ -99,9 +100,9 @@ class Iat:
         elif not state.busy and self._shuffles_first(state, sample, trends):
             return state, "a tenant on DDIO's ways changed along with DDIO"
         phase, because = self._transition(state, sample, trends)
-        gifts = state.gifts if phase is state.phase else 0
-        state, action = self._act(replace(state, phase=phase, gifts=gifts), sample, trends)
-        return state, f"{because}: {action}"
+        state, undone = _entering(state, phase, sample, trends)
+        state, action = self._act(state, sample, trends)
+        return state, f"{because}: {undone}{action}"
 
     def _transition(self, state: IatState, sample: Sample, trends: Trends) -> tuple[Phase, str]:
         """The first row that matches wins."""
@@ -110,6 +111,8 @@ class Iat:
         relieved = not pressed or (trends.misses_collapsed and not trends.our_doing)
         # Taking a DDIO way turns hits into misses too, and that is not the cores' doing.
         cores_press = hits_fell and not (trends.our_doing and state.ddio_shrank)
+        if state.tried_miss is not None:  # or each dip in a bursty load would repeat the trial
+            cores_press &= miss_share(sample) > state.tried_miss + self.settings.load_change
         surplus = self._tenant_with_surplus(state, sample) is not None
         full = state.ddio_ways >= self._max_ddio_ways
         rows = {
@@ -151,7 +154,7 @@ class Iat:
         if state.phase is Phase.CORE_DEMAND and self._can_give(state):
             candidates = [tenant.name for tenant in state.tenants if tenant.does_io]
             name = self.settings.switch or max(candidates, key=trends.miss_rate_rises.__getitem__)
-            return _lend(replace(state, gifts=state.gifts + 1), name, sample)
+            return _lend(replace(state, gifts=(*state.gifts, name)), name, sample)
         if state.phase is Phase.RECLAIM:
             if self._ddio_can_shrink(state, sample):
                 state = replace(state, ddio_ways=state.ddio_ways - 1)
@@ -179,7 +182,7 @@ class Iat:
 
     def _can_give(self, state: IatState) -> bool:
         return (
-            state.gifts < self.settings.trial_ways
+            len(state.gifts) < self.settings.trial_ways
             and sum(state.ways.values()) < tenant_capacity(self.geometry)
             and any(t.does_io or t.name == self.settings.switch for t in state.tenants)
         )
@@ -235,6 +238,20 @@ class Iat:
 
 _CORES = "are high, and hits fell"
 _FEWEST = "ask for no more than the fewest ways"
+
+
+def _entering(state: IatState, phase: Phase, sample: Sample, trends: Trends) -> _Move:
+    """Core Demand is a trial. It is remembered, and the ways that did not help go back."""
+    if not trends.pressed:
+        state = replace(state, tried_miss=None)
+    if phase is state.phase:
+        return state, ""
+    futile = state.gifts if phase is Phase.IO_DEMAND else ()
+    for name in futile:
+        state, _ = _take_back(state, name)
+    tried_miss = miss_share(sample) if phase is Phase.CORE_DEMAND else state.tried_miss
+    undone = f"the ways lent to {', '.join(dict.fromkeys(futile))} go back; " if futile else ""
+    return replace(state, phase=phase, gifts=(), tried_miss=tried_miss), undone
 
 
 def _lend(state: IatState, name: str, sample: Sample) -> _Move:

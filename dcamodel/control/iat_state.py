@@ -54,7 +54,8 @@ class IatState:
     busy: bool = True  # the last step changed the phase or the plan, so the next one must look
     calm_samples: int = 0  # since the plan last changed
     ddio_shrank: bool = False  # in the last change
-    gifts: int = 0  # ways given to cores in this visit to Core Demand
+    gifts: tuple[str, ...] = ()  # who got each way that this visit to Core Demand gave
+    tried_miss: float | None = None  # DDIO's miss rate at the last visit, while misses stay high
     # For each extra way that a tenant holds, its LLC references when it was given.
     loans: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
     shortages: tuple[Shortage, ...] = ()  # one for each load

@@ -82,6 +82,10 @@ def load_changed(state: IatState, before: Sample, after: Sample, settings: IatSe
     return any(trend(old, new, settings, settings.load_change) for old, new in pairs)
 
 
+def miss_share(sample: Sample) -> float:
+    return (sample.ddio_misses_per_s or 0.0) / (_writes(sample) or 1.0)
+
+
 def _references(state: IatState, sample: Sample) -> float:
     return sum(sample.workloads[tenant.name].llc_references_per_s for tenant in state.tenants)
 

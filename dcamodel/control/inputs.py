@@ -76,6 +76,9 @@ class Tenant:
     cores: int = 1
     cpus: tuple[int, ...] | None = None
     device: str | None = None
+    cgroup: str | None = None
+    socket: int = 0
+    device_socket: int | None = None  # None is `socket`
     ddio: bool = True  # no planner turns on what the operator turned off
     ddio_switchable: bool = True  # whether the host can turn DDIO off for this device alone
     ways: int | None = None  # IAT's initial allocation
@@ -98,6 +101,9 @@ class Tenant:
             cpus=self.cpus,
             device=self.device,
             zone=zone,
+            cgroup=self.cgroup,
+            socket=self.socket,
+            device_socket=self.device_socket,
         )
 
 
@@ -118,6 +124,9 @@ def tenants_of(scenario: Scenario) -> tuple[Tenant, ...]:
             cores=workload.cores,
             cpus=workload.cpus,
             device=device,
+            cgroup=workload.cgroup,
+            socket=workload.socket,
+            device_socket=None if isinstance(workload, Memory) else workload.device_socket,
             ddio=isinstance(workload, Memory) or workload.ddio,
             ddio_switchable=has_switch and not protected,
             ways=workload.cat_mask and workload.cat_mask.bit_count(),

@@ -1,6 +1,6 @@
 """`apply` and `restore`, as Python and the commands call them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from os import PathLike
 
@@ -21,17 +21,22 @@ def apply(
     sockets: Sequence[int] = (),
     allow_unverified: bool = False,
     unprotect: Sequence[str] = (),
+    on_signal: Callable[[str], None] | None = None,
 ) -> Changes:
     """Set a plan on this host, or without `yes`, list the writes that it needs.
 
     `plan` is a result of `plan` or `recommend`, its JSON, or the path of that. A refusal or a
-    failed write raises InputError and leaves the host as it was. This has never run on a Xeon.
+    failed write raises InputError and leaves the host as it was. So does a signal, which acts
+    once `on_signal` has been told. This has never run on a Xeon.
     """
     wanted, warnings = plan_from(plan)
     permissions = Permissions.given(allow_unverified, unprotect, sockets)
     host = host_at(root)
     with located(f"cannot apply {plan}") if isinstance(plan, str | PathLike) else nullcontext():
-        made = (changes.apply_plan if yes else changes.preview_plan)(host, wanted, permissions)
+        if yes:
+            made = changes.apply_plan(host, wanted, permissions, on_signal)
+        else:
+            made = changes.preview_plan(host, wanted, permissions)
     return Changes(
         made.writes,
         [*warnings, *made.warnings],

@@ -1,14 +1,17 @@
 """Applying and restoring. CAT and DDIO writes are no transaction, so a journal makes them one."""
 
-from collections.abc import Sequence
+import signal
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
-from dcamodel.host import journal, parts, ports, resctrl
+from dcamodel.host import drift, journal, parts, ports, resctrl, service, signals
 from dcamodel.host.checks import Permissions, settings_for
 from dcamodel.host.kernel import Host
 from dcamodel.host.settings import DdioWays, NoGroup, PortDdio, Setting, Write
 from dcamodel.spec.errors import InputError, located
+from dcamodel.spec.files import os_errors_named
 from dcamodel.spec.masks import format_mask
 from dcamodel.spec.plan import Plan
 from dcamodel.spec.tables import Printable
@@ -36,24 +39,34 @@ class Changes(Printable):
 def preview_plan(host: Host, plan: Plan, permissions: Permissions) -> Changes:
     """Check the whole plan and list its writes, creating not even a lock file."""
     with resctrl.locked(host, exclusive=False):
-        wanted, warnings = settings_for(host, plan, permissions, _originals(host))
+        _, wanted, warnings = settings_for(host, plan, permissions, _originals(host))
         return Changes([write for setting in wanted for write in setting.writes(host)], warnings)
 
 
-def apply_plan(host: Host, plan: Plan, permissions: Permissions) -> Changes:
-    """Set the whole plan, or leave the host as it was and raise InputError."""
+def apply_plan(
+    host: Host,
+    plan: Plan,
+    permissions: Permissions,
+    last_words: Callable[[str], None] | None = None,
+) -> Changes:
+    """Set the whole plan, or leave the host as it was and raise InputError.
+
+    A signal that would end the process acts once the writes are rolled back.
+    """
     preview = preview_plan(host, plan, permissions)
-    if not preview.writes:
+    if not preview.writes and not drift.read_applied(host):
         return preview
-    with journal.locked(host):
-        return apply_locked(host, plan, permissions)
+    with journal.locked(host), signals.deferred(last_words) as arrived:
+        return apply_locked(host, plan, permissions, arrived)
 
 
-def apply_locked(host: Host, plan: Plan, permissions: Permissions) -> Changes:
-    """`apply_plan`, for a caller that holds the journal's lock."""
+def apply_locked(
+    host: Host, plan: Plan, permissions: Permissions, arrived: Sequence[int] = ()
+) -> Changes:
+    """`apply_plan`, for a caller that holds the journal's lock and collects the signals."""
     with resctrl.locked(host, exclusive=True):
         earlier = _originals(host)
-        wanted, warnings = settings_for(host, plan, permissions, earlier)
+        placed, wanted, warnings = settings_for(host, plan, permissions, earlier)
         pending = [(setting, writes) for setting in wanted if (writes := setting.writes(host))]
         before = [setting.current(host) for setting, _ in pending]
         known = {original.subject for original in earlier}
@@ -64,9 +77,12 @@ def apply_locked(host: Host, plan: Plan, permissions: Permissions) -> Changes:
         try:
             for write in writes:
                 write.carry_out()
+                if arrived:
+                    raise InputError(f"stopped by {signal.Signals(arrived[0]).name}")
             # What is back at its first value is no longer ours to restore.
             if any(original in wanted for original in originals):
                 journal.write_originals(host, [old for old in originals if old not in wanted])
+            drift.record_applied(host, placed, wanted)
         except BaseException as error:
             outcome = _roll_back(host, before, earlier)
             if isinstance(error, InputError | OSError):
@@ -79,29 +95,46 @@ def preview_restore(host: Host) -> Changes:
     with resctrl.locked(host, exclusive=False):
         originals = _undo_order(_originals(host))
         writes = [write for original in originals for write in original.writes(host)]
-    return Changes(writes, _reboot_warning(host))
+    return Changes(writes, _reboot_warning(host) + drift.stray_groups(host, originals))
 
 
 def restore_host(host: Host) -> Changes:
-    """Return all that we changed to its value before our first change."""
-    if not _originals(host) and not journal.predates_boot(host):
-        return Changes([])
-    with journal.locked(host):
+    """Return all that we changed to its value before our first change. Signals wait for it."""
+    if not any(path.exists() for path in _records(host)):
+        return Changes([], drift.stray_groups(host, []))
+    with journal.locked(host, if_possible=True), signals.deferred():
         return restore_locked(host)
 
 
-def restore_locked(host: Host) -> Changes:
-    """`restore_host`, for a caller that holds the journal's lock."""
-    warnings = _reboot_warning(host)
+def restore_locked(host: Host, remembered: Sequence[Setting] | None = None) -> Changes:
+    """`restore_host`, for a caller that holds the lock, and may know what the journal should say.
+
+    It returns only if every value reads back.
+    """
+    warnings = _reboot_warning(host) if remembered is None else []
     with resctrl.locked(host, exclusive=True):
-        writes, failures = _bring_back(host, _originals(host))
+        originals = _originals(host) if remembered is None else remembered
+        writes, failures = _bring_back(host, originals)
+        failures = failures or [
+            f"{old.subject} changed again at once" for old in originals if old.writes(host)
+        ]
     if failures:
         raise InputError(
             f"{'; '.join(failures)}; all else is restored, and the journal is kept, "
             "so run `dcamodel restore --yes` once this is fixed"
         )
-    journal.write_originals(host, [])
-    return Changes(writes, warnings)
+    try:
+        for path in _records(host):
+            if path.exists():
+                with os_errors_named(path):
+                    path.unlink()
+    except InputError as error:
+        warnings.append(f"{error}, so it stays; restore again once it can be removed")
+    return Changes(writes, warnings + drift.stray_groups(host, []))
+
+
+def _records(host: Host) -> tuple[Path, ...]:
+    return journal.path_of(host), drift.path_of(host), service.heartbeat_path(host)
 
 
 def _originals(host: Host) -> list[Setting]:

@@ -1,13 +1,13 @@
 """Checking a whole plan against a host, before anything is written."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from dcamodel.host import ddio_register, devices, parts, ports, resctrl
+from dcamodel.host import ddio_register, devices, parts, ports
 from dcamodel.host.groups import groups_for
 from dcamodel.host.kernel import Host
-from dcamodel.host.settings import PLAIN_NAME, DdioWays, NoGroup, PortDdio, Setting
+from dcamodel.host.placement import placed, reach_of, sockets_of
+from dcamodel.host.settings import DdioWays, NoGroup, PortDdio, Setting
 from dcamodel.host.topology import Cache
 from dcamodel.spec import keys
 from dcamodel.spec.errors import InputError, located, shown
@@ -34,8 +34,8 @@ class Permissions:
 
 def settings_for(
     host: Host, plan: Plan, permissions: Permissions, originals: Sequence[Setting]
-) -> tuple[list[Setting], list[str]]:
-    """The settings that bring a plan about, and warnings. Raises InputError to refuse it.
+) -> tuple[Plan, list[Setting], list[str]]:
+    """The plan on this host's CPUs, the settings that it means, and warnings. Or InputError.
 
     A plan with workloads also undoes those of our earlier changes, the `originals`, that it
     no longer needs.
@@ -45,24 +45,24 @@ def settings_for(
     _check_geometry(plan, llc, host.topology.nodes_per_llc)
     for workload in plan.workloads:
         with located(f"workload {shown(workload.name)}"):
-            _check_workload(host, workload, llc)
-    warnings: list[str] = []
+            _check_mask(workload, llc)
+    plan, warnings = placed(host, plan)
     wanted: list[Setting] = [*_ddio_ways(host, plan, permissions, llc, warnings)]
     if not plan.workloads:
-        return wanted, warnings
+        return plan, wanted, warnings
     wanted += _ports(host, plan, permissions, originals, warnings)
     ours = [original.name for original in originals if isinstance(original, NoGroup)]
     groups = groups_for(host, plan.workloads, low_ways(llc.ways), ours)
     warnings += [
         f"the plan lists no CPUs for {group.name}, so it confines nothing until you write thread "
-        'ids to its `tasks`; or give `cores` as a CPU list, such as "2-5"'
+        'ids to its `tasks`; or give `cores` as a CPU list, such as "2-5", or a `cgroup`'
         for group in groups
-        if not group.cpus
+        if not (group.cpus or group.cgroup)
     ]
     wanted += groups
     kept = {setting.subject for setting in wanted}
     undone = [old for old in originals if old.subject not in kept and not isinstance(old, DdioWays)]
-    return [*undone, *wanted], warnings  # removals first, as they free classes
+    return plan, [*undone, *wanted], warnings  # removals first, as they free classes
 
 
 def ports_to_turn_off(
@@ -128,12 +128,7 @@ def _check_geometry(plan: Plan, llc: Cache, nodes_per_llc: int) -> None:
         )
 
 
-def _check_workload(host: Host, workload: WorkloadPlan, llc: Cache) -> None:
-    if not re.fullmatch(PLAIN_NAME, workload.name) or workload.name in resctrl.RESERVED_NAMES:
-        raise InputError(
-            "the name is not a plain group name; use up to 64 letters, digits, '_', '-' and "
-            f"'.', starting with neither '-' nor '.', and not {', '.join(resctrl.RESERVED_NAMES)}"
-        )
+def _check_mask(workload: WorkloadPlan, llc: Cache) -> None:
     mask = format_mask(workload.cat_mask)
     if not is_contiguous(workload.cat_mask) or workload.cat_mask > low_ways(llc.ways):
         raise InputError(f"cat_mask {mask} is not one run within this host's {llc.ways} ways")
@@ -142,8 +137,6 @@ def _check_workload(host: Host, workload: WorkloadPlan, llc: Cache) -> None:
             f"cat_mask {mask} splits the default DDIO pair "
             f"{format_mask(top_ways(MIN_DDIO_WAYS, llc.ways))}; take both ways or neither"
         )
-    if absent := set(workload.cpus or ()) - host.topology.cpus:
-        raise InputError(f"CPUs {format_cpu_list(absent)} are not online on this host")
 
 
 def _sockets(host: Host, plan: Plan, permissions: Permissions) -> list[int]:
@@ -152,8 +145,9 @@ def _sockets(host: Host, plan: Plan, permissions: Permissions) -> list[int]:
         raise InputError(f"no socket {min(absent)}; this host has {format_cpu_list(known)}")
     if permissions.sockets:
         return sorted(set(permissions.sockets))
-    cpus = {cpu for workload in plan.workloads for cpu in workload.cpus or host.topology.cpus}
-    return [socket for socket, near in known.items() if not cpus or not cpus.isdisjoint(near)]
+    near = sockets_of(host, (cpu for each in plan.workloads for cpu in reach_of(host, each)))
+    far = (each.device_socket for each in plan.workloads if each.device_socket is not None)
+    return sorted({*near, *far} or known)
 
 
 def _ddio_ways(
@@ -163,14 +157,13 @@ def _ddio_ways(
     if plan.workloads:
         # A plan that leaves the register as it is needs neither the opt-in nor the msr module.
         try:
-            wanted = [setting for setting in wanted if setting.current(host) != setting]
+            if all(setting.current(host) == setting for setting in wanted):
+                return wanted
         except InputError as error:
             if plan.ddio_mask != top_ways(MIN_DDIO_WAYS, llc.ways):
                 raise
             warnings.append(f"the DDIO ways are taken to be at their default: {error}")
             return []
-    if not wanted:
-        return []
     if not permissions.allow_unverified:
         ddio_register.require_verified_part(host)
     ddio_register.require_no_lockdown(host)
@@ -196,17 +189,22 @@ def _ports(
     if off and host.topology.model != parts.SKYLAKE:
         warnings.append(parts.unverified_effect("a port's DDIO switch", host.topology))
     ours = {original.port for original in originals if isinstance(original, PortDdio)}
+    on: set[str] = set()  # they need no write, but are watched for drift
     for workload in plan.workloads:
         for port in _switchable_ports(host, workload) if workload.ddio else ():
             if port in off:
                 warnings.append(f"{workload.name!r} shares root port {port}, and loses DDIO too")
-            elif port not in ours and not ports.read_ddio(host, port):
+            elif port in ours:
+                continue
+            elif ports.read_ddio(host, port):
+                on.add(port)
+            else:
                 # Whoever did that may rely on it, as RDMA to persistent memory does.
                 warnings.append(
                     f"DDIO was already off at root port {port}, which {workload.name!r} uses; "
                     "it stays off"
                 )
-    return [PortDdio(port, enabled=False) for port in sorted(off)]
+    return [PortDdio(port, enabled=port in on) for port in sorted(off | on)]
 
 
 def _switchable_ports(host: Host, workload: WorkloadPlan) -> list[str]:

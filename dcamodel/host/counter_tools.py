@@ -17,22 +17,25 @@ from dcamodel.spec.files import os_errors_named
 PATIENCE_S = 10.0
 _KEPT_LINES = 12
 
-# MEM_LOAD_RETIRED, asked for by number because an old perf has no names for a new CPU.
-_LOAD_UMASKS = {"l2_hit": 0x02, "l2_miss": 0x10, "l3_hit": 0x04, "l3_miss": 0x20}
-CORE_EVENTS = (
-    "instructions",
-    "cycles",
-    *(
-        f"cpu/event=0xd1,umask={umask:#04x},name=mem_load_retired.{name}/"
-        for name, umask in _LOAD_UMASKS.items()
-    ),
-)
+# Asked for by number, because an old perf has no names for a new CPU. The LLC's events count
+# stores and prefetches too; L2's count loads alone. Four fit the counters without multiplexing.
+_CORE_CODES = {
+    "longest_lat_cache.reference": (0x2E, 0x4F),
+    "longest_lat_cache.miss": (0x2E, 0x41),
+    "mem_load_retired.l2_hit": (0xD1, 0x02),
+    "mem_load_retired.l2_miss": (0xD1, 0x10),
+}
+_OTHER_CORE_CODES = {parts.SIERRA_FOREST: {"mem_load_retired.l2_miss": (0xD1, 0x80)}}
 _TOR_EVENTS = tuple(
     f"unc_cha_tor_inserts.io_{outcome}_{opcode}"
     for opcode in ("itom", "itomcachenear")
     for outcome in ("hit", "miss")
 )
-_CBOX_EVENTS = ("llc_references.pcie_write", "llc_misses.pcie_non_snoop_write")
+# perf's own names for these lack tid_en, without which the kernel drops the filter for devices.
+_CBOX_EVENTS = tuple(
+    f"uncore_cbox/event=0x35,umask={umask:#x},filter_opc=0x1c8,filter_tid=0x3e,tid_en=1,name={name}/"
+    for name, umask in (("itom_total", 0x1), ("itom_miss", 0x3))
+)
 _MEMORY_EVENTS = (
     ("unc_m_cas_count.rd", "unc_m_cas_count.wr"),
     tuple(f"unc_m_cas_count_sch{channel}.{way}" for channel in (0, 1) for way in ("rd", "wr")),
@@ -62,6 +65,14 @@ class Tools:
         return [perf, ["stdbuf", "-oL", "pcm-pcie", str(round(interval_s)), "-e", "-csv"]]
 
 
+def core_events(model: int | None) -> list[str]:
+    codes = _CORE_CODES | _OTHER_CORE_CODES.get(model or 0, {})
+    raw = (
+        f"cpu/event={e:#x},umask={umask:#04x},name={name}/" for name, (e, umask) in codes.items()
+    )
+    return ["instructions", "cycles", *raw]
+
+
 def choose_tools(host: Host, *, needs_ddio: bool = True) -> Tools:
     """Raises InputError, with the fix, if the counters cannot be had."""
     if shutil.which("perf") is None:
@@ -71,13 +82,13 @@ def choose_tools(host: Host, *, needs_ddio: bool = True) -> Tools:
         )
     known = _perf_event_names()
     memory = next((events for events in _MEMORY_EVENTS if known.issuperset(events)), ())
-    events = (*CORE_EVENTS, *memory)
+    events = (*core_events(host.topology.model), *memory)
     if not needs_ddio:
         return Tools(events)
-    # On Skylake the Broadwell names exist too, but count a port's traffic rather than misses.
-    old = host.topology.model in (parts.HASWELL, parts.BROADWELL)
-    if known.issuperset(ddio := _CBOX_EVENTS if old else _TOR_EVENTS):
-        return Tools((*events, *ddio))
+    if host.topology.model in (parts.HASWELL, parts.BROADWELL) and host.topology.llc_slices:
+        return Tools((*events, *_CBOX_EVENTS))
+    if known.issuperset(_TOR_EVENTS):
+        return Tools((*events, *_TOR_EVENTS))
     if shutil.which("pcm-pcie") is None or shutil.which("stdbuf") is None:
         raise InputError(
             "this perf has no events for DDIO hits on this CPU; install Intel PCM, for "
@@ -114,7 +125,8 @@ class RunningTool:
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
-                env=os.environ | {"LC_ALL": "C"},
+                # Or PCM would take a monitoring id for each CPU, beside resctrl.
+                env=os.environ | {"LC_ALL": "C", "PCM_NO_RDT": "1"},
                 text=True,
                 errors="replace",
                 start_new_session=True,  # Ctrl-C is ours to act on, in order

@@ -4,9 +4,20 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 
-from dcamodel.host import counter_tools, ddio_register, devices, journal, parts, ports, resctrl
+from dcamodel.host import (
+    counter_tools,
+    ddio_register,
+    devices,
+    drift,
+    journal,
+    parts,
+    ports,
+    resctrl,
+    service,
+)
 from dcamodel.host.kernel import Host
 from dcamodel.spec.errors import InputError
 from dcamodel.spec.masks import format_cpu_list, format_mask
@@ -33,6 +44,8 @@ def diagnose(host: Host) -> list[Finding]:
         "ddio per port": _ddio_per_port,
         "counters": _counters,
         "journal": _journal,
+        "drift": _drift,
+        "controller": _controller,
     }
     return findings + [_find(topic, partial(check, host)) for topic, check in checks.items()]
 
@@ -108,6 +121,8 @@ def _ddio_per_port(host: Host) -> str:
 
 
 def _counters(host: Host) -> str:
+    if host.root.resolve() != Path("/"):
+        return "not judged, as the programs of another root cannot be asked for their events"
     tools = counter_tools.choose_tools(host)
     return f"`dcamodel run --live` would read {tools}"
 
@@ -117,6 +132,20 @@ def _journal(host: Host) -> str:
         return "left from before a reboot, and will not be replayed"
     subjects = [original.subject for original in journal.read_originals(host)]
     return f"`dcamodel restore` would undo {', '.join(subjects)}" if subjects else "empty"
+
+
+def _drift(host: Host) -> str:
+    if found := drift.find_drift(host):
+        raise InputError(f"{'; '.join(found)}. Apply the plan again, or restore")
+    return "none"
+
+
+def _controller(host: Host) -> str:
+    if (last := service.read_controller(host)) is None:
+        return "none is running"
+    if last.problems:
+        raise InputError(f"unhealthy: {'; '.join(last.problems)}")
+    return f"process {last.pid} is healthy, at step {last.step} ({last.state})"
 
 
 def read_status(host: Host) -> dict[str, Any]:
@@ -144,8 +173,16 @@ def read_status(host: Host) -> dict[str, Any]:
         "ports": attempt(partial(if_xeon, partial(_port_status, host))),
         "groups": attempt(partial(_group_status, host)),
         "changed": attempt(lambda: [old.subject for old in journal.read_originals(host)]),
+        "drift": attempt(partial(drift.find_drift, host)),
+        "controller": attempt(partial(_controller_status, host)),
         "warnings": list(dict.fromkeys(warnings)),
     }
+
+
+def _controller_status(host: Host) -> dict[str, Any] | None:
+    if (last := service.read_controller(host)) is None:
+        return None
+    return {"pid": last.pid, "step": last.step, "state": last.state, "problems": last.problems}
 
 
 def _socket_status(host: Host) -> dict[str, dict[str, Any]]:

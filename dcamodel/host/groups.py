@@ -2,9 +2,10 @@
 
 from collections.abc import Collection, Sequence
 
-from dcamodel.host import resctrl
+from dcamodel.host import cgroups, resctrl
 from dcamodel.host.kernel import Host
-from dcamodel.host.settings import GROUP_PREFIX, Group
+from dcamodel.host.placement import reach_of
+from dcamodel.host.settings import Group, group_name
 from dcamodel.spec.errors import InputError, located
 from dcamodel.spec.masks import format_cpu_list, format_mask
 from dcamodel.spec.plan import WorkloadPlan
@@ -39,29 +40,42 @@ def groups_for(
                 confined.append(workload)
     return [
         Group(
-            GROUP_PREFIX + members[0].name,
+            group_name(members[0].name),
             _masks(host, members),
             tuple(sorted(cpu for member in members for cpu in member.cpus or ())),
+            _followed_cgroup(host, members[0]),
         )
         for members in _share_classes(host, confined, limits, foreign)
     ]
 
 
+def _followed_cgroup(host: Host, workload: WorkloadPlan) -> str | None:
+    """A pinned cgroup is confined through its CPUs, which outlast its processes."""
+    pinned = workload.cgroup and cgroups.pinned_cpus(host, workload.cgroup)
+    return None if pinned else workload.cgroup
+
+
 def _masks(host: Host, members: Sequence[WorkloadPlan]) -> dict[str, dict[int, int]]:
     """The members' mask wherever they run, for code and data alike."""
-    cpus = {cpu for member in members for cpu in member.cpus or host.topology.cpus}
+    cpus = {cpu for member in members for cpu in reach_of(host, member)}
     domains = [id_ for id_, near in host.topology.llc_domains.items() if not cpus.isdisjoint(near)]
     mask = members[0].cat_mask
     return {resource: dict.fromkeys(domains, mask) for resource in resctrl.resources(host)}
 
 
 def _check_members(host: Host, workload: WorkloadPlan, foreign: Sequence[str]) -> None:
-    if (name := GROUP_PREFIX + workload.name) in foreign:
+    if (name := group_name(workload.name)) in foreign:
         raise InputError(
             f"the group {name} exists, but is not in the journal; if nothing needs it, "
             f"run `rmdir {resctrl.mount_of(host) / name}`"
         )
+    threads = cgroups.threads_of(host, workload.cgroup) if workload.cgroup else set()
     for group in foreign:
+        if threads and threads & resctrl.read_threads(host, group):
+            raise InputError(
+                f"threads of its cgroup belong to the resctrl group {group!r}, "
+                "which dcamodel did not make; take them out of it first"
+            )
         if resctrl.read_mode(host, group) == "pseudo-locked":
             continue  # its cpus_list names the CPUs near the region, not members
         if taken := set(workload.cpus or ()) & set(resctrl.read_cpus(host, group)):
@@ -96,9 +110,10 @@ def _share_classes(
     free = limits.classes - 1 - len(holders)
     if len(workloads) <= free:
         return [[workload] for workload in workloads]
-    by_mask: dict[int, list[WorkloadPlan]] = {}
-    for workload in workloads:
-        by_mask.setdefault(workload.cat_mask, []).append(workload)
+    by_mask: dict[tuple[int, str | None], list[WorkloadPlan]] = {}
+    for workload in workloads:  # threads leave a group only with its removal, so those never share
+        alike = workload.cat_mask, _followed_cgroup(host, workload)
+        by_mask.setdefault(alike, []).append(workload)
     if len(by_mask) > free:
         pqos = "; the COS groups are pqos's, which takes every class" * ("COS1" in foreign)
         raise InputError(

@@ -4,7 +4,7 @@ import fcntl
 import os
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 
 import msgspec
@@ -39,27 +39,48 @@ def path_of(host: Host) -> Path:
 
 
 @contextmanager
-def locked(host: Host) -> Iterator[None]:
-    """Be the only dcamodel that changes this host."""
-    lock = host.root / FOLDER / "lock"
+def locked(host: Host, *, if_possible: bool = False) -> Iterator[None]:
+    """Be the only dcamodel that changes this host.
+
+    With `if_possible`, go on where no lock file can be made, as nobody else can hold one either.
+    """
+    lock = _lock_of(host)
     with ExitStack() as stack:
         with os_errors_named(lock):
-            lock.parent.mkdir(parents=True, exist_ok=True)
-            descriptor = stack.enter_context(opened(lock, os.O_WRONLY | os.O_CREAT))
-        busy = f"{lock}: another dcamodel is changing this host; stop it or let it finish"
-        take_lock(descriptor, fcntl.LOCK_EX, busy)
+            if not lock.exists():
+                with suppress(OSError) if if_possible else nullcontext():
+                    lock.parent.mkdir(parents=True, exist_ok=True)
+                    lock.touch(0o600)
+            if lock.exists():  # flock needs no write access, so a read-only disk will do
+                descriptor = stack.enter_context(opened(lock, os.O_RDONLY))
+                busy = f"{lock}: another dcamodel is changing this host; stop it or let it finish"
+                take_lock(descriptor, fcntl.LOCK_EX, busy)
         yield
+
+
+def is_unlocked(host: Host) -> bool:
+    """False also where this user cannot tell."""
+    try:
+        with opened(_lock_of(host), os.O_RDONLY) as descriptor:
+            fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError:
+        return False
+    return True
+
+
+def _lock_of(host: Host) -> Path:
+    return host.root / FOLDER / "lock"
 
 
 def read_originals(host: Host) -> list[Setting]:
     """What `restore` would bring back. A reboot has already reset all that an old journal lists."""
     journal = _read(host)
-    return journal.originals if journal and journal.boot_id == _boot_id(host) else []
+    return journal.originals if journal and journal.boot_id == boot_id(host) else []
 
 
 def predates_boot(host: Host) -> bool:
     journal = _read(host)
-    return journal is not None and journal.boot_id != _boot_id(host)
+    return journal is not None and journal.boot_id != boot_id(host)
 
 
 def write_originals(host: Host, originals: Sequence[Setting]) -> None:
@@ -69,13 +90,13 @@ def write_originals(host: Host, originals: Sequence[Setting]) -> None:
         with os_errors_named(path):
             path.unlink(missing_ok=True)
         return
-    journal = _Journal(FORMAT_VERSION, _boot_id(host), list(originals))
+    journal = _Journal(FORMAT_VERSION, boot_id(host), list(originals))
     journal.crc32 = journal.checksum()
     with atomic_write(path) as file:
         file.write(msgspec.json.format(msgspec.json.encode(journal)) + b"\n")
 
 
-def _boot_id(host: Host) -> str | None:
+def boot_id(host: Host) -> str | None:
     return read_attribute(host.root / "proc/sys/kernel/random/boot_id")
 
 

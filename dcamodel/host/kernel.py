@@ -12,7 +12,7 @@ from pathlib import Path
 
 from dcamodel.host.topology import read_topology
 from dcamodel.spec.errors import InputError
-from dcamodel.spec.files import StrPath
+from dcamodel.spec.files import StrPath, os_errors_named
 
 LOCK_PATIENCE_S = 3.0
 _LOCK_POLL_S = 0.02
@@ -57,6 +57,20 @@ def opened(path: Path, flags: int) -> Iterator[int]:
         yield descriptor
     finally:
         os.close(descriptor)
+
+
+def publish(path: Path, data: bytes) -> None:
+    """Replace a file whole. It is not synced, as a reboot outdates it and syncing is slow."""
+    draft = path.with_name(f".{path.name}.tmp")
+    with os_errors_named(path):
+        try:
+            draft.unlink(missing_ok=True)  # and so never write through a link
+            with draft.open("xb") as file:
+                file.write(data)
+            draft.replace(path)
+        except OSError:
+            draft.unlink(missing_ok=True)
+            raise
 
 
 def take_lock(descriptor: int, operation: int, if_busy: str) -> None:

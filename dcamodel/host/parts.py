@@ -4,7 +4,7 @@ from dcamodel.host.topology import Cache, Topology
 from dcamodel.spec.errors import InputError
 
 INTEL_FAMILY = 6
-HASWELL, BROADWELL, SKYLAKE = 0x3F, 0x4F, 0x55
+HASWELL, BROADWELL, SKYLAKE, SIERRA_FOREST = 0x3F, 0x4F, 0x55, 0xAF
 GENERATIONS = {  # by model number, from Linux's intel-family.h
     HASWELL: "Haswell",
     BROADWELL: "Broadwell",

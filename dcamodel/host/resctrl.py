@@ -2,12 +2,12 @@
 
 import fcntl
 import os
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from dcamodel.host import parts
+from dcamodel.host import cgroups, parts
 from dcamodel.host.kernel import Host, opened, take_lock
 from dcamodel.host.topology import read_attribute, read_number
 from dcamodel.spec.errors import InputError
@@ -116,6 +116,18 @@ def write_cpus(host: Host, group: str, cpus: tuple[int, ...]) -> None:
     path = mount_of(host) / group / "cpus_list"
     with _explained(host, path):
         host.write_text(path, f"{format_cpu_list(cpus)}\n")
+
+
+def read_threads(host: Host, group: str) -> set[int]:
+    return cgroups.read_threads(mount_of(host) / group / "tasks")
+
+
+def move_threads(host: Host, group: str, threads: Iterable[int]) -> None:
+    """One to a write, as older kernels ask. A thread may have ended since it was listed."""
+    path = mount_of(host) / group / "tasks"
+    for thread in sorted(threads):
+        with _explained(host, path), suppress(ProcessLookupError):
+            host.write_text(path, f"{thread}\n")
 
 
 def create_group(host: Host, group: str) -> None:

@@ -3,6 +3,8 @@
 Applying, rolling back and restoring are all the same act: bring a list of settings about.
 """
 
+import re
+import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -11,7 +13,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from dcamodel.host import ddio_register, devices, ports, resctrl
+from dcamodel.host import cgroups, ddio_register, devices, ports, resctrl
 from dcamodel.host.kernel import Host
 from dcamodel.spec import limits
 from dcamodel.spec.errors import InputError
@@ -19,6 +21,15 @@ from dcamodel.spec.masks import format_cpu_list, format_mask, low_ways
 
 GROUP_PREFIX = "dcamodel-"
 PLAIN_NAME = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}"
+_MOVING_PASSES = 3  # a thread that is yet to be moved may start another
+
+
+def group_name(workload: str) -> str:
+    """Any name gives a plain one, and a checksum keeps apart those that would look alike."""
+    if re.fullmatch(PLAIN_NAME, workload):
+        return GROUP_PREFIX + workload
+    plain = re.sub(r"\W+", "_", workload, flags=re.ASCII)[:48] or "_"
+    return f"{GROUP_PREFIX}{plain}-{zlib.crc32(workload.encode(errors='replace')):08x}"
 
 
 @dataclass(frozen=True)
@@ -47,6 +58,10 @@ class DdioWays(Struct, frozen=True, tag="ddio_ways"):
     def subject(self) -> str:
         return f"socket {self.socket}"
 
+    @property
+    def state(self) -> str:
+        return f"the DDIO mask {format_mask(self.mask)}"
+
     def current(self, host: Host) -> "DdioWays":
         return DdioWays(self.socket, ddio_register.read_ddio_mask(host, self.socket))
 
@@ -71,6 +86,10 @@ class PortDdio(Struct, frozen=True, tag="port_ddio"):
     @property
     def subject(self) -> str:
         return f"root port {self.port}"
+
+    @property
+    def state(self) -> str:
+        return "DDIO on" if self.enabled else "DDIO off"
 
     def current(self, host: Host) -> "PortDdio":
         return PortDdio(self.port, ports.read_ddio(host, self.port))
@@ -112,6 +131,10 @@ class _NamedGroup(Struct, frozen=True):
 class NoGroup(_NamedGroup, frozen=True, tag="no_group"):
     """The absence of one of our groups. Removing it returns its CPUs to the root group."""
 
+    @property
+    def state(self) -> str:
+        return "no such group"
+
     def writes(self, host: Host) -> list[Write]:
         if not self.exists(host):
             return []
@@ -123,6 +146,12 @@ class NoGroup(_NamedGroup, frozen=True, tag="no_group"):
 class Group(_NamedGroup, frozen=True, tag="group"):
     masks: dict[str, dict[int, int]]  # by resource, then by cache domain; others stay as they are
     cpus: tuple[int, ...]
+    cgroup: str | None = None  # whose threads are members, wherever they run
+
+    @property
+    def state(self) -> str:
+        masks = " ".join(resctrl.format_schemata(self.masks))
+        return f"{masks} for {f'CPUs {format_cpu_list(self.cpus)}' if self.cpus else 'no CPUs'}"
 
     def writes(self, host: Host) -> list[Write]:
         folder = resctrl.mount_of(host) / self.name
@@ -150,7 +179,32 @@ class Group(_NamedGroup, frozen=True, tag="group"):
                     lambda: resctrl.read_cpus(host, self.name) == self.cpus,
                 )
             )
+        if self.cgroup and self.threads_outside(host):
+            writes.append(
+                Write(
+                    folder / "tasks",
+                    f"the threads of the cgroup {self.cgroup}",
+                    partial(self.gather_threads, host),
+                    lambda: not self.threads_outside(host),
+                )
+            )
         return writes
+
+    def threads_outside(self, host: Host) -> set[int]:
+        if self.cgroup is None:
+            return set()
+        # Listed before and after, so that one that starts or ends meanwhile is not missed.
+        outside = cgroups.threads_of(host, self.cgroup) - resctrl.read_threads(host, self.name)
+        return outside and outside & cgroups.threads_of(host, self.cgroup)
+
+    def gather_threads(self, host: Host) -> None:
+        for _ in range(_MOVING_PASSES):
+            if not (outside := self.threads_outside(host)):
+                break
+            resctrl.move_threads(host, self.name, outside)
+
+    def is_set_but_for_threads(self, host: Host) -> bool:
+        return not Group(self.name, self.masks, self.cpus).writes(host)
 
     def _has_masks(self, host: Host) -> bool:
         now = resctrl.read_masks(host, self.name)

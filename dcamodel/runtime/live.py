@@ -2,30 +2,45 @@
 
 import dataclasses
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from dcamodel.control.iat import Iat
 from dcamodel.control.inputs import Geometry, Sample, Tenant, tenants_of
 from dcamodel.control.step import Planner
-from dcamodel.host import changes, counter_tools, devices, journal, parts
+from dcamodel.host import (
+    cgroups,
+    changes,
+    counter_tools,
+    ddio_register,
+    devices,
+    drift,
+    journal,
+    parts,
+    placement,
+)
 from dcamodel.host.checks import Permissions, ports_to_turn_off
 from dcamodel.host.kernel import Host, host_at
+from dcamodel.host.tenure import Tenure
 from dcamodel.runtime.feed import Arrival, Feed
-from dcamodel.runtime.loop import Gap
+from dcamodel.runtime.loop import Baseline, Gap, declared_plan
 from dcamodel.runtime.measured import planner_sample, require_cpu_lists
+from dcamodel.runtime.outcome import COMPARED_SAMPLES, mean_sample
 from dcamodel.spec.errors import InputError, located
 from dcamodel.spec.files import StrPath
-from dcamodel.spec.plan import Plan
+from dcamodel.spec.machine import MIN_DDIO_WAYS
+from dcamodel.spec.plan import Plan, WorkloadPlan
 from dcamodel.spec.scenario import Scenario
 from dcamodel.traces.streams import Warn
 
 INTERVAL_S = 1.0
 STALE_INTERVALS = 2.5  # PCM's samples can take a quarter longer than asked, and are out of step
 OVERLAP_ALLOWED = 0.1  # the part of an interval that may predate the last change of plan
-_POLLS_PER_INTERVAL = 100
+_STOP_POLL_S = 0.25  # a signal's handler does not end a wait
+LEAST_SILENCE_S = 2.0  # a tool can take this long to start, however short its interval
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -68,6 +83,7 @@ def open_live(
         write=live.yes,
         stopping=stopping,
         warn=warn,
+        measures_baseline=True,
     )
 
 
@@ -82,11 +98,21 @@ def live_source(
     write: bool,
     stopping: Callable[[], bool],
     warn: Warn,
+    measures_baseline: bool = False,
 ) -> Iterator["LiveSource"]:
     """Own the host while the block runs, and restore it however the block ends."""
     with ExitStack() as stack:
         yield LiveSource(
-            host, scenario, commands, interval_s, permissions, write, stopping, warn, stack
+            host,
+            scenario,
+            commands,
+            interval_s,
+            permissions,
+            write,
+            stopping,
+            warn,
+            stack,
+            measures_baseline,
         )
 
 
@@ -103,10 +129,14 @@ class LiveSource:
     stopping: Callable[[], bool]
     warn: Warn
     cleanup: ExitStack
+    measures_baseline: bool = False  # for a few intervals, before the first plan is set
 
     def __post_init__(self) -> None:
         self._feeds: list[Feed] = []
-        self._socket = socket_of(self.host, self.scenario)
+        self.tenure: Tenure | None = None  # once it writes
+        self._placed = self._seen = on_host(self.host, self.scenario)
+        self._socket = socket_of(self.host, self._placed)
+        self._baseline = Baseline(declared_plan(self._placed), None)
         self._started_s = self._changed_s = time.monotonic()
         self._taken: Arrival | None = None
         self._disks: dict[str, list[Path]] = {}
@@ -115,6 +145,7 @@ class LiveSource:
         self._last_sample: Sample | None = None
 
     def tenants(self, scenario: Scenario) -> tuple[Tenant, ...]:
+        scenario = on_host(self.host, scenario)
         if socket_of(self.host, scenario) != self._socket:
             raise InputError(f"the workloads must stay on socket {self._socket}")
         tenants = tenants_of(scenario)
@@ -131,17 +162,22 @@ class LiveSource:
             and workload.device
             and (found := devices.disks_of(self.host.root, workload.device))
         }
+        plan = self._with_cgroups_to_follow(plan)
         if not self._feeds:
+            self._disks = disks
             self._begin(plan)
-        set_plan = changes.apply_locked if self.write else changes.preview_plan
-        made = set_plan(self.host, plan, self.permissions)
+        if self.tenure:
+            made = self.tenure.apply(plan)
+        else:
+            made = changes.preview_plan(self.host, plan, self.permissions)
         if self.write and made.writes:
             self._changed_s = time.monotonic()
         for warning in made.warnings:
             self.warn(warning)
         if disks != self._disks:
             self._disks, self._disk_bytes = disks, {}
-        self.scenario = scenario
+        cpus = {workload.name: workload.cpus for workload in plan.workloads}
+        self.scenario, self._placed = scenario, _with_cpus(scenario, cpus)
         self._bypassing = {w.name for w in plan.workloads if self.write and not w.ddio}
         for workload in plan.workloads:
             if workload.kind == "storage" and workload.name not in disks:
@@ -155,9 +191,12 @@ class LiveSource:
         pacer = self._feeds[0]
         while not self.stopping() and pacer.latest is self._taken and time.monotonic() < deadline_s:
             pacer.require_running()
-            time.sleep(self.interval_s / _POLLS_PER_INTERVAL)
+            pacer.wait(min(_STOP_POLL_S, deadline_s - time.monotonic()))
         if self.stopping():
             return None
+        for feed in self._feeds:
+            while feed.warnings:
+                self.warn(feed.warnings.popleft())
         for feed in self._feeds[1:]:
             feed.require_running()
         now_s = time.monotonic()
@@ -171,8 +210,30 @@ class LiveSource:
             return Gap(time_s, "the sample is stale, or spans a change of plan")
         logs = [each.sample for each in (newest, *others) if each and self._is_usable(each, now_s)]
         position = list(self.host.topology.sockets).index(self._socket)  # as the tools count
-        self._last_sample = planner_sample(logs, self.scenario, position, time_s, throughputs)
-        return self._last_sample
+        sample = planner_sample(logs, self._placed, position, time_s, throughputs)
+        if sample.workloads and not any(w.llc_references_per_s for w in sample.workloads.values()):
+            return Gap(time_s, "every core's counters read zero")  # even idle cores have ticks
+        self._last_sample = sample
+        return sample
+
+    def baseline(self) -> Baseline:
+        return self._baseline
+
+    def inspect(self) -> list[str]:
+        """How the host has drifted from the plan."""
+        found = self.tenure.inspect() if self.tenure else []
+        try:
+            on_host(self.host, self.scenario)
+        except InputError as error:
+            found.append(str(error))
+        return found
+
+    def cgroups_moved(self) -> bool:
+        """Whether a workload's cpuset has changed since this was last asked."""
+        before = self._seen
+        with suppress(InputError):  # `inspect` reports it
+            self._seen = on_host(self.host, self.scenario)
+        return self._seen not in (before, self._placed)
 
     def _begin(self, plan: Plan) -> None:
         """Nothing is locked or started until the first plan has passed every check."""
@@ -180,11 +241,41 @@ class LiveSource:
         if self.write:
             self.cleanup.enter_context(journal.locked(self.host))
         tools = self.cleanup.enter_context(ExitStack())
-        if self.write:  # runs before the tools stop, which can take seconds
-            self.cleanup.callback(changes.restore_locked, self.host)
+        sockets = enumerate(self.host.topology.sockets.values())  # as the tools count
+        sockets_by_cpu = {cpu: position for position, cpus in sockets for cpu in cpus}
         for command in self.commands:
-            self._feeds.append(Feed(command, self.interval_s, self.warn))
+            self._feeds.append(Feed(command, self.interval_s, sockets_by_cpu))
             tools.callback(self._feeds[-1].close)
+        if self.measures_baseline:
+            end_s = time.monotonic() + LEAST_SILENCE_S + COMPARED_SAMPLES * self.interval_s
+            readings = iter(lambda: self.read() if time.monotonic() < end_s else None, None)
+            usable = (each for each in readings if isinstance(each, Sample) and each.workloads)
+            measured = mean_sample(list(islice(usable, COMPARED_SAMPLES)))
+            self._baseline = Baseline(self._plan_in_force(plan), measured)
+            self._started_s = time.monotonic()
+        if self.write:  # restores before the tools stop, which can take seconds
+            self.tenure = Tenure(self.host, self.permissions, self.warn)
+            self.cleanup.callback(self.tenure.restore)
+
+    def _plan_in_force(self, first: Plan) -> Plan:
+        """What an earlier `apply` set, if anything, with the DDIO ways that the host has."""
+        applied = drift.read_applied(self.host)
+        found = dataclasses.replace(first, workloads=applied.plan.workloads if applied else ())
+        with suppress(InputError):  # without the msr module, they are taken to be the plan's
+            ways = ddio_register.read_ddio_mask(self.host, self._socket).bit_count()
+            found = found.with_ddio_ways(max(ways, MIN_DDIO_WAYS))
+        return found
+
+    def _with_cgroups_to_follow(self, plan: Plan) -> Plan:
+        """A pinned cgroup has given its CPUs, and one that has gone must not end the run."""
+
+        def settled(workload: WorkloadPlan) -> WorkloadPlan:
+            with suppress(InputError):
+                if workload.cgroup and not cgroups.pinned_cpus(self.host, workload.cgroup):
+                    return workload
+            return dataclasses.replace(workload, cgroup=None)
+
+        return dataclasses.replace(plan, workloads=tuple(map(settled, plan.workloads)))
 
     def _is_usable(self, arrival: Arrival, now_s: float) -> bool:
         length_s = arrival.sample.interval_s or self.interval_s
@@ -221,11 +312,27 @@ class LiveSource:
         return rates
 
 
+def on_host(host: Host, scenario: Scenario) -> Scenario:
+    """The scenario with the CPUs that its workloads' cgroups are pinned to."""
+    cpus = {}
+    for workload in scenario.workloads:
+        if workload.cgroup:
+            with located(f"workload {workload.name!r}"):
+                cpus[workload.name] = placement.cpus_of(host, workload.cgroup, workload.cpus)
+    return _with_cpus(scenario, cpus)
+
+
+def _with_cpus(scenario: Scenario, cpus: Mapping[str, tuple[int, ...] | None]) -> Scenario:
+    if all(cpus.get(each.name, each.cpus) == each.cpus for each in scenario.workloads):
+        return scenario
+    workloads = (dataclasses.replace(w, cpus=cpus.get(w.name, w.cpus)) for w in scenario.workloads)
+    return dataclasses.replace(scenario, workloads=tuple(workloads))
+
+
 def socket_of(host: Host, scenario: Scenario) -> int:
     """The one socket that all the workloads run on."""
     require_cpu_lists(scenario)
-    cpus = {cpu for workload in scenario.workloads for cpu in workload.cpus or ()}
-    sockets = [socket for socket, near in host.topology.sockets.items() if cpus & set(near)]
+    sockets = placement.sockets_of(host, (cpu for w in scenario.workloads for cpu in w.cpus or ()))
     if len(sockets) != 1:
         raise InputError(
             "a planner manages one LLC, so the workloads' CPUs must be online and on one socket"

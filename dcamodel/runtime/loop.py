@@ -1,14 +1,14 @@
 """The one control loop, and what it asks of a source."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Any, Protocol
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Protocol
 
-from dcamodel.control.a4 import A4
 from dcamodel.control.decision import Decision
-from dcamodel.control.inputs import Sample, Tenant
+from dcamodel.control.inputs import Geometry, Sample, Tenant, tenants_of
 from dcamodel.control.step import HOLDING, Planner, Step
 from dcamodel.spec.errors import InputError
+from dcamodel.spec.masks import low_ways
 from dcamodel.spec.plan import Plan
 from dcamodel.spec.scenario import Scenario
 
@@ -21,6 +21,13 @@ class Gap:
     cause: str
 
 
+class Baseline(NamedTuple):
+    """The settings from before the run, and the mean of a few samples under them."""
+
+    plan: Plan
+    sample: Sample | None
+
+
 class Source(Protocol):
     def tenants(self, scenario: Scenario) -> tuple[Tenant, ...]:
         """The workloads as this source can control them. Raises InputError if it cannot."""
@@ -30,6 +37,9 @@ class Source(Protocol):
 
     def read(self) -> Sample | Gap | None:
         """Wait for the next interval. None is the end."""
+
+    def baseline(self) -> Baseline:
+        """May be asked for once the first plan is applied."""
 
 
 # Given the last decision, the scenario to go on with, or None to keep the one in force.
@@ -50,12 +60,7 @@ def control(
     A reload that fails is passed to `warn`, and the workloads stay as they were.
     """
     tenants = source.tenants(scenario)
-    if start is None:
-        step = planner.start(tenants)
-    elif isinstance(planner, A4):
-        step = planner.resume(tenants, start)
-    else:
-        raise InputError("only A4 can start from a plan")
+    step = first_step(planner, tenants, start)
     source.apply(scenario, step.plan)
     decision = Decision.of(step, None, 0.0)
     yield decision
@@ -83,6 +88,30 @@ def control(
         if decision.changed:
             source.apply(scenario, step.plan)
         yield decision
+
+
+def first_step(planner: Planner[Any], tenants: Sequence[Tenant], start: Plan | None) -> Step[Any]:
+    if start is None:
+        return planner.start(tenants)
+    if not hasattr(planner, "resume"):
+        raise InputError("only A4 can start from a plan")
+    step: Step[Any] = planner.resume(tenants, start)
+    return step
+
+
+def declared_plan(scenario: Scenario) -> Plan:
+    """The masks and DDIO settings that the scenario itself has."""
+    masks = map(scenario.cat_mask, scenario.workloads)
+    return Geometry.of(scenario.machine).plan(
+        list(map(Tenant.planned, tenants_of(scenario), masks))
+    )
+
+
+def carried_over(plan: Plan, tenants: Sequence[Tenant]) -> Plan:
+    """A plan's settings for these tenants. Those that it does not name get every way."""
+    own = {each.name: (each.cat_mask, each.ddio) for each in plan.workloads}
+    shared = low_ways(plan.llc_ways or plan.ddio_mask.bit_length()), True
+    return replace(plan, workloads=tuple(t.planned(*own.get(t.name, shared)) for t in tenants))
 
 
 def _adopt(

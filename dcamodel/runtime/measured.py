@@ -22,7 +22,8 @@ def require_cpu_lists(scenario: Scenario) -> None:
         if workload.cpus is None:
             raise InputError(
                 f"workload {workload.name!r}: cores: counters are by CPU, so give a CPU list "
-                'such as "2-5", or "3-3" for one'
+                'such as "2-5", or "3-3" for one; a live run also takes a `cgroup` with a '
+                "cpuset of its own"
             )
 
 

@@ -3,7 +3,9 @@
 from collections.abc import Callable, Iterator, Sequence
 
 from dcamodel.control.inputs import Sample, Tenant, tenants_of
+from dcamodel.runtime.loop import Baseline, declared_plan
 from dcamodel.runtime.measured import planner_sample, require_cpu_lists
+from dcamodel.runtime.outcome import COMPARED_SAMPLES, mean_sample
 from dcamodel.spec.errors import InputError
 from dcamodel.spec.files import StrPath
 from dcamodel.spec.plan import Plan
@@ -54,7 +56,7 @@ class ReplayedSource:
     ) -> None:
         self._logs = [_Log(path, interval_s, warn) for path in paths]
         self._scenario, self._socket = scenario, socket
-        self._ever_counted = False
+        self._first: list[Sample] = []  # that had counters for a workload
 
     def tenants(self, scenario: Scenario) -> tuple[Tenant, ...]:
         require_cpu_lists(scenario)
@@ -67,7 +69,7 @@ class ReplayedSource:
         first, *others = self._logs
         first.advance()
         if first.sample is None:
-            if not self._ever_counted:
+            if not self._first:
                 raise InputError(
                     "no log has LLC counters for the workloads' CPUs; record them with "
                     "`perf stat -a -A -I 1000` and the MEM_LOAD_RETIRED events, or with pcm"
@@ -79,5 +81,9 @@ class ReplayedSource:
                 log.advance()
         current = [log.sample for log in self._logs if log.sample]
         sample = planner_sample(current, self._scenario, self._socket, first.end_s, {})
-        self._ever_counted |= bool(sample.workloads)
+        if sample.workloads and len(self._first) < COMPARED_SAMPLES:
+            self._first.append(sample)
         return sample
+
+    def baseline(self) -> Baseline:
+        return Baseline(declared_plan(self._scenario), mean_sample(self._first))

@@ -4,7 +4,7 @@ import dataclasses
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack, closing
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import islice
 from os import PathLike
 from pathlib import Path
@@ -16,23 +16,36 @@ from dcamodel.control.inputs import Geometry, Sample, tenants_of
 from dcamodel.control.own import StepFunction, name_of
 from dcamodel.control.planners import make_planner
 from dcamodel.control.step import Planner
-from dcamodel.runtime.decision_log import logged
-from dcamodel.runtime.live import Live, open_live
+from dcamodel.host import signals
+from dcamodel.runtime.decision_log import DecisionLog
+from dcamodel.runtime.guard import Guard
+from dcamodel.runtime.health import REPORT_STEPS, Monitor
+from dcamodel.runtime.live import Live, LiveSource, open_live
 from dcamodel.runtime.loop import Source, control
 from dcamodel.runtime.outcome import COMPARED_SAMPLES, Run, mean_sample
 from dcamodel.runtime.replayed import ReplayedSource
 from dcamodel.runtime.schedule import KeysByStep, Schedule
 from dcamodel.spec.errors import InputError, located
-from dcamodel.spec.files import StrPath
+from dcamodel.spec.files import StrPath, os_errors_named
 from dcamodel.spec.plan import Plan, PlanLike, plan_from
 from dcamodel.spec.scenario import Scenario
-from dcamodel.spec.units import format_seconds, parse_count, parse_seconds
+from dcamodel.spec.units import (
+    format_seconds,
+    parse_bytes,
+    parse_count,
+    parse_fraction,
+    parse_seconds,
+)
 from dcamodel.traces.streams import Warn, ignore
 
 SIMULATED_STEPS = 60
 SHORTEST_LIVE_INTERVAL_S = 0.01  # perf's own limit
 MOST_STEPS = 10**12
+HARM = 0.05
+LIVE_LOG_BYTES = 64 << 20
 KEPT_CHANGES = 500
+_KEPT_SAMPLES = 16  # enough to reach back past a probe
+_LEAST_LOG_BYTES = 1 << 10
 _KEPT_WARNINGS = 256
 _SLOW_STEP_ACCESSES = 1e7
 
@@ -51,23 +64,28 @@ def run(
     replay: StrPath | Sequence[StrPath] = (),
     socket: int | None = None,
     live: Live | None = None,
+    harm: float | str | None = None,
     log: StrPath | None = None,
+    log_limit: int | str | None = None,
+    metrics: StrPath | None = None,
     on_decision: Callable[[Decision], object] | None = None,
     on_warning: Warn = ignore,
     reread: Callable[[], Scenario | None] | None = None,
-    stopping: Callable[[], bool] = lambda: False,
+    stopping: Callable[[], bool] | None = None,
 ) -> Run:
     """Run a planner in a closed loop: on the simulator, on logs (`replay`) or on a host (`live`).
 
     `planner` is a name, or a function `(state, sample) -> (state, plan, reason)` whose first state
     is the starting plan. `at` gives the scenario keys that change after a step, as in
     `{40: {"router.packet_bytes": 64}}`. `reread` is asked before each step for a new scenario,
-    and `stopping` whether a live run is to end. The others are the flags of `dcamodel run`.
+    and `stopping` whether a live run is to end; without it, a signal acts once the host is
+    restored. The others are the flags of `dcamodel run`.
     """
     logs = [replay] if isinstance(replay, str | PathLike) else list(replay)
     _check_source(bool(logs), live, socket, simulator_set=(policy, seed) != (None, None))
     interval_s = _interval_s(interval, live)
     last_step = _last_step(steps, simulated=not (live or logs))
+    margin, limit_bytes = _harm(harm, live, bool(logs)), _log_limit(log_limit, live)
     schedule = Schedule(scenario, at or {}, reread)
     warnings: deque[str] = deque(maxlen=_KEPT_WARNINGS)
 
@@ -79,52 +97,84 @@ def run(
     first_plan = None if start is None else _first_plan(scenario, planner, start, warn)
     chosen = _planner(scenario, planner, parameters, first_plan)
     with ExitStack() as stack:
+        if stopping is None:
+            arrived = stack.enter_context(signals.deferred()) if live else []
+            stopping = partial(bool, arrived)
         source: Source
+        hosted: LiveSource | None = None
         if live:
             opened = open_live(live, scenario, chosen, interval_s, stopping, warn_once)
-            source = stack.enter_context(opened)
+            source = hosted = stack.enter_context(opened)
         elif logs:
             source = ReplayedSource(
                 logs, scenario, socket=socket or 0, interval_s=interval_s, warn=warn_once
             )
         else:
-            source = _simulated(scenario, interval_s, policy or "lru", seed or 0, warn)
-        loop = control(
-            chosen, source, scenario, start=first_plan, reload=schedule.reload, warn=warn
-        )
-        decisions: Iterable[Decision] = islice(loop, last_step + 1)
+            source = _simulated(scenario, interval_s, policy or "lru", seed or 0, last_step, warn)
+        monitor = stack.enter_context(closing(Monitor(hosted, _metrics_path(metrics), warn)))
+        listeners: list[Callable[[Decision], object]] = [monitor.observe]
         if log:
-            decisions = stack.enter_context(closing(logged(decisions, Path(log))))
-        kept, latest = _follow(decisions, on_decision)
+            written = DecisionLog(Path(log), limit_bytes, stopping)
+            listeners.append(stack.enter_context(closing(written)).append)
+        if on_decision:
+            listeners.append(on_decision)
+        loop = control(
+            Guard(chosen, source.baseline, margin) if margin else chosen,
+            source,
+            scenario,
+            start=first_plan,
+            reload=lambda decision: schedule.reload(decision) or _moved(hosted, decision),
+            warn=warn,
+        )
+        kept, after = _follow(islice(loop, last_step + 1), listeners)
     return Run(
         source="live" if live else "replayed" if logs else "simulated",
         decisions=kept,
-        before=None,
-        after=mean_sample(latest),
+        before=source.baseline().sample,
+        after=after,
         inclusive_mask=scenario.machine.shared_mask,
-        restored=bool(live and live.yes),
+        restored=bool(hosted and hosted.tenure and hosted.tenure.restored),
+        problems=tuple(monitor.problems if live else ()),
         warnings=tuple(warnings),
     )
 
 
 def _follow(
-    decisions: Iterable[Decision], on_decision: Callable[[Decision], object] | None
-) -> tuple[tuple[Decision, ...], list[Sample]]:
-    """The latest changes with the last decision, and the latest samples."""
+    decisions: Iterable[Decision], listeners: Sequence[Callable[[Decision], object]]
+) -> tuple[tuple[Decision, ...], Sample | None]:
+    """The latest changes with the last decision, and the counters under the last plan."""
     kept: deque[Decision] = deque(maxlen=KEPT_CHANGES)
-    latest: deque[Sample] = deque(maxlen=COMPARED_SAMPLES)
+    latest: deque[tuple[Plan, Sample]] = deque(maxlen=_KEPT_SAMPLES)
     last = None
     for decision in decisions:
-        if on_decision:
-            on_decision(decision)
+        for listen in listeners:
+            listen(decision)
         if decision.is_news_after(last):
             kept.append(decision)
-        if decision.sample:
-            latest.append(decision.sample)
+        if last and decision.sample and decision.sample.workloads:
+            latest.append((last.plan, decision.sample))
         last = decision
     if last and last is not kept[-1]:
         kept.append(last)
-    return tuple(kept), list(latest)
+    under_last = [sample for plan, sample in latest if plan == kept[-1].plan]
+    samples = under_last or [sample for _, sample in latest][-1:]
+    return tuple(kept), mean_sample(samples[-COMPARED_SAMPLES:])
+
+
+def _moved(hosted: LiveSource | None, decision: Decision) -> Scenario | None:
+    """The same workloads once more, if their cgroups have moved to other CPUs."""
+    due = decision.step % REPORT_STEPS == 0
+    return hosted.scenario if hosted and due and hosted.cgroups_moved() else None
+
+
+def _metrics_path(metrics: StrPath | None) -> Path | None:
+    if metrics is None:
+        return None
+    with os_errors_named(path := Path(metrics)):
+        path.parent.stat()
+        if path.exists() and not path.is_file():
+            raise InputError(f"{path}: is not a plain file, and the metrics would replace it")
+    return path.resolve()
 
 
 def _check_source(
@@ -142,10 +192,31 @@ def _interval_s(interval: float | str | None, live: Live | None) -> float | None
     if interval is None:
         return None
     with located("interval"):
-        interval_s = parse_seconds(interval)
+        interval_s = parse_seconds(interval if isinstance(interval, str) else f"{interval} s")
         if interval_s < (least_s := SHORTEST_LIVE_INTERVAL_S if live else 1e-9):
             raise InputError(f"must be at least {format_seconds(least_s)}")
     return interval_s
+
+
+def _harm(harm: float | str | None, live: Live | None, replays: bool) -> float | None:
+    """The guard's margin. By default it guards a host, and leaves a simulation to the planner."""
+    if harm is None:
+        return HARM if live and live.yes else None
+    if harm == "off":
+        return None
+    with located("harm"):
+        if replays or (live and not live.yes):
+            raise InputError("needs counters that answer to the plan: the simulator's, or --yes")
+        if not (margin := parse_fraction(harm)):
+            raise InputError("must be above 0, or off")
+    return margin
+
+
+def _log_limit(limit: int | str | None, live: Live | None) -> int | None:
+    if limit is None:
+        return LIVE_LOG_BYTES if live else None
+    with located("log limit"):
+        return parse_bytes(limit, _LEAST_LOG_BYTES, 1 << 50)
 
 
 def _last_step(steps: int | str | None, *, simulated: bool) -> int:
@@ -184,11 +255,11 @@ def _planner(
 
 
 def _simulated(
-    scenario: Scenario, interval_s: float | None, policy: str, seed: int, warn: Warn
+    scenario: Scenario, interval_s: float | None, policy: str, seed: int, steps: int, warn: Warn
 ) -> Source:
     from dcamodel.runtime.simulated import SimulatedSource  # loads numba
 
-    source = SimulatedSource(scenario, interval_s, policy=policy, seed=seed)
+    source = SimulatedSource(scenario, interval_s, policy=policy, seed=seed, steps=steps)
     if source.accesses_per_step > _SLOW_STEP_ACCESSES:
         cost = f"each step simulates {source.accesses_per_step:,.0f} accesses, which takes seconds"
         warn(f"{cost}; shorten --interval, or scale the caches and working sets down")

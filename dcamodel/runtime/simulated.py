@@ -1,12 +1,16 @@
 """The simulator as a source: a closed loop in simulated time."""
 
 from dcamodel.control.inputs import Sample, Tenant, TenantSample, tenants_of
+from dcamodel.runtime.loop import Baseline, declared_plan
+from dcamodel.runtime.outcome import COMPARED_SAMPLES, mean_sample
 from dcamodel.sim.counters import Span
 from dcamodel.sim.simulator import Simulator
 from dcamodel.sim.warmup import first_span_s
 from dcamodel.spec.plan import Plan
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.under_plan import under_plan
+
+_BASELINE_LAPS = 3
 
 
 class SimulatedSource:
@@ -19,7 +23,9 @@ class SimulatedSource:
         *,
         policy: str = "lru",
         seed: int = 0,
+        steps: int | None = None,
     ) -> None:
+        self._scenario, self._policy, self._seed, self._steps = scenario, policy, seed, steps
         self._simulator = Simulator(scenario, policy=policy, seed=seed)
         self.interval_s = interval_s or first_span_s(self._simulator)
         self.span: Span | None = None  # all the counters of the last interval
@@ -33,6 +39,20 @@ class SimulatedSource:
 
     def apply(self, scenario: Scenario, plan: Plan) -> None:
         self._simulator.update(under_plan(scenario, plan))
+        self._scenario = scenario
+
+    def baseline(self) -> Baseline:
+        """The present workloads under their own settings, on a second simulator."""
+        twin = SimulatedSource(
+            self._scenario, self.interval_s, policy=self._policy, seed=self._seed
+        )
+        warm_up_s = _BASELINE_LAPS * first_span_s(twin._simulator)
+        if self._steps is not None:  # no warmer than the run itself gets
+            warm_up_s = min(warm_up_s, (self._steps - COMPARED_SAMPLES) * self.interval_s)
+        if warm_up_s > 0:
+            twin._simulator.advance(warm_up_s)
+        samples = [twin.read() for _ in range(COMPARED_SAMPLES)]
+        return Baseline(declared_plan(self._scenario), mean_sample(samples))
 
     def read(self) -> Sample:
         if self.span is None:

@@ -3,7 +3,7 @@
 import difflib
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
@@ -28,6 +28,9 @@ class WorkloadPlan:
     cpus: tuple[int, ...] | None = None
     device: str | None = None
     zone: str | None = None  # where A4 put it, from which a run can resume
+    cgroup: str | None = None
+    socket: int | None = None  # None where the plan does not say
+    device_socket: int | None = None  # None is `socket`
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,6 +82,9 @@ class Plan:
                     "cpus": workload.cpus and format_cpu_list(workload.cpus),
                     "device": workload.device,
                     "zone": workload.zone,
+                    "cgroup": workload.cgroup,
+                    "socket": workload.socket,
+                    "device_socket": workload.device_socket,
                 }
                 for workload in self.workloads
             ],
@@ -138,6 +144,24 @@ def splits_ddio_pair(cat_mask: int, llc_ways: int) -> bool:
     return cat_mask & pair not in (0, pair)
 
 
+def require_distinct(workloads: Sequence[WorkloadPlan]) -> None:
+    for index, workload in enumerate(workloads):
+        with located(shown(workload.name)):
+            for other in workloads[:index]:
+                if other.name == workload.name:
+                    raise InputError("name: is used twice")
+                if both := set(workload.cpus or ()) & set(other.cpus or ()):
+                    raise InputError(f"cpus: {format_cpu_list(both)} also run {other.name!r}")
+                if _is_within(workload.cgroup, other.cgroup) or _is_within(
+                    other.cgroup, workload.cgroup
+                ):
+                    raise InputError(f"cgroup: has threads in common with that of {other.name!r}")
+
+
+def _is_within(inner: str | None, outer: str | None) -> bool:
+    return bool(inner and outer and f"{inner.strip('/')}/".startswith(f"{outer.strip('/')}/"))
+
+
 def _once(pairs: list[tuple[str, object]]) -> dict[str, object]:
     table: dict[str, object] = {}
     for name, value in pairs:
@@ -175,13 +199,8 @@ def _workloads(listed: object) -> tuple[WorkloadPlan, ...]:
         if not isinstance(table, Mapping):
             raise InputError(f"expected an object for each workload, got {shown(table)}")
         with located(shown(table.get("name", number))):
-            workload = WorkloadPlan(**_parse_known(table, _WORKLOAD_KEYS))
-            for other in workloads:
-                if other.name == workload.name:
-                    raise InputError("name: is used twice")
-                if both := set(workload.cpus or ()) & set(other.cpus or ()):
-                    raise InputError(f"cpus: {format_cpu_list(both)} also run {other.name!r}")
-        workloads.append(workload)
+            workloads.append(WorkloadPlan(**_parse_known(table, _WORKLOAD_KEYS)))
+    require_distinct(workloads)
     return tuple(workloads)
 
 
@@ -190,6 +209,9 @@ _WORKLOAD_KEYS = {
     "cat_mask": keys.NETWORK["cat_mask"]._replace(required=True),
     "ddio": keys.NETWORK["ddio"],
     "device": keys.NETWORK["device"],
+    "cgroup": keys.NETWORK["cgroup"],
+    "socket": keys.NETWORK["socket"],
+    "device_socket": keys.NETWORK["device_socket"],
     "kind": keys.Key("kind", lambda value: keys.parse_choice(value, keys.WORKLOAD)),
     "cpus": keys.Key("cpus", _cpus),
     "zone": keys.Key("zone", str),

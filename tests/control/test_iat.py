@@ -96,7 +96,16 @@ def test_the_significant_drop_is_configurable():
 def test_core_demand_gives_way_to_io_demand_when_more_ways_do_not_help():
     driver = Driver(NET).placed("core demand", 2, 80, 20)
     assert driver.feed(80, 20, times=2).outcome == ("core demand", 2, 4)
-    assert driver.feed(80, 20).outcome == ("i/o demand", 3, 4)
+    assert driver.feed(80, 20).outcome == ("i/o demand", 3, 2)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_bursty_load_that_no_way_helps_comes_to_rest_with_nothing_lent(seed):
+    noise, driver = random.Random(seed), Driver(NET, BUSY, QUIET)
+    steps = [driver.feed(noise.gauss(29, 1.5), noise.gauss(119, 1)).step for _ in range(200)]
+    assert all(step.state.at_rest for step in steps[30:])
+    assert driver.outcome == ("high keep", 6, 2)
+    assert driver.feed(5, 143).outcome == ("core demand", 6, 3)  # a real loss of hits still counts
 
 
 @pytest.mark.parametrize(("switch", "grown"), [(None, "other"), ("net", "net")])

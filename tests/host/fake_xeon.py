@@ -77,6 +77,17 @@ def add_disk(root, name, parent):
     return folder
 
 
+def add_cgroup(root, path, *, cpus="", threads=()):
+    """As under cgroup v2, where a cgroup without a cpuset of its own has its parent's CPUs."""
+    folder = root / "sys/fs/cgroup" / path
+    put(folder / "cpuset.cpus", cpus)
+    put(folder / "cpuset.cpus.effective", cpus or "0-7")
+    put(folder / "cgroup.threads", "\n".join(map(str, threads)))
+    for thread in threads:
+        put(root / f"proc/{thread}/comm", "worker")
+    return folder
+
+
 def function_folder(root, address):
     return (root / "sys/bus/pci/devices" / address).resolve()
 
@@ -168,9 +179,8 @@ class FakeHost(Host):
             return
         if not path.exists():
             self._refuse(errno.ENOENT)
-        {"schemata": self._write_schemata, "cpus_list": self._write_cpus}[path.name](
-            path.parent, text
-        )
+        writers = {"schemata": self._write_schemata, "cpus_list": self._write_cpus}
+        (writers | {"tasks": self._write_task})[path.name](path.parent, text)
         put(self.mount / "info/last_cmd_status", "ok")
 
     def groups(self):
@@ -179,6 +189,9 @@ class FakeHost(Host):
     def cpus(self, group):
         text = (self.mount / group / "cpus_list").read_text().strip()
         return set(parse_cpu_list(text)) if text else set()
+
+    def threads(self, group):
+        return set(map(int, (self.mount / group / "tasks").read_text().split()))
 
     def masks(self, group):
         lines = (line.split(":") for line in (self.mount / group / "schemata").read_text().split())
@@ -195,6 +208,7 @@ class FakeHost(Host):
         self._set_masks(group, {(name, id_): full_mask for name in resources for id_ in CACHE_IDS})
         self._set_cpus(group, cpus)
         put(group / "mode", "shareable")
+        put(group / "tasks", b"")
         (group / "mon_data").mkdir()
 
     def _info(self, resource, name, base=10):
@@ -245,6 +259,13 @@ class FakeHost(Host):
             exclusive = (other / "mode").read_text().strip() == "exclusive"
             if other != group and exclusive and self.masks(other)[key] & mask:
                 self._refuse(errno.EINVAL, "Overlaps with exclusive group")
+
+    def _write_task(self, group, text):
+        if not (self.root / "proc" / text.strip()).exists():
+            self._refuse(errno.ESRCH, f"No task {text.strip()}")
+        for other in self.groups()[1:]:
+            members = self.threads(other) - {int(text)} | ({int(text)} if other == group else set())
+            put(other / "tasks", "".join(f"{thread}\n" for thread in members).encode())
 
     def _write_cpus(self, group, text):
         wanted = set(parse_cpu_list(text.strip())) if text.strip() else set()

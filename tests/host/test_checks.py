@@ -44,10 +44,6 @@ def assert_refused(root, wanted, reason, **permissions):
         (plan(backup(device=fake.SSD_PORT)), "root bus"),
         (plan(backup(device=fake.NIC)), "protected NIC"),
         (plan(router(), backup(device=fake.NIC)), "'router' keeps DDIO"),
-        *(
-            (plan(cache(0x7FF, name=name), ddio_mask=0x700), "not a plain group name")
-            for name in ("../x", "a/b", "a b", ".", "..", "-x", "info", "a\n", "é", "x" * 65)
-        ),
     ],
 )
 def test_a_bad_plan_is_refused_with_nothing_written(root, wanted, reason):

@@ -20,20 +20,28 @@ for number in itertools.count(1):
         time.sleep(0.01)
     if os.path.exists({folder!r} + "/die"):
         sys.exit("No permission to enable event.")
+    harmed = os.path.exists({folder!r} + "/harm")
     rows = [
-        (cpu, "mem_load_retired." + name, 1e7 * part)
-        for cpu, miss in enumerate([0.1, 0.9, 0.1, 0.1])
-        for name, part in dict(l2_hit=1, l2_miss=1, l3_hit=1 - miss, l3_miss=miss).items()
+        (cpu, name, 1e7 * part)
+        for cpu, miss in enumerate([0.5 if harmed else 0.1, 0.9, 0.1, 0.1])
+        for name, part in [
+            ("mem_load_retired.l2_hit", 1),
+            ("mem_load_retired.l2_miss", 1),
+            ("longest_lat_cache.reference", 1),
+            ("longest_lat_cache.miss", miss),
+        ]
     ]
     rows += [(0, event, 1e8 + 1e8 * ("miss" in event)) for event in sys.argv if "tor" in event]
     for cpu, event, rate in rows:
         count = round(rate * interval_s) + number
+        count *= not os.path.exists({folder!r} + "/zero")
         line = f"{{number * interval_s:.9f}};CPU{{cpu}};{{count}};;{{event}};1;100.00;;"
         print(line, file=sys.stderr)
 """
 # A C program's output to a pipe is buffered, unless stdbuf has asked otherwise.
 _PCM = """
 import itertools, os, time
+assert os.environ["PCM_NO_RDT"] == "1"
 for number in itertools.count(1):
     time.sleep(0.05)
     print("Skt,PCIRdCur,RFO,CRd,DRd,ItoM,PRd,WiL")
@@ -43,7 +51,10 @@ for number in itertools.count(1):
 
 
 def install_tools(folder, monkeypatch, *, listed=ICE_LAKE_EVENTS, pcm=False):
-    """Put the stand-ins first on PATH. Files named `stall` and `die` in the folder upset perf."""
+    """Put the stand-ins first on PATH.
+
+    Files named `stall`, `zero` and `die` in the folder upset perf. `harm` raises CPU 0's misses.
+    """
     folder.mkdir()
     scripts = {"perf": _PERF.format(listed=listed, folder=str(folder))}
     for name, text in (scripts | ({"pcm-pcie": _PCM} if pcm else {})).items():

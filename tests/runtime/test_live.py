@@ -1,17 +1,13 @@
-import json
 import shutil
 import signal
 import subprocess
-import sys
 from contextlib import contextmanager
 from itertools import islice
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
 import dcamodel
-from dcamodel.cli import host_options
 from dcamodel.control.inputs import Geometry, Sample
 from dcamodel.control.planners import make_planner
 from dcamodel.host import counter_tools
@@ -25,58 +21,7 @@ from dcamodel.traces.counters.samples import Sample as LogSample
 from tests.host import fake_xeon as fake
 from tests.host.fake_xeon import FakeHost, port_byte, snapshot
 from tests.runtime.fake_tools import install_tools
-
-INTERVAL_S = 0.03
-PATIENCE = 2000  # samples; a wait ends as soon as its condition holds
-SCENARIO = f"""
-[machine]
-preset = "xeon-gold-6140"
-[[workload]]
-name = "router"
-cores = "0-0"
-rx_ring = 1024
-packet_bytes = 1500
-rate = "10 Gbps"
-device = "{fake.NIC}"
-[[workload]]
-name = "backup"
-kind = "storage"
-priority = "low"
-cores = "1-1"
-block_bytes = "2 MiB"
-queue_depth = 32
-rate = "10 GB/s"
-device = "{fake.SSD}"
-"""
-LAUNCHED = """
-[[workload]]
-name = "cache"
-kind = "memory"
-cores = "2-3"
-working_set = "4 MiB"
-rate = "1 GB/s"
-"""
-ON_FAKE_RESCTRL = (
-    "from dcamodel.cli import host_options, main; from tests.host.fake_xeon import FakeHost; "
-    "host_options.open_host = FakeHost; main.main()"
-)
-
-
-@pytest.fixture
-def root(tmp_path, monkeypatch):
-    monkeypatch.setattr(host_options, "open_host", FakeHost)
-    return fake.mount_resctrl(fake.build_xeon(tmp_path / "root"))
-
-
-@pytest.fixture
-def tools(tmp_path, monkeypatch):
-    return install_tools(tmp_path / "bin", monkeypatch)
-
-
-@pytest.fixture
-def file(tmp_path):
-    (tmp_path / "mix.toml").write_text(SCENARIO)
-    return tmp_path / "mix.toml"
+from tests.runtime.hosts import INTERVAL_S, LAUNCHED, PATIENCE, SCENARIO, command, first
 
 
 @contextmanager
@@ -93,27 +38,6 @@ def running(root, file, commands=None, warn=lambda message: None):
         warn=warn,
     ) as source:
         yield source, control(make_planner("a4", Geometry.of(scenario.machine)), source, scenario)
-
-
-def first(items, condition):
-    return next(item for item in islice(items, PATIENCE) if condition(item))
-
-
-@contextmanager
-def command(root, file):
-    """`dcamodel run --live --yes` in a process of its own, and its decisions as they come."""
-    arguments = ["run", file, "--live", "--yes", "--json", "--root", root, "--interval", "30ms"]
-    with subprocess.Popen(
-        [sys.executable, "-c", ON_FAKE_RESCTRL, *arguments],
-        cwd=Path(__file__).parents[2],
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        text=True,
-    ) as process:
-        try:
-            yield process, map(json.loads, process.stdout)
-        finally:
-            process.kill()
 
 
 def test_a4_sets_a_host_from_a_pipe_and_the_host_is_restored(root, file, tools):
@@ -181,7 +105,7 @@ def test_a_sample_that_is_stale_or_spans_a_change_is_not_used(
     root, file, monkeypatch, age_intervals, changes, usable
 ):
     clock = SimpleNamespace(now_s=100.0)
-    feed = SimpleNamespace(name="perf", latest=None, close=lambda: None)
+    feed = SimpleNamespace(name="perf", latest=None, warnings=(), close=lambda: None)
     monkeypatch.setattr(live, "time", SimpleNamespace(monotonic=lambda: clock.now_s))
     monkeypatch.setattr(live, "Feed", lambda *arguments: feed)
     with running(root, file, [["perf"]]) as (source, decisions):
@@ -236,7 +160,9 @@ def test_pcm_supplies_ddio_where_perf_lacks_the_events(root, file, tmp_path, mon
 
 def test_the_real_perf_is_read_as_it_prints(root, file):
     """Software clocks stand in for the load events, under their names."""
-    names = [event.partition("name=")[2] for event in counter_tools.CORE_EVENTS if "name=" in event]
+    names = [
+        event.partition("name=")[2] for event in counter_tools.core_events(0) if "name=" in event
+    ]
     clocks = counter_tools.Tools(tuple(f"software/config=0,name={name}" for name in names))
     (perf,) = clocks.commands(INTERVAL_S)
     if not shutil.which("perf") or subprocess.run([*perf, "true"], capture_output=True).returncode:
@@ -244,7 +170,7 @@ def test_the_real_perf_is_read_as_it_prints(root, file):
     with running(root, file, [perf]) as (_, decisions):
         sample = first(decisions, lambda d: d.sample and "router" in d.sample.workloads).sample
     router = sample.workloads["router"]
-    assert (router.l2_miss, router.llc_miss) == pytest.approx((0.5, 0.5), abs=0.25)
+    assert (router.l2_miss, router.llc_miss) == pytest.approx((0.5, 1), abs=0.25)
     assert router.llc_references_per_s == pytest.approx(1e9, rel=0.9)  # nanoseconds
 
 
