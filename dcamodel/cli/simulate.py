@@ -1,7 +1,7 @@
 """`dcamodel simulate`."""
 
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -25,6 +25,8 @@ from dcamodel.spec.errors import InputError, located, shown
 from dcamodel.spec.keys import parse_choice
 from dcamodel.spec.machine import Machine
 from dcamodel.spec.masks import parse_cpu_list
+from dcamodel.spec.scaling import scaled_down
+from dcamodel.spec.under_plan import under_plan_file
 from dcamodel.spec.units import parse_bytes, parse_count, parse_number, parse_seconds
 
 
@@ -152,6 +154,8 @@ def simulate(
     flags: ScenarioFlags | None = None,
     run: RunFlags | None = None,
     slices: SliceFlags | None = None,
+    plan: Path | None = None,
+    scale_down: Quantity = None,
     json: JsonFlag = False,
 ) -> None:
     """Run a scenario on the line-level simulator.
@@ -162,12 +166,23 @@ def simulate(
     ----------
     file
         A scenario file.
+    plan
+        Simulate under the settings in this JSON of `plan` or `recommend`.
+    scale_down
+        Shrink the caches, rings and working sets this many times, such as 16, for a quick answer.
     """
     scenario = (flags or ScenarioFlags()).scenario(file)
+    warnings: list[str] = []
+    if plan:
+        scenario, warnings = under_plan_file(scenario, plan)
+    if scale_down is not None:
+        with located("--scale-down"):
+            scenario, more = scaled_down(scenario, parse_count(scale_down, 1, limits.BUFFERS))
+        warnings += more
     arguments = (run or RunFlags()).arguments()
     slicing = (slices or SliceFlags()).slicing(scenario.machine)
     from dcamodel.sim import simulation  # loads numba, which --help and bad input need not wait for
 
     with located(file) if file else nullcontext(), progress_on_stderr() as progress:
         result = simulation.simulate(scenario, **arguments, slicing=slicing, progress=progress)
-    print_result(result, json)
+    print_result(replace(result, warnings=(*warnings, *result.warnings)), json)

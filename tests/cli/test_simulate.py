@@ -5,6 +5,7 @@ import pytest
 
 import dcamodel
 from dcamodel.cli import progress
+from dcamodel.spec.scaling import scaled_down
 
 SCENARIO = """
 [machine]
@@ -99,3 +100,13 @@ def test_bad_input_exits_2(cli, file, flags, message):
     outcome = cli("simulate", file, *flags)
     assert (outcome.status, outcome.out) == (2, "")
     assert message in outcome.err
+
+
+def test_a_plan_and_a_smaller_scale_apply_before_the_run(cli, file, tmp_path):
+    plan = tmp_path / "plan.json"
+    plan.write_text(json.dumps({"ddio_mask": "0x7f0"}))
+    planned = cli("simulate", file, *QUICK, "--json", "--plan", plan, "--scale-down", 2)
+    by_hand, _ = scaled_down(dcamodel.load(file).replace(ddio_ways=7), 2)
+    expected = dcamodel.simulate(by_hand, packets=2000, warmup_laps=2)
+    assert json.loads(planned.out)["pcie_write_hit"] == expected.pcie_write_hit
+    assert "2 times smaller" in planned.err

@@ -1,0 +1,108 @@
+"""A scenario in miniature, which keeps its hit rates and traffic and simulates sooner."""
+
+from dataclasses import replace
+
+from dcamodel.spec.drivers import REFILL_BUFFERS
+from dcamodel.spec.errors import InputError, located
+from dcamodel.spec.lifecycles import pools_of
+from dcamodel.spec.scenario import Scenario
+from dcamodel.spec.stacks import stack_pools
+from dcamodel.spec.units import LINE_BYTES, parse_count
+from dcamodel.spec.workloads import Memory, Network, Queues, Service, Storage, Workload
+
+LEAST_L2_SETS = 16
+FOOTPRINT_TOLERANCE = 0.1
+
+
+def scaled_down(scenario: Scenario, factor: int) -> tuple[Scenario, list[str]]:
+    """Divide the caches' sets, and every ring, queue, block and working set. Rates stay.
+
+    Returns warnings too, about what could not shrink in proportion.
+    """
+    machine = scenario.machine
+    factor = parse_count(factor, 1, max(1, machine.l2_sets // LEAST_L2_SETS))
+    if factor == 1:
+        return scenario, []
+    if machine.l2_sets % factor or machine.llc_sets % factor:
+        raise InputError(
+            f"{factor} does not divide both l2_sets ({machine.l2_sets:,}) and llc_sets "
+            f"({machine.llc_sets:,}); try a power of two"
+        )
+    small = replace(
+        machine,
+        llc_sets=machine.llc_sets // factor,
+        l2_sets=machine.l2_sets // factor,
+        churn_packets=machine.churn_packets / factor,
+    )
+    workloads, warnings = [], []
+    for workload in scenario.workloads:
+        with located(workload.name):
+            workloads.append(shrunk := _workload(workload, factor))
+        kept = factor * _footprint_bytes(scenario, shrunk) / _footprint_bytes(scenario, workload)
+        if abs(kept - 1) > FOOTPRINT_TOLERANCE:
+            warnings.append(
+                f"{workload.name}: its memory does not shrink {factor} times, and takes {kept:.2g} "
+                "times its true share of the caches; scale down less"
+            )
+        if isinstance(workload, Network) and workload.service:
+            warnings.append(
+                f"{workload.name}: drops and latencies are those of rings, batches and stalls "
+                f"{factor} times smaller, so compare them only with each other"
+            )
+    return Scenario(small, tuple(workloads)), warnings
+
+
+def _footprint_bytes(scenario: Scenario, workload: Workload) -> float:
+    pools = pools_of(scenario.machine, workload, workload.queues_of(0), real=False)
+    return float(sum(pool.buffers * pool.sizes[-1][0] for pool in pools))
+
+
+def _divided(count: int, factor: int, least: int = 1) -> int:
+    """What is absent stays absent, and nothing else vanishes."""
+    return count and max(least, round(count / factor))
+
+
+def _workload(workload: Workload, factor: int) -> Workload:
+    if isinstance(workload, Memory):
+        size_bytes = _divided(workload.working_set_bytes, factor, LINE_BYTES)
+        return replace(workload, working_set_bytes=size_bytes)
+    if isinstance(workload, Storage):
+        lines = _divided(workload.block_bytes, factor * LINE_BYTES)
+        return replace(workload, block_bytes=lines * LINE_BYTES)
+    return _network(workload, factor)
+
+
+def _network(flow: Network, factor: int) -> Network:
+    ring, cores = _divided(flow.rx_ring, factor), flow.core_queues()
+    queues = {
+        name: tuple(getattr(core, name) / factor for core in cores) for name in vars(flow.queues)
+    }
+    slots = ring * flow.rings_per_core
+    rx = None if flow.service else tuple(min(length, slots) for length in queues.pop("rx"))
+    # Behind a cache that works, the pool never circulates. A scaled cache would be bypassed.
+    pool = flow.pool_buffers if flow.pool_cache < REFILL_BUFFERS else None
+    if pool is None and flow.stack == "af_xdp":  # it has a pool by default
+        pool = round(next(stack_pools(flow, cores[0])).buffers)
+    return replace(
+        flow,
+        rx_ring=ring,
+        tx_ring=_divided(flow.tx_slots, factor),
+        queues=replace(Queues(**queues), rx=rx),
+        pool_buffers=pool and max(_divided(pool, factor), slots),
+        pool_cache=0,
+        user_buffer_bytes=_divided(flow.user_buffer_bytes, factor, LINE_BYTES),
+        app_working_set_bytes=_divided(flow.app_working_set_bytes, factor, LINE_BYTES),
+        service=flow.service and _service(flow.service, factor),
+    )
+
+
+def _service(service: Service, factor: int) -> Service:
+    batch = _divided(service.batch, factor)
+    return replace(
+        service,
+        batch=batch,
+        batch_cost_s=service.batch_cost_s * batch / service.batch,
+        burst=_divided(service.burst, factor),
+        stall_s=service.stall_s / factor,
+        stall_every_s=service.stall_every_s / factor,
+    )
