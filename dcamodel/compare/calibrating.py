@@ -26,6 +26,7 @@ _NEGLIGIBLE = 0.005
 _WIDE_RANGE = 0.5  # of an unknown's line
 _TRADED = 0.1  # how far along its line another unknown moves to make up for this one
 _TELLING_POINTS = 0.08
+_LOGGED = [name for name in LABELS if name != "cpu_first_touch_hit"]  # what counters can measure
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -233,7 +234,7 @@ def _deciding_run(one: Fit, other: Fit) -> str:
     )
     for setting, scenario in trials.items():
         first, second = estimates_of([fit.calibration.apply(scenario) for fit in (one, other)])
-        for metric in first.keys() & second.keys() - {"cpu_first_touch_hit"}:
+        for metric in [name for name in _LOGGED if name in first and name in second]:
             gap = abs(first[metric] - second[metric]) / error_scale(scenario, metric)
             if gap > widest:
                 widest = gap

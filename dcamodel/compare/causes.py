@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from dcamodel.compare import unknowns
 from dcamodel.compare.observation import Observation
-from dcamodel.compare.runs import Run, estimates_of
+from dcamodel.compare.runs import Run, estimates_for
 from dcamodel.spec.errors import InputError
 from dcamodel.spec.machine import MIN_DDIO_WAYS
 from dcamodel.spec.presets import find_preset
@@ -90,7 +90,7 @@ def _worst_gaps(run: Run, changes: Sequence[Change]) -> list[float]:
             scenario = run.scenario.replace(change)
         except InputError:
             return float("inf")
-        return max(map(abs, run.gaps(estimates_of([scenario])[0]).values()), default=0.0)
+        return max(map(abs, run.gaps(estimates_for([run], [scenario])[0]).values()), default=0.0)
 
     return [worst_gap(change) for change in changes]
 

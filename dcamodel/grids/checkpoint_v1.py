@@ -24,6 +24,7 @@ _KEYED_FIELDS = {"cpus"} | {  # the others only follow from these
     for table in (*keys.WORKLOAD.values(), keys.QUEUES, keys.SERVICE)
     for key in table.values()
 }
+_COMMAND_DEFAULTS = {"policy": "lru", "l2_policy": "lru", "layout": "random"}  # always passed
 _MOST_DOUBTS = 12  # fields with two possible values; each doubles the texts to try
 
 
@@ -39,10 +40,10 @@ def identities(
     # An option that came later is passed even when it is off.
     used = {name: value for name, value in options.items() if value is not False}
     used |= {name: options[name] for name in ("full_rings",) if name in options}
-    for text in _machine_texts(machine):
+    for text, passed in product(_machine_texts(machine), (used, _COMMAND_DEFAULTS | used)):
         yield (
             f"(Scenario(machine={text}, workloads=({workloads})), [{varied}], "
-            f"{sorted(used.items())!r})"
+            f"{sorted(passed.items())!r})"
         )
 
 
