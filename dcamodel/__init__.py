@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from dcamodel.advise.comparing import compare_plans as compare_plans
     from dcamodel.advise.planning import plan as plan
     from dcamodel.advise.recommendation import recommend as recommend
     from dcamodel.compare.from_logs import calibrate as calibrate
@@ -44,6 +45,7 @@ _HOMES = {
     "chains": "model.distributions",
     "line_states": "model.distributions",
     "load": "traces.scenario_file",
+    "compare_plans": "advise.comparing",
     "plan": "advise.planning",
     "predict": "model.prediction",
     "presets": "spec.presets",

@@ -69,6 +69,26 @@ def random_mix(seed: int) -> Scenario:
     )
 
 
+def prioritised_mix(seed: int) -> Scenario:
+    """Three to six workloads of both priorities, with no masks, for a planner to arrange."""
+    rng = random.Random(seed)
+    preset = rng.choice(["xeon-gold-6140"] * 4 + ["xeon-silver-4314", "xeon-gold-6438m"])
+    roles = [("network", "high"), (rng.choice(["storage", "memory"]), "low")]
+    for _ in range(rng.randint(1, 4)):
+        [kind] = rng.choices(["network", "storage", "memory"], [1, 2, 5])
+        roles.append(
+            (kind, "high" if rng.random() < (0.2 if kind == "storage" else 0.5) else "low")
+        )
+    tables = []
+    for kind, priority in roles:
+        table = _workload(rng, kind, llc_ways=11) | {"priority": priority}
+        if kind == "network" and rng.random() < 0.5:
+            table["app_working_set"] = round(_log_uniform(rng, 0.5, 4) * 2**20 / SHRINK)
+            table["app_lines_per_packet"] = rng.choice([1, 4])
+        tables.append({key: table[key] for key in table if key not in ("cat_mask", "ddio")})
+    return Scenario.from_dict({"machine": shrunk_machine(preset), "workload": tables})
+
+
 def compare(scenario: Scenario, seed: int = 0) -> Iterator[tuple[int, str, float, float]]:
     """(workload, rate, the model's LRU figure, the simulator's) for each rate that occurs."""
     simulated = dcamodel.simulate(scenario, seed=seed, runs=2)

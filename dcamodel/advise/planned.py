@@ -3,21 +3,24 @@
 import textwrap
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import Any
 
+from dcamodel.advise.outcomes import predicted_outcome
+from dcamodel.advise.plan_comparison import PlanComparison
 from dcamodel.control.decision import Decision, format_way_map
 from dcamodel.spec.plan import Plan
-from dcamodel.spec.results import Metrics, Prediction
+from dcamodel.spec.results import TRAFFIC_METRICS, Metrics, Prediction
+from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.tables import Printable, format_table
-from dcamodel.spec.units import format_bytes_per_s, format_percent
+from dcamodel.spec.units import format_bytes_per_s
 
+PREDICTED = (
+    "Predicted, with the model's range in brackets. Storage and memory throughput allows for "
+    "stalls on misses;\nthe other figures are at the scenario's rates."
+)
 _REASON_COLUMNS = 80
-_COLUMNS = {
-    "llc_miss": ("LLC miss", format_percent),
-    "pcie_write_hit": ("PCIe write hit", format_percent),
-    "memory_read_bytes_per_s": ("memory reads", format_bytes_per_s),
-    "memory_write_bytes_per_s": ("memory writes", format_bytes_per_s),
-}
+_FIGURES = ("llc_miss", "pcie_write_hit", *TRAFFIC_METRICS)
 
 
 def high_traffic_bytes_per_s(prediction: Prediction) -> float:
@@ -27,6 +30,8 @@ def high_traffic_bytes_per_s(prediction: Prediction) -> float:
 @dataclass(frozen=True, kw_only=True)
 class Planned(Printable):
     planner: str
+    objective: str | None  # of the model's planner
+    scenario: Scenario
     plan: Plan
     inclusive_mask: int
     decisions: tuple[Decision, ...]  # every step, from the start to rest
@@ -34,12 +39,18 @@ class Planned(Printable):
     traffic_by_ddio_ways: Mapping[int, float]  # the `high` traffic of each plan that was tried
     prediction: Prediction  # under the plan
     default: Prediction  # with every way shared
+    default_plan: Plan
+    left_out: tuple[str, ...]  # what this CPU cannot be set to
     warnings: tuple[str, ...]
 
     @property
     def feasible(self) -> bool:
-        budget = self.budget_bytes_per_s
-        return budget is None or high_traffic_bytes_per_s(self.prediction) <= budget
+        return self._fits(self.prediction)
+
+    @property
+    def budget_decides(self) -> bool:
+        """Whether the plan meets a budget that the default does not."""
+        return self.feasible and not self._fits(self.default)
 
     @property
     def news(self) -> list[Decision]:
@@ -47,15 +58,52 @@ class Planned(Printable):
         pairs = zip((None, *self.decisions), self.decisions, strict=False)
         return [decision for last, decision in pairs if decision.is_news_after(last)]
 
+    @cached_property
+    def comparison(self) -> PlanComparison:
+        """The default, then the plan."""
+        outcomes = (
+            predicted_outcome("default", self.default_plan, self.scenario, self.default),
+            predicted_outcome(self.planner, self.plan, self.scenario, self.prediction),
+        )
+        return PlanComparison(
+            scenario=self.scenario, simulated=False, method=PREDICTED, outcomes=outcomes
+        )
+
+    @property
+    def helps(self) -> bool:
+        before, after = self.comparison.outcomes
+        if self.objective == "traffic":
+            return after.memory_bytes_per_s < before.memory_bytes_per_s
+        if self.objective == "everyone":
+            return after.plan != before.plan
+        return self.budget_decides or self.comparison.helps(after)
+
+    def headline(self) -> list[str]:
+        """The verdict, then what it rests on."""
+        verdict = "The plan helps." if self.helps else "The plan is no better than the default."
+        lines = [verdict, self.comparison.effect(self.comparison.outcomes[-1])]
+        if self.budget_bytes_per_s is None:
+            return lines
+        opening = "The budget is met with" if self.feasible else "Nothing fits. The best is"
+        budget = (
+            f"{opening} {self.plan.ddio_mask.bit_count()} DDIO ways: memory traffic up to "
+            f"{format_bytes_per_s(high_traffic_bytes_per_s(self.prediction))} against a budget of "
+            f"{format_bytes_per_s(self.budget_bytes_per_s)}."
+        )
+        return [*lines, budget] if self.feasible else [budget, *lines[1:]]
+
     def to_dict(self) -> dict[str, Any]:
         """The object that `dcamodel plan --json` prints, and `dcamodel apply` reads."""
         document = self.plan.to_dict()
-        for entry, planned, default in zip(
-            document["workloads"], self.prediction.workloads, self.default.workloads, strict=True
-        ):
-            entry |= {"predicted": _figures(planned), "default": _figures(default)}
+        names = [workload.name for workload in self.prediction.workloads]
+        for entry in document["workloads"]:
+            index = names.index(entry["name"])
+            entry["predicted"] = _figures(self.prediction.workloads[index])
+            entry["default"] = _figures(self.default.workloads[index])
         return document | {
             "planner": self.planner,
+            "objective": self.objective,
+            "better_than_default": self.helps,
             "feasible": self.feasible,
             "budget_bytes_per_s": self.budget_bytes_per_s,
             "high_memory_bytes_per_s": high_traffic_bytes_per_s(self.prediction),
@@ -67,52 +115,28 @@ class Planned(Printable):
             "default": _figures(self.default),
             "at_rest": self.decisions[-1].at_rest,
             "decisions": [decision.to_dict() for decision in self.news],
+            "left_out": list(self.left_out),
             "warnings": list(self.warnings),
         }
 
     def __str__(self) -> str:
         steps = []
         for decision in self.news:
-            first, *rest = textwrap.wrap(decision.reason, _REASON_COLUMNS)
+            first, *rest = textwrap.wrap(decision.reason, _REASON_COLUMNS) or [""]
             steps += [[str(decision.step), decision.state, first], *(["", "", x] for x in rest)]
         parts = [
+            "\n".join(self.headline()),
             format_way_map(self.plan, self.inclusive_mask),
+            f"{format_table(*self.comparison.details())}\n{PREDICTED}",
             format_table(["step", "state", "reason"], steps, left=3),
-            f"Predicted, under Default -> under {self.planner}:\n{self._comparison()}",
         ]
-        if self.budget_bytes_per_s is not None:
-            parts.append(self._verdict(self.budget_bytes_per_s))
         return "\n\n".join(parts)
 
-    def _comparison(self) -> str:
-        pairs = zip(self.default.workloads, self.prediction.workloads, strict=True)
-        return format_table(
-            ["workload", *(label for label, _ in _COLUMNS.values())],
-            [
-                *([after.name, *_cells(before, after)] for before, after in pairs),
-                ["(all)", *_cells(self.default, self.prediction)],
-            ],
-        )
-
-    def _verdict(self, budget_bytes_per_s: float) -> str:
-        ways = self.plan.ddio_mask.bit_count()
-        opening = "The budget is met with" if self.feasible else "Nothing fits. The best is"
-        return (
-            f"{opening} {ways} DDIO ways: memory traffic up to "
-            f"{format_bytes_per_s(high_traffic_bytes_per_s(self.prediction))} against a budget of "
-            f"{format_bytes_per_s(budget_bytes_per_s)}."
-        )
+    def _fits(self, prediction: Prediction) -> bool:
+        budget = self.budget_bytes_per_s
+        return budget is None or high_traffic_bytes_per_s(prediction) <= budget
 
 
 def _figures(metrics: Metrics) -> dict[str, Any]:
-    found = {name: getattr(metrics, name, None) for name in _COLUMNS}
+    found = {name: getattr(metrics, name, None) for name in _FIGURES}
     return {name: metric and asdict(metric) for name, metric in found.items()}
-
-
-def _cells(before: Metrics, after: Metrics) -> list[str]:
-    cells = []
-    for name, (_, show) in _COLUMNS.items():
-        pair = [getattr(metrics, name, None) for metrics in (before, after)]
-        texts = [show(metric.estimate) if metric else "-" for metric in pair]
-        cells.append(" -> ".join(texts) if any(pair) else "-")
-    return cells

@@ -1,34 +1,41 @@
-"""Offline planning: run a planner against the model until it comes to rest."""
+"""Offline planning: the model's own search, or a planner run against the model until it rests."""
 
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
-from dcamodel.advise.adapter import sample_of
-from dcamodel.advise.planned import Planned, high_traffic_bytes_per_s
+from dcamodel.advise.adapter import INTERVAL_S, MOST_STEPS, by_socket, run_to_rest
+from dcamodel.advise.adviser import ModelAdviser
+from dcamodel.advise.plan_costs import IN_FULL
+from dcamodel.advise.planned import Planned
 from dcamodel.control.a4 import A4
-from dcamodel.control.a4_state import INITIAL_LOW_WAYS
+from dcamodel.control.a4_state import INITIAL_LOW_WAYS, Zone
 from dcamodel.control.baselines import Default
 from dcamodel.control.decision import Decision
 from dcamodel.control.iat import Iat
-from dcamodel.control.inputs import Geometry, Tenant, tenants_of
-from dcamodel.control.own import StepFunction, name_of
-from dcamodel.control.planners import make_planner
+from dcamodel.control.inputs import Geometry, tenants_of
+from dcamodel.control.modelled import ModelSettings
+from dcamodel.control.own import Own, StepFunction, name_of
+from dcamodel.control.planners import MODEL, make_planner, model_settings
+from dcamodel.control.settable import Support, obstacles, settable_on
 from dcamodel.control.step import Planner
+from dcamodel.model.estimates import estimate_all
 from dcamodel.model.prediction import predict
 from dcamodel.spec.errors import InputError, located
 from dcamodel.spec.machine import MIN_DDIO_WAYS
 from dcamodel.spec.plan import Plan
-from dcamodel.spec.results import Prediction
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.under_plan import under_plan
 from dcamodel.spec.units import parse_bytes_per_s
 
-MOST_STEPS = 2000  # far more than demoting every workload in turn takes
-_RESTING_STEPS = 3
-_INTERVAL_S = 1.0
 _TRAFFIC_RESOLUTION = 0.01
+
+
+class _Choice(NamedTuple):
+    decisions: list[Decision]
+    traffic_by_ddio_ways: dict[int, float]
+    left_out: list[str]
 
 
 def plan(
@@ -37,44 +44,98 @@ def plan(
     *,
     budget: float | str | None = None,
     parameters: Mapping[str, object] | None = None,
+    allow_unverified: bool = False,
 ) -> Planned:
     """Plan CAT masks and DDIO settings. `docs/planners.md` lists the planners and parameters.
 
-    With a `budget` for memory reads plus writes, the plan has the fewest DDIO ways whose cautious
-    (`high`) traffic meets it. That nothing fits is a normal result: `feasible` is then false.
+    `planner` is a name, or a function `(state, sample) -> (state, plan, reason)`. A `budget` caps
+    the cautious (`high`) memory reads plus writes. That nothing fits is a normal result:
+    `feasible` is then false. `allow_unverified` lets "model" use what `apply` sets only with it.
     """
     with located("budget"):
         limit = None if budget is None else parse_bytes_per_s(budget)
-    geometry, tenants = Geometry.of(scenario.machine), tenants_of(scenario)
+    objective = None
+    if isinstance(planner, str) and name_of(planner) == MODEL:
+        settings = model_settings(parameters)
+        limit = settings.budget if limit is None else limit
+        settings = dataclasses.replace(settings, budget=limit)
+        choice, objective = _searched(scenario, settings, allow_unverified), settings.objective
+    else:
+        choice = _replayed(scenario, lambda sized: make_planner(planner, sized, parameters), limit)
+    chosen = choice.decisions[-1].plan
     predict_under = cache(lambda settings: predict(under_plan(scenario, settings)))
-    candidates = [make_planner(planner, geometry, parameters)]
+    prediction = predict_under(chosen)
+    result = Planned(
+        planner=name_of(planner),
+        objective=objective,
+        scenario=scenario,
+        plan=chosen,
+        inclusive_mask=scenario.machine.shared_mask,
+        decisions=tuple(choice.decisions),
+        budget_bytes_per_s=limit,
+        traffic_by_ddio_ways=choice.traffic_by_ddio_ways,
+        prediction=prediction,
+        default=predict_under(default_plan(scenario)),
+        default_plan=default_plan(scenario),
+        left_out=tuple(choice.left_out),
+        warnings=(),
+    )
+    return dataclasses.replace(result, warnings=(*prediction.warnings, *_warnings(result)))
+
+
+def default_plan(scenario: Scenario) -> Plan:
+    return Default(Geometry.of(scenario.machine)).start(tenants_of(scenario)).plan
+
+
+def _searched(scenario: Scenario, settings: ModelSettings, allow_unverified: bool) -> _Choice:
+    adviser = ModelAdviser(scenario.machine, allow_unverified)
+    space, judge, stages = adviser.search(tenants_of(scenario), settings)
+    decisions = [
+        Decision(
+            step=number,
+            time_s=number * INTERVAL_S,
+            state=stage.name,
+            at_rest=stage is stages[-1],
+            reason=stage.reason,
+            changed=not number or stage.setting != stages[number - 1].setting,
+            plan=space.plan(stage.setting),
+            sample=None,
+        )
+        for number, stage in enumerate(stages)
+    ]
+    best = stages[-1].setting
+    traffic = {
+        setting.ddio_ways: estimate.high_memory_bytes_per_s
+        for setting, estimate in sorted(judge.solved[IN_FULL].items(), key=lambda x: x[0].ddio_ways)
+        if setting._replace(ddio_ways=best.ddio_ways) == best
+    }
+    return _Choice(decisions, traffic, list(space.left_out()))
+
+
+def _replayed(
+    scenario: Scenario, make: Callable[[Geometry], Planner[Any]], limit: float | None
+) -> _Choice:
+    """With a limit on traffic, the plan with the fewest DDIO ways that meets it."""
+    geometry, tenants = Geometry.of(scenario.machine), tenants_of(scenario)
+    estimate = cache(lambda settings: estimate_all([under_plan(scenario, settings)])[0])
+    first = make(geometry)
+    candidates = [first]
     if limit is not None:
-        candidates = [
-            make_planner(planner, dataclasses.replace(geometry, ddio_ways=ways), parameters)
-            for ways in _ddio_choices(candidates[0], geometry)
-        ]
+        sizes = _ddio_choices(first, geometry)
+        candidates = [make(dataclasses.replace(geometry, ddio_ways=ways)) for ways in sizes]
+    # A function of the user's may name any workload, so it gets them all.
+    sockets = {0: list(tenants)} if isinstance(first, Own) else by_socket(tenants)
     tried: list[tuple[float, list[Decision]]] = []
     for candidate in candidates:
-        decisions = _run_to_rest(candidate, tenants, predict_under)
-        tried.append((high_traffic_bytes_per_s(predict_under(decisions[-1].plan)), decisions))
+        decisions = run_to_rest(candidate, sockets, default_plan(scenario), estimate)
+        tried.append((estimate(decisions[-1].plan).high_memory_bytes_per_s, decisions))
         if limit is None or tried[-1][0] <= limit:
             break
     else:
         least = min(traffic for traffic, _ in tried) * (1 + _TRAFFIC_RESOLUTION)
         decisions = next(some for traffic, some in tried if traffic <= least)
-    chosen = decisions[-1].plan
-    prediction = predict_under(chosen)
-    return Planned(
-        planner=name_of(planner),
-        plan=chosen,
-        inclusive_mask=scenario.machine.shared_mask,
-        decisions=tuple(decisions),
-        budget_bytes_per_s=limit,
-        traffic_by_ddio_ways={some[-1].plan.ddio_mask.bit_count(): high for high, some in tried},
-        prediction=prediction,
-        default=predict_under(Default(geometry).start(tenants).plan),
-        warnings=(*prediction.warnings, *_warnings(decisions[-1])),
-    )
+    traffic = {some[-1].plan.ddio_mask.bit_count(): high for high, some in tried}
+    return _Choice(decisions, traffic, list(_switches_left_out(scenario, decisions[-1].plan)))
 
 
 def _ddio_choices(planner: Planner[Any], geometry: Geometry) -> range:
@@ -82,37 +143,26 @@ def _ddio_choices(planner: Planner[Any], geometry: Geometry) -> range:
     if isinstance(planner, A4):
         most -= geometry.inclusive_ways + INITIAL_LOW_WAYS
     elif isinstance(planner, Iat):
-        most = MIN_DDIO_WAYS  # it sizes DDIO itself, so the budget is only checked
+        return range(geometry.ddio_ways, geometry.ddio_ways + 1)  # the budget is only checked
     if most < MIN_DDIO_WAYS:
         raise InputError(f"llc_ways: DDIO needs at least {MIN_DDIO_WAYS} ways")
     return range(MIN_DDIO_WAYS, most + 1)
 
 
-def _run_to_rest(
-    planner: Planner[Any], tenants: tuple[Tenant, ...], predict_under: Callable[[Plan], Prediction]
-) -> list[Decision]:
-    step = planner.start(tenants)
-    decisions = [Decision.of(step, None, 0.0)]
-    resting = 0
-    while resting < _RESTING_STEPS and len(decisions) < MOST_STEPS:
-        sample = sample_of(predict_under(step.plan), step.plan, len(decisions) * _INTERVAL_S)
-        after = planner.step(step.state, sample)
-        if step.state.at_rest and after.state.at_rest and after.plan != step.plan:
-            break  # a probe, which would only repeat a prediction
-        step = after
-        decisions.append(Decision.of(step, decisions[-1], sample.time_s, sample))
-        resting = resting + 1 if step.state.at_rest else 0
-    return decisions
+def _switches_left_out(scenario: Scenario, chosen: Plan) -> Iterator[str]:
+    if settable_on(scenario.machine).port_switch is Support.NONE:
+        for workload in chosen.workloads:
+            if workload.zone == Zone.TRASH and workload.kind == "storage" and workload.ddio:
+                part = scenario.machine.preset
+                yield f"turning DDIO off for {workload.name}, which cannot be set on {part}"
 
 
-def _warnings(last: Decision) -> list[str]:
-    warnings = [
-        f"To apply this plan, give {workload.name!r} its `device`, as its DDIO is to be off."
-        for workload in last.plan.workloads
-        if not workload.ddio and workload.device is None
-    ]
-    if last.plan.ddio_mask.bit_count() < MIN_DDIO_WAYS:
-        warnings.append(f"No host takes this plan, as it has under {MIN_DDIO_WAYS} DDIO ways.")
-    if not last.at_rest:
-        warnings.append(f"The planner had not come to rest after {MOST_STEPS:,} steps.")
-    return warnings
+def _warnings(result: Planned) -> Iterator[str]:
+    outcome = result.comparison.outcomes[-1]
+    if result.planner != "default" and not result.helps:
+        yield result.comparison.shortfall(outcome)
+    yield from result.comparison.harms(outcome)
+    yield from (f"The planner had to leave out {what}." for what in result.left_out)
+    yield from obstacles(result.plan, result.scenario.machine)
+    if not result.decisions[-1].at_rest:
+        yield f"The planner had not come to rest after {MOST_STEPS:,} steps."

@@ -1,39 +1,118 @@
 """`dcamodel plan`."""
 
 from pathlib import Path
+from typing import Annotated, Any
 
-from dcamodel.advise import planning
-from dcamodel.cli.options import PlotFlag, Quantity, ScenarioFlags
+from cyclopts import Parameter
+
+from dcamodel.advise import comparing, planning
+from dcamodel.advise.plan_comparison import PlanComparison
+from dcamodel.advise.planned import Planned
+from dcamodel.cli.options import PlotFlag, Quantity, ReportFlag, ScenarioFlags
 from dcamodel.cli.output import EXIT_NO_FIT, JsonFlag, print_result
-from dcamodel.cli.planner_options import PlannerName, Tuning, draw_ways, parameters_from
+from dcamodel.cli.planner_options import PlannerName, Tuning, parameters_from
+from dcamodel.cli.progress import progress_on_stderr
+from dcamodel.cli.simulate import RunFlags
+from dcamodel.pages import shell
+from dcamodel.pages.plan import comparison_page, plan_page
+from dcamodel.spec import limits
+from dcamodel.spec.errors import InputError, located
+from dcamodel.spec.units import parse_count
+
+Contenders = Annotated[tuple[str, ...], Parameter(consume_multiple=True)]
 
 
 def plan(
     file: Path | None = None,
     /,
     *,
-    planner: PlannerName = "a4",
+    planner: PlannerName | None = None,
     budget: Quantity = None,
     tune: Tuning = (),
+    allow_unverified: bool = False,
+    compare: Contenders = (),
+    simulate: bool = False,
+    scale_down: Quantity = None,
+    run: RunFlags | None = None,
     flags: ScenarioFlags | None = None,
     plot: PlotFlag = None,
+    report: ReportFlag = None,
     json: JsonFlag = False,
 ) -> int:
-    """Plan CAT masks and DDIO settings, by running a planner against the model until it rests.
+    """Plan CAT masks and DDIO settings, or set several plans side by side.
 
-    Example: dcamodel plan examples/a4-mix.toml --planner a4 --json > plan.json
+    Example: dcamodel plan examples/a4-mix.toml --planner model --json > plan.json
+
+    Example: dcamodel plan mix.toml --compare a4 model plan.json --simulate --scale-down 16
 
     Parameters
     ----------
     file
         A scenario file.
     budget
-        For memory reads plus writes, such as 30GB/s. The plan takes the fewest DDIO ways that
-        meet it, and the exit status is 3 if none do.
+        For memory reads plus writes, such as 30GB/s. The exit status is 3 if no plan meets it.
+    allow_unverified
+        Let the model's planner use the settings that `apply` makes only with this flag.
+    compare
+        Planners and plan files to set beside the default, and beside --planner if it is given.
+    simulate
+        Compare on the simulator, with confidence intervals, in place of the model.
+    scale_down
+        Simulate caches, rings and working sets this many times smaller, which is sooner.
     """
     scenario = (flags or ScenarioFlags()).scenario(file)
-    result = planning.plan(scenario, planner, budget=budget, parameters=parameters_from(tune))
-    print_result(result, json)
+    if not simulate and (scale_down or run not in (None, RunFlags())):
+        raise InputError("the simulator's flags need --simulate")
+    bounds: dict[str, Any] = {"budget": budget, "allow_unverified": allow_unverified}
+    simulation = _simulation(run or RunFlags(), scale_down) if simulate else {}
+    contenders: list[comparing.Contender] = [*_split(compare)]
+    if tune and compare and not planner:
+        raise InputError("--tune: say with --planner which planner it is for")
+    if planner or not compare:
+        result = planning.plan(
+            scenario, planner or "a4", parameters=parameters_from(tune), **bounds
+        )
+        contenders.append(result)
+    if not (compare or simulate):
+        print_result(result, json)
+        if report:
+            shell.save(plan_page(result), report)
+        if plot:
+            _draw(result, plot)
+        return 0 if result.feasible else EXIT_NO_FIT
+    with progress_on_stderr() as progress:
+        comparison = comparing.compare_plans(
+            scenario, contenders, simulate=simulate, progress=progress, **bounds, **simulation
+        )
+    print_result(comparison, json)
+    if report:
+        shell.save(comparison_page(comparison), report)
     if plot:
-        draw_ways([*result.news, result.decisions[-1]], plot)
-    return 0 if result.feasible else EXIT_NO_FIT
+        _draw(comparison, plot)
+    return 0
+
+
+def _simulation(run: RunFlags, scale_down: str | None) -> dict[str, Any]:
+    with located("--scale-down"):
+        factor = 1 if scale_down is None else parse_count(scale_down, 1, limits.BUFFERS)
+    return run.arguments() | {"slow_down": True, "scale_down": factor}
+
+
+def _draw(result: Planned | PlanComparison, path: Path) -> None:
+    from dcamodel.plots import plans, style  # loads matplotlib
+
+    if isinstance(result, Planned):
+        style.save(plans.plan_map(result), path)
+        return
+    bars = {
+        outcome.label: {own.name: 100 * (own.llc_miss or 0.0) for own in outcome.workloads}
+        for outcome in result.outcomes
+    }
+    title = f"{'Simulated' if result.simulated else 'Predicted'} LLC misses by plan"
+    style.save(plans.grouped_bars(bars, title, "LLC misses (% of L2 misses)"), path)
+
+
+def _split(compare: tuple[str, ...]) -> list[str]:
+    """Commas separate names too, unless they are part of a file's."""
+    parts = ([text] if Path(text).exists() else text.split(",") for text in compare)
+    return [part for some in parts for part in some if part.strip()]

@@ -8,9 +8,9 @@ from cyclopts import Parameter
 
 from dcamodel.cli.options import split_assignment
 from dcamodel.control.decision import Decision
-from dcamodel.control.planners import NAMES
+from dcamodel.control.planners import ALL_NAMES
 
-PlannerName = Annotated[str, Parameter(help=f"One of {', '.join(NAMES)}.")]
+PlannerName = Annotated[str, Parameter(help=f"One of {', '.join(ALL_NAMES)}. By default, a4.")]
 Tuning = Annotated[
     tuple[str, ...],
     Parameter(help="A planner's parameter, as in --tune antagonist_miss=80%. May be repeated."),

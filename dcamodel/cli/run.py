@@ -12,6 +12,8 @@ from dcamodel.cli.host_options import REAL_ROOT, AllowUnverified, Root, Unprotec
 from dcamodel.cli.options import PlotFlag, Quantity, ScenarioFlags, key_value, split_assignment
 from dcamodel.cli.planner_options import PlannerName, Tuning, draw_ways, parameters_from
 from dcamodel.control.decision import Decision
+from dcamodel.control.own import name_of
+from dcamodel.control.planners import MODEL
 from dcamodel.control.step import HOLDING
 from dcamodel.runtime import running
 from dcamodel.runtime.live import Live
@@ -105,6 +107,7 @@ def run(
     _check_outputs([log, metrics, plot], [file, from_plan, *map(Path, replay)])
     overrides, parameters = flags or ScenarioFlags(), parameters_from(tune)
     scenario = overrides.scenario(file)
+    from_model &= name_of(planner) != MODEL  # which starts from the model anyway
     start = _modelled(scenario, planner, parameters) if from_model else from_plan
     on_host = None
     if live:

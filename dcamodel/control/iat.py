@@ -17,7 +17,8 @@ from dcamodel.control.iat_state import (
     initial_ways,
     masks_of,
     plan_of,
-    tenant_capacity,
+    room_for,
+    spare_ways,
 )
 from dcamodel.control.iat_trends import Trends, load_changed, miss_share, trend, trends_between
 from dcamodel.control.inputs import Geometry, Sample, Tenant
@@ -56,9 +57,11 @@ class Iat:
                 raise unknown("workload", self.settings.switch, names)
         # The traffic has not changed with the tenants, so DDIO keeps its ways for now.
         ddio_ways = previous.ddio_ways if previous else self.settings.min_ddio_ways
+        room = room_for(tenants, self.geometry, self.geometry.full_mask)
         state = IatState(
-            tenants=tuple(sorted(tenants, key=lambda tenant: not tenant.high_priority)),
-            ways=initial_ways(tenants, self.geometry),
+            tenants=tuple(sorted(tenants, key=lambda t: (not t.high_priority, t.demotable))),
+            room=room,
+            ways=initial_ways(tenants, self.geometry, room),
             ddio_ways=ddio_ways,
             phase=Phase.RECLAIM if ddio_ways > self.settings.min_ddio_ways else Phase.LOW_KEEP,
         )
@@ -152,15 +155,14 @@ class Iat:
             state = replace(state, ddio_ways=state.ddio_ways + 1, shortages=shortages)
             return state, f"DDIO grows to {state.ddio_ways} ways"
         if state.phase is Phase.CORE_DEMAND and self._can_give(state):
-            candidates = [tenant.name for tenant in state.tenants if tenant.does_io]
-            name = self.settings.switch or max(candidates, key=trends.miss_rate_rises.__getitem__)
-            return _lend(replace(state, gifts=(*state.gifts, name)), name, sample)
+            name = max(self._borrowers(state), key=trends.miss_rate_rises.__getitem__)
+            return lend(replace(state, gifts=(*state.gifts, name)), name, sample)
         if state.phase is Phase.RECLAIM:
             if self._ddio_can_shrink(state, sample):
                 state = replace(state, ddio_ways=state.ddio_ways - 1)
                 return state, f"DDIO shrinks to {state.ddio_ways} ways"
             if borrower := self._tenant_with_surplus(state, sample):
-                return _take_back(state, borrower)
+                return take_back(state, borrower)
             if not self._ddio_is_fewest(state):
                 return state, f"DDIO keeps {state.ddio_ways} ways, as fewer proved too few"
         return state, "no resizing"
@@ -183,9 +185,14 @@ class Iat:
     def _can_give(self, state: IatState) -> bool:
         return (
             len(state.gifts) < self.settings.trial_ways
-            and sum(state.ways.values()) < tenant_capacity(self.geometry)
-            and any(t.does_io or t.name == self.settings.switch for t in state.tenants)
+            and spare_ways(state, self.geometry) > 0
+            and bool(self._borrowers(state))
         )
+
+    def _borrowers(self, state: IatState) -> list[str]:
+        switch = self.settings.switch
+        free = [tenant for tenant in state.tenants if not tenant.pinned_mask]
+        return [t.name for t in free if (t.name == switch if switch else t.does_io)]
 
     def _tenant_with_surplus(self, state: IatState, sample: Sample) -> str | None:
         """A tenant whose references have fallen since it was last given a way."""
@@ -208,11 +215,11 @@ class Iat:
         overlapping = self._on_ddio_ways(state)
         movers = {name: way for name, way in trends.core_misses.items() if name not in overlapping}
         for name, direction in movers.items():
-            if direction > 0 and idle_ways(state, self.geometry) > 0:
-                state, action = _lend(state, name, sample)
+            if direction > 0 and state.ways[name] and idle_ways(state, self.geometry) > 0:
+                state, action = lend(state, name, sample)
                 return state, f"only {name}'s LLC misses rose: {action}"
             if direction < 0 and state.loans.get(name):
-                state, action = _take_back(state, name)
+                state, action = take_back(state, name)
                 return state, f"only {name}'s LLC misses fell: {action}"
         return (state, f"only {', '.join(movers)} changed: no way to move") if movers else None
 
@@ -223,6 +230,7 @@ class Iat:
             return state, ""
         load = {t.name: sample.workloads[t.name].llc_references_per_s for t in state.tenants}
         best_effort = [tenant for tenant in state.tenants if not tenant.high_priority]
+        best_effort = [t for t in best_effort if t.demotable and not t.pinned_mask]
         if not any(
             trend(load[clear.name], load[name], self.settings, self.settings.load_change) > 0
             for clear in best_effort
@@ -230,7 +238,7 @@ class Iat:
             if clear.name not in overlapping and any(t.name == name for t in best_effort)
         ):
             return state, ""
-        critical = [tenant for tenant in state.tenants if tenant.high_priority]
+        critical = [tenant for tenant in state.tenants if tenant not in best_effort]
         best_effort.sort(key=lambda tenant: -load[tenant.name])
         state = replace(state, tenants=(*critical, *best_effort))
         return state, f"; shuffled, to leave {', '.join(self._on_ddio_ways(state))} on DDIO's ways"
@@ -248,20 +256,20 @@ def _entering(state: IatState, phase: Phase, sample: Sample, trends: Trends) -> 
         return state, ""
     futile = state.gifts if phase is Phase.IO_DEMAND else ()
     for name in futile:
-        state, _ = _take_back(state, name)
+        state, _ = take_back(state, name)
     tried_miss = miss_share(sample) if phase is Phase.CORE_DEMAND else state.tried_miss
     undone = f"the ways lent to {', '.join(dict.fromkeys(futile))} go back; " if futile else ""
     return replace(state, phase=phase, gifts=(), tried_miss=tried_miss), undone
 
 
-def _lend(state: IatState, name: str, sample: Sample) -> _Move:
+def lend(state: IatState, name: str, sample: Sample) -> _Move:
     loans = (*state.loans.get(name, ()), sample.workloads[name].llc_references_per_s)
     ways = {**state.ways, name: state.ways[name] + 1}
     state = replace(state, ways=ways, loans={**state.loans, name: loans})
     return state, f"{name} grows to {ways[name]} ways"
 
 
-def _take_back(state: IatState, name: str) -> _Move:
+def take_back(state: IatState, name: str) -> _Move:
     ways = {**state.ways, name: state.ways[name] - 1}
-    state = replace(state, ways=ways, loans={**state.loans, name: state.loans[name][:-1]})
+    state = replace(state, ways=ways, loans={**state.loans, name: state.loans.get(name, ())[:-1]})
     return state, f"{name} shrinks to {ways[name]} ways"

@@ -47,6 +47,7 @@ class Shortage:
 @dataclass(frozen=True, kw_only=True)
 class IatState:
     tenants: tuple[Tenant, ...]  # in the order of their ways, from the lowest up
+    room: int  # the mask of the ways that are handed out
     ways: Mapping[str, int]
     ddio_ways: int
     phase: Phase = Phase.LOW_KEEP
@@ -65,40 +66,62 @@ class IatState:
         return not self.busy
 
 
-def tenant_capacity(geometry: Geometry) -> int:
-    """The top way goes only with the one below it, as the default DDIO pair must not be split."""
-    return geometry.llc_ways - 1
+def fewest_ways(tenant: Tenant, geometry: Geometry) -> int:
+    """A pinned tenant has its own mask, and needs none of the ways that are handed out."""
+    return 0 if tenant.pinned_mask else max(geometry.min_ways, tenant.min_ways)
 
 
-def initial_ways(tenants: Sequence[Tenant], geometry: Geometry) -> dict[str, int]:
+def room_for(tenants: Sequence[Tenant], geometry: Geometry, usable_mask: int) -> int:
+    """The ways to hand out: those clear of pinned masks, if they are enough."""
+    needed = sum(fewest_ways(tenant, geometry) for tenant in tenants)
+    room = geometry.unpinned_run(tenants, needed) & usable_mask
+    return room if _capacity(room, geometry) >= needed else usable_mask
+
+
+def initial_ways(tenants: Sequence[Tenant], geometry: Geometry, room: int) -> dict[str, int]:
     """What each tenant asked for, with the widest cut until all fit side by side."""
-    ways = {t.name: max(t.ways or INITIAL_TENANT_WAYS, geometry.min_ways) for t in tenants}
-    while sum(ways.values()) > tenant_capacity(geometry):
-        widest = max(reversed(ways), key=ways.__getitem__)
-        if ways[widest] == geometry.min_ways:
-            raise InputError(
-                f"IAT gives each workload ways of its own, and {len(tenants)} workloads "
-                f"do not fit in {geometry.llc_ways} ways"
-            )
-        ways[widest] -= 1
+    fewest = {tenant.name: fewest_ways(tenant, geometry) for tenant in tenants}
+    ways = {
+        t.name: 0 if t.pinned_mask else max(t.ways or INITIAL_TENANT_WAYS, fewest[t.name])
+        for t in tenants
+    }
+    if sum(fewest.values()) > _capacity(room, geometry):
+        raise InputError(
+            f"IAT gives each workload ways of its own, and {len(tenants)} workloads "
+            f"do not fit in {room.bit_count()} ways: they need {sum(fewest.values())}"
+        )
+    while sum(ways.values()) > _capacity(room, geometry):
+        wider = [name for name in reversed(ways) if ways[name] > fewest[name]]
+        ways[max(wider, key=ways.__getitem__)] -= 1
     return ways
+
+
+def spare_ways(state: IatState, geometry: Geometry) -> int:
+    """Those that no tenant has, whether or not they are DDIO's."""
+    return _capacity(state.room, geometry) - sum(state.ways.values())
 
 
 def idle_ways(state: IatState, geometry: Geometry) -> int:
     """Negative when tenants overlap DDIO's ways."""
-    return geometry.llc_ways - state.ddio_ways - sum(state.ways.values())
+    below_ddio = state.room & low_ways(geometry.llc_ways - state.ddio_ways)
+    return below_ddio.bit_count() - sum(state.ways.values())
 
 
 def masks_of(state: IatState, geometry: Geometry) -> dict[str, int]:
     """Packed from the lowest way, so a tenant overlaps DDIO only when no way is idle."""
-    masks, first_way = {}, 0
+    masks, first_way = {}, state.room.bit_length() - state.room.bit_count()
     for tenant in state.tenants:
         count = state.ways[tenant.name]
-        if first_way + count == tenant_capacity(geometry):
+        if count and first_way + count == geometry.llc_ways - 1:
             count += 1
-        masks[tenant.name] = low_ways(count) << first_way
+        masks[tenant.name] = tenant.pinned_mask or low_ways(count) << first_way
         first_way += count
     return masks
+
+
+def _capacity(room: int, geometry: Geometry) -> int:
+    """The top way goes only with the one below it, as the default DDIO pair must not be split."""
+    return (room & low_ways(geometry.llc_ways - 1)).bit_count()
 
 
 def plan_of(state: IatState, geometry: Geometry) -> Plan:

@@ -71,10 +71,10 @@ def bar(share: float, low: float | None = None, high: float | None = None) -> Ma
     return tag("span", span("fill", 0, share), whisker, class_="bar")
 
 
-def page(title: str, *parts: str) -> str:
+def page(title: str, *parts: str, source: str = "Predicted") -> str:
     """A whole document, which loads nothing and runs nothing."""
     style = Path(__file__).with_name("page.css").read_text("utf-8")
-    footer = tag("footer", f"Predicted by dcamodel {__version__}, not measured on this host.")
+    footer = tag("footer", f"{source} by dcamodel {__version__}, not measured on this host.")
     return (
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">\n'
         '<meta name="viewport" content="width=device-width, initial-scale=1">\n'

@@ -66,7 +66,7 @@ def open_live(
     permissions = Permissions.given(live.allow_unverified, live.unprotect)
     parts.require_bare_metal(host.topology)
     parts.require_known_cpu(host.topology)
-    if isinstance(planner, Iat):
+    if type(planner) is Iat:  # its baselines leave DDIO as it is
         resize = planner.geometry.plan((), planner.settings.min_ddio_ways)
         for warning in changes.preview_plan(host, resize, permissions).warnings:
             warn(warning)
@@ -284,8 +284,8 @@ class LiveSource:
 
     def _with_switch_checked(self, tenant: Tenant, plan: Plan) -> Tenant:
         """Learn now, rather than at the demotion, that a device's DDIO must stay on."""
-        if tenant.kind != "storage":
-            return tenant
+        if tenant.kind != "storage":  # a live run never turns a NIC's DDIO off
+            return dataclasses.replace(tenant, ddio_switchable=False)
         if tenant.device:
             with located(f"workload {tenant.name!r}"):
                 devices.functions_of(self.host.root, tenant.device)

@@ -14,7 +14,7 @@ from dcamodel.control.a4 import require_resumable
 from dcamodel.control.decision import Decision
 from dcamodel.control.inputs import Geometry, Sample, tenants_of
 from dcamodel.control.own import StepFunction, name_of
-from dcamodel.control.planners import make_planner
+from dcamodel.control.planners import MODEL, make_planner
 from dcamodel.control.step import Planner
 from dcamodel.host import signals
 from dcamodel.runtime.decision_log import DecisionLog
@@ -95,7 +95,7 @@ def run(
 
     warn_once = lru_cache(_KEPT_WARNINGS)(warn)
     first_plan = None if start is None else _first_plan(scenario, planner, start, warn)
-    chosen = _planner(scenario, planner, parameters, first_plan)
+    chosen = _planner(scenario, planner, parameters, first_plan, live)
     with ExitStack() as stack:
         if stopping is None:
             arrived = stack.enter_context(signals.deferred()) if live else []
@@ -247,11 +247,17 @@ def _planner(
     planner: str | StepFunction,
     parameters: Mapping[str, object] | None,
     first_plan: Plan | None,
+    live: Live | None,
 ) -> Planner[Any]:
     geometry = Geometry.of(scenario.machine)
     if first_plan:
         geometry = dataclasses.replace(geometry, ddio_ways=first_plan.ddio_mask.bit_count())
-    return make_planner(planner, geometry, parameters)
+    if name_of(planner) != MODEL:
+        return make_planner(planner, geometry, parameters)
+    from dcamodel.advise.adviser import ModelAdviser  # loads the model
+
+    adviser = ModelAdviser(scenario.machine, bool(live and live.allow_unverified))
+    return make_planner(planner, geometry, parameters, adviser)
 
 
 def _simulated(

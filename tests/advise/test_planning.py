@@ -6,6 +6,7 @@ import dcamodel
 from dcamodel.advise.adapter import sample_of
 from dcamodel.advise.planning import plan
 from dcamodel.control.inputs import Geometry, tenants_of
+from dcamodel.model.estimates import estimate_all
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.under_plan import under_plan
 
@@ -25,11 +26,11 @@ def test_the_adapter_counts_only_writes_that_use_ddio():
     assert planned.machine.ddio_ways == 3 and not planned.workloads[1].ddio
     assert {workload.cat_mask for workload in planned.workloads} == {0x1FC}
     prediction = dcamodel.predict(planned)
-    sample = sample_of(prediction, settings, 1.0)
+    sample = sample_of(estimate_all([planned])[0], settings, 1.0)
     writes_per_s = sample.ddio_hits_per_s + sample.ddio_misses_per_s
     assert 64 * writes_per_s == pytest.approx(prediction.workloads[0].pcie_write_bytes_per_s)
     assert sample.workloads["fio"].io_bytes_per_s == pytest.approx(10e9)
-    assert sample.workloads["xmem3"].llc_miss == prediction.workloads[4].llc_miss.estimate
+    assert sample.workloads["xmem3"].llc_miss == pytest.approx(prediction.workloads[4].llc_miss.estimate)
 
 
 def test_a4_rests_with_the_storage_workload_on_the_trash_ways():

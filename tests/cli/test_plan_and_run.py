@@ -66,10 +66,9 @@ def drawn(monkeypatch):
     return steps
 
 
-def test_plan_draws_its_steps(cli, tmp_path, drawn):
-    document = cli("plan", MIX, "--json", "--plot", tmp_path / "ways.png").json
-    assert (tmp_path / "ways.png").read_bytes().startswith(b"\x89PNG")
-    assert drawn[:-1] == document["decisions"] and drawn[-1]["at_rest"]
+def test_plan_draws_its_masks(cli, tmp_path):
+    cli("plan", MIX, "--planner", "isolate", "--plot", tmp_path / "ways.svg")
+    assert "0x0e0" in (tmp_path / "ways.svg").read_text()
 
 
 def test_run_draws_its_latest_changes_up_to_the_last_step(cli, tmp_path, monkeypatch, drawn):

@@ -2,7 +2,7 @@ import random
 from itertools import combinations
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from dcamodel.control.a4_state import A4Settings
@@ -18,13 +18,14 @@ TENANTS = st.lists(
         st.booleans(),
         st.integers(1, 16),
         st.none() | st.integers(1, 11),
+        st.sampled_from([{}] * 5 + [{"min_ways": 2}, {"pinned_mask": 0x30}, {"demotable": False}]),
     ),
     min_size=1,
     max_size=5,
 ).map(
     lambda rows: [
-        Tenant(name=f"w{index}", kind=kind, high_priority=high, cores=cores, ways=ways)
-        for index, (kind, high, cores, ways) in enumerate(rows)
+        Tenant(name=f"w{index}", kind=kind, high_priority=high, cores=cores, ways=ways, **limits)
+        for index, (kind, high, cores, ways, limits) in enumerate(rows)
     ]
 )
 
@@ -59,11 +60,21 @@ def assert_legal(plan, name, geometry, tenants):
         bits = f"{mask:0{ways}b}"
         assert len(bits) == ways and bits[:2] in ("00", "11")
         assert "0" not in bits.strip("0") and bits.count("1") >= geometry.min_ways
-    if name in ("iat", "isolate"):
+    for tenant, own in zip(tenants, plan.workloads, strict=True):
+        assert own.cat_mask.bit_count() >= tenant.min_ways
+        assert tenant.pinned_mask in (None, own.cat_mask)
+        assert tenant.demotable or (own.ddio and own.zone != "trash")
+    masks = [mask for mask, tenant in zip(masks, tenants, strict=True) if not tenant.pinned_mask]
+    if name == "io-iso":
+        assert not any(mask & plan.ddio_mask for mask in masks)
+    if name in ("iat", "core-only", "io-iso", "isolate"):
         assert not any(one & other for one, other in combinations(masks, 2))
     if name.startswith("a4"):
-        assert len(set(masks)) <= 4 and plan.ddio_mask.bit_count() == geometry.ddio_ways
-        demoted = [w.cat_mask for w in plan.workloads if w.zone in ("low", "trash")]
+        plain = {t.name for t in tenants if t.min_ways == 1 and not t.pinned_mask}
+        zoned = [workload for workload in plan.workloads if workload.name in plain]
+        assert len({workload.cat_mask for workload in zoned}) <= 4
+        assert plan.ddio_mask.bit_count() == geometry.ddio_ways
+        demoted = [w.cat_mask for w in zoned if w.zone in ("low", "trash")]
         assert not any(mask & plan.ddio_mask for mask in demoted)
         if name != "a4-a" and any(workload.zone == "io" for workload in plan.workloads):
             assert not any(mask % (1 << geometry.inclusive_ways) for mask in demoted)
@@ -83,6 +94,9 @@ def test_every_plan_is_legal(names, llc_ways, data, tenants, relaunched, seed):
         inclusive_ways=data.draw(st.sampled_from([0, 2, 4])),
         min_ways=data.draw(st.integers(1, 2)),
     )
+    for some in (tenants, relaunched):
+        needed = sum(max(geometry.min_ways, tenant.min_ways) for tenant in some)
+        assume(name != "io-iso" or needed <= llc_ways - geometry.ddio_ways)
     planner, draw = make_planner(name, geometry), random.Random(seed)
     steadiness = draw.choice([0.0, 0.7, 0.97])  # steady counters let a planner get far
     step, sample = planner.start(tenants), random_sample(draw, tenants)
@@ -106,6 +120,34 @@ def test_the_baselines():
     assert [w.cat_mask for w in isolate.plan.workloads] == [0x700, 0x0E0, 0x018, 0x006, 0x001]
     with pytest.raises(InputError, match="needs 16 ways"):
         make_planner("isolate", SKYLAKE).start(tenants * 3)
+
+
+@pytest.mark.parametrize("name", ["isolate", "iat", "core-only", "io-iso"])
+def test_disjoint_planners_keep_clear_of_a_pinned_mask(name):
+    tenants = [Tenant(name=name, kind="memory") for name in "ab"]
+    tenants.append(Tenant(name="pinned", kind="memory", pinned_mask=0x007))
+    a, b, pinned = (w.cat_mask for w in make_planner(name, SKYLAKE).start(tenants).plan.workloads)
+    assert pinned == 0x007 and not (a | b) & pinned
+
+
+@pytest.mark.parametrize(
+    ("name", "masks"),
+    [("core-only", [0x007, 0x018, 0x060, 0x780]), ("io-iso", [0x007, 0x008, 0x030, 0x1C0])],
+)
+def test_iats_baselines_find_a_way_on_ddio_or_take_it_from_low_priority(name, masks):
+    tenants = [
+        Tenant(name="nic", kind="network", ways=3),
+        *(Tenant(name=low, kind="memory", high_priority=False) for low in ("be1", "be2")),
+        Tenant(name="grows", kind="memory"),
+    ]
+    planner = make_planner(name, SKYLAKE)
+    step = planner.start(tenants)
+    for miss in [0.1] * 4 + [0.8] * 4:
+        counters = {t.name: TenantSample(llc_miss=0.1, llc_references_per_s=1e8) for t in tenants}
+        counters["grows"] = TenantSample(llc_miss=miss, llc_references_per_s=1e8)
+        step = planner.step(step.state, Sample(time_s=0, workloads=counters, ddio_misses_per_s=1e8))
+    assert [workload.cat_mask for workload in step.plan.workloads] == masks
+    assert step.plan.ddio_mask == 0x600 and step.state.at_rest
 
 
 def test_parameters_are_read_by_their_unit():

@@ -1,0 +1,46 @@
+"""What misses cost a workload in time: its packets' latency, or a part of its rate."""
+
+import math
+
+import numpy as np
+
+from dcamodel.model.queues import Queue, miss_penalty_s, settle_queue
+from dcamodel.spec.machine import Machine
+from dcamodel.spec.results import QueueState
+from dcamodel.spec.workloads import Network, Service, Workload
+
+_TAIL = 0.01
+
+
+def part_of_rate(
+    machine: Machine, workload: Workload, misses_per_s: float, memory_bytes_per_s: float
+) -> float:
+    """What a workload reaches if its rate is that of all hits, and each miss stalls its core."""
+    penalty_s = float(miss_penalty_s(machine, np.asarray(memory_bytes_per_s)))
+    return 1 / (1 + misses_per_s / workload.cores * penalty_s / Service.miss_overlap)
+
+
+def busiest_queue(
+    machine: Machine, flow: Network, misses_per_s: float, memory_bytes_per_s: float
+) -> Queue:
+    """The queue that these misses make, leaving out the misses that it would add in turn."""
+    assert flow.service
+    share = max(flow.core_shares) / sum(flow.core_shares) if flow.core_shares else 1 / flow.cores
+    penalty_s = miss_penalty_s(machine, np.asarray(memory_bytes_per_s))
+    stalled_s = misses_per_s / flow.packets_per_s * penalty_s
+    service_s = flow.service.cost_s + stalled_s / flow.service.miss_overlap
+    given = np.array([[flow.rx_slots], [share * flow.packets_per_s], [service_s]])
+    return settle_queue(flow.service, *given)
+
+
+def latencies_s(flow: Network, queue: QueueState) -> tuple[float, float]:
+    """The mean, by Little's law, and the 99th percentile if the wait is exponential.
+
+    No packet waits longer than a full ring takes to drain, plus a stall.
+    """
+    assert flow.service
+    stall_s, every_s = flow.service.stall_s, flow.service.stall_every_s
+    mean_s = max(queue.service_s, queue.rx_packets * flow.cores / queue.packets_per_s)
+    tail_s = queue.service_s - math.log(_TAIL) * (mean_s - queue.service_s)
+    tail_s = max(tail_s, stall_s - _TAIL * every_s)
+    return mean_s, max(mean_s, min(tail_s, flow.rx_slots * queue.service_s + stall_s))
