@@ -73,15 +73,15 @@ def prioritised_mix(seed: int) -> Scenario:
     """Three to six workloads of both priorities, with no masks, for a planner to arrange."""
     rng = random.Random(seed)
     preset = rng.choice(["xeon-gold-6140"] * 4 + ["xeon-silver-4314", "xeon-gold-6438m"])
-    roles = [("network", "high"), (rng.choice(["storage", "memory"]), "low")]
-    for _ in range(rng.randint(1, 4)):
+    roles = [("network", "high"), ("memory", "high"), (rng.choice(["storage", "memory"]), "low")]
+    for _ in range(rng.randint(0, 3)):
         [kind] = rng.choices(["network", "storage", "memory"], [1, 2, 5])
-        roles.append(
-            (kind, "high" if rng.random() < (0.2 if kind == "storage" else 0.5) else "low")
-        )
+        roles.append((kind, "high" if rng.random() < 0.25 else "low"))
     tables = []
     for kind, priority in roles:
         table = _workload(rng, kind, llc_ways=11) | {"priority": priority}
+        if (kind, priority) == ("memory", "high"):  # one that a cache can help
+            table["working_set"] = round(_log_uniform(rng, 6, 24) * 2**20 / SHRINK)
         if kind == "network" and rng.random() < 0.5:
             table["app_working_set"] = round(_log_uniform(rng, 0.5, 4) * 2**20 / SHRINK)
             table["app_lines_per_packet"] = rng.choice([1, 4])

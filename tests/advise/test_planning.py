@@ -30,7 +30,9 @@ def test_the_adapter_counts_only_writes_that_use_ddio():
     writes_per_s = sample.ddio_hits_per_s + sample.ddio_misses_per_s
     assert 64 * writes_per_s == pytest.approx(prediction.workloads[0].pcie_write_bytes_per_s)
     assert sample.workloads["fio"].io_bytes_per_s == pytest.approx(10e9)
-    assert sample.workloads["xmem3"].llc_miss == pytest.approx(prediction.workloads[4].llc_miss.estimate)
+    assert sample.workloads["xmem3"].llc_miss == pytest.approx(
+        prediction.workloads[4].llc_miss.estimate
+    )
 
 
 def test_a4_rests_with_the_storage_workload_on_the_trash_ways():
