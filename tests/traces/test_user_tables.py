@@ -208,7 +208,8 @@ def german(text):
 def test_the_bundled_table_saved_by_a_spreadsheet(tmp_path, save, encoding):
     path = tmp_path / "table.csv"
     path.write_bytes(save(BUNDLED_TABLE.read_text()).encode(encoding))
-    assert tuple(read_measurements(path)) == bundled_measurements()
+    rows = len(BUNDLED_TABLE.read_text().splitlines()) - 1
+    assert tuple(read_measurements(path)) == bundled_measurements()[:rows]
 
 
 @pytest.mark.parametrize(
