@@ -1,5 +1,6 @@
 """`dcamodel run`."""
 
+import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -157,9 +158,12 @@ def _keys_by_step(at: Sequence[str]) -> KeysByStep:
 
 def _check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path | None]) -> None:
     """Before the run, which may take a day."""
-    for path in filter(None, outputs):
+    given = [path for path in outputs if path]
+    for path in given:
         with os_errors_named(path):
             path.parent.stat()
+            if [os.path.realpath(other) for other in given].count(os.path.realpath(path)) > 1:
+                raise InputError(f"{path}: is given for two outputs")
             if path.is_file() and any(p.exists() and p.samefile(path) for p in inputs if p):
                 raise InputError(f"{path}: is an input of this run, so it cannot be an output")
 

@@ -1,8 +1,8 @@
 """The record of one step, as logged and plotted, and a plan as a map of the ways."""
 
-import dataclasses
 import json
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from dcamodel.control.inputs import Sample
@@ -13,6 +13,7 @@ from dcamodel.spec.tables import format_table
 from dcamodel.spec.units import format_seconds
 
 FORMAT_VERSION = 1
+_ENCODER = json.JSONEncoder(allow_nan=False, check_circular=False)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,12 +55,20 @@ class Decision:
             "format_version": FORMAT_VERSION,
             **vars(self),
             "plan": self.plan.to_dict(),
-            "sample": self.sample and dataclasses.asdict(self.sample),
+            "sample": self.sample and self.sample.to_dict(),
         }
 
     def to_json(self) -> str:
         """One line of the decision log."""
-        return json.dumps(self.to_dict(), allow_nan=False)
+        scalars = {"format_version": FORMAT_VERSION, **vars(self)}
+        del scalars["plan"], scalars["sample"]
+        head, sample = map(_ENCODER.encode, (scalars, self.sample and self.sample.to_dict()))
+        return f'{head[:-1]}, "plan": {_plan_json(self.plan)}, "sample": {sample}}}'
+
+
+@lru_cache(maxsize=1)  # a plan is most of a line, and seldom changes
+def _plan_json(plan: Plan) -> str:
+    return _ENCODER.encode(plan.to_dict())
 
 
 def format_way_map(plan: Plan, inclusive_mask: int = 0) -> str:

@@ -162,6 +162,12 @@ class Sample:
     ddio_misses_per_s: float | None = None
     memory_bytes_per_s: float | None = None  # reads plus writes
 
+    def to_dict(self) -> dict[str, object]:
+        """As `dataclasses.asdict` would, which is too slow for every step of a service."""
+        return vars(self) | {
+            "workloads": {n: vars(own).copy() for n, own in self.workloads.items()}
+        }
+
     def missing(self, tenants: Sequence[Tenant], *, needs_ddio: bool) -> list[str]:
         absent = [tenant.name for tenant in tenants if tenant.name not in self.workloads]
         if needs_ddio and (self.ddio_hits_per_s is None or self.ddio_misses_per_s is None):

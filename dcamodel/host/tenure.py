@@ -8,6 +8,7 @@ from dcamodel.host.changes import Changes
 from dcamodel.host.checks import Permissions
 from dcamodel.host.kernel import Host
 from dcamodel.host.settings import Group
+from dcamodel.host.topology import read_attribute
 from dcamodel.spec.errors import InputError
 from dcamodel.spec.files import os_errors_named
 from dcamodel.spec.plan import Plan
@@ -20,6 +21,7 @@ class Tenure:
         self._host, self._permissions, self._warn = host, permissions, warn
         self._originals = journal.read_originals(host)
         self._applied: drift.Applied | None = None
+        self._verified: object = None  # the journal's text when it last agreed, and with what
         self.restored = False  # and read back
 
     def apply(self, plan: Plan) -> Changes:
@@ -53,10 +55,12 @@ class Tenure:
             self._warn(warning)
 
     def _mend_journal(self, warn: Callable[[str], None] | None = None) -> None:
-        with suppress(InputError):
-            if journal.read_originals(self._host) == self._originals:
-                return
         path = journal.path_of(self._host)
+        seen = read_attribute(path), self._originals
+        with suppress(InputError):
+            if seen == self._verified or journal.read_originals(self._host) == self._originals:
+                self._verified = seen
+                return
         with os_errors_named(path):
             path.parent.mkdir(parents=True, exist_ok=True)
         journal.write_originals(self._host, self._originals)

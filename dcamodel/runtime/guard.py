@@ -73,11 +73,13 @@ class Guard:
         if missing := sample.missing(state.tenants, needs_ddio=False):
             return Step(state, good if state.harmed else state.wanted.plan, holding(missing))
         misses = _misses(sample, state.tenants)
-        state = replace(state, recent=(*state.recent, misses)[-JUDGED_SAMPLES:])
+        recent = (*state.recent, misses)[-JUDGED_SAMPLES:]
+        plan = state.wanted.plan
+        if not state.harmed and (plan is good or _settings(plan) == _settings(good)):
+            return self._trusting(state, recent, sample)
+        state = replace(state, recent=recent)
         if state.harmed:
             return self._review(state, good, *state.harmed)
-        if _settings(state.wanted.plan) == _settings(good):
-            return _follow(_as_good(state), self.planner.step(state.wanted.state, sample))
         rises = {name: miss - state.good_misses.get(name, miss) for name, miss in misses.items()}
         victim = max(rises, key=rises.__getitem__, default="")
         state = replace(state, streak=state.streak + 1 if rises.get(victim, 0) > self.margin else 0)
@@ -88,9 +90,26 @@ class Guard:
             )
             returned = replace(state, harmed=(victim, misses[victim]), recent=(), streak=0)
             return Step(returned, good, reason)
-        if state.at_rest and len(state.recent) == JUDGED_SAMPLES and not state.streak:
-            state = _as_good(state)
-        return _follow(state, self.planner.step(state.wanted.state, sample))
+        if state.at_rest and len(recent) == JUDGED_SAMPLES and not state.streak:
+            return self._trusting(state, recent, sample)
+        wanted = self.planner.step(state.wanted.state, sample)
+        state = replace(state, wanted=wanted, recent=recent if wanted.plan == plan else ())
+        return Step(state, wanted.plan, wanted.reason)
+
+    def _trusting(
+        self, state: GuardState, recent: tuple[_Misses, ...], sample: Sample
+    ) -> Step[GuardState]:
+        """The plan in force is the good one, and the planner takes its step."""
+        plan, wanted = state.wanted.plan, self.planner.step(state.wanted.state, sample)
+        stays = wanted.plan == plan
+        state = GuardState(
+            tenants=state.tenants,
+            wanted=wanted,
+            good=wanted.plan if stays else plan,
+            good_misses=_worst(recent),
+            recent=recent if stays else (),
+        )
+        return Step(state, wanted.plan, wanted.reason)
 
     def _review(
         self, state: GuardState, good: Plan, victim: str, harmed: float
@@ -111,15 +130,6 @@ class Guard:
         state = replace(state, harmed=None, good_misses=_worst(state.recent), recent=())
         reason = f"{victim}'s LLC misses did not fall, so the load is the cause: the plan is back"
         return Step(state, state.wanted.plan, reason)
-
-
-def _follow(state: GuardState, wanted: Step[Any]) -> Step[GuardState]:
-    recent = state.recent if wanted.plan == state.wanted.plan else ()
-    return Step(replace(state, wanted=wanted, recent=recent), wanted.plan, wanted.reason)
-
-
-def _as_good(state: GuardState) -> GuardState:
-    return replace(state, good=state.wanted.plan, good_misses=_worst(state.recent), streak=0)
 
 
 def _settings(plan: Plan) -> object:

@@ -14,7 +14,8 @@ from dcamodel.spec.errors import InputError
 from dcamodel.traces.streams import Warn
 
 DEAD_SAMPLES = 5  # in a row without usable counters; a change of plan alone costs up to three
-REPORT_STEPS = 5  # between looks for drift, heartbeats and metrics, unless something happens
+REPORT_STEPS = 15  # between looks for drift, and metrics, unless something happens
+_HEARTBEAT_STEPS = 2 * REPORT_STEPS
 _LEAST_PATIENCE_S = 60.0  # before a silent controller counts as stuck; planning can take a while
 
 
@@ -27,6 +28,7 @@ class Monitor:
         self._usable_s = 0.0  # when they last were
         self._dead: str | None = None
         self._drift: list[str] = []
+        self._beaten: object = None  # what the last heartbeat said
         self._unwritten: dict[str, str] = {}  # by what could not be written, the last cause
 
     @property
@@ -87,14 +89,17 @@ class Monitor:
                     self._warn(f"drift: {found}")
             if known and not self._drift:
                 self._warn("the drift is gone")
-            wait_s = max(_LEAST_PATIENCE_S, 2 * REPORT_STEPS * STALE_INTERVALS * live.interval_s)
-            self._attempt(
-                "the heartbeat",
-                lambda: service.beat(
-                    live.host, decision.step, decision.state, self.problems, wait_s
-                ),
-            )
+            self._beat(live, decision)
         self._write_metrics(decision, running=True)
+
+    def _beat(self, live: LiveSource, decision: Decision) -> None:
+        step, state, problems = decision.step, decision.state, self.problems
+        if (news := (step // _HEARTBEAT_STEPS, state, problems)) != self._beaten:
+            self._beaten = news
+            wait_s = max(_LEAST_PATIENCE_S, _HEARTBEAT_STEPS * STALE_INTERVALS * live.interval_s)
+            self._attempt(
+                "the heartbeat", lambda: service.beat(live.host, step, state, problems, wait_s)
+            )
 
     def _write_metrics(self, decision: Decision, *, running: bool) -> None:
         if path := self._metrics:

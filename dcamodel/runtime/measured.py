@@ -1,9 +1,7 @@
 """From the samples of perf, PCM and pqos to the sample that a planner reads."""
 
-import dataclasses
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
-from statistics import fmean
+from functools import lru_cache, partial
 
 from dcamodel.control.inputs import Sample, TenantSample
 from dcamodel.spec.errors import InputError
@@ -48,9 +46,10 @@ def planner_sample(
     throughputs = _split_inbound(inbound, scenario, io_bytes_per_s)
     workloads = {}
     for workload in scenario.workloads:
-        if counters := next(filter(None, (_cores(log, workload) for log in logs)), None):
-            throughput = throughputs.get(workload.name)
-            workloads[workload.name] = dataclasses.replace(counters, io_bytes_per_s=throughput)
+        for log in logs:
+            if counters := _cores(log, workload, throughputs.get(workload.name)):
+                workloads[workload.name] = counters
+                break
     memory = (
         each.memory_read_bytes_per_s + each.memory_write_bytes_per_s
         for each in sockets
@@ -97,7 +96,6 @@ def _declared_bytes_per_s(workload: Workload) -> float:
     return workload.bytes_per_s if isinstance(workload, Storage) else 0.0
 
 
-@lru_cache(maxsize=4096)
 def _cpus_named(key: str) -> frozenset[int]:
     """The CPUs of a row: one, a pqos group, or none for a process or a whole socket."""
     try:
@@ -106,27 +104,32 @@ def _cpus_named(key: str) -> frozenset[int]:
         return frozenset()
 
 
-def _cores(log: LogSample, workload: Workload) -> TenantSample | None:
+@lru_cache(maxsize=256)
+def _rows_of(cpus: tuple[int, ...], keys: tuple[str, ...]) -> list[str]:
+    """The rows that make up these CPUs exactly, or none. A log's rows seldom change."""
+    wanted = frozenset(cpus)
+    rows = {named: key for key in keys if (named := _cpus_named(key)) and named <= wanted}
+    return list(rows.values()) if frozenset().union(*rows) == wanted else []
+
+
+def _cores(log: LogSample, workload: Workload, io_bytes_per_s: float | None) -> TenantSample | None:
     """A workload's figures, if the log has usable counts for every one of its CPUs."""
-    wanted = frozenset(workload.cpus or ())
-    rows = {
-        cpus: core
-        for key, core in log.cores.items()
-        if (cpus := _cpus_named(key)) and cpus <= wanted
-    }
-    if not log.interval_s or frozenset().union(*rows) != wanted:
+    cores = [log.cores[key] for key in _rows_of(workload.cpus or (), tuple(log.cores))]
+    if not log.interval_s or not cores:
         return None
-    cores = list(rows.values())
     counts = [count for core in cores if (count := _llc_references(core)) is not None]
     if len(counts) < len(cores):
         return None
     references = sum(counts)
     ipcs = [core.ipc for core in cores if core.ipc is not None]
-    idle = TenantSample(
-        llc_references_per_s=references / log.interval_s, ipc=fmean(ipcs) if ipcs else None
+    measured = partial(
+        TenantSample,
+        llc_references_per_s=references / log.interval_s,
+        ipc=sum(ipcs) / len(ipcs) if ipcs else None,
+        io_bytes_per_s=io_bytes_per_s,
     )
-    if idle.llc_references_per_s < IDLE_REFERENCES_PER_S:
-        return idle
+    if references / log.interval_s < IDLE_REFERENCES_PER_S:
+        return measured()
     busy = [(core, count) for core, count in zip(cores, counts, strict=True) if count]
     llc_misses = sum(count * (1 - (core.l3_hit or 0.0)) for core, count in busy)
     l2_accesses = [
@@ -135,7 +138,7 @@ def _cores(log: LogSample, workload: Workload) -> TenantSample | None:
         if core.l2_hit is not None and core.l2_hit < 1
     ]
     l2_miss = references / sum(l2_accesses) if len(l2_accesses) == len(busy) else None
-    return dataclasses.replace(idle, llc_miss=llc_misses / references, l2_miss=l2_miss)
+    return measured(llc_miss=llc_misses / references, l2_miss=l2_miss)
 
 
 def _llc_references(core: CoreSample) -> float | None:

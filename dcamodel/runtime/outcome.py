@@ -1,6 +1,5 @@
 """What a run leaves: its decisions, and the counters before and after."""
 
-import dataclasses
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
@@ -49,8 +48,8 @@ class Run(Printable):
             "source": self.source,
             "steps": self.decisions[-1].step,
             "at_rest": self.decisions[-1].at_rest,
-            "before": self.before and dataclasses.asdict(self.before),
-            "after": self.after and dataclasses.asdict(self.after),
+            "before": self.before and self.before.to_dict(),
+            "after": self.after and self.after.to_dict(),
             "restored": self.restored,
             "problems": list(self.problems),
             "warnings": list(self.warnings),

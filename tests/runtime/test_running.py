@@ -1,5 +1,6 @@
 """`run` from Python, on the simulator."""
 
+import json
 import re
 from pathlib import Path
 
@@ -42,6 +43,7 @@ def test_a_function_is_a_planner_and_the_result_shows_its_gain(pair):
     assert before > 0.4 and after < 0.05
     assert re.search(rf"kv +LLC misses +{before:.1%} +{after:.1%}", str(result))
     assert result.decisions[-1].at_rest and plan_from(result)[0] == result.plan
+    assert all(each.to_json() == json.dumps(each.to_dict()) for each in result.decisions)
 
 
 def test_on_the_simulator_harm_is_undone_only_on_request(pair):
@@ -74,6 +76,7 @@ def test_with_json_the_figures_go_to_standard_error(cli):
     [
         (["--harm", "0"], "above 0, or off"),
         (["--harm", "5%", "--replay", "x"], "answer to the plan"),
+        (["--log", "both", "--metrics", "./both"], "two outputs"),
         (["--log-limit", "1"], "log limit"),
         (["--metrics", "/dev/null"], "not a plain file"),
         (["--metrics", "/nonexistent/x.prom"], "No such file"),

@@ -158,7 +158,7 @@ def test_metrics_that_cannot_be_written_do_not_end_the_run(root, file, tmp_path)
     def script(warnings):
         yield has_sample
         shutil.rmtree(folder)
-        yield lambda decision: decision.step > 3 * health.REPORT_STEPS
+        yield lambda decision: decision.step > 2 * health.REPORT_STEPS
 
     result = live_run(root, file, script, metrics=folder / "dcamodel.prom")
     assert sum("the metrics cannot be written" in each for each in result.warnings) == 1
