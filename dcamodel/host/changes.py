@@ -102,6 +102,7 @@ def restore_host(host: Host) -> Changes:
     """Return all that we changed to its value before our first change. Signals wait for it."""
     if not any(path.exists() for path in _records(host)):
         return Changes([], drift.stray_groups(host, []))
+    _originals(host)  # an unusable journal is refused before a lock file is made
     with journal.locked(host, if_possible=True), signals.deferred():
         return restore_locked(host)
 
