@@ -74,7 +74,7 @@ class Iat:
         after, reason = self._decide(state, sample)
         after, shuffled = self._shuffle(after, sample)
         plan = plan_of(after, self.geometry)
-        changed = plan != plan_of(state, self.geometry)
+        changed = after is not state and plan != plan_of(state, self.geometry)
         after = replace(
             after,
             previous=sample,
