@@ -14,24 +14,27 @@ class Sum:
     """A fixed sparse matrix: row `into[i]` of the result gains `sign[i]` × row `of[i]`."""
 
     def __init__(
-        self, into: Index, rows: int, of: Index | None = None, sign: ArrayLike = 1.0
+        self, into: Index, rows: int, of: Index | None = None, sign: Array | None = None
     ) -> None:
-        self._into, self._rows = into, rows
+        self._into, self._rows, self._sign = into, rows, sign
         self._of = np.arange(len(into)) if of is None else of
-        self._sign = np.broadcast_to(sign, into.shape)
         columns = int(self._of.max(initial=-1)) + 1
         self._dense = None
         if rows * columns <= _DENSE_CELLS:
-            cells = np.bincount(into * columns + self._of, self._sign, rows * columns)
+            cells = np.bincount(into * columns + self._of, sign, rows * columns)
             self._dense = cells.reshape(rows, columns).astype(float)
 
     def __call__(self, values: Array) -> Array:
         if self._dense is not None:
-            return self._dense @ values[: self._dense.shape[1]]
-        lanes = values.shape[1]
+            return self._dense.dot(values[: self._dense.shape[1]])
+        lanes, terms = values.shape[1], values[self._of]
         cells = (self._into[:, None] * lanes + np.arange(lanes)).ravel()
-        terms = (values[self._of] * self._sign[:, None]).ravel()
-        return np.bincount(cells, terms, self._rows * lanes).reshape(-1, lanes).astype(float)
+        terms = terms if self._sign is None else terms * self._sign[:, None]
+        return np.bincount(cells, terms.ravel(), self._rows * lanes).reshape(-1, lanes) * 1.0
+
+
+def strung(*parts: Index) -> Index:
+    return np.concatenate([np.zeros(0, np.intp), *parts])
 
 
 def ratio(part: ArrayLike, whole: ArrayLike) -> Array:
@@ -41,8 +44,8 @@ def ratio(part: ArrayLike, whole: ArrayLike) -> Array:
 
 def held_s(hazard_per_s: ArrayLike, age_s: Array) -> Array:
     """The mean time, out of `age_s`, before a constant hazard strikes."""
-    exposure = np.maximum(np.multiply(hazard_per_s, age_s), 1e-30)
-    return -np.expm1(-exposure) / exposure * age_s
+    exponent = np.minimum(np.negative(hazard_per_s) * age_s, -1e-30)
+    return np.expm1(exponent) / exponent * age_s
 
 
 def alike(labels: Index) -> list[Index]:

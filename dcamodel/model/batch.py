@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from dcamodel.model.arrays import Array, Index
+from dcamodel.model import solver
+from dcamodel.model.arrays import Array, Index, strung
 from dcamodel.model.cores import Core, cores_of, like_cores, merged_sizes
 from dcamodel.model.figures import COUNTS, Solved, is_ideal
 from dcamodel.model.lanes import Lanes
@@ -21,6 +22,7 @@ _SERVICE_TOLERANCE = 1e-4
 _MAX_QUEUE_ITERATIONS = 100
 _DISTINCT_STATES = 0.1  # of the ring
 _GAP_BINS_AT_ONCE = 30_000  # over all lanes, which bounds the memory
+_SLOW_ONE_IN, _FEW_LANES = 6, 200  # the lanes that a large batch does not wait for
 _GAP_BINS = 30  # of a class that skips laps
 
 Queues = dict[int, Queue]  # the predicted ones, by the core's position
@@ -30,14 +32,13 @@ class Tally(NamedTuple):
     """A batch's COUNTS under one policy."""
 
     by_core: Array
+    by_workload: Array
     cores: list[Core]
     residual: Array
     last: Solved  # which has every lane, if the batch is small
 
     def of(self, name: str) -> Array:
-        """One count, by workload."""
-        firsts = np.unique([core.owner for core in self.cores], return_index=True)[1]
-        return np.add.reduceat(self.by_core[COUNTS.index(name)], firsts)
+        return self.by_workload[COUNTS.index(name)]
 
     @property
     def memory_bytes_per_s(self) -> Array:
@@ -112,15 +113,21 @@ def solve(lanes: Lanes, policies: Sequence[str]) -> Batch:
 def tally(lanes: Lanes, policy: str, queues: Queues) -> Tally:
     cores = _with_queues(cores_of(lanes), queues)
     counts, residual = np.empty((len(COUNTS), len(cores), lanes.count)), np.empty(lanes.count)
-    for part in _parts(lanes, policy):
-        if len(part) < lanes.count:
+    left = np.arange(lanes.count)
+    while len(left):  # the few slow lanes of each part start again, together
+        slow = []
+        for part in (left[part] for part in _parts(lanes.take(left), policy)):
+            some = lanes.take(part) if len(part) < lanes.count else lanes
             taken = {n: Queue(*(row[part] for row in queue)) for n, queue in queues.items()}
-            some = lanes.take(part)
-            solved = Solved(some, _with_queues(cores_of(some), taken), policy)
-        else:
-            solved = Solved(lanes, cores, policy)
-        counts[..., part], residual[part] = solved.counts(), solved.residual
-    return Tally(counts, cores, residual, solved)
+            own = cores if some is lanes else _with_queues(cores_of(some), taken)
+            solved = Solved(some, own, policy, len(part) // _SLOW_ONE_IN * (len(part) > _FEW_LANES))
+            counts[..., part], residual[part] = solved.counts(), solved.residual
+            if solved.solution.iterations < solver.MAX_ITERATIONS:
+                slow.append(part[residual[part] >= TOLERANCE])
+        left = strung(*slow)
+    owners = [core.owner for core in cores]
+    firsts = [owners.index(index) for index in range(len(lanes.first.workloads))]
+    return Tally(counts, np.add.reduceat(counts, firsts, axis=1), cores, residual, solved)
 
 
 def _with_queues(cores: list[Core], queues: Queues) -> list[Core]:

@@ -10,7 +10,7 @@ from dcamodel.model.arrays import Array, ratio
 from dcamodel.model.cores import Core
 from dcamodel.model.lanes import Lanes
 from dcamodel.spec.lifecycles import pools_of, protocol_of
-from dcamodel.spec.pools import Number, Pool, Step, lines_in
+from dcamodel.spec.pools import Number, Pool, Step, larger, lines_in, smaller
 from dcamodel.spec.protocols import Protocol
 from dcamodel.spec.units import LINE_BYTES
 
@@ -63,8 +63,9 @@ class SetGroups:
             for edge in _edges(pool)
             for repeat in range(0, self.period, pool.period_lines)
         ]
-        starts = np.unique(np.sort([np.zeros(lanes.count), *edges], axis=0), axis=0)
+        starts = np.sort([np.zeros(lanes.count), *edges], axis=0)
         widths = np.diff(starts, axis=0, append=self.period) / self.period
+        starts, widths = starts[widths.any(1)], widths[widths.any(1)]
         self.clusters = lanes.first.machine.snc
         nodes = {workload.node for workload in lanes.first.workloads}
         used = range(self.clusters) if "interleave" in nodes else sorted(nodes)
@@ -96,7 +97,7 @@ class SetGroups:
 def _edges(pool: Pool) -> Iterator[Number]:
     longest = lines_in(pool.sizes[-1][0])
     yield from (lines_in(size) for size, _ in pool.sizes)
-    yield from (np.minimum(at, longest) for step in pool.steps for at in (step.first, step.lines))
+    yield from (smaller(at, longest) for step in pool.steps for at in (step.first, step.lines))
 
 
 def classes_of(lanes: Lanes, cores: list[Core], real: bool) -> tuple[list[Lines], SetGroups]:
@@ -129,15 +130,15 @@ def _split(
             continue
         reaching = sizes if len(sizes) == 1 else [entry for entry in sizes if entry[1] > first]
         used = sum(chance for _, _, chance in reaching)
-        last = np.minimum(np.maximum(reaching[0][1], first), end)
+        last = smaller(larger(reaching[0][1], first), end)
         ending = [(size, chance * (first < n) * (n <= end)) for size, n, chance in reaching]
         partial = sum(chance * (size % LINE_BYTES > 0) for size, chance in ending)
         tiny = sum(chance * (size < LINE_BYTES) for size, chance in ending)
         partial_share = ratio(partial, used * (last - first))
         lags_s = np.array([groups.spread(step.lag / core.work_per_s) for step in steps])
-        waits_s = np.maximum(0.0, lags_s - np.roll(lags_s, 1, axis=0))
-        waits_s[0] = 0
-        waits_s *= np.minimum(1.0, lap_s / np.maximum(waits_s.sum(0), lap_s * 1e-9))
+        waits_s = np.zeros(lags_s.shape)
+        waits_s[1:] = np.maximum(0.0, lags_s[1:] - lags_s[:-1])
+        waits_s *= lap_s / np.maximum(waits_s.sum(0), lap_s)
         waits_s[0] = np.maximum(0.0, lap_s - waits_s.sum(0))
         yield Lines(
             core=number,

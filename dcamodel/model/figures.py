@@ -58,7 +58,7 @@ def is_ideal(lanes: Lanes, policy: str) -> bool:
 class Solved:
     """A batch under one policy. For an ideal LLC, its lanes must have the same masks."""
 
-    def __init__(self, lanes: Lanes, cores: list[Core], policy: str) -> None:
+    def __init__(self, lanes: Lanes, cores: list[Core], policy: str, spared: int = 0) -> None:
         machine, ideal = lanes.scenario.machine, is_ideal(lanes, policy)
         self.cores, self.real = cores, policy == "estimate"
         classes, self.groups = classes_of(lanes, cores, self.real)
@@ -76,7 +76,7 @@ class Solved:
         self.llc = Llc(lanes.scenario, cores, self.groups, self.paths)
         law = IdealLaw(self.llc, policy == "bip") if ideal else XeonLaw(self.llc, cores)
         self.problem = Problem(self.paths, len(self.llc.sets), machine.migration_laps)
-        self.solution = self.problem.solve(law)
+        self.solution = self.problem.solve(law, spared)
 
     @property
     def residual(self) -> Array:

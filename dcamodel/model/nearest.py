@@ -1,13 +1,13 @@
 """The bundled measurement that is most like a scenario, if any resembles it."""
 
-import dataclasses
 import math
+from functools import cache
 from typing import NamedTuple
 
 from dcamodel.model.evidence import kind_of
 from dcamodel.spec.measurements import Measurement, Run, bundled_runs
 from dcamodel.spec.pools import lines_in
-from dcamodel.spec.presets import find_preset
+from dcamodel.spec.presets import generation_of
 from dcamodel.spec.results import NearestMeasurement
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.stacks import stack_pools
@@ -47,25 +47,17 @@ def _features(scenario: Scenario, index: int) -> _Features:
     kind = kind_of(scenario, index, scenario.cat_mask(workload) != machine.full_mask)
     bypassed = not machine.ddio_ways or not getattr(workload, "ddio", True)
     what_if = machine.sweeper, machine.ideal_ddio, machine.protocol, machine.snc, machine.smt
-    return _Features(
-        (
-            kind,
-            workload.kind,
-            getattr(workload, "mode", None),
-            bypassed,
-            pool.period_lines,
-            *what_if,
-        ),
-        (
-            3 * math.log(0.1 + pressure),
-            math.log(1 + machine.ddio_ways),
-            math.log(lines),
-            math.log(workload.cores) / 2,
-            math.log(100 + queues.rx + queues.software + queues.tx + queues.swing) / 2,
-            math.log(1 + getattr(workload, "app_lines_per_packet", 1)) / 2,
-            math.log(workload.work_per_s) / 10,
-        ),
+    mode = getattr(workload, "mode", None)
+    logs = (
+        3 * math.log(0.1 + pressure),
+        math.log(1 + machine.ddio_ways),
+        math.log(lines),
+        math.log(workload.cores) / 2,
+        math.log(100 + queues.rx + queues.software + queues.tx + queues.swing) / 2,
+        math.log(1 + getattr(workload, "app_lines_per_packet", 1)) / 2,
+        math.log(workload.work_per_s) / 10,
     )
+    return _Features((kind, workload.kind, mode, bypassed, pool.period_lines, *what_if), logs)
 
 
 def _rough_distance(run: Run, workload: Network | Storage, ddio_ways: int) -> float:
@@ -90,27 +82,33 @@ def _rough_distance(run: Run, workload: Network | Storage, ddio_ways: int) -> fl
     return 10 * sum(others) + math.hypot(*map(math.log, ratios))
 
 
+@cache
+def _parsed(number: int) -> tuple[Measurement, _Features]:
+    row = Measurement.of(bundled_runs()[number])
+    return row, _features(row.scenario, _busiest(row.scenario) or 0)
+
+
 def nearest_measurement(scenario: Scenario) -> NearestMeasurement | None:
     """Of the same generation and kind of workload, and of about the same size."""
     if (index := _busiest(scenario)) is None:
         return None
-    machine, workload, wanted = (
-        scenario.machine,
-        scenario.workloads[index],
-        _features(scenario, index),
-    )
+    machine, workload = scenario.machine, scenario.workloads[index]
     assert not isinstance(workload, Memory)
-    runs = [
-        run
-        for run in bundled_runs()
-        if find_preset(run["scenario"]["machine"]["preset"]).generation == machine.generation
+    wanted, runs = _features(scenario, index), bundled_runs()
+    rough = {
+        number: _rough_distance(run, workload, machine.ddio_ways)
+        for number, run in enumerate(runs)
+        if generation_of(run["scenario"]["machine"]["preset"]) == machine.generation
+    }
+    numbers = sorted(rough, key=rough.__getitem__)
+    alike = [
+        (distance, row)
+        for row, found in map(
+            _parsed, numbers[: None if workload.kind == "storage" else _CANDIDATES]
+        )
+        if found.kinds == wanted.kinds
+        and (distance := math.dist(found.logs, wanted.logs)) <= _FURTHEST
     ]
-    runs.sort(key=lambda run: _rough_distance(run, workload, machine.ddio_ways))
-    alike = []
-    for row in map(Measurement.of, runs if isinstance(workload, Storage) else runs[:_CANDIDATES]):
-        found = _features(row.scenario, _busiest(row.scenario) or 0)
-        if found.kinds == wanted.kinds and math.dist(found.logs, wanted.logs) <= _FURTHEST:
-            alike.append((math.dist(found.logs, wanted.logs), row))
     if not alike:
         return None
     _, nearest = min(alike, key=lambda candidate: candidate[0])
@@ -118,18 +116,15 @@ def nearest_measurement(scenario: Scenario) -> NearestMeasurement | None:
         case=nearest.case,
         preset=nearest.scenario.machine.preset,
         description=_described(nearest.scenario),
-        exact=_essence(nearest.scenario) == _essence(scenario),
+        exact=nearest.scenario.machine == machine
+        and _essence(nearest.scenario) == _essence(scenario),
         measured=dict(nearest.measured),
     )
 
 
 def _essence(scenario: Scenario) -> object:
     """Without the names, and with the queues' defaults filled in."""
-    workloads = [
-        (dataclasses.asdict(each) | {"name": "", "queues": each.core_queues()})
-        for each in scenario.workloads
-    ]
-    return scenario.machine, workloads
+    return [vars(each) | {"name": "", "queues": each.core_queues()} for each in scenario.workloads]
 
 
 def _described(scenario: Scenario) -> str:

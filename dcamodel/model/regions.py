@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dcamodel.model.arrays import Array, Index, ratio
+from dcamodel.model.arrays import Array, Index, ratio, strung
 from dcamodel.model.classes import SetGroups
 from dcamodel.model.cores import Core
 from dcamodel.model.paths import Paths
@@ -28,10 +28,10 @@ class Llc:
         self.machine, self.classes, self.groups = scenario.machine, paths.classes, groups
         self.sets = groups.spread(scenario.machine.llc_sets)
         none = np.zeros((0, len(self.sets)))
-        self.age_s = np.vstack([none, *(each.age_s for each in paths.probes)])
-        self.owner = np.concatenate([np.zeros(0, np.intp), *(each.owner for each in paths.probes)])
+        self.age_s = np.concatenate([none, *(each.age_s for each in paths.probes)])
+        self.owner = strung(*(each.owner for each in paths.probes))
         per_s = [lines.per_s * lines.crowding * lines.unfiltered for lines in paths.classes]
-        self.per_s = np.vstack([none, *per_s])[self.owner]
+        self.per_s = np.reshape(per_s, (-1, len(self.sets)))[self.owner]
         rows = [len(each.owner) for each in paths.probes]
         self.named = np.repeat([each.ways for each in paths.probes], rows)
         workload = np.array([cores[lines.core].owner for lines in paths.classes], int)[self.owner]
@@ -42,7 +42,7 @@ class Llc:
             mask = groups.spread(given).astype(np.intp)
             probes = np.flatnonzero((self.named == named) & (workload == index))
             if known := found.get(key := (ways, socket, mask.tobytes())):
-                probes = np.r_[known.probes, probes]
+                probes = strung(known.probes, probes)
             found[key] = Region(ways, socket, mask, probes)
         self.regions = list(found.values())
 

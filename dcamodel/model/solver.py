@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dcamodel.model.arrays import Array, Index, Sum, ratio
+from dcamodel.model.arrays import Array, Index, Sum, ratio, strung
 from dcamodel.model.paths import FIRST_PROBE, ZERO, Cycle, Paths
 from dcamodel.spec.protocols import MEMORY
 
@@ -31,35 +31,37 @@ class Solution(NamedTuple):
     iterations: int
 
 
-def _joined(parts: list[Index]) -> Index:
-    return np.concatenate([np.zeros(0, np.intp), *parts])
-
-
 class Flows:
     """How often a use enters each node, given the chances of the edges."""
 
     def __init__(self, paths: Paths, source: Index, slot: Index, migration_laps: int) -> None:
         self.source, self.nodes, self.laps = source, paths.nodes, migration_laps
         # For each slot: its event, the node that it leads to, and the same line's slot in memory.
-        at, target, miss = np.full((3, paths.slots), -1)
+        at, target, miss, resets = np.full((4, paths.slots), -1)
         for cycle in paths.cycles:
             for (event, state), slots in cycle.slots.items():
                 at[slots], miss[slots] = event, cycle.slots[event, MEMORY]
-                target[slots] = cycle.nodes.get((event, cycle.after(event, state) or ""), -1)
+                resets[slots] = bool(new := cycle.after(event, state))
+                target[slots] = cycle.nodes.get((event, new or ""), -1)
         edge, self._in_memory = np.arange(len(slot)), (miss == np.arange(paths.slots))[:, None]
-        signs = np.repeat([1.0, -1.0], len(slot))
-        self._found = Sum(np.r_[slot, miss[slot]], paths.slots, np.r_[edge, edge], signs)
+        # What an edge adds to its slot, it takes from memory.
+        both, of, sign = (
+            strung(slot, miss[slot]),
+            strung(edge, edge),
+            np.repeat([1.0, -1], len(edge)),
+        )
+        self._found = Sum(both, paths.slots, of, sign)
+        self._first_wait = Sum(source, paths.nodes, edge, 1.0 * resets[slot])
 
+        event_of, fetched = np.full(paths.nodes + 1, -1), np.zeros((paths.nodes + 1, 1))
+        event_of[target], fetched[target[self._in_memory[:, 0]]] = at, 1
         self._events = []
         for event in range(int(at.max(initial=0)) + 1):
-            nodes = np.unique(target[(at == event) & (target >= 0)])
-            edges = np.flatnonzero(at[slot] == event)
-            into = target[np.r_[slot[edges], miss[slot[edges]]]]
-            column, sign = np.tile(np.arange(len(edges)), 2), np.repeat([1.0, -1.0], len(edges))
-            real = into >= 0
-            enter = Sum(np.searchsorted(nodes, into[real]), len(nodes), column[real], sign[real])
-            fetched = 1.0 * np.isin(nodes, target[self._in_memory[:, 0]])[:, None]
-            self._events.append((nodes, edges, source[edges], enter, fetched))
+            nodes, edges = (event_of[:-1] == event).nonzero()[0], (at[slot] == event).nonzero()[0]
+            real = (at[both] == event) & (target[both] >= 0)
+            into, column = nodes.searchsorted(target[both[real]]), edges.searchsorted(of[real])
+            enter = Sum(into, len(nodes), column, sign[real])
+            self._events.append((nodes, edges, source[edges], enter, fetched[nodes]))
 
         # Only a lap that can start in several states depends on the laps before it.
         cycles = [cycle for cycle in paths.cycles if len(_entries(cycle)) > 1]
@@ -78,9 +80,9 @@ class Flows:
         self._repeats = all(len(each.pool.sizes) == 1 for each in paths.classes)
         self._lost_at_first: Array | None = None
         self._inclusive = any(cycle.table.inclusive for cycle in cycles)
-        starts = [np.isin(self._events[0][0], row) for row in self._entries]
-        self._starts = np.array([*starts, 0 * starts[0]], float).T[..., None]
-        self._first_wait = Sum(source, paths.nodes, edge, _resets(paths, slot))
+        starts = np.zeros((paths.nodes + 1, most + 1, 1))
+        starts[self._entries, np.arange(most)[:, None]] = 1
+        self._starts = starts[self._events[0][0]]
 
     def _lap(self, edges: Array, entry: Array, whole: bool) -> Array:
         """Carry lines round a lap. `entry` has an axis of its own for several starts."""
@@ -98,7 +100,7 @@ class Flows:
         start[entries] = cold
         if len(self._entries) > 1 and not from_cold:
             # The one-lap matrix, and a last row for a line that is lost in its first wait.
-            lap = np.clip(self._lap(edges, self._starts, True)[self._entries], 0, 1)
+            lap = self._lap(edges, self._starts, True)[self._entries].clip(0, 1)
             lap = lap.transpose(2, 0, 1, 3)
             if self._inclusive:
                 start[self._entries] = np.where(self._reordered, power(lap[:-1], self.laps), lap[0])
@@ -134,16 +136,14 @@ def stationary(matrix: Array) -> Array:
     A rare restart makes it unique. Such a system needs no pivoting.
     """
     size = len(matrix)
-    system = -(1 - _RESTART) * np.swapaxes(matrix, 0, 1)
-    system[range(size), range(size)] += 1
-    shares = np.zeros(matrix.shape[1:])
-    shares[0] = 1
+    system = np.zeros((size, size + 1, *matrix.shape[2:]))  # with its right-hand side
+    np.multiply(matrix.swapaxes(0, 1), _RESTART - 1, out=system[:, :size])
+    system[0, size] = 1
     for row in range(size):
-        factors = system[:, row] / system[row, row]
-        factors[row] = 0
-        system[:, row + 1 :] -= factors[:, None] * system[row, row + 1 :]
-        shares -= factors * shares[row]
-    shares = np.maximum(0.0, shares / system[range(size), range(size)])
+        pivot = system[row, row + 1 :] / (system[row, row] + 1)
+        system[:, row + 1 :] -= system[:, row, None] * pivot
+        system[row, row + 1 :] = pivot
+    shares = np.maximum(0.0, system[:, size])
     return shares / shares.sum(0)
 
 
@@ -158,56 +158,54 @@ def _entries(cycle: Cycle) -> list[Index]:
     return [nodes for (at, _), nodes in cycle.nodes.items() if not at]
 
 
-def _resets(paths: Paths, slot: Index) -> Array:
-    resets = np.zeros(paths.slots)
-    for cycle in paths.cycles:
-        for (at, state), slots in cycle.slots.items():
-            resets[slots] = bool(cycle.after(at, state))
-    return resets[slot]
-
-
 class Problem:
     def __init__(self, paths: Paths, lanes: int, migration_laps: int) -> None:
         arrivals, self.survivals = paths.arrivals, paths.survivals
-        self.weight = np.vstack([np.zeros((0, lanes)), *(each.path.weight for each in arrivals)])
-        self.alive, self.a, self.b = (
-            _joined([getattr(each.path, name) for each in arrivals]) for name in ("alive", "a", "b")
+        self.weight = np.concatenate([np.zeros((0, lanes)), *(x.path.weight for x in arrivals)])
+        self.alive, a, b = (
+            strung(*(getattr(each.path, name) for each in arrivals)) for name in ("alive", "a", "b")
         )
-        self.source = _joined([each.source for each in arrivals])
-        ends = self.source * paths.slots + _joined([each.slot for each in arrivals])
+        self.lost = (b != ZERO).nonzero()[0]  # the paths on which an earlier copy was evicted
+        self.a, self.b = a[self.lost], b[self.lost]
+        self.source = strung(*(each.source for each in arrivals))
+        ends = self.source * paths.slots + strung(*(each.slot for each in arrivals))
         edges, edge = np.unique(ends, return_inverse=True)
         self.edge_source, self.edge_slot = np.divmod(edges, max(1, paths.slots))
         self._edges = Sum(edge, len(edges))
         self.flows = Flows(paths, self.edge_source, self.edge_slot, migration_laps)
         rows = [len(each.source) for each in arrivals]
-        stays = np.flatnonzero(np.repeat([each.ends_stay for each in arrivals], rows))
-        visits = np.flatnonzero(np.repeat([each.visits for each in arrivals], rows))
+        stays = np.repeat([each.ends_stay for each in arrivals], rows).nonzero()[0]
+        visits = np.repeat([each.visits for each in arrivals], rows).nonzero()[0]
         self.probes = self.survivals - FIRST_PROBE
-        into = np.r_[self.alive[stays], self.alive[visits] + self.probes] - FIRST_PROBE
-        self._shares = Sum(into, 2 * self.probes, np.r_[stays, visits])
+        into = strung(self.alive[stays], self.alive[visits] + self.probes) - FIRST_PROBE
+        self._shares = Sum(into, 2 * self.probes, strung(stays, visits))
 
-    def solve(self, law: Law) -> Solution:
-        """Step x += θ(G(x) − x) from caches that evict nothing. Each lane stops by itself."""
-        alive = np.ones((self.survivals, self.weight.shape[1]))
-        alive[ZERO] = 0
-        shares, last = np.zeros((2, 2 * self.probes, alive.shape[1]))
-        step, moved, residual = last + 1, np.ones(alive.shape[1]), np.ones(alive.shape[1])
+    def solve(self, law: Law, spared: int = 0) -> Solution:
+        """Step x += θ(G(x) − x) from caches that evict nothing. Each lane stops by itself.
+
+        It ends once no more than `spared` lanes are still moving.
+        """
+        survivals = np.ones((self.survivals, self.weight.shape[1]))
+        survivals[ZERO] = 0
+        alive, unevicted, lost = survivals[FIRST_PROBE:], self.weight.copy(), self.weight[self.lost]
+        shares = last = np.zeros((2 * self.probes, alive.shape[1]))
+        step, moved, residual = shares + 1, np.ones(alive.shape[1]), np.ones(alive.shape[1])
         for iteration in range(MAX_ITERATIONS + 1):
-            unevicted = self.weight * (alive[self.a] - alive[self.b])
-            edges = self._edges(unevicted * alive[self.alive])
+            unevicted[self.lost] = lost * (survivals[self.a] - survivals[self.b])
+            edges = self._edges(unevicted * survivals[self.alive])
             flow, going_on = self.flows(edges, from_cold=not iteration)
             change = self._shares(flow[self.source] * unevicted) - shares
             latest = np.maximum(moved, np.abs(change).max(0, initial=0))
             residual = np.where(residual < TOLERANCE, residual, latest)
-            if iteration == MAX_ITERATIONS or not (running := residual >= TOLERANCE).any():
+            running = residual >= TOLERANCE
+            if iteration == MAX_ITERATIONS or running.sum() <= spared:
                 break
-            # Damp a swing that is not dying out quickly by itself.
-            step = np.where(change * last < -0.25 * last**2, step / 2, np.minimum(1, 1.1 * step))
-            shares, last = shares + running * step * change, change * (iteration > 0)
-            old = alive[FIRST_PROBE:]
-            new = np.where(running, law(shares[: self.probes], shares[self.probes :], old), old)
-            moved, alive[FIRST_PROBE:] = np.abs(new - old).max(0, initial=0), new
+            if iteration > 1:  # damp a swing that is not dying out quickly by itself
+                swings = (4 * change + last) * last < 0
+                step = np.minimum(1.0, step * (1.1 - 0.6 * swings)) * running
+            shares, last = shares + step * change, change
+            new = law(shares[: self.probes], shares[self.probes :], alive)
+            moved = np.abs(new - alive).max(0, initial=0)
+            np.copyto(alive, new, where=running)
         found = self.flows.found(edges, going_on)
-        return Solution(
-            edges, found, shares[: self.probes], alive[FIRST_PROBE:], residual, iteration
-        )
+        return Solution(edges, found, shares[: self.probes], alive, residual, iteration)

@@ -1,12 +1,15 @@
 """The chance that a line outlives the younger lines of its set. Equations are the paper's."""
 
+import math
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from dcamodel.model.arrays import TINY, Array
 
 _ALMOST_ONE = 1 - 1e-9  # keeps a certain collision away from a division by zero
-_SERIES_TERMS = 16
+_SERIES_ERROR = 1e-12
 
 
 def collisions(trials: Array, p: ArrayLike, most: int) -> Array:
@@ -15,15 +18,20 @@ def collisions(trials: Array, p: ArrayLike, most: int) -> Array:
     `trials` may be any real number; the mass beyond it falls on the next whole one.
     """
     p = np.minimum(p, _ALMOST_ONE)
-    odds = p / (1 - p)
-    mass = np.exp(trials * np.log1p(-p))
-    counts = np.empty((most + 1, *mass.shape))
-    rest, few = np.ones(mass.shape), bool(np.min(trials, initial=most) < most)
-    for k in range(most):
-        counts[k] = np.where(trials <= k, rest, mass) if few else mass
-        rest = np.maximum(0.0, rest - counts[k])
-        mass = counts[k] * (trials - k) * (odds / (k + 1))
-    counts[most] = rest
+    none = np.exp(trials * np.log1p(-p))
+    k = np.arange(most - 1.0).reshape(-1, *[1] * none.ndim)
+    counts = np.zeros((most + 1, *none.shape))
+    counts[0], counts[1:most] = none, np.maximum(0.0, trials - k) / (k + 1) * (p / (1 - p))
+    for n in range(1, most):
+        counts[n] *= counts[n - 1]
+    last: Any = most
+    if np.min(trials, initial=most) < most:
+        last = (
+            np.minimum(np.ceil(trials), most).astype(np.intp),
+            *np.indices(none.shape, sparse=True),
+        )
+        counts[last] = 0
+    counts[last] = np.maximum(0.0, 1 - counts.sum(0))
     return counts
 
 
@@ -33,7 +41,8 @@ def crowded_mean(trials: Array, p: ArrayLike, ways: ArrayLike, last: Array, rest
     The sum is (1 − F(ways; trials + 1))/((trials + 1)·p). The cap removes rounding noise.
     """
     p, ways = np.minimum(p, _ALMOST_ONE), np.asarray(ways)
-    beyond = np.clip(rest - last * (trials - ways + 1) * p / ways, p * rest * (trials < ways), rest)
+    beyond = rest - last * (trials - ways + 1) * p / ways
+    beyond = np.minimum(np.maximum(beyond, p * rest * (trials < ways)), rest)
     return np.minimum(beyond / np.maximum((trials + 1) * p, TINY), rest / (ways + 1))
 
 
@@ -54,15 +63,19 @@ def visitor_factor(ways: ArrayLike, visitors: ArrayLike) -> Array:
     """₁F₁(1; ways; −visitors): the chance that no passing line came while the set was full."""
     ways, visitors = np.asarray(ways), np.asarray(visitors)
     # Its series cancels badly for many visitors, where a recurrence in `ways` is stable.
-    few, many = np.minimum(visitors, ways / 4), np.maximum(visitors, ways / 4)
-    series = np.ones(few.shape)
-    for k in reversed(range(_SERIES_TERMS)):
-        series = 1 - few / (ways + k) * series
-    factor = np.exp(-many)
-    for n in range(1, int(ways.max())):
-        stepped = n * (1 - factor) / many
-        factor = np.where(n < ways, stepped, factor) if ways.ndim else stepped
-    return np.where(visitors < ways / 4, series, factor)
+    few = visitors < ways / 4
+    series = factor = np.ones(few.shape)
+    if largest := np.max(visitors / ways, where=few, initial=0):
+        k = np.arange(math.ceil(math.log(_SERIES_ERROR, largest))).reshape(-1, *[1] * few.ndim)
+        for term in (few * visitors / (ways + k))[::-1]:
+            series = 1 - term * series
+    if not few.all():
+        many = np.maximum(visitors, ways / 4)
+        factor, fewest = np.exp(-many), ways.min()
+        for n in range(1, int(ways.max())):
+            stepped = (1 - factor) * (n / many)
+            factor = stepped if n < fewest else np.where(n < ways, stepped, factor)
+    return np.where(few, series, factor)
 
 
 def joined(first: Array, second: Array, cap: int) -> Array:

@@ -71,6 +71,12 @@ def find_preset(name: object) -> Machine:
     return _find_preset(str(name), None)
 
 
+@cache
+def generation_of(name: str) -> str:
+    """As `find_preset(name).generation`, but a listed part needs no file of its generation."""
+    return (listed_part(parse_cpu_name(name)) or find_preset(name)).generation
+
+
 def preset_under(overrides: Mapping[str, Any], name: object) -> Machine:
     """As `find_preset`, but an unlisted part may take its size from `llc_sets` and `llc_ways`."""
     sets, ways = overrides.get("llc_sets"), overrides.get("llc_ways")
