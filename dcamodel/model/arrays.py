@@ -30,7 +30,8 @@ class Sum:
         lanes, terms = values.shape[1], values[self._of]
         cells = (self._into[:, None] * lanes + np.arange(lanes)).ravel()
         terms = terms if self._sign is None else terms * self._sign[:, None]
-        return np.bincount(cells, terms.ravel(), self._rows * lanes).reshape(-1, lanes) * 1.0
+        sums = np.bincount(cells, terms.ravel(), self._rows * lanes)
+        return sums.reshape(-1, lanes).astype(float, copy=False)
 
 
 def strung(*parts: Index) -> Index:
