@@ -53,3 +53,8 @@ def alike(labels: Index) -> list[Index]:
     """The positions of each distinct column."""
     order = np.lexsort(labels)
     return np.split(order, np.flatnonzero(np.diff(labels[:, order]).any(0)) + 1)
+
+
+def damped(step: Array, change: Array, last: Array) -> Array:
+    """The next θ: halved for a swing that is not dying out quickly by itself, else grown to 1."""
+    return np.where(change * last < -0.25 * last**2, step / 2, np.minimum(1, 1.1 * step))

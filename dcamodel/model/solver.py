@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dcamodel.model.arrays import Array, Index, Sum, ratio, strung
+from dcamodel.model.arrays import Array, Index, Sum, damped, ratio, strung
 from dcamodel.model.paths import FIRST_PROBE, ZERO, Cycle, Paths
 from dcamodel.spec.protocols import MEMORY
 
@@ -200,9 +200,8 @@ class Problem:
             running = residual >= TOLERANCE
             if iteration == MAX_ITERATIONS or running.sum() <= spared:
                 break
-            if iteration > 1:  # damp a swing that is not dying out quickly by itself
-                swings = (4 * change + last) * last < 0
-                step = np.minimum(1.0, step * (1.1 - 0.6 * swings)) * running
+            if iteration > 1:
+                step = damped(step, change, last) * running
             shares, last = shares + step * change, change
             new = law(shares[: self.probes], shares[self.probes :], alive)
             moved = np.abs(new - alive).max(0, initial=0)
