@@ -6,7 +6,7 @@ import numpy as np
 
 from dcamodel.sim.kernel import records
 from dcamodel.sim.kernel.codes import OLD_RANK, QLRU, RRIP, XEON
-from dcamodel.sim.kernel.records import EMPTY, LINE_MASK, RANK_SHIFT, WAY_SHIFT, Level, Records
+from dcamodel.sim.kernel.records import LINE_MASK, RANK_SHIFT, Level, Records
 from dcamodel.sim.options import POLICIES
 
 HUGE_PAGE_BYTES = 2 << 20
@@ -24,7 +24,12 @@ def zeros(count: int, dtype: np.dtype[Any]) -> Records:
 
 
 def empty_level(sets_each: int, ways: int, policy: str, random: np.random.Generator) -> Level:
-    level = Level(np.zeros((0, ways), records.SLOT), np.zeros(1, records.POLICY))
+    level = Level(
+        slots=np.zeros((0, ways), records.SLOT),
+        empty=np.zeros(0, np.uint32),
+        policy=np.zeros(1, records.POLICY),
+        expected=np.zeros(records.LOOKAHEAD, records.FILL),
+    )
     level.policy["kind"], level.policy["sets_each"] = POLICIES[policy], sets_each
     level.policy["random_state"] = random.integers(1 << 63)
     return level
@@ -37,16 +42,23 @@ def with_caches(level: Level, count: int) -> Level:
         return level
     slots = zeros(sets * ways, records.SLOT).reshape(sets, ways)
     slots[:kept] = level.slots
-    slots[kept:] = EMPTY << RANK_SHIFT | np.arange(ways) << WAY_SHIFT
-    return level._replace(slots=slots)
+    empty = np.full(sets, (1 << ways) - 1, np.uint32)
+    empty[:kept] = level.empty
+    return level._replace(slots=slots, empty=empty)
+
+
+def held_slots(level: Level) -> Records:
+    """Whether each slot has a line, by set and way."""
+    bits = np.uint32(1) << np.arange(level.slots.shape[1], dtype=np.uint32)
+    return np.asarray(level.empty[:, np.newaxis] & bits == 0)
 
 
 def held_lines(level: Level) -> Records:
-    return np.asarray(level.slots[level.slots >> RANK_SHIFT != EMPTY] & LINE_MASK)
+    return np.asarray(level.slots[held_slots(level)] & LINE_MASK)
 
 
 def renumber_lines(level: Level, new_numbers: Records) -> None:
-    held = level.slots >> RANK_SHIFT != EMPTY
+    held = held_slots(level)
     level.slots[held] = level.slots[held] & ~LINE_MASK | new_numbers[held_lines(level)]
 
 
@@ -56,7 +68,7 @@ def restart_clock(level: Level) -> None:
         return
     slots = level.slots
     ranks = slots >> RANK_SHIFT
-    kept = (ranks == EMPTY) | (ranks == OLD_RANK) & (level.policy["kind"] == XEON)
+    kept = (ranks == OLD_RANK) & (level.policy["kind"] == XEON)
     ranks = np.where(kept, ranks, 1 + slots.argsort(axis=1).argsort(axis=1))
     slots[:] = ranks << RANK_SHIFT | slots & ((1 << RANK_SHIFT) - 1)
     level.policy["clock"] = slots.shape[1]

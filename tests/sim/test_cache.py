@@ -76,7 +76,7 @@ def cycles_of(scenario):
 
 
 def ways_by_line(level):
-    sets, ways = np.nonzero(level.slots >> records.RANK_SHIFT != records.EMPTY)
+    sets, ways = np.nonzero(levels.held_slots(level))
     return dict(
         zip((level.slots[sets, ways] & records.LINE_MASK).tolist(), ways.tolist(), strict=True)
     )

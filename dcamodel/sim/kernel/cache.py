@@ -6,7 +6,7 @@ from dcamodel.sim.kernel.lookahead import prefetch_step
 from dcamodel.sim.kernel.records import Cache, Level, Record, Records
 from dcamodel.sim.kernel.replacement import (
     NO_LINE,
-    has_room,
+    empty_ways,
     insert,
     line_in,
     note_miss,
@@ -30,25 +30,23 @@ def carry_out(cache: Cache, accesses: Records, count: int, l2: int) -> tuple[int
     for index in range(count):
         access = accesses[index]
         first, rules = signed(access.first_line), cache.rules[access.row]
-        on_miss = rules[0].actions
+        on_miss = rules[0]
         for number in range(first, first + access.lines):
             line = cache.lines[unsigned(number)]
-            if on_miss & codes.SHARED_LINE:
-                line.owner = access.owner
-                _find_copy(cache, number, l2, (on_miss & codes.DROP_OTHER_COPIES) != 0)
-            elif on_miss & codes.MAY_ESCAPE:
-                writes += _decay_spare_line(cache, line, rules[0].first_way - 1)
+            if on_miss.actions & (codes.SHARED_LINE | codes.MAY_ESCAPE):
+                writes += _prepare(cache, access, number, on_miss, l2)
             rule = rules[line.state]
             rule.fired += 1
             line.state = rule.next_state
             actions = rule.actions
             if not actions:
                 continue
-            reads += (actions & codes.READ_MEMORY) != 0
-            writes += (actions & codes.WRITE_MEMORY) != 0
-            stalls += (actions & codes.STALL) != 0
-            if cache.llc.policy[0].kind == codes.DUEL and actions & codes.MISS:
-                note_miss(cache.llc, line.llc_set)
+            if actions & (codes.MISS | codes.WRITE_MEMORY):
+                reads += (actions & codes.READ_MEMORY) != 0
+                writes += (actions & codes.WRITE_MEMORY) != 0
+                stalls += (actions & codes.STALL) != 0
+                if cache.llc.policy[0].kind == codes.DUEL and actions & codes.MISS:
+                    note_miss(cache.llc, line.llc_set)
             if actions & (codes.FROM_SLICE | codes.DROP_L2 | codes.DROP_LLC | codes.REFRESH_L2):
                 if actions & codes.FROM_SLICE:
                     rule.slice_delay_ps += line.slice_delay_ps
@@ -61,6 +59,17 @@ def carry_out(cache: Cache, accesses: Records, count: int, l2: int) -> tuple[int
             if actions & codes.TO_L2:
                 writes += _place_in_l2(cache, number)
     return reads, writes, stalls, delay_ps
+
+
+@inlined
+def _prepare(cache: Cache, access: Record, number: int, on_miss: Record, l2: int) -> int:
+    """Bring a line's state up to date, where its record does not say all. Returns write-backs."""
+    line = cache.lines[unsigned(number)]
+    if on_miss.actions & codes.MAY_ESCAPE:
+        return _decay_spare_line(cache, line, on_miss.first_way - 1)
+    line.owner = access.owner
+    _find_copy(cache, number, l2, (on_miss.actions & codes.DROP_OTHER_COPIES) != 0)
+    return 0
 
 
 @inlined
@@ -100,7 +109,7 @@ def _place_in_llc(cache: Cache, number: int, rule: Record) -> int:
         vacate(llc, line.llc_set, line.llc_way)
     if not same_socket:
         line.llc_set = rule.first_set + line.llc_set % sets
-    if actions & (codes.IF_EMPTY | codes.MAY_ESCAPE) and not has_room(
+    if actions & (codes.IF_EMPTY | codes.MAY_ESCAPE) and not empty_ways(
         llc, line.llc_set, first_way, end_way
     ):
         if actions & codes.IF_EMPTY:

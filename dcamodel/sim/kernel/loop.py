@@ -59,7 +59,8 @@ def _end_step(dram: Record, core: Record, phase: int, stalls: int, slice_delay_p
     if phase == codes.ON_TICK:
         core.next_arrival_s += core.interval_s
         if core.slows_down:
-            core.next_arrival_s += timing.waiting_s(dram, core, stalls, 0)
+            waiting_s = timing.waiting_s(dram, core, stalls, slice_delay_ps)
+            core.next_arrival_s += max(waiting_s, -core.interval_s / 2)  # near slices save time
     elif phase == codes.ON_ARRIVAL:
         timing.await_next_packet(core)
     elif phase == codes.ON_SERVICE:

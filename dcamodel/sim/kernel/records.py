@@ -29,8 +29,7 @@ LINE = _record(
 SLOT = np.dtype(np.int64)
 RANK_SHIFT, WAY_SHIFT = 37, 32
 WAY_MASK, LINE_MASK = (1 << RANK_SHIFT - WAY_SHIFT) - 1, (1 << WAY_SHIFT) - 1
-EMPTY = -(1 << 63 - RANK_SHIFT)  # the rank of a slot with no line
-CLOCK_LIMIT = -EMPTY // 2  # past this, ranks are renumbered before they can overflow
+CLOCK_LIMIT = 1 << 62 - RANK_SHIFT  # past this, ranks are renumbered before they can overflow
 POLICY = _record(
     kind="i8",
     sets_each="i8",  # in one core's L2, or one socket's LLC
@@ -52,11 +51,15 @@ RULE = _record(
 )
 
 ACCESS = _record(row="u4", first_line="u4", lines="u4", owner="u4")
+FILL = _record(index="u4", first_way="u1", end_way="u1")
+LOOKAHEAD = 256
 
 
 class Level(NamedTuple):
     slots: Records  # SLOT by set and way
+    empty: Records  # by set, a bit for each way that has no line, whatever its slot says
     policy: Records  # one POLICY
+    expected: Records  # scratch space for LOOKAHEAD fills
 
 
 class Cache(NamedTuple):

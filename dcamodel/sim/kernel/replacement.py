@@ -7,7 +7,8 @@ a core's fill makes the line old.
 
 from dcamodel.sim.kernel.codes import BIP, DUEL, LRU, OLD_RANK, QLRU, RANDOM, RRIP, XEON
 from dcamodel.sim.kernel.draws import below, uniform
-from dcamodel.sim.kernel.records import EMPTY, LINE_MASK, RANK_SHIFT, WAY_MASK, WAY_SHIFT, Level
+from dcamodel.sim.kernel.instructions import lowest_bit
+from dcamodel.sim.kernel.records import LINE_MASK, RANK_SHIFT, WAY_MASK, WAY_SHIFT, Level
 from dcamodel.spec.jit import inlined, signed, unsigned
 
 NO_LINE = -1
@@ -24,15 +25,25 @@ def insert(
     level: Level, set_index: int, first_way: int, end_way: int, line: int, by_core: bool
 ) -> tuple[int, int]:
     """Put a line in a range of ways. Returns its way, and the line evicted or NO_LINE."""
-    slot = _choose_slot(level, set_index, first_way, end_way, by_core)
-    way = slot >> WAY_SHIFT & WAY_MASK
-    level.slots[set_index, way] = _slot(_rank_inserted(level, set_index), way, line)
-    return way, NO_LINE if slot >> RANK_SHIFT == EMPTY else slot & LINE_MASK
+    empty = empty_ways(level, set_index, first_way, end_way)
+    if empty:
+        way, evicted = lowest_bit(empty), NO_LINE
+        level.empty[unsigned(set_index)] ^= 1 << way
+    else:
+        slot = _victim_slot(level, set_index, first_way, end_way, by_core)
+        way, evicted = slot >> WAY_SHIFT & WAY_MASK, slot & LINE_MASK
+    level.slots[set_index, unsigned(way)] = _slot(_rank_inserted(level, set_index), way, line)
+    return way, evicted
+
+
+@inlined
+def empty_ways(level: Level, set_index: int, first_way: int, end_way: int) -> int:
+    return signed(level.empty[unsigned(set_index)]) & (1 << end_way) - (1 << first_way)
 
 
 @inlined
 def vacate(level: Level, set_index: int, way: int) -> None:
-    level.slots[set_index, way] = _slot(EMPTY, way, 0)
+    level.empty[unsigned(set_index)] |= 1 << way
 
 
 @inlined
@@ -72,12 +83,11 @@ def least_slot(level: Level, set_index: int, first_way: int, end_way: int) -> in
 
 
 @inlined
-def _choose_slot(level: Level, set_index: int, first_way: int, end_way: int, by_core: bool) -> int:
-    """The lowest empty slot of the range, or else the policy's victim."""
+def _victim_slot(level: Level, set_index: int, first_way: int, end_way: int, by_core: bool) -> int:
     slots, policy = level.slots, level.policy[0]
     least = least_slot(level, set_index, first_way, end_way)
     rank = least >> RANK_SHIFT
-    if policy.kind == LRU or rank == EMPTY:
+    if policy.kind == LRU:
         return least
     if policy.kind == RANDOM:
         return signed(slots[set_index, first_way + below(policy, end_way - first_way)])
@@ -104,19 +114,17 @@ def _any_old_slot(level: Level, set_index: int, first_way: int, end_way: int, ag
 
 
 @inlined
-def has_room(level: Level, set_index: int, first_way: int, end_way: int) -> bool:
-    return least_slot(level, set_index, first_way, end_way) >> RANK_SHIFT == EMPTY
-
-
-@inlined
 def line_in(level: Level, set_index: int, way: int) -> int:
     slot = level.slots[unsigned(set_index), unsigned(way)]
-    return NO_LINE if slot >> RANK_SHIFT == EMPTY else signed(slot & LINE_MASK)
+    return NO_LINE if level.empty[unsigned(set_index)] >> way & 1 else signed(slot & LINE_MASK)
 
 
 @inlined
 def _rank_inserted(level: Level, set_index: int) -> int:
     policy = level.policy[0]
+    if policy.kind == LRU:
+        policy.clock += 1
+        return int(policy.clock)
     if policy.kind == RRIP:
         return RRIP_INSERT_RANK
     if policy.kind == QLRU:
