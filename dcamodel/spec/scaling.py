@@ -1,10 +1,13 @@
 """A scenario in miniature, which keeps its hit rates and traffic and simulates sooner."""
 
+import math
+from collections.abc import Iterator
 from dataclasses import replace
 
 from dcamodel.spec.drivers import REFILL_BUFFERS
-from dcamodel.spec.errors import InputError, located
+from dcamodel.spec.errors import InputError
 from dcamodel.spec.lifecycles import pools_of
+from dcamodel.spec.pools import Pool
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.stacks import stack_pools
 from dcamodel.spec.units import LINE_BYTES, parse_count
@@ -34,26 +37,39 @@ def scaled_down(scenario: Scenario, factor: int) -> tuple[Scenario, list[str]]:
         l2_sets=machine.l2_sets // factor,
         churn_packets=machine.churn_packets / factor,
     )
-    workloads, warnings = [], []
-    for workload in scenario.workloads:
-        with located(workload.name):
-            workloads.append(shrunk := _workload(workload, factor))
-        kept = factor * _footprint_bytes(scenario, shrunk) / _footprint_bytes(scenario, workload)
+    shrunk = Scenario(small, tuple(_workload(each, factor) for each in scenario.workloads))
+    timed = [
+        f"{each.name}: drops and latencies are those of rings, batches and stalls "
+        f"{factor} times smaller, so compare them only with each other"
+        for each in scenario.workloads
+        if isinstance(each, Network) and each.service
+    ]
+    return shrunk, [*distortions(scenario, shrunk), *timed]
+
+
+def distortions(scenario: Scenario, small: Scenario) -> Iterator[str]:
+    """Why the miniature's hit rates may not be the scenario's."""
+    machine, factor = small.machine, scenario.machine.llc_sets // small.machine.llc_sets
+    for workload, shrunk in zip(scenario.workloads, small.workloads, strict=True):
+        before, after = _pools(scenario, workload), _pools(small, shrunk)
+        kept = factor * _footprint_bytes(after) / _footprint_bytes(before)
         if abs(kept - 1) > FOOTPRINT_TOLERANCE:
-            warnings.append(
+            yield (
                 f"{workload.name}: its memory does not shrink {factor} times, and takes {kept:.2g} "
                 "times its true share of the caches; scale down less"
             )
-        if isinstance(workload, Network) and workload.service:
-            warnings.append(
-                f"{workload.name}: drops and latencies are those of rings, batches and stalls "
-                f"{factor} times smaller, so compare them only with each other"
+        if math.gcd(machine.l2_sets, machine.llc_sets) % max(pool.period_lines for pool in after):
+            yield (
+                f"{workload.name}: too few sets are left to show how its aligned buffers collide; "
+                "scale down less"
             )
-    return Scenario(small, tuple(workloads)), warnings
 
 
-def _footprint_bytes(scenario: Scenario, workload: Workload) -> float:
-    pools = pools_of(scenario.machine, workload, workload.queues_of(0), real=False)
+def _pools(scenario: Scenario, workload: Workload) -> list[Pool]:
+    return pools_of(scenario.machine, workload, workload.queues_of(0), real=False)
+
+
+def _footprint_bytes(pools: list[Pool]) -> float:
     return float(sum(pool.buffers * pool.sizes[-1][0] for pool in pools))
 
 

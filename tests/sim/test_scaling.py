@@ -31,6 +31,8 @@ def test_says_what_does_not_scale():
     assert floor.startswith("net: its memory does not shrink 16 times")
     _, (timed,) = scaled_down(FULL.replace(service={"cost": "100 ns"}), 16)
     assert "compare them only with each other" in timed
+    _, (crowded,) = scaled_down(FULL.replace(aligned=True), 32)
+    assert "aligned buffers collide" in crowded
     with pytest.raises(InputError, match="3 does not divide"):
         scaled_down(FULL, 3)
 
