@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from dcamodel.advise.slices_file import load_slice_map
-from dcamodel.cli.options import Quantity, ScenarioFlags, split_assignment
+from dcamodel.cli.options import PlotFlag, Quantity, ScenarioFlags, split_assignment
 from dcamodel.cli.output import JsonFlag, print_result
 from dcamodel.cli.progress import progress_on_stderr
 from dcamodel.sim.options import (
@@ -156,6 +156,7 @@ def simulate(
     slices: SliceFlags | None = None,
     plan: Path | None = None,
     scale_down: Quantity = None,
+    plot: PlotFlag = None,
     json: JsonFlag = False,
 ) -> None:
     """Run a scenario on the line-level simulator.
@@ -179,6 +180,8 @@ def simulate(
         with located("--scale-down"):
             scenario, more = scaled_down(scenario, parse_count(scale_down, 1, limits.BUFFERS))
         warnings += more
+    if plot and not any(getattr(each, "service", None) for each in scenario.workloads):
+        raise InputError("--plot: draws packets' latencies, which need a workload's service.cost")
     arguments = (run or RunFlags()).arguments()
     slicing = (slices or SliceFlags()).slicing(scenario.machine)
     from dcamodel.sim import simulation  # loads numba, which --help and bad input need not wait for
@@ -186,3 +189,7 @@ def simulate(
     with located(file) if file else nullcontext(), progress_on_stderr() as progress:
         result = simulation.simulate(scenario, **arguments, slicing=slicing, progress=progress)
     print_result(replace(result, warnings=(*warnings, *result.warnings)), json)
+    if plot:
+        from dcamodel import plots  # loads matplotlib
+
+        plots.save(plots.latency_distributions(result), plot)

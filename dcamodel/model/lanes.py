@@ -23,7 +23,7 @@ _MACHINE = (
 )
 _WORKLOAD = (
     *("rx_ring", "tx_ring", "pool_buffers", "pool_cache", "user_buffer_bytes", "queue_depth"),
-    *("app_lines_per_packet", "bytes_per_s", "block_bytes", "rate.value", "service.cost_s"),
+    *("bytes_per_s", "block_bytes", "rate.value", "service.cost_s"),
     *(f"queues.{name}" for name in ("rx", "software", "tx", "recycle", "swing")),
 )
 ZERO_IS_A_SHAPE = ("ddio_ways", "app_working_set_bytes")
@@ -35,8 +35,10 @@ def _fields_of(workload: Workload) -> Iterator[str]:
         listed = [workload.core_shares, *vars(workload.queues).values()]
         if not any(isinstance(values, tuple) for values in listed):
             yield "cores"
-        if not workload.app_shared:
+        if not (workload.app_shared or workload.app_zipf_exponent):
             yield "app_working_set_bytes"
+        if not workload.app_zipf_exponent:
+            yield "app_lines_per_packet"
         return
     yield "cores"
     if isinstance(workload, Memory) and workload.pattern != "zipf":

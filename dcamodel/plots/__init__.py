@@ -2,6 +2,8 @@
 
 from dcamodel.plots.accuracy import predicted_against_measured
 from dcamodel.plots.curves import metric_curves
+from dcamodel.plots.diagram import state_diagram
+from dcamodel.plots.latency import latency_distributions
 from dcamodel.plots.maps import ring_map, way_map
 from dcamodel.plots.plans import plan_map, planners_compared
 from dcamodel.plots.style import save
@@ -11,6 +13,7 @@ hit_rates = metric_curves  # its name in 0.1.0
 
 __all__ = [
     "hit_rates",
+    "latency_distributions",
     "life_cycle",
     "metric_curves",
     "plan_map",
@@ -18,6 +21,7 @@ __all__ = [
     "predicted_against_measured",
     "ring_map",
     "save",
+    "state_diagram",
     "traffic_by_source",
     "way_map",
 ]

@@ -57,7 +57,8 @@ def metric_curves(
         shown = shown._replace(words=words) if rest else metric_quantity(first)
 
     ax = style.axes_or_new(ax)
-    style.name_axes(ax, f"{shown.words} against {along.words}", str(along), str(shown))
+    title = f"{shown.words[0].upper()}{shown.words[1:]} against {along.words}"
+    style.name_axes(ax, title, str(along), str(shown))
     if amounts:
         scale_x(ax, x)
     else:

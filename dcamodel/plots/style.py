@@ -81,14 +81,15 @@ def width_in(text: str, size_pt: float = SMALL_PT) -> float:
     return width_pt / 72
 
 
+def wrapped(text: str, length_in: float, size_pt: float = SMALL_PT) -> str:
+    return literal(textwrap.fill(text, characters_in(length_in, size_pt)))
+
+
 def name_axes(ax: Axes, title: str, x: str = "", y: str = "") -> None:
     """Set the title and the axes' labels, wrapped to fit."""
     across_in, height_in = size_in(ax)
 
-    def wrapped(text: str, length_in: float, size_pt: float) -> str:
-        return literal(textwrap.fill(text, characters_in(length_in, size_pt)))
-
-    title = wrapped(title[:1].upper() + title[1:], 0.88 * across_in, TITLE_PT)
+    title = wrapped(title, 0.88 * across_in, TITLE_PT)
     ax.set_title(title, size=TITLE_PT, pad=4, wrap=True)
     ax.set_xlabel(wrapped(x, 0.85 * across_in, LABEL_PT), size=LABEL_PT, labelpad=2)
     ax.set_ylabel(wrapped(y, 0.6 * height_in, LABEL_PT), size=LABEL_PT, labelpad=2)

@@ -284,6 +284,7 @@ NETWORK = {
     "stride_bytes": _size("stride_bytes", LINE_BYTES, 1 << 21),
     "app_working_set": _size("app_working_set_bytes", 0, limits.WORKING_SET_BYTES),
     "app_lines_per_packet": _number("app_lines_per_packet", 1e-6, 1e6),
+    "app_zipf_exponent": _number("app_zipf_exponent", 0, 4),
     "app_shared": Key("app_shared", _flag),
     "app_access": _choice("app_access", "write", "read"),
     "queues": _nested("queues", Queues, QUEUES),

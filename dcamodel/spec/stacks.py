@@ -196,9 +196,11 @@ def neighbour(user: Memory) -> Iterator[Pool]:
         yield pool._replace(random=user.pattern != "sequential")
 
 
-def _zipf_bands(lines: float, exponent: float) -> list[tuple[float, float]]:
-    def up_to(rank: float) -> float:
-        log = math.log(2 * rank + 1)  # of the integral of x^−s from ½ to rank + ½
+def _zipf_bands(
+    lines: float, exponent: float, item_lines: float = 1.0
+) -> list[tuple[float, float]]:
+    def up_to(line: float) -> float:
+        log = math.log(2 * line / item_lines + 1)  # of the integral of x^−s from ½ to rank + ½
         return log if exponent == 1 else math.expm1((1 - exponent) * log) / (1 - exponent)
 
     edges = [lines]
@@ -215,6 +217,18 @@ def _working_set(lines: Number, access: str, uses: Number, shared: str, lag: Num
     return Pool("working set", "working_set", lines, ONE_LINE, (step,), uses, True, shared=shared)
 
 
+def _application(flow: Network, queues: CoreQueues) -> Iterator[Pool]:
+    lines, uses = lines_in(flow.app_working_set_bytes), flow.app_lines_per_packet
+    lag = queues.rx - queues.served + queues.software
+    bands: list[tuple[float, float]] = [(lines, 1.0)]
+    if flow.app_zipf_exponent:
+        bands = _zipf_bands(lines, flow.app_zipf_exponent, item_lines=max(1.0, uses))
+    for number, (count, share) in enumerate(bands):
+        # Workloads that share a table of one size are parts of one application.
+        shared = f"table of {lines} lines" + f", band {number}" * (len(bands) > 1)
+        yield _working_set(count, flow.app_access, uses * share, shared * flow.app_shared, lag)
+
+
 def stack_pools(workload: Workload, queues: CoreQueues) -> Iterator[Pool]:
     """One core's pools, as its software uses them."""
     if isinstance(workload, Storage):
@@ -224,10 +238,4 @@ def stack_pools(workload: Workload, queues: CoreQueues) -> Iterator[Pool]:
     else:
         yield from STACKS[workload.stack](workload, queues)
         if workload.app_working_set_bytes:
-            lines = lines_in(workload.app_working_set_bytes)
-            # Workloads that share a table of one size are parts of one application.
-            shared = f"table of {lines} lines" if workload.app_shared else ""
-            lag = queues.rx - queues.served + queues.software
-            yield _working_set(
-                lines, workload.app_access, workload.app_lines_per_packet, shared, lag
-            )
+            yield from _application(workload, queues)

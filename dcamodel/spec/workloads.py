@@ -151,6 +151,7 @@ class Network(_DeviceUser):
     user_buffer_bytes: int = 128 << 10
     app_working_set_bytes: int = 0  # used at random; each core's own unless it is shared
     app_lines_per_packet: float = 1.0
+    app_zipf_exponent: float = 0.0  # over items, each of the lines that one packet uses
     app_shared: bool = False
     app_access: Literal["write", "read"] = "read"
     queues: Queues = Queues()

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from matplotlib.figure import Figure
 
-from dcamodel import InputError, plan, plots, predict, recommend, sweep
+from dcamodel import InputError, chains, plan, plots, predict, recommend, simulate, sweep
 from dcamodel.compare.table import score_measurements
 from dcamodel.spec.measurements import bundled_measurements
 from tests.scenarios import ROUTER_FLAGS, router
@@ -144,3 +144,24 @@ def test_characters_that_the_font_lacks_give_one_warning(tmp_path):
     with pytest.warns(UserWarning, match="the font lacks") as caught:
         plots.save(plots.traffic_by_source(predict(router(name="路由器"))), tmp_path / "a.png")
     assert len(caught) == 1
+
+
+def test_a_state_diagram_has_every_likely_state_and_step(ax):
+    chain = chains(router())[0]
+    texts = [text.get_text() for text in plots.state_diagram(chain, ax).texts]
+    shares = [float(text.split()[-1].removesuffix("%")) for text in texts if "%" in text]
+    assert sorted(shares) == pytest.approx(sorted(100 * chain.stationary), abs=0.05)
+    chances = [float(text) for text in texts if "%" not in text]
+    assert sorted(chances) == pytest.approx(sorted(chain.matrix[chain.matrix >= 5e-4]), abs=5e-4)
+    with pytest.raises(InputError, match="one chain"):
+        plots.state_diagram(chains(router()))
+
+
+def test_latency_is_drawn_against_its_percentile(ax):
+    small = router(llc_sets=576, l2_sets=16, rx_ring=64)
+    result = simulate(small.replace(service={"cost": "300 ns"}), runs=1, packets=5000)
+    plots.latency_distributions({"shared": result}, ax)
+    at_p99_us = np.interp(2, *ax.lines[0].get_data())
+    assert at_p99_us == pytest.approx(1e6 * result.workloads[0].timing.p99_latency_s, rel=0.03)
+    with pytest.raises(InputError, match=r"service\.cost"):
+        plots.latency_distributions(simulate(small, runs=1, packets=500))
