@@ -1,70 +1,107 @@
-"""Say in a sentence where the memory traffic comes from."""
+"""Say where the memory traffic comes from, from the prediction's own causes."""
 
 from collections.abc import Sequence
 
+from dcamodel.advise.options import USEFUL_CUT
 from dcamodel.spec.advice import Option
 from dcamodel.spec.masks import format_mask
-from dcamodel.spec.results import Prediction, WorkloadPrediction
+from dcamodel.spec.report import CAUSE_WORDS, leading_causes
+from dcamodel.spec.results import Cause, Prediction
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.units import format_bytes, format_bytes_per_s
-from dcamodel.spec.workloads import Memory, Network
 
-_NEGLIGIBLE_SHARE = 0.01  # of the incoming data
-_WORTHWHILE_CUT = 0.2
-
-
-def _traffic(workload: WorkloadPrediction) -> float:
-    return workload.memory_write_bytes_per_s.estimate + workload.memory_read_bytes_per_s.estimate
+_NEGLIGIBLE_SHARE = 0.02  # of the incoming data
+_HUMP = 0.2  # a rise that is worth a warning
 
 
-def why_traffic_leaks(scenario: Scenario, prediction: Prediction, row: Sequence[Option]) -> str:
-    """`prediction` is for `scenario`; `row` has its ring's options, fewest ways first."""
-    total = sum(map(_traffic, prediction.workloads))
+def why_traffic_leaks(
+    scenario: Scenario, prediction: Prediction, row: Sequence[Option], ways: int, of_writes: bool
+) -> str:
+    """`prediction` and `row` are for `scenario` and its ring. `ways` is the most advised."""
+    causes = _write_causes(prediction) if of_writes else prediction.causes
+    total = sum(cause.bytes_per_s for cause in causes)
     incoming = sum(workload.pcie_write_bytes_per_s for workload in prediction.workloads)
-    ways = scenario.machine.ddio_ways
+    present = scenario.machine.ddio_ways
+    start = f"With {present} ways" if present else "With DDIO off"
     if total <= _NEGLIGIBLE_SHARE * incoming + 1:
-        return f"With {ways} ways the buffers stay in the cache, and next to nothing leaks."
-    sentence = f"With {ways} ways about {format_bytes_per_s(total)} reaches memory: "
-    sentence += _cause(scenario, prediction)
-    if min(option.memory_bytes_per_s for option in row) > (1 - _WORTHWHILE_CUT) * total:
-        sentence += " More DDIO ways will not help."
-    return sentence
+        return f"{start} the buffers stay in the cache, and next to nothing leaks."
+    verb = "is written to" if of_writes else "reaches"
+    first, *others = leading_causes(causes)
+    sentences = [f"{start} about {format_bytes_per_s(total)} {verb} memory."]
+    sentences += [f"{_share(first, total)} is {_explained(scenario, prediction, first)}."]
+    sentences += [
+        f"{_share(cause, total)} is {CAUSE_WORDS[cause.cause].format(cause.workload)}."
+        for cause in others
+    ]
+    return " ".join(filter(None, [*sentences, _effect_of_ways(row, present, ways, of_writes)]))
 
 
-def _cause(scenario: Scenario, prediction: Prediction) -> str:
+def _share(cause: Cause, total: float) -> str:
+    share = cause.bytes_per_s / total
+    return "All of it" if share > 0.995 else f"{share:.0%}"
+
+
+def _write_causes(prediction: Prediction) -> list[Cause]:
+    """A workload's writes are its working set's, or else of the main cause of its I/O traffic."""
+    causes = []
+    for workload in prediction.workloads:
+        own = [cause for cause in prediction.causes if cause.workload == workload.name]
+        of_io = [cause for cause in own if cause.cause != "working_set"]
+        main = max(of_io, key=lambda cause: cause.bytes_per_s).cause if of_io else "other"
+        data = sum(p.memory_write_bytes_per_s for p in workload.pools if p.role == "working_set")
+        rest = max(0.0, workload.memory_write_bytes_per_s.estimate - data)
+        causes += [
+            Cause(workload=workload.name, cause=name, bytes_per_s=bytes_per_s)
+            for name, bytes_per_s in (("working_set", data), (main, rest))
+        ]
+    return causes
+
+
+def _explained(scenario: Scenario, prediction: Prediction, cause: Cause) -> str:
+    words = CAUSE_WORDS[cause.cause].format(cause.workload)
+    if cause.cause not in ("consumed", "premature"):
+        return words
     machine = scenario.machine
-    workload, figures = max(
-        zip(scenario.workloads, prediction.workloads, strict=True),
-        key=lambda pair: _traffic(pair[1]),
-    )
-    if isinstance(workload, Memory):
-        return f"most is from {workload.name}, whose working set outgrows the cache left to it."
-    if not workload.ddio:
-        return f"{workload.name}'s device bypasses DDIO, so all that it writes goes there."
-    if isinstance(workload, Network) and workload.mode == "transmit":
-        return f"{workload.name} only transmits, and DDIO ways hold only what a device writes."
+    user = next(each for each in scenario.workloads if each.name == cause.workload)
+    # Later entries win where two masks are the same.
+    places = {
+        format_mask(scenario.cat_mask(user)): "the ways that its cores may use",
+        format_mask(machine.shared_mask): "the Shared ways, where touched lines go",
+        format_mask(machine.ddio_mask): "the DDIO ways",
+    }
+    crowded = [region for region in prediction.footprints if region.mask in places]
+    crowded.sort(key=lambda region: region.resident_bytes - (region.demand_bytes or 0))
+    # Lines wait in the DDIO ways until a core touches them, and most are never touched.
+    untouched = getattr(user, "touch", "none") in ("none", "header", 0, 1, 2)
+    if untouched or cause.cause == "premature":
+        crowded.sort(key=lambda region: region.mask != format_mask(machine.ddio_mask))
+    worst = next(iter(crowded), None)
+    if worst is None or not worst.demand_bytes:
+        return words
+    sizes = f"{format_bytes(worst.demand_bytes)} for {format_bytes(worst.capacity_bytes)}"
+    crowd = "outgrow" if worst.demand_bytes > worst.capacity_bytes else "are displaced from"
+    return f"{words}: the buffers {crowd} {places[worst.mask or '']} ({sizes})"
 
-    def overflow(mask: str | None) -> float:
-        return sum(
-            (region.demand_bytes or 0) - region.resident_bytes
-            for region in prediction.footprints
-            if region.mask == mask
-        )
 
-    worst = max(prediction.footprints, key=lambda region: overflow(region.mask))
-    sizes = f"{format_bytes(worst.demand_bytes or 0)} for {format_bytes(worst.capacity_bytes)}"
-    if worst.mask != format_mask(machine.ddio_mask):
-        place = (
-            "the Shared ways" if worst.mask == format_mask(machine.shared_mask) else "its CAT ways"
-        )
+def _effect_of_ways(row: Sequence[Option], present: int, chosen: int, of_writes: bool) -> str:
+    figures = {
+        option.ddio_ways: option.high_write_bytes_per_s if of_writes else option.memory_bytes_per_s
+        for option in row
+    }
+    more = {ways: figure for ways, figure in figures.items() if ways > present}
+    if present not in figures or not more:
+        return ""
+    helpful = [
+        ways for ways, figure in more.items() if figure < (1 - USEFUL_CUT) * figures[present]
+    ]
+    before = [ways for ways in more if not helpful or ways < helpful[0]]
+    worst = max(before, key=more.__getitem__, default=None)
+    if worst and more[worst] > (1 + _HUMP) * figures[present]:
+        recovery = f", and it falls below today's only from {helpful[0]}" if helpful else ""
         return (
-            f"lines that {workload.name}'s cores touch leave the DDIO ways for {place} ({sizes})."
+            f"A few more ways make it worse: {format_bytes_per_s(more[worst])} with {worst}"
+            f"{recovery}."
         )
-    touch = figures.pcie_read_hit or figures.cpu_first_touch_hit
-    when = (
-        "before it is even used"
-        if touch and touch.estimate < 0.9
-        else "before its buffer is reused"
-    )
-    crowd = "outgrow" if (worst.demand_bytes or 0) > worst.capacity_bytes else "collide in"
-    return f"the buffers {crowd} the DDIO ways ({sizes}), so data is evicted {when}."
+    if helpful:
+        return ""
+    return "More DDIO ways will not help." if chosen <= present else "Ways alone cut little of it."

@@ -1,130 +1,134 @@
-"""Try each ring size with each number of DDIO ways, against what the user requires."""
+"""The map of ring sizes against DDIO ways, and the ways to choose for the scenario's own ring."""
 
-import dataclasses
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import Any
 
-from dcamodel.model.estimates import Estimate, estimate_all
+import numpy as np
+
+from dcamodel.advise.knobs import RINGS, Move, ways_move
+from dcamodel.advise.search import Moves, Search, Trial
+from dcamodel.model.throughput import absorbed_stall_s
 from dcamodel.spec.advice import Option
 from dcamodel.spec.machine import MIN_DDIO_WAYS
-from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.workloads import Network
 
-RINGS = tuple(2**power for power in range(6, 14))
+USEFUL_CUT = 0.1  # of the traffic; ways that cut less "do not help"
 
 # Differences below these are no reason to prefer a setting.
 _TRAFFIC_RESOLUTION = 0.04  # of the largest figure on offer
 _DROP_RESOLUTION = 1e-5
 
 
-@dataclass(frozen=True, kw_only=True)
-class Requirements:
-    budget_bytes_per_s: float | None
-    write_budget_bytes_per_s: float | None
-    max_share: float | None
-    stall_s: float | None
-    stall_every_s: float | None
-    max_drop: float | None
+def tuned_flow(search: Search, moves: Moves = ()) -> Network | None:
+    scenario = search.trial(moves).scenario if moves else search.scenario
+    flow = None if search.tuned is None else scenario.workloads[search.tuned]
+    return flow if isinstance(flow, Network) else None
 
-    def allows_share(self, share: float) -> bool:
-        return _within(share - 1e-9, self.max_share)
 
-    def allows_traffic(self, figures: Estimate | Option) -> bool:
-        return _within(figures.high_memory_bytes_per_s, self.budget_bytes_per_s) and _within(
-            figures.high_write_bytes_per_s, self.write_budget_bytes_per_s
+def own_row(search: Search) -> list[Moves]:
+    machine = search.scenario.machine
+    return [
+        () if ways == machine.ddio_ways else (ways_move(machine, ways),)
+        for ways in range(MIN_DDIO_WAYS, machine.llc_ways + 1)
+    ]
+
+
+def grid(search: Search) -> list[Moves]:
+    """By ring, and then by ways."""
+    row, flow = own_row(search), tuned_flow(search)
+    if flow is None:
+        return row
+    return [
+        (*ways, *[Move(search.tuned, "rx_ring", {"rx_ring": ring}, 0.0)] * (ring != flow.rx_ring))
+        for ring in sorted({*RINGS, flow.rx_ring})
+        for ways in row
+    ]
+
+
+def choose_ways(search: Search) -> Trial:
+    """Under a budget, the fewest ways that fit or come near. Otherwise, those that pay best."""
+    required, llc_ways = search.required, search.scenario.machine.llc_ways
+    row = [search.trial(moves) for moves in own_row(search)]
+    row = [
+        each for each in row if required.allows_share(each.scenario.machine.ddio_ways / llc_ways)
+    ]
+    kept = next((each for each in row if not each.moves), row[0])
+    if not required.has_budget:
+        return min([kept, *filter(search.is_worthwhile, row)], key=search.rank)
+    for fits in (lambda each: each.feasible, lambda each: required.allows_traffic(each.estimate)):
+        if first := next(filter(fits, row), None):
+            return first
+
+    def cautious(each: Trial) -> float:
+        if required.budget_bytes_per_s is None:
+            return each.estimate.high_write_bytes_per_s
+        return each.estimate.high_memory_bytes_per_s
+
+    least = min(map(cautious, row))
+    good_enough = cautious(kept) if least > (1 - USEFUL_CUT) * cautious(kept) else 1.01 * least
+    return next(each for each in row if cautious(each) <= good_enough)
+
+
+def options_of(search: Search, settings: Sequence[Moves]) -> tuple[Option, ...]:
+    rows: list[dict[str, Any]] = []
+    for trial in map(search.trial, settings):
+        machine, estimate = trial.scenario.machine, trial.estimate
+        ring, absorbed_s, accepted = None, None, True
+        if flow := tuned_flow(search, trial.moves):
+            ring, absorbed_s = flow.rx_ring, absorbed_stall_s(flow, flow.packets_per_s)
+            accepted = flow.stack == "rdma" or flow.rings.accepts(ring)
+        dropped, drop_rate = search.required.drops(trial.scenario, estimate, search.tuned)
+        rows.append(
+            {
+                "rx_ring": ring,
+                "ddio_ways": machine.ddio_ways,
+                "feasible": trial.feasible,
+                "llc_share": machine.ddio_ways / machine.llc_ways,
+                "memory_bytes_per_s": estimate.memory_bytes_per_s,
+                "high_memory_bytes_per_s": estimate.high_memory_bytes_per_s,
+                "high_write_bytes_per_s": estimate.high_write_bytes_per_s,
+                "absorbed_stall_s": absorbed_s,
+                "dropped_per_stall": dropped,
+                "drop_rate": drop_rate,
+                "driver_accepts": accepted,
+            }
         )
-
-    def allows_drops(self, dropped_per_stall: float | None, drop_rate: float | None) -> bool:
-        # Only a known frequency turns a stall's loss into a rate that a limit can excuse.
-        excusable = self.stall_every_s is not None and self.max_drop is not None
-        return (excusable or not dropped_per_stall) and _within(drop_rate or 0.0, self.max_drop)
+    marks = _unbeaten(rows)
+    return tuple(Option(**row, unbeaten=mark) for row, mark in zip(rows, marks, strict=True))
 
 
-def _within(value: float, limit: float | None) -> bool:
-    return limit is None or value <= limit
+def _unbeaten(rows: Sequence[dict[str, Any]]) -> list[bool]:
+    def column(key: str) -> Any:
+        return np.array([row[key] or 0 for row in rows], dtype=float)
 
-
-def with_ways(scenario: Scenario, ddio_ways: int) -> Scenario:
-    return Scenario(dataclasses.replace(scenario.machine, ddio_ways=ddio_ways), scenario.workloads)
-
-
-def _with_ring(scenario: Scenario, tuned: Network, rx_ring: int) -> Scenario:
-    """A ring that was full stays full, and a pool grows if it must."""
-
-    def resized(rx: float) -> float:
-        return float(rx_ring) if rx == tuned.rx_ring else min(rx, rx_ring)
-
-    rx = tuned.queues.rx
-    if rx is not None:
-        rx = tuple(map(resized, rx)) if isinstance(rx, tuple) else resized(rx)
-    changed = dataclasses.replace(
-        tuned,
-        rx_ring=rx_ring,
-        queues=dataclasses.replace(tuned.queues, rx=rx),
-        pool_buffers=tuned.pool_buffers and max(tuned.pool_buffers, rx_ring),
+    traffic, feasible = column("high_memory_bytes_per_s"), column("feasible")
+    # Each is in units of the least difference that counts. A longer ring rides out longer
+    # stalls, so it stands in for drops that no figure predicts.
+    costs = np.stack(
+        [
+            column("ddio_ways"),
+            traffic / max(1, _TRAFFIC_RESOLUTION * traffic.max()),
+            column("drop_rate") / _DROP_RESOLUTION,
+            -column("rx_ring"),
+        ]
     )
-    workloads = tuple(changed if each is tuned else each for each in scenario.workloads)
-    return Scenario(scenario.machine, workloads)
+    gains = costs[:, :, None] - costs[:, None, :]  # of each rival, over each option
+    beats = (gains.min(axis=0) > -1) & (gains.max(axis=0) >= 1)
+    beats &= (feasible >= feasible[:, None]) & (column("driver_accepts") > 0)
+    marks: list[bool] = (~beats.any(axis=1)).tolist()
+    return marks
 
 
-def try_options(
-    scenario: Scenario, tuned: Network | None, required: Requirements
-) -> tuple[tuple[Option, ...], bool]:
-    """Every option, by ring and then by ways, and whether the solver converged for all."""
-    llc_ways = scenario.machine.llc_ways
-    by_ring: dict[int | None, Scenario] = {None: scenario}
-    core_packets_per_s = 0.0
-    if tuned:
-        by_ring = {
-            ring: _with_ring(scenario, tuned, ring) for ring in sorted({*RINGS, tuned.rx_ring})
-        }
-        core_packets_per_s = tuned.packets_per_s * max(core.share for core in tuned.core_queues())
-    settings = [(ring, ways) for ring in by_ring for ways in range(MIN_DDIO_WAYS, llc_ways + 1)]
-    estimates = estimate_all([with_ways(by_ring[ring], ways) for ring, ways in settings])
+def alternative_to(chosen: Option, options: Sequence[Option]) -> Option | None:
+    """Of the rings that fit with the fewest ways, the nearest, if it improves on `chosen`."""
 
-    options = []
-    for (ring, ways), estimate in zip(settings, estimates, strict=True):
-        dropped, drop_rate = None, estimate.drop_rate
-        if ring and required.stall_s is not None:
-            dropped = max(0.0, core_packets_per_s * required.stall_s - ring)
-            if required.stall_every_s:
-                stall_loss = dropped / (core_packets_per_s * required.stall_every_s)
-                drop_rate = 1 - (1 - stall_loss) * (1 - (drop_rate or 0.0))
-        options.append(
-            Option(
-                rx_ring=ring,
-                ddio_ways=ways,
-                feasible=required.allows_share(ways / llc_ways)
-                and required.allows_traffic(estimate)
-                and required.allows_drops(dropped, drop_rate),
-                llc_share=ways / llc_ways,
-                memory_bytes_per_s=estimate.memory_bytes_per_s,
-                high_memory_bytes_per_s=estimate.high_memory_bytes_per_s,
-                high_write_bytes_per_s=estimate.high_write_bytes_per_s,
-                absorbed_stall_s=ring / core_packets_per_s if ring else None,
-                dropped_per_stall=dropped,
-                drop_rate=drop_rate,
-                unbeaten=False,
-            )
-        )
-    return _mark_unbeaten(options), all(estimate.converged for estimate in estimates)
+    def distance(option: Option) -> float:
+        return abs(math.log((option.rx_ring or 1) / (chosen.rx_ring or 1)))
 
-
-def _mark_unbeaten(options: Sequence[Option]) -> tuple[Option, ...]:
-    traffic_step = _TRAFFIC_RESOLUTION * max(option.high_memory_bytes_per_s for option in options)
-
-    def beats(rival: Option, option: Option) -> bool:
-        # Each gain is in units of the least difference that counts. A longer ring rides out
-        # longer stalls, so it stands in for drops that no figure predicts.
-        gains = (
-            option.ddio_ways - rival.ddio_ways,
-            (option.high_memory_bytes_per_s - rival.high_memory_bytes_per_s) / max(1, traffic_step),
-            ((option.drop_rate or 0) - (rival.drop_rate or 0)) / _DROP_RESOLUTION,
-            (rival.rx_ring or 0) - (option.rx_ring or 0),
-        )
-        return rival.feasible >= option.feasible and min(gains) > -1 and max(gains) >= 1
-
-    return tuple(
-        dataclasses.replace(option, unbeaten=not any(beats(rival, option) for rival in options))
-        for option in options
+    best = min(
+        (option for option in options if option.feasible and option.driver_accepts),
+        key=lambda option: (option.ddio_ways, distance(option)),
+        default=None,
     )
+    return best if best and (not chosen.feasible or best.ddio_ways < chosen.ddio_ways) else None

@@ -1,28 +1,22 @@
-"""`recommend`: the fewest DDIO ways that meet a budget."""
+"""`recommend`: whether the present setting matters, what to change, and how sure that is."""
 
-import shlex
-from collections.abc import Callable, Sequence
-from typing import TypeVar
+import dataclasses
+from collections.abc import Callable, Iterator, Sequence
 
+from dcamodel.advise import commands, knobs, options, verdict, wording
+from dcamodel.advise.edits import as_keys
 from dcamodel.advise.explanation import why_traffic_leaks
-from dcamodel.advise.options import Requirements, try_options, with_ways
+from dcamodel.advise.outlook import outlooks
+from dcamodel.advise.requirements import Requirements
+from dcamodel.advise.search import Search, Trial, edits_of, solve
+from dcamodel.advise.sensitivity import judge_all, variants_of
+from dcamodel.model.estimates import estimate_all
 from dcamodel.model.prediction import predict
-from dcamodel.spec.advice import Option, Recommendation
-from dcamodel.spec.errors import InputError, located, unknown
-from dcamodel.spec.machine import MIN_DDIO_WAYS
-from dcamodel.spec.masks import format_mask, top_ways
+from dcamodel.spec.advice import Change, Option, Outlook, Recommendation
+from dcamodel.spec.errors import unknown
+from dcamodel.spec.masks import format_mask
 from dcamodel.spec.scenario import Scenario
-from dcamodel.spec.units import (
-    format_bytes_per_s,
-    format_seconds,
-    parse_bytes_per_s,
-    parse_fraction,
-    parse_seconds,
-)
-from dcamodel.spec.workloads import Network
-
-Value = TypeVar("Value")
-_TESTPMD_MODES = {"forward": "mac", "receive": "rxonly"}
+from dcamodel.spec.workloads import Memory, Network
 
 
 def recommend(
@@ -35,169 +29,145 @@ def recommend(
     stall_every: str | None = None,
     max_drop: float | str | None = None,
     workload: str | None = None,
+    only: str | Sequence[str] = (),
+    progress: Callable[[str, float], None] = lambda stage, done: None,
 ) -> Recommendation:
-    """Find the fewest DDIO ways whose cautious (`high`) memory traffic meets the budget.
+    """Rank the changes that are worth making, and choose the DDIO ways for the present ring.
 
+    With a budget, the ways are the fewest whose cautious (`high`) memory traffic meets it.
     `budget` covers reads plus writes and `write_budget` writes alone, in bytes a second or as
     text such as "1 GB/s". `max_share` caps DDIO's share of the LLC. A ring that overflows in a
     `stall` is infeasible, unless `stall_every` shows that it loses no more than `max_drop`.
-    Ring sizes are tried for the named `workload`, by default the busiest.
+    The ring map is that of the named `workload`, by default the busiest. `only` limits the
+    changes to some knobs, such as "rx_ring".
 
     That nothing fits is a normal result: `feasible` is then false.
     """
-    required = Requirements(
-        budget_bytes_per_s=_parsed("budget", budget, parse_bytes_per_s),
-        write_budget_bytes_per_s=_parsed("write budget", write_budget, parse_bytes_per_s),
-        max_share=_parsed("max share", max_share, parse_fraction),
-        stall_s=_parsed("stall", stall, parse_seconds),
-        stall_every_s=_parsed("stall every", stall_every, parse_seconds),
-        max_drop=_parsed("max drop", max_drop, parse_fraction),
-    )
-    _check(scenario, required)
-    tuned = _tuned_workload(scenario, workload)
-    ring = tuned.rx_ring if tuned else None
-    options, converged = try_options(scenario, tuned, required)
-    row = [option for option in options if option.rx_ring == ring]
-    chosen = _choose(row, required)
-    alternative = _alternative(options, chosen)
-
-    prediction = predict(with_ways(scenario, chosen.ddio_ways))
-    start = with_ways(scenario, max(MIN_DDIO_WAYS, scenario.machine.ddio_ways))
-    before = prediction if start.machine.ddio_ways == chosen.ddio_ways else predict(start)
-    warnings = list(prediction.warnings)
-    if not converged:
-        warnings.append("The solver did not converge for some of the other settings.")
-    if required.max_drop is not None and chosen.drop_rate is None:
-        warnings.append(
-            "Drops were not checked: give the workload a [workload.service], or give a stall "
-            "and how often it comes."
-        )
-    elif required.max_drop is None and (chosen.drop_rate or 0) > 1e-3:
-        warnings.append(f"This setting drops {chosen.drop_rate:.1%} of the packets.")
-
     machine = scenario.machine
-    mask = format_mask(top_ways(chosen.ddio_ways, machine.llc_ways))
+    required = Requirements.parse(
+        machine, budget, write_budget, max_share, stall, stall_every, max_drop
+    )
+    search = Search(scenario, required, _tuned_workload(scenario, workload), _knob_names(only))
+    grid = options.grid(search)
+    search.request(grid)
+    search.offer_singles()
+    variants = list(variants_of(search))
+    solve(
+        [search, *(each.search for each in variants)],
+        lambda done: progress("trying each knob", done),
+    )
+    search.combine(lambda done: progress("combining knobs", done))
+    best = search.best()
+    sensitivity, measure = judge_all(
+        search,
+        best[0] if best else search.present,
+        variants,
+        lambda done: progress("testing assumptions", done),
+    )
+
+    progress("predicting", 0.0)
+    every_option, ways = options.options_of(search, grid), options.choose_ways(search)
+    chosen = every_option[grid.index(ways.moves)]
+    row = [option for option in every_option if option.rx_ring == chosen.rx_ring]
+    alternative = options.alternative_to(chosen, every_option)
+    before = predict(scenario)
+    prediction = predict(ways.scenario) if ways.moves else before
+    trials = [search.present, *best]
+    present, *after = outlooks([t.scenario for t in trials], [t.estimate for t in trials])
+    changes = tuple(_change(scenario, *pair) for pair in zip(best, after, strict=True))
+    settled = chosen if chosen.feasible else alternative
+    flow = settled and options.tuned_flow(search, grid[every_option.index(settled)])
+    mask = format_mask(ways.scenario.machine.ddio_mask)
+    most_ways = max(trial.scenario.machine.ddio_ways for trial in (ways, *best))
+    of_writes = required.has_budget and required.budget_bytes_per_s is None
     return Recommendation(
         feasible=chosen.feasible,
         ddio_ways=chosen.ddio_ways,
         ddio_mask=mask,
         llc_share=chosen.llc_share,
-        rx_ring=ring,
+        rx_ring=chosen.rx_ring,
         llc_sets=machine.llc_sets,
         llc_ways=machine.llc_ways,
         budget_bytes_per_s=required.budget_bytes_per_s,
         write_budget_bytes_per_s=required.write_budget_bytes_per_s,
-        summary=_summary(chosen, mask, alternative, required),
-        reason=why_traffic_leaks(start, before, row),
+        summary=verdict.summary(chosen, mask, alternative, required, present, changes),
+        reason=why_traffic_leaks(scenario, before, row, most_ways, of_writes),
         alternative=alternative,
-        settings=_settings(tuned, chosen if chosen.feasible else alternative),
-        options=options,
+        settings=commands.settings(scenario, flow) if flow else {},
+        options=every_option,
         prediction=prediction,
-        warnings=tuple(warnings),
+        warnings=(*prediction.warnings, *_warnings(search, chosen)),
+        matters=bool(changes) or not search.present.feasible,
+        present=present,
+        causes=before.causes,
+        cost=verdict.cost(present, _misses_without_io(scenario)),
+        changes=changes,
+        sensitivity=sensitivity,
+        confidence=verdict.confidence(sensitivity, measure),
+        measure=measure,
     )
 
 
-def _parsed(name: str, value: object, parse: Callable[[object], Value]) -> Value | None:
-    with located(name):
-        return None if value is None else parse(value)
+def _knob_names(only: str | Sequence[str]) -> list[str]:
+    words = [only] if isinstance(only, str) else only
+    names = [name.strip() for word in words for name in word.split(",") if name.strip()]
+    for name in names:
+        if name not in wording.KNOB_NAMES:
+            raise unknown("knob", name, wording.KNOB_NAMES)
+    return names
 
 
-def _check(scenario: Scenario, required: Requirements) -> None:
-    llc_ways = scenario.machine.llc_ways
-    if required.budget_bytes_per_s is None and required.write_budget_bytes_per_s is None:
-        raise InputError("give a budget, such as --budget 1GB/s, or a --write-budget")
-    if llc_ways < MIN_DDIO_WAYS:
-        raise InputError(f"llc_ways: DDIO needs at least {MIN_DDIO_WAYS} ways")
-    if not required.allows_share(MIN_DDIO_WAYS / llc_ways):
-        raise InputError(
-            f"max share: DDIO takes at least {MIN_DDIO_WAYS} of {llc_ways} ways, "
-            f"which is {MIN_DDIO_WAYS / llc_ways:.1%}"
-        )
-    every_s = required.stall_every_s
-    if every_s is not None and not 0 < (required.stall_s or 0) < every_s:
-        raise InputError("stall every: needs a stall, and must be longer than it")
-
-
-def _tuned_workload(scenario: Scenario, name: str | None) -> Network | None:
+def _tuned_workload(scenario: Scenario, name: str | None) -> int | None:
     with_ring = {
-        workload.name: workload
-        for workload in scenario.workloads
-        if isinstance(workload, Network) and workload.mode != "transmit"
+        flow.name: index
+        for index, flow in enumerate(scenario.workloads)
+        if isinstance(flow, Network) and flow.mode != "transmit"
     }
     if name is None:
-        return max(
-            with_ring.values(),
-            key=lambda workload: workload.packets_per_s * workload.mean_packet_bytes,
-            default=None,
-        )
+        indices = with_ring.values()
+        return max(indices, key=lambda i: knobs.bytes_per_s(scenario.workloads[i]), default=None)
     if name not in with_ring:
         raise unknown("workload with an RX ring", name, with_ring)
     return with_ring[name]
 
 
-def _choose(row: Sequence[Option], required: Requirements) -> Option:
-    """The first that fits; or else the fewest ways that come as near to the budget as any."""
-    allowed = [option for option in row if required.allows_share(option.llc_share)]
-    least = min(option.high_memory_bytes_per_s for option in allowed)
-    return min(
-        allowed,
-        key=lambda option: (
-            not option.feasible,
-            not required.allows_traffic(option) and option.high_memory_bytes_per_s > 1.01 * least,
-            option.ddio_ways,
-        ),
+def _change(scenario: Scenario, trial: Trial, outlook: Outlook) -> Change:
+    edits = edits_of(trial.moves)
+    prices = (wording.describe(move, scenario, trial.scenario)[1] for move in trial.moves)
+    return Change(
+        **vars(outlook),
+        title=wording.title(trial.moves, scenario, trial.scenario),
+        keys=as_keys(scenario, edits),
+        feasible=trial.feasible,
+        needs_msr=(None, "ddio_ways") in trial.knobs,
+        price="; ".join(dict.fromkeys(prices)),
+        commands=commands.commands(trial.scenario, trial.moves),
     )
 
 
-def _alternative(options: Sequence[Option], chosen: Option) -> Option | None:
-    """The longest ring among those that fit with the fewest ways, if it improves on `chosen`."""
-    best = min(
-        (option for option in options if option.feasible),
-        key=lambda option: (option.ddio_ways, -(option.rx_ring or 0)),
-        default=None,
-    )
-    return best if best and (not chosen.feasible or best.ddio_ways < chosen.ddio_ways) else None
+def _misses_without_io(scenario: Scenario) -> list[float | None]:
+    """The LLC miss rate of each neighbour, if I/O had a cache of its own."""
+    neighbours = [isinstance(each, Memory) for each in scenario.workloads]
+    if all(neighbours) or not any(neighbours):
+        return []
+    apart = Scenario(dataclasses.replace(scenario.machine, ideal_ddio=True), scenario.workloads)
+    figures = zip(neighbours, estimate_all([apart])[0].workloads, strict=True)
+    return [own.llc_miss if is_neighbour else None for is_neighbour, own in figures]
 
 
-def _summary(chosen: Option, mask: str, alternative: Option | None, required: Requirements) -> str:
-    setting = f"{chosen.ddio_ways} DDIO ways (mask {mask}, {chosen.llc_share:.0%} of the LLC)"
-    limits = (
-        ("memory traffic", chosen.high_memory_bytes_per_s, required.budget_bytes_per_s),
-        ("memory writes", chosen.high_write_bytes_per_s, required.write_budget_bytes_per_s),
-    )
-    figures = "; ".join(
-        f"{name} up to {format_bytes_per_s(high)} against a budget of {format_bytes_per_s(budget)}"
-        for name, high, budget in limits
-        if budget is not None
-    )
-    if chosen.feasible:
-        lines = [f"Use {setting}: {figures}."]
-    else:
-        ring = f" with a ring of {chosen.rx_ring}" if chosen.rx_ring else ""
-        lines = [f"Nothing fits{ring}. The best on offer is {setting}: {figures}."]
-    if not required.allows_drops(chosen.dropped_per_stall, chosen.drop_rate):
-        if chosen.dropped_per_stall:
-            lines.append(
-                f"A stall of {format_seconds(required.stall_s or 0)} overflows this ring "
-                f"by {chosen.dropped_per_stall:.0f} packets a core."
-            )
-        if chosen.drop_rate:
-            lines.append(f"It drops {chosen.drop_rate:.2%} of the packets.")
-    if alternative:
-        lines.append(f"A ring of {alternative.rx_ring} fits with {alternative.ddio_ways} ways.")
-    return "\n".join(lines)
-
-
-def _settings(tuned: Network | None, option: Option | None) -> dict[str, str]:
-    if tuned is None or option is None:
-        return {}
-    named = tuned.device and ":" not in tuned.device
-    interface = shlex.quote(tuned.device or "") if named else "$IFACE"
-    cores, ring = tuned.cores, option.rx_ring
-    return {
-        "ethtool": f"ethtool -L {interface} combined {cores} && ethtool -G {interface} rx {ring}",
-        "testpmd": (
-            f"dpdk-testpmd -- --forward-mode={_TESTPMD_MODES[tuned.mode]} --nb-cores={cores} "
-            f"--rxq={cores} --txq={cores} --rxd={ring}"
-        ),
-    }
+def _warnings(search: Search, chosen: Option) -> Iterator[str]:
+    max_drop, flow = search.required.max_drop, options.tuned_flow(search)
+    if not search.converged:
+        yield "The solver did not converge for some of the other settings."
+    if max_drop is not None and chosen.drop_rate is None:
+        yield (
+            "Drops were not checked: give the workload a [workload.service], or give a stall "
+            "and how often it comes."
+        )
+    elif max_drop is None and (chosen.drop_rate or 0) > 1e-3:
+        yield (
+            f"With this ring and {chosen.ddio_ways} ways, {chosen.drop_rate:.1%} of the packets "
+            "are dropped."
+        )
+    if flow and not chosen.driver_accepts and flow.rings.least < flow.rx_ring < flow.rings.most:
+        yield f"{flow.driver} would round or refuse a ring of {flow.rx_ring}."

@@ -8,6 +8,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from dcamodel.cli.log_options import IntervalOption, SamplesOption, SocketOption, TraceOption
+from dcamodel.cli.options import Quantity, ScenarioFlags
 from dcamodel.cli.output import JsonFlag, print_json, warn
 from dcamodel.compare import from_logs
 from dcamodel.spec.calibration import load_calibration
@@ -21,6 +22,8 @@ def calibrate(
     file: Path | None = None,
     /,
     *,
+    throughput: Quantity = None,
+    workload: str | None = None,
     trace: TraceOption = (),
     run: Words = (),
     table: Path | None = None,
@@ -30,16 +33,23 @@ def calibrate(
     socket: SocketOption = None,
     samples: SamplesOption = None,
     interval: IntervalOption = None,
+    flags: ScenarioFlags | None = None,
     json: JsonFlag = False,
 ) -> None:
-    """Fit what a scenario leaves unknown to measured logs, and save it for --calibration.
+    """Fit what a scenario leaves unknown to a throughput or to logs, and save it for --calibration.
+
+    Example: dcamodel calibrate router.toml --throughput 14.4Mpps --out host.json
 
     Example: dcamodel calibrate router.toml --trace pcie.csv memory.csv --out host.json
 
     Parameters
     ----------
     file
-        The scenario that the --trace logs were taken in.
+        The scenario that the --throughput or the --trace logs were taken in.
+    throughput
+        What the host carries flat out, such as 14.4Mpps. It gives the cost of a packet.
+    workload
+        Whose throughput that is, in a mix.
     run
         More runs of the same machine with other settings, each as SCENARIO=LOG[,LOG].
     table
@@ -53,13 +63,16 @@ def calibrate(
     out
         Where to save. Only an earlier calibration is overwritten.
     """
-    if (file is None) != (not trace) or not (trace or run or table):
+    flags = flags or ScenarioFlags()
+    described = file is not None or flags != ScenarioFlags()
+    if described != bool(trace or throughput) or not (described or run or table):
         raise InputError(
-            "give a scenario and --trace LOG..., or --run SCENARIO=LOG, or --table CSV"
+            "give a scenario and --trace LOG... or --throughput RATE, or --run SCENARIO=LOG, "
+            "or --table CSV"
         )
     _check_replaceable(out)
     report = from_logs.calibrate(
-        load(file) if file else None,
+        flags.scenario(file) if described else None,
         trace,
         runs=[(load(scenario), logs) for scenario, logs in map(_parse_run, run)],
         table=table,
@@ -68,8 +81,13 @@ def calibrate(
         socket=socket,
         samples=samples,
         interval=interval,
+        throughput=throughput,
+        workload=workload,
     )
-    report.calibration.save(out)
+    calibration = report.calibration
+    if flags.calibration:
+        calibration = calibration.on_top_of(load_calibration(flags.calibration))
+    calibration.save(out)
     warn(report.warnings)
     if json:
         print_json({**report.to_dict(), "file": str(out)})

@@ -14,8 +14,8 @@ from dcamodel.spec.errors import InputError
 
 # Each command is the function of that name in the module of that name.
 COMMANDS = {
-    "recommend": "Find the fewest DDIO ways that meet a memory-traffic budget.",
-    "predict": "Predict hit rates and memory traffic.",
+    "recommend": "Say whether the present setting costs anything, and what to change.",
+    "predict": "Predict hit rates, memory traffic and throughput.",
     "sweep": "Predict every combination of some keys' values, as CSV.",
     "simulate": "Run a scenario on the line-level simulator.",
     "slices": "Find an address's LLC slice, and the headroom that moves it near a core.",
@@ -23,7 +23,7 @@ COMMANDS = {
     "init": "Write a scenario from a host, ethtool output or a capture.",
     "counters": "Read a PCM, perf or pqos log.",
     "validate": "Set measurements beside the prediction.",
-    "calibrate": "Fit what a scenario leaves unknown to measured logs.",
+    "calibrate": "Fit what a scenario leaves unknown to a throughput or to logs.",
     "plan": "Plan CAT masks and DDIO settings for several workloads.",
     "doctor": "Report what this host supports, and how to fix each gap.",
     "status": "Show this host's CAT and DDIO settings.",

@@ -31,6 +31,13 @@ def print_result(result: Result, as_json: bool) -> None:
         print(result)
 
 
+def print_answer(answer: str, warnings: Iterable[str], details: str) -> None:
+    """The answer comes first, even where both streams go to one pipe."""
+    print(answer, flush=True)
+    warn(warnings)
+    print(f"\n{details}")
+
+
 def print_json(document: object) -> None:
     print(json.dumps(document, allow_nan=False))
 

@@ -3,8 +3,9 @@
 from pathlib import Path
 
 from dcamodel.advise import recommendation
-from dcamodel.cli.options import PlotFlag, Quantity, ScenarioFlags
-from dcamodel.cli.output import EXIT_NO_FIT, JsonFlag, print_result
+from dcamodel.cli.options import PlotFlag, Quantity, ReportFlag, ScenarioFlags
+from dcamodel.cli.output import EXIT_NO_FIT, JsonFlag, print_answer, print_result
+from dcamodel.cli.progress import progress_on_stderr
 
 
 def recommend(
@@ -18,13 +19,17 @@ def recommend(
     stall_every: Quantity = None,
     max_drop: Quantity = None,
     workload: str | None = None,
+    only: tuple[str, ...] = (),
     flags: ScenarioFlags | None = None,
     plot: PlotFlag = None,
+    report: ReportFlag = None,
     json: JsonFlag = False,
 ) -> int:
-    """Find the fewest DDIO ways that meet a memory-traffic budget. Exits 3 if nothing fits.
+    """Say whether the present setting costs anything, what to change, and how sure that is.
 
-    Example: dcamodel recommend --cpu xeon-gold-6140 --cores 4 --rx-ring 1024 --packet 1500 --rate 100Gbps --budget 1GB/s
+    With a budget, also find the fewest DDIO ways that meet it. Exits 3 if none do.
+
+    Example: dcamodel recommend --cpu xeon-gold-6140 --cores 4 --rx-ring 1024 --packet 1500 --rate 100Gbps
 
     Parameters
     ----------
@@ -43,19 +48,32 @@ def recommend(
     max_drop
         The largest share of packets that may be lost, such as 0.1%.
     workload
-        Whose ring sizes to try. By default, the busiest workload's.
+        Whose ring map to show. By default, the busiest workload's.
+    only
+        The knobs that may change, such as rx_ring,tx_ring. By default, all.
     """  # noqa: E501
-    result = recommendation.recommend(
-        (flags or ScenarioFlags()).scenario(file),
-        budget,
-        write_budget=write_budget,
-        max_share=max_share,
-        stall=stall,
-        stall_every=stall_every,
-        max_drop=max_drop,
-        workload=workload,
-    )
-    print_result(result, json)
+    scenario = (flags or ScenarioFlags()).scenario(file)
+    with progress_on_stderr() as progress:
+        result = recommendation.recommend(
+            scenario,
+            budget,
+            write_budget=write_budget,
+            max_share=max_share,
+            stall=stall,
+            stall_every=stall_every,
+            max_drop=max_drop,
+            workload=workload,
+            only=only,
+            progress=progress,
+        )
+    if json:
+        print_result(result, as_json=True)
+    else:
+        print_answer(result.answer, result.warnings, result.details)
+    if report:
+        from dcamodel.pages import advice, shell
+
+        shell.save(advice.advice_page(scenario, result), report)
     if plot:
         from dcamodel.plots import maps, style  # loads matplotlib
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from dcamodel.compare import calibrating
 from dcamodel.compare.calibrating import CalibrationReport
+from dcamodel.compare.from_throughput import ThroughputReport, calibrate_throughput
 from dcamodel.compare.runs import Run
 from dcamodel.compare.validating import Traces, observe_traces
 from dcamodel.spec.errors import InputError, unknown
@@ -25,13 +26,27 @@ def calibrate(
     socket: int | None = None,
     samples: str | None = None,
     interval: float | str | None = None,
-) -> CalibrationReport:
+    throughput: float | str | None = None,
+    workload: str | None = None,
+) -> CalibrationReport | ThroughputReport:
     """Fit what a scenario leaves unknown to its logs, and to further (scenario, logs) `runs`.
+
+    Or, with no logs, fit a `workload`'s cost for each packet to the `throughput` that it reaches
+    flat out, in packets a second or as text such as "14.4 Mpps".
 
     The arguments are the flags of `dcamodel calibrate`. The result's `calibration` has
     `apply(scenario)` and `save(path)`.
     """
     logged = [*([(scenario, trace)] if scenario else []), *runs]
+    if throughput is not None:
+        if scenario is None or trace or logged[1:] or table or fit or cases:
+            raise InputError(
+                "--throughput takes one scenario and no logs; fit the logs first, and pass "
+                "their result as --calibration"
+            )
+        return calibrate_throughput(scenario, throughput, workload)
+    if workload is not None:
+        raise InputError("--workload says whose --throughput is given")
     if (scenario is None) != (not trace) or not (logged or table):
         raise InputError("give a scenario and its logs, or runs, or a table")
     if cases and table is None:

@@ -20,6 +20,8 @@ from dcamodel.spec.workloads import Memory, Network, Service
 
 _SERVICE_TOLERANCE = 1e-4
 _MAX_QUEUE_ITERATIONS = 100
+_LEAST_STEP = 1e-4
+_OVERLOAD = 1.1
 _DISTINCT_STATES = 0.1  # of the ring
 _GAP_BINS_AT_ONCE = 30_000  # over all lanes, which bounds the memory
 _SLOW_ONE_IN, _FEW_LANES = 6, 200  # the lanes that a large batch does not wait for
@@ -104,7 +106,7 @@ class Batch:
 def solve(lanes: Lanes, policies: Sequence[str]) -> Batch:
     """Predicted queues come from the estimate, in the worse of their stable states."""
     predicted = any(getattr(workload, "service", None) for workload in lanes.first.workloads)
-    rests = tuple(_rest(lanes, full) for full in (False, True) if predicted)
+    rests = _rests(lanes) if predicted else ()
     known = {"estimate": rests[-1].tally} if rests else {}
     queues = rests[-1].queues if rests else {}
     return Batch(lanes, {p: known.get(p) or tally(lanes, p, queues) for p in policies}, rests)
@@ -162,6 +164,13 @@ def _parts(lanes: Lanes, policy: str) -> list[Index]:
     return [part for rows in alike for part in np.array_split(rows, -(-len(rows) // most))]
 
 
+def _rests(lanes: Lanes) -> tuple[Rest, Rest]:
+    """Cores that are overloaded even from empty rings have no other state to find."""
+    calm = _rest(lanes, full_rings=False)
+    overloaded = all((queue.utilisation > _OVERLOAD).all() for queue in calm.queues.values())
+    return calm, calm if overloaded else _rest(lanes, full_rings=True)
+
+
 def _rest(lanes: Lanes, full_rings: bool) -> Rest:
     """Misses slow the cores, which lengthens the queues, which adds misses. Find where it rests."""
     zero = np.zeros(lanes.count)
@@ -171,27 +180,34 @@ def _rest(lanes: Lanes, full_rings: bool) -> Rest:
         if isinstance(core.workload, Network) and core.workload.service
     }
     queues = {
-        number: Queue(ring * full_rings, zero, zero, offered, zero + service.cost_s, zero)
+        number: settle_queue(service, ring, offered, zero + service.cost_s)
         for number, (service, ring, offered) in served.items()
     }
+    if full_rings:
+        queues = {n: queue._replace(rx=served[n][1], swing=zero) for n, queue in queues.items()}
     change, step, running = zero + 1, zero + 1, np.ones(lanes.count, bool)
     for iteration in range(_MAX_QUEUE_ITERATIONS):
         counted = tally(lanes, "estimate", queues)
         penalty_s = _penalties_s(lanes, counted)
-        last_change, change, moved_to = change, zero, {}
-        for number, (service, ring, offered) in served.items():
+        last_change, change, gaps_s = change, zero, {}
+        for number, (service, _, _) in served.items():
             core, queue = counted.cores[number], queues[number]
             misses = counted.by_core[COUNTS.index("llc_misses"), number] / core.copies
             stalled_s = misses / queue.accepted_per_s * penalty_s[core.owner] / service.miss_overlap
-            gap_s = service.cost_s + stalled_s - queue.service_s
-            moved = gap_s / np.maximum(queue.service_s + np.maximum(0.0, gap_s), 1e-15)
+            gaps_s[number] = service.cost_s + stalled_s - queue.service_s
+            moved = gaps_s[number] / np.maximum(service.cost_s + stalled_s, 1e-15)
             change = np.where(np.abs(moved) > np.abs(change), moved, change)
-            moved_to[number] = settle_queue(service, ring, offered, queue.service_s + step * gap_s)
         running &= (np.abs(change) >= _SERVICE_TOLERANCE) | (iteration == 0)
         if not running.any():
             return Rest(queues, counted)
-        queues = {n: Queue(*np.where(running, moved_to[n], queues[n])) for n in queues}
-        step = step / (1 + (iteration > 1) * (change * last_change < 0))
+        if iteration > full_rings:  # a secant, but never so long as to jump to another state
+            secant = (
+                step * last_change / np.where(last_change == change, np.inf, last_change - change)
+            )
+            step = np.clip(np.where(secant > 0, secant, 2 * step), _LEAST_STEP, 1.0)
+        for number, queue in queues.items():
+            moved_to = settle_queue(*served[number], queue.service_s + step * gaps_s[number])
+            queues[number] = Queue(*np.where(running, moved_to, queue))
     return Rest(queues, counted._replace(residual=counted.residual + running * np.abs(change)))
 
 

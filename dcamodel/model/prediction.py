@@ -15,6 +15,7 @@ from dcamodel.model.lanes import Lanes, batches
 from dcamodel.model.latency import mean_latency
 from dcamodel.model.nearest import nearest_measurement
 from dcamodel.model.ranges import Ranged
+from dcamodel.model.throughput import Capacity, capacities, rate_warnings
 from dcamodel.spec.errors import located
 from dcamodel.spec.keys import parse_choice
 from dcamodel.spec.results import (
@@ -46,17 +47,22 @@ def predict(scenario: Scenario, *, model: str = "corrected") -> Prediction:
     ranged = Ranged(batch := solve(lanes, POLICIES))
     detail = Breakdown(scenario, ranged.central.last)
     everyone = list(range(len(scenario.workloads)))
+    limits = capacities([scenario])[0]
     return Prediction(
         **_metrics(ranged, (*METRICS, "pcie_any_write_hit"), everyone),
         rx_evictions=_evictions(ranged, everyone),
-        workloads=tuple(_workload(ranged, detail, index) for index in everyone),
+        workloads=tuple(_workload(ranged, detail, index, limits[index]) for index in everyone),
         backlogged=Metrics(**_metrics(ranged, METRICS, everyone, 1)) if lanes.count > 1 else None,
         footprints=tuple(detail.footprints()),
         nearest_measurement=nearest_measurement(scenario),
         converged=bool(batch.converged.all()),
         residual=float(batch.residual.max()),
         iterations=max(tally.last.solution.iterations for tally in batch.tallies.values()),
-        warnings=(*_solver_warnings(ranged), *evidence_warnings(scenario)),
+        warnings=(
+            *rate_warnings(scenario),
+            *_solver_warnings(ranged),
+            *evidence_warnings(scenario),
+        ),
         causes=tuple(detail.causes()),
         protocol=scenario.machine.protocol.name if scenario.machine.protocol else None,
     )
@@ -104,7 +110,9 @@ def _by_socket(ranged: Ranged) -> dict[int, float]:
     return {home: float(traffic[homes == home].sum()) for home in homes.tolist()}
 
 
-def _workload(ranged: Ranged, detail: Breakdown, index: int) -> WorkloadPrediction:
+def _workload(
+    ranged: Ranged, detail: Breakdown, index: int, limit: Capacity | None
+) -> WorkloadPrediction:
     batch, tally = ranged.batch, ranged.central
     machine, workload = detail.scenario.machine, detail.scenario.workloads[index]
     packets_per_s = float(batch.work_per_s(index)[0]) if isinstance(workload, Network) else None
@@ -124,6 +132,7 @@ def _workload(ranged: Ranged, detail: Breakdown, index: int) -> WorkloadPredicti
         queue_states=queue_states(batch, index)[0],
         latency=mean_latency(machine, *(detail.places(index, *access) for access in accesses)),
         pools=tuple(detail.pools(index)),
+        **(limit.above(packets_per_s or 0.0) if limit else {}),
     )
 
 

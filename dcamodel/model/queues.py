@@ -10,6 +10,7 @@ from dcamodel.spec.machine import Machine
 from dcamodel.spec.workloads import Service
 
 MAX_MEMORY_LOAD = 0.95
+QUEUEING, QUEUEING_POWER = 4.0, 3  # fitted by validation/throughput.py
 _erfc = np.vectorize(math.erfc, otypes=[float])
 
 
@@ -22,24 +23,24 @@ class Queue(NamedTuple):
     utilisation: Array
 
 
-def miss_penalty_s(machine: Machine, memory_bytes_per_s: Array) -> Array:
-    """What DRAM costs over an LLC hit. The channels queue like an M/D/1 server."""
+def miss_penalty_s(machine: Machine, memory_bytes_per_s: Array | float) -> Array:
+    """What DRAM costs over an LLC hit. Mixed reads and writes saturate it well below its peak."""
     load = np.minimum(MAX_MEMORY_LOAD, memory_bytes_per_s / machine.memory_peak_bytes_per_s)
-    loaded_s = machine.memory_latency_s * (1 + load / (2 * (1 - load)))
+    loaded_s = machine.memory_latency_s * (1 + QUEUEING * load**QUEUEING_POWER / (1 - load))
     return np.maximum(0.0, loaded_s - machine.llc_latency_s)
 
 
-def _loss(load: Array, room: Array, burst: float) -> Array:
-    """The share of packets that find the ring full: M/M/1/m, with m doubled for fixed service."""
+def _admitted(load: Array, room: Array, burst: float) -> Array:
+    """The share of packets that find room: M/M/1/m, with m doubled for fixed service."""
     if burst == 0:
-        return np.maximum(0.0, 1 - 1 / load)
+        return np.minimum(1.0, 1 / load)
     fitting = np.minimum(1.0, room / burst)
     places = 2 * room / (burst * fitting) - 1
     log_load = np.log(load * fitting)
     distance = np.maximum(np.abs(log_load), 1e-9)
-    lost = np.exp(places * np.minimum(log_load, 0)) * np.expm1(-distance)
-    accepted: Array = fitting * (1 - lost / np.expm1(-(places + 1) * distance))
-    return 1 - accepted
+    # In this form a huge overload leaves a tiny share, where 1 − loss would round to nothing.
+    share: Array = np.expm1(-places * distance) / np.expm1(-(places + 1) * distance)
+    return fitting * share / np.maximum(1.0, load * fitting)
 
 
 def _backlog(load: Array, room: Array, burst: float) -> Array:
@@ -95,7 +96,6 @@ def settle_queue(service: Service, ring: Array, offered: Array, service_s: Array
     if service.stall_s > 0:
         added = _stalled_backlog(service, offered, np.minimum(ring - rx, in_stall), packet_s)
         rx = np.minimum(ring, rx + added)
-    # Under a huge overload 1 − loss rounds to nothing, but the core still works.
-    accepted = offered * kept * np.maximum(1 - _loss(busy, room, burst), 1e-6 / (1 + busy))
+    accepted = offered * kept * _admitted(busy, room, burst)
     swing = np.minimum(rx, ring - rx)  # a ring that is always full does not wander
     return Queue(rx, np.minimum(rx, held), swing, accepted, service_s, busy)

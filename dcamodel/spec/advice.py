@@ -4,10 +4,8 @@ import dataclasses
 from dataclasses import dataclass
 from typing import Any
 
-from dcamodel.spec.plan import Plan
-from dcamodel.spec.results import Prediction
-from dcamodel.spec.tables import Printable, format_table
-from dcamodel.spec.units import format_bytes_per_s, format_percent, format_seconds
+from dcamodel.spec.results import Cause, Prediction
+from dcamodel.spec.tables import Printable
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,11 +23,68 @@ class Option:
     dropped_per_stall: float | None  # packets that this core loses in the stall asked about
     drop_rate: float | None
     unbeaten: bool  # no other option is as good on traffic, share and drops, and better on one
+    driver_accepts: bool = True
+
+
+@dataclass(frozen=True, kw_only=True)
+class WorkloadOutlook:
+    name: str
+    llc_miss: float | None
+    offered_packets_per_s: float | None = None
+    packet_interval_s: float | None = None  # between the packets that reach one core
+    miss_wait_s: float | None = None  # that each packet loses to LLC misses
+    absorbed_stall_s: float | None = None
+    packets_per_s: float | None = None  # these three need a service
+    max_packets_per_s: float | None = None
+    no_drop_packets_per_s: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outlook:
+    """What one setting costs."""
+
+    memory_bytes_per_s: float  # reads plus writes
+    high_memory_bytes_per_s: float
+    channel_share: float  # of the memory channels' peak
+    workloads: tuple[WorkloadOutlook, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Change(Outlook):
+    """Something to do, and what the setting then costs."""
+
+    title: str
+    keys: dict[str, Any]  # as `--set` and `Scenario.replace` take them
+    feasible: bool
+    needs_msr: bool
+    price: str
+    commands: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sensitivity:
+    """The advice if one assumed input had another value."""
+
+    key: str
+    value: Any
+    assumed: str
+    ddio_ways: int
+    feasible: bool
+    memory_bytes_per_s: float  # with the present setting
+    advised_memory_bytes_per_s: float  # with the first change
+    holds: bool  # the first change, or changing nothing, is still good advice
+    instead: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Measurement:
+    key: str
+    how: str
 
 
 @dataclass(frozen=True, kw_only=True)
 class Recommendation(Printable):
-    """The fewest ways for the scenario's own ring or, if not `feasible`, the best on offer."""
+    """What to change; and the ways for the scenario's own ring, the best on offer if infeasible."""
 
     feasible: bool
     ddio_ways: int
@@ -47,61 +102,47 @@ class Recommendation(Printable):
     options: tuple[Option, ...]
     prediction: Prediction  # with the recommended ways
     warnings: tuple[str, ...]
+    matters: bool = False
+    present: Outlook | None = None
+    causes: tuple[Cause, ...] = ()  # of the present traffic
+    cost: str = ""  # `present` in words
+    changes: tuple[Change, ...] = ()  # best first
+    sensitivity: tuple[Sensitivity, ...] = ()
+    confidence: str = ""  # `sensitivity` in words
+    measure: Measurement | None = None  # what would settle it
 
     def to_dict(self) -> dict[str, Any]:
         """The object that `dcamodel recommend --json` prints, and `dcamodel apply` takes."""
+        from dcamodel.spec.plan import Plan
+
         mask = int(self.ddio_mask, 16)
         plan = Plan(llc_sets=self.llc_sets, llc_ways=self.llc_ways, ddio_mask=mask)
         return plan.to_dict() | dataclasses.asdict(self)
 
+    @property
+    def is_about_writes(self) -> bool:
+        return self.budget_bytes_per_s is None and self.write_budget_bytes_per_s is not None
+
+    @property
+    def has_budget(self) -> bool:
+        return self.budget_bytes_per_s is not None or self.is_about_writes
+
     def budgeted_bytes_per_s(self, option: Option) -> float:
         """The cautious figure that the budget is about."""
-        if self.budget_bytes_per_s is None:
+        if self.is_about_writes:
             return option.high_write_bytes_per_s
         return option.high_memory_bytes_per_s
 
+    @property
+    def answer(self) -> str:
+        """The first lines of the report."""
+        return "\n".join(filter(None, [self.summary, self.reason, self.cost, self.confidence]))
+
+    @property
+    def details(self) -> str:
+        from dcamodel.spec.advice_report import format_details
+
+        return format_details(self)
+
     def __str__(self) -> str:
-        parts = [f"{self.summary}\n{self.reason}", self._grid(), self._unbeaten()]
-        return "\n\n".join(filter(None, [*parts, "\n".join(self.settings.values())]))
-
-    def _grid(self) -> str:
-        rows: dict[int | None, list[str]] = {}
-        for option in self.options:
-            first_cells = [self._ring(option), _stall(option)]
-            cell = f"{self.budgeted_bytes_per_s(option) / 1e9:.1f}{'*' if option.feasible else ' '}"
-            rows.setdefault(option.rx_ring, first_cells).append(cell)
-        ways = [f"{ways} " for ways in sorted({option.ddio_ways for option in self.options})]
-        traffic = "writes" if self.budget_bytes_per_s is None else "traffic"
-        title = f"Cautious memory {traffic} in GB/s, by ring and DDIO ways (* fits, > yours):"
-        return f"{title}\n{format_table(['ring', 'absorbs', *ways], rows.values(), left=0)}"
-
-    def _unbeaten(self) -> str:
-        chosen = [option for option in self.options if option.unbeaten and option.feasible]
-        if not chosen:
-            return ""
-        drops = chosen[0].drop_rate is not None
-        table = format_table(
-            ["ring", "ways", "LLC share", "cautious traffic", "absorbs"] + ["drops"] * drops,
-            (
-                [
-                    self._ring(option),
-                    str(option.ddio_ways),
-                    format_percent(option.llc_share),
-                    format_bytes_per_s(self.budgeted_bytes_per_s(option)),
-                    _stall(option),
-                ]
-                + [f"{option.drop_rate or 0:.2%}"] * drops
-                for option in chosen
-            ),
-            left=0,
-        )
-        return f"Settings that fit, and that nothing else beats:\n{table}"
-
-    def _ring(self, option: Option) -> str:
-        if option.rx_ring is None:
-            return "-"
-        return f"> {option.rx_ring}" if option.rx_ring == self.rx_ring else str(option.rx_ring)
-
-
-def _stall(option: Option) -> str:
-    return "-" if option.absorbed_stall_s is None else format_seconds(option.absorbed_stall_s)
+        return f"{self.answer}\n\n{self.details}"

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from dcamodel.spec import limits
@@ -28,7 +28,7 @@ class Calibration:
 
     machine: Mapping[str, Any]  # see `machine_identity`
     constants: Mapping[str, float | str] = field(default_factory=dict)  # machine keys
-    workloads: Mapping[str, Mapping[str, float]] = field(default_factory=dict)  # by name, then key
+    workloads: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # by name, then key
     evidence: Mapping[str, Any] = field(default_factory=dict)
 
     def apply(self, scenario: Scenario) -> Scenario:
@@ -44,6 +44,8 @@ class Calibration:
             workload = self._workload_for(name, scenario)
             for key, value in values.items():
                 changes[f"{workload.name}.{key}"] = _within_ring(key, value, workload)
+            if "service.cost" in values:  # the service predicts the RX queue
+                changes[f"{workload.name}.queues.rx"] = None
         with located("calibration"):
             return scenario.replace(changes)
 
@@ -57,6 +59,14 @@ class Calibration:
         raise InputError(
             f"the calibration is for the network workload {shown(name)}, which the scenario lacks"
         )
+
+    def on_top_of(self, earlier: "Calibration") -> "Calibration":
+        """With the earlier one's values, wherever this one has none."""
+        workloads = {
+            name: {**earlier.workloads.get(name, {}), **self.workloads.get(name, {})}
+            for name in {**earlier.workloads, **self.workloads}
+        }
+        return replace(self, constants={**earlier.constants, **self.constants}, workloads=workloads)
 
     def to_dict(self) -> dict[str, Any]:
         return {"format_version": FORMAT_VERSION, **vars(self)}
@@ -108,9 +118,11 @@ def _table(parent: Mapping[str, Any], name: str) -> dict[str, Any]:
     return table
 
 
-def _numbers(parent: Mapping[str, Any], name: str) -> dict[str, float]:
+def _numbers(parent: Mapping[str, Any], name: str) -> dict[str, Any]:
     table = _table(parent, name)
     for key, value in table.items():
+        if key.startswith("service.") and isinstance(value, str):
+            continue  # a time with its unit, which is checked as it is applied
         if isinstance(value, bool) or not isinstance(value, int | float):
             raise InputError(f"{name}: {key}: expected a number, got {shown(value)}")
     return table

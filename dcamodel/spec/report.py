@@ -1,10 +1,11 @@
 """A prediction as text."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from dcamodel.spec.results import (
     HIT_METRICS,
     METRICS,
+    Cause,
     Metric,
     NearestMeasurement,
     Prediction,
@@ -15,6 +16,7 @@ from dcamodel.spec.units import (
     NetworkRate,
     format_bytes,
     format_bytes_per_s,
+    format_packets_per_s,
     format_percent,
     format_seconds,
 )
@@ -26,7 +28,23 @@ LABELS = {
     "memory_write_bytes_per_s": "memory writes",
     "memory_read_bytes_per_s": "memory reads",
 }
+CAUSE_WORDS = {
+    "consumed": "{}'s data, evicted after use and before its buffer is reused",
+    "premature": "{}'s data, evicted before it is even used",
+    "working_set": "{}'s working set, which outgrows the cache left to it",
+    "ddio_off": "{}'s data, as its device bypasses DDIO",
+    "remote": "{}'s data, whose device is on another socket than its memory or cores",
+    "other": "{}'s other lines, such as copies, descriptors and data to be sent",
+}
 _OUT_OF_REACH_PACKETS_PER_S = 1e9
+_NOTABLE_SHARE = 0.15  # of the traffic
+
+
+def leading_causes(causes: Sequence[Cause]) -> list[Cause]:
+    """The largest, and up to two more that are worth naming."""
+    ranked = sorted(causes, key=lambda cause: -cause.bytes_per_s)
+    least = _NOTABLE_SHARE * sum(cause.bytes_per_s for cause in causes)
+    return ranked[:1] + [cause for cause in ranked[1:3] if cause.bytes_per_s > least]
 
 
 def format_figure(metric: str, value: float) -> str:
@@ -43,9 +61,37 @@ def format_nearest(nearest: NearestMeasurement) -> str:
 
 
 def format_prediction(prediction: Prediction) -> str:
+    return f"{format_answer(prediction)}\n\n{format_details(prediction)}"
+
+
+def format_answer(prediction: Prediction) -> str:
+    writes, reads = prediction.memory_write_bytes_per_s, prediction.memory_read_bytes_per_s
+    total = writes.estimate + reads.estimate
+    low, high = map(format_bytes_per_s, (writes.low + reads.low, writes.high + reads.high))
+    lines = [f"About {format_bytes_per_s(total)} reaches memory ({low} to {high})"]
+    if hit := prediction.pcie_write_hit:
+        lines[0] += f", and {hit.estimate:.0%} of device writes hit the cache"
+    lines += [
+        f"{cause.bytes_per_s / total:.0%} of that traffic is "
+        + CAUSE_WORDS[cause.cause].format(cause.workload)
+        for cause in leading_causes(prediction.causes if total >= 1e6 else ())
+    ]
+    lines += [
+        f"{each.name} accepts {format_packets_per_s(each.packets_per_s or 0)}; it carries "
+        f"{format_packets_per_s(each.max_packets_per_s)} flat out, and "
+        f"{format_packets_per_s(each.no_drop_packets_per_s or 0)} without loss"
+        for each in prediction.workloads
+        if each.max_packets_per_s
+    ]
+    return "\n".join(f"{line}." for line in lines)
+
+
+def format_details(prediction: Prediction) -> str:
     parts = [_totals(prediction)]
     if len(prediction.workloads) > 1:
         parts.append(_workloads(prediction))
+    if any(workload.pools for workload in prediction.workloads):
+        parts.append(_pools(prediction))
     if prediction.footprints:
         parts.append(_footprints(prediction))
     if any(workload.queue_states for workload in prediction.workloads):
@@ -99,6 +145,26 @@ def _workloads(prediction: Prediction) -> str:
             for workload in prediction.workloads
         ),
     )
+
+
+def _pools(prediction: Prediction) -> str:
+    several = len(prediction.workloads) > 1
+    rows = []
+    for workload in prediction.workloads:
+        for pool in workload.pools:
+            worst = max(pool.steps, key=lambda s: s.written_back_bytes_per_s, default=None)
+            leaks = worst and worst.written_back_bytes_per_s >= 1e6
+            rows.append(
+                [
+                    f"{workload.name}: {pool.name}" if several else pool.name,
+                    worst.queue if worst and leaks else "-",
+                    format_bytes(pool.footprint_bytes),
+                    format_bytes_per_s(pool.memory_write_bytes_per_s),
+                    format_bytes_per_s(pool.memory_read_bytes_per_s),
+                ]
+            )
+    header = ["pool", "leaks most in queue", "footprint", "mem. writes", "mem. reads"]
+    return format_table(header, rows, left=2)
 
 
 def _footprints(prediction: Prediction) -> str:

@@ -130,6 +130,8 @@ class WorkloadPrediction(Metrics):
     queue_states: tuple[QueueState, ...]  # if predicted; the metrics are those of the last
     latency: Latency | None
     pools: tuple[PoolFigures, ...] = ()
+    max_packets_per_s: float | None = None  # flat out; this and the next need a service
+    no_drop_packets_per_s: float | None = None  # RFC 2544's rate
 
 
 @dataclass(frozen=True, kw_only=True)

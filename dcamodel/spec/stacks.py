@@ -11,7 +11,7 @@ from dcamodel.spec.workloads import CoreQueues, Memory, Network, Storage, Worklo
 
 ONE_LINE = ((LINE_BYTES, 1.0),)
 _HEADER_LINES = 2  # that the kernel reads of every packet
-_AF_XDP_FRAMES = 4096  # as xdpsock posts
+AF_XDP_FRAMES = 4096  # as xdpsock posts
 _ZIPF_BAND_GROWTH = 4
 
 
@@ -32,7 +32,7 @@ def af_xdp(flow: Network, queues: CoreQueues) -> Iterator[Pool]:
     steps = _in_place(flow, queues)
     if flow.mode != "transmit":
         steps.insert(1, Step("core_read_io", 1, queues.rx - queues.served, "ring"))
-    frames = _AF_XDP_FRAMES if flow.pool_buffers is None else flow.pool_buffers
+    frames = AF_XDP_FRAMES if flow.pool_buffers is None else flow.pool_buffers
     yield from _packets(flow, queues, "frames", steps, flow.rx_slots, frames, Layout(4096, 4096))
 
 

@@ -183,6 +183,10 @@ def format_bytes_per_s(bytes_per_s: float) -> str:
     return _with_prefix(bytes_per_s, "B/s")
 
 
+def format_packets_per_s(packets_per_s: float) -> str:
+    return _with_prefix(packets_per_s, "pps")
+
+
 def format_bytes(size_bytes: float) -> str:
     for power, unit in ((3, "GiB"), (2, "MiB"), (1, "KiB")):
         if size_bytes >= 1000 * 1024 ** (power - 1):

@@ -93,3 +93,28 @@ def test_bad_input_is_exit_2_with_the_cause(cli, arguments, cause):
 def test_presets(cli):
     assert "xeon-gold-6140" in cli("presets").out
     assert {"preset", "validation"} <= cli("presets", "--json").json["presets"][0].keys()
+
+
+def test_several_files_are_set_side_by_side_with_their_differences(cli, file, tmp_path):
+    small = tmp_path / "small.toml"
+    small.write_text(ROUTER_TOML.replace("1024", "256"))
+    lines = cli("predict", file, small).out.splitlines()
+    assert lines[0].startswith(f"{small} sends the least to memory")
+    assert "(-" in next(line for line in lines if line.startswith("memory traffic"))
+    assert [line.split() for line in lines[-3::2]] == [
+        ["differs", "in", str(file), str(small)],
+        ["rx_ring", "1024", "256"],
+    ]
+
+
+def test_a_prediction_opens_with_the_answer_and_shows_each_pool(cli):
+    out = cli("predict", *ROUTER_FLAGS, "--stack", "kernel", "--driver", "ice").out
+    assert out.startswith("About ")
+    assert {"pages", "user"} <= {line.split(" ")[0] for line in out.splitlines()}
+
+
+def test_predict_takes_a_plan(cli, file, tmp_path):
+    plan = tmp_path / "plan.json"
+    plan.write_text(cli("recommend", file, "--budget", "2GB/s", "--json").out)
+    ways = json.loads(plan.read_text())["ddio_ways"]
+    assert cli("predict", file, "--plan", plan).out == cli("predict", file, "--ddio-ways", ways).out
