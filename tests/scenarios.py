@@ -1,10 +1,13 @@
 """Scenarios that several test modules start from."""
 
+from hypothesis import reject
 from hypothesis import strategies as st
 
 from dcamodel import Scenario
 from dcamodel.spec import limits
+from dcamodel.spec.drivers import DRIVERS
 from dcamodel.spec.presets import typical_presets
+from dcamodel.spec.stacks import STACKS
 
 ROUTER_FLAGS = (
     *("--cpu", "xeon-gold-6140", "--cores", "4", "--rx-ring", "1024"),
@@ -21,6 +24,13 @@ rx_ring = 1024
 packet_bytes = 1500
 rate = "100 Gbps"
 """
+_STORAGE_USES = (
+    {},
+    {"then": "send"},
+    {"then": "encrypt", "touch": "all"},
+    {"then": "encrypt", "touch": "all", "streaming_stores": True},
+    {"direction": "write"},
+)
 
 
 def router(changes=None, /, preset="xeon-gold-6140", **more):
@@ -32,6 +42,11 @@ def spread(least, most):
     """Whole numbers, with each order of magnitude equally likely and both ends included."""
     exponents = st.floats(least.bit_length() - 1, most.bit_length())
     return exponents.map(lambda exponent: min(most, max(least, round(2**exponent))))
+
+
+def _some(draw, **choices):
+    """Each key one time in four."""
+    return {key: draw(values) for key, values in choices.items() if draw(st.integers(0, 3)) == 3}
 
 
 @st.composite
@@ -51,15 +66,34 @@ def _network(draw, cores):
         "app_working_set": draw(st.just(0) | spread(1, limits.WORKING_SET_BYTES)),
     }
     table["queues"]["rx"] = ring * draw(st.floats(0, 1))
+    table |= _some(
+        draw,
+        driver=st.sampled_from(list(DRIVERS)),
+        tx_ring=spread(1, limits.RING),
+        rings_per_core=spread(1, 16),
+        stride_bytes=spread(64, 1 << 21),
+        user_buffer_bytes=spread(64, limits.BLOCK_BYTES),
+        app_shared=st.booleans(),
+        app_access=st.just("write"),
+    )
+    table["stack"] = stack = draw(st.sampled_from(["dpdk", "dpdk", *STACKS]))
+    if stack == "xdp" and table["mode"] == "transmit":
+        table["mode"] = "receive"
+    if stack == "rdma":
+        table |= _some(draw, verb=st.just("read" if table["mode"] == "transmit" else "write"))
+    if stack != "kernel" and draw(st.integers(0, 3)) == 3:
+        table |= {"writes": draw(st.integers(1, 4)), "access": "read", "touch": "all"}
     if draw(st.booleans()):
-        table["pool_buffers"] = draw(spread(ring, limits.BUFFERS))
+        table["pool_buffers"] = draw(spread(ring * table.get("rings_per_core", 1), limits.BUFFERS))
+        if stack == "dpdk":
+            table |= _some(draw, pool_cache=spread(1, table["pool_buffers"]))
     if cores <= 4 and draw(st.booleans()):
         table["core_shares"] = draw(st.lists(spread(1, 1000), min_size=cores, max_size=cores))
     return table
 
 
 @st.composite
-def _workload(draw, llc_ways, most_cores):
+def _workload(draw, llc_ways, clusters, most_cores):
     kind = draw(st.sampled_from(["network", "network", "storage", "memory"]))
     ways = draw(st.integers(1, llc_ways))
     table = {
@@ -69,13 +103,20 @@ def _workload(draw, llc_ways, most_cores):
         "access": draw(st.sampled_from(["read", "write"])),
         "rate": draw(spread(1, int(limits.RATE_PER_S))),
     }
+    sockets, nodes = st.integers(0, 1), st.sampled_from([*range(clusters), "interleave"])
+    table |= _some(draw, socket=sockets, memory_socket=sockets, node=nodes)
     if kind == "memory":
         table["working_set"] = draw(spread(64, limits.WORKING_SET_BYTES))
-        return table | {"pattern": draw(st.sampled_from(["random", "sequential"]))}
+        table["pattern"] = draw(st.sampled_from(["random", "sequential", "zipf"]))
+        if table["pattern"] != "sequential":
+            table |= _some(draw, shared=st.just(True), zipf_exponent=st.floats(0, 4))
+        return table
+    table |= _some(draw, device_socket=sockets)
     table["touch"] = draw(st.sampled_from(["none", "header", "all"]) | st.integers(0, 40))
     table["ddio"] = draw(st.sampled_from([True, True, True, False]))
     if kind == "storage":
         table["block_bytes"] = draw(spread(64, limits.BLOCK_BYTES))
+        table |= draw(st.sampled_from(_STORAGE_USES)) | _some(draw, wait_blocks=spread(1, 99))
         return table | {"queue_depth": draw(spread(1, limits.QUEUE_DEPTH))}
     return table | draw(_network(table["cores"]))
 
@@ -93,6 +134,9 @@ def any_scenario(draw, most_workloads=3):
     }
     if draw(st.booleans()):
         machine |= {"llc_sets": draw(spread(1, limits.SETS)), "l2_sets": draw(spread(1, 4096))}
-    workload = _workload(llc_ways, limits.CORES // most_workloads)
+    machine |= _some(draw, smt=st.just(True), snc=st.integers(2, 4))
+    workload = _workload(llc_ways, machine.get("snc", 1), limits.CORES // most_workloads)
     workloads = draw(st.lists(workload, min_size=1, max_size=most_workloads))
+    if machine.get("snc", 1) > machine.get("llc_sets", limits.SETS):
+        reject()
     return Scenario.from_dict({"machine": machine, "workload": workloads})

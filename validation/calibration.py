@@ -18,6 +18,7 @@ from dcamodel.compare.unknowns import USUAL_CONSTANTS, find_unknown
 from dcamodel.spec.measurements import Measurement, bundled_measurements
 from dcamodel.spec.presets import find_preset
 from dcamodel.spec.results import TRAFFIC_METRICS
+from validation.queue_cases import IDEAL
 from validation.reporting import markdown_table, write_report
 
 MOST_PAIRS = 30
@@ -25,14 +26,6 @@ SKYLAKE = "xeon-gold-6140"
 BY_GENERATION = (*USUAL_CONSTANTS, "shared_ways", "cpu_read_moves_to", "overrun_lines")
 LEAKING_SHARE = 0.03  # of the data rate, written to memory
 OVERLOAD_FAMILIES = ("ddio-bench/pktsize-desc/", "ddio-bench/ddio-tune/")
-IDEAL_CACHE = {
-    "retention": 0,
-    "evenness": 0,
-    "parked": 0,
-    "header_lines": 1,
-    "overrun_lines": 0,
-    "completion_lines": 0,
-}
 # The settings of a run, and the keys that are hidden from the calibration.
 SIMULATED = (
     ({"cores": 2, "rx_ring": 512}, {"queues.tx": 600}),
@@ -103,7 +96,7 @@ def two_row_trials() -> Iterator[list[str]]:
 
 
 def simulated_run(settings: dict[str, object], hidden: dict[str, float], ways: int) -> Run:
-    common = {"packet_bytes": 1500, "rate": "100 Gbps", "ddio_ways": ways, **IDEAL_CACHE}
+    common = {"packet_bytes": 1500, "rate": "100 Gbps", "ddio_ways": ways, **IDEAL}
     blind = Scenario.build(SKYLAKE, **(common | settings))
     result = simulate(blind.replace(hidden), runs=2, seed=1)
     measured = {name: value for name in LOGGED if (value := getattr(result, name)) is not None}

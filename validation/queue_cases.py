@@ -9,13 +9,7 @@ from dcamodel import Scenario
 DROPS_BEGIN = 1e-3
 
 # The simulator is an ideal LRU cache, so the estimate's additions are turned off.
-IDEAL = {
-    "retention": 0,
-    "parked": 0,
-    "evenness": 0,
-    "header_lines": 1,
-    "completion_lines": 0,
-}
+IDEAL = {"protocol": "non-inclusive", "spare": 0, "evenness": 0, "prefetch_lines": 0}
 
 
 def random_service(seed: int) -> Scenario:

@@ -83,7 +83,7 @@ class Breakdown:
         found = np.zeros(4)
         for access in self.accesses[index]:
             lines = access.lines
-            if lines.steps[access.at].event != event:
+            if lines.steps[access.at].event != event or lines.pool.role == "driver":
                 continue
             in_l2 = np.zeros((2, len(access.miss)))
             for name, share in access.found.items():

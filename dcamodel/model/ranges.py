@@ -8,6 +8,7 @@ from dcamodel.model.arrays import Array, ratio
 from dcamodel.model.batch import Batch
 from dcamodel.model.evidence import typical_error
 from dcamodel.model.figures import RATES, TRAFFIC
+from dcamodel.spec.stacks import stack_pools
 from dcamodel.spec.units import LINE_BYTES
 
 # In typical errors. New experiments err more than left-out ones, and mostly by leaking more.
@@ -15,6 +16,12 @@ TOWARDS_MISSES, TOWARDS_HITS = 3.0, 2.0
 LEAST_SPREAD = 0.15  # of a typical error, where nothing or everything misses
 _FULL_LEAK = 0.25  # of the data rate; above it, traffic's error no longer grows with the leak
 _PER_PACKET = ("premature", "consumed")
+# A driver's own lines count in these rates, but do not make one occur.
+_DEVICE_EVENTS = {
+    "pcie_write_hit": "device_write",
+    "pcie_any_write_hit": "device_write",
+    "pcie_read_hit": "device_read",
+}
 
 
 def rate_spread(share: Array) -> Array:
@@ -45,6 +52,13 @@ class Ranged:
             free, masked = (typical_error(lanes.first, index, cat)[:2] for cat in (False, True))
             errors[:, index] = np.where(confined, np.array([masked]).T, np.array([free]).T)
         return errors
+
+    @cached_property
+    def _events(self) -> list[set[str]]:
+        return [
+            {step.event for pool in stack_pools(each, each.queues_of(0)) for step in pool.steps}
+            for each in self.batch.lanes.first.workloads
+        ]
 
     def counts(self, name: str) -> Array:
         """By workload: the estimated count, its low and its high."""
@@ -78,6 +92,9 @@ class Ranged:
             counts = [tally.of(TRAFFIC.get(name, name))[workloads].sum(0) for tally in bounds]
             return np.vstack([ranged, counts]) * (1 if name in _PER_PACKET else LINE_BYTES)
         out_of = self.central.of(RATES[name][1])[workloads].sum(0)
+        if name in _DEVICE_EVENTS:
+            occurs = np.array([_DEVICE_EVENTS[name] in own for own in self._events])
+            out_of *= occurs[workloads].any()
         ideal = [ratio(*(t.of(count)[workloads].sum(0) for count in RATES[name])) for t in bounds]
         rates = np.minimum(1.0, np.vstack([ratio(ranged, out_of), ideal]))
         return np.where(out_of > 0, rates, np.nan)

@@ -128,7 +128,8 @@ def _driver_lines(
     lines = machine.completion_lines
     lines = DRIVERS[flow.driver].completion_lines if lines is None else lines
     steps = Step("device_write"), Step("core_read_io", 1, polled, "ring")
-    yield Pool("completions", "driver", larger(1, ring * lines), ONE_LINE, steps, lines)
+    if lines:
+        yield Pool("completions", "driver", larger(1, ring * lines), ONE_LINE, steps, lines)
     lines = _DESCRIPTOR_LINES * (1 + (flow.mode == "forward"))
     steps = Step("core_write", 1, polled), Step("device_read", 1, polled, "tx")
     yield Pool("descriptors", "driver", larger(1, ring * lines), ONE_LINE, steps, lines)

@@ -17,9 +17,8 @@ HEAVY = {"numba", "numpy", "matplotlib", "scipy", "pandas"}
 
 def modules_after(code):
     script = f"{code}\nimport sys; print(*sys.modules, file=sys.stderr)"
-    environment = {key: value for key, value in os.environ.items() if key != "DCAMODEL_ENGINE"}
     done = subprocess.run(
-        [sys.executable, "-c", script], env=environment, capture_output=True, text=True, check=True
+        [sys.executable, "-c", script], capture_output=True, text=True, check=True
     )
     return set(done.stderr.split())
 
@@ -28,7 +27,7 @@ def test_the_import_and_a_recommendation_load_nothing_heavy():
     assert not HEAVY & modules_after("import dcamodel")
     arguments = ["recommend", *ROUTER_FLAGS, "--budget", "1GB/s"]
     loaded = modules_after(f"from dcamodel.cli.main import run; run({arguments})")
-    assert "dcamodel.model.plain" in loaded
+    assert "dcamodel.model.solver" in loaded
     assert not HEAVY & loaded
 
 

@@ -6,7 +6,7 @@ from dcamodel.compare.calibrating import calibrate, mean_error
 from dcamodel.compare.runs import Run, estimates_of
 from dcamodel.spec.measurements import Measurement, bundled_measurements
 from tests.compare.hosts import ROUTER
-from validation.calibration import IDEAL_CACHE
+from validation.queue_cases import IDEAL
 
 HITS = ("pcie_write_hit", "pcie_read_hit")
 
@@ -57,7 +57,7 @@ def test_leave_one_out_exposes_a_run_that_disagrees():
 
 
 def test_known_queue_lengths_come_back_from_the_simulator():
-    blind = ROUTER.replace(IDEAL_CACHE, rx_ring=1024)
+    blind = ROUTER.replace(IDEAL, rx_ring=1024)
     result = simulate(blind.replace({"queues.rx": 400, "queues.tx": 500}), runs=1, seed=1)
     metrics = (*HITS, "memory_write_bytes_per_s", "memory_read_bytes_per_s")
     run = Run.of(Measurement("simulated", blind, {name: getattr(result, name) for name in metrics}))
@@ -66,7 +66,7 @@ def test_known_queue_lengths_come_back_from_the_simulator():
 
 
 def test_two_measured_rows_lower_the_error_on_the_others():
-    plain_lru = {"retention": 0, "evenness": 0, "parked": 0}
+    plain_lru = {"spare": 0, "evenness": 0}
     runs = {
         row.case: Run.of(Measurement(row.case, row.scenario.replace(plain_lru), row.measured))
         for row in bundled_measurements()

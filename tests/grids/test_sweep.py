@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 import pytest
-from dcamodel.model.kernel import fixed_point
 
 from dcamodel import InputError, predict, sweep
 from dcamodel.grids.axes import expand_range
+from dcamodel.model import solver
 from dcamodel.spec.results import METRICS
 from tests.scenarios import router
 
@@ -62,8 +62,7 @@ def test_the_result_depends_on_neither_threads_nor_engine(monkeypatch):
 
 
 def test_a_row_that_does_not_converge_is_marked(monkeypatch):
-    monkeypatch.setenv("DCAMODEL_ENGINE", "plain")
-    monkeypatch.setattr(fixed_point, "MAX_ITERATIONS", 1)
+    monkeypatch.setattr(solver, "MAX_ITERATIONS", 1)
     assert sweep(router(), ddio_ways=[0, 2]).status.tolist() == ["ok", "not converged"]
 
 

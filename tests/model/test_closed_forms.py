@@ -2,14 +2,15 @@
 
 from itertools import product
 
+import numpy as np
 import pytest
 import sympy as sp
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import betainc, hyp1f1
 
-from dcamodel.model.kernel.survival import add_even, survival, visitor_factor
 from dcamodel.model.paper_equations import placement_share
+from dcamodel.model.survival import collisions, crowded_mean, survival, visitor_factor
 
 p, rho = sp.symbols("p rho", positive=True)
 
@@ -31,7 +32,7 @@ def test_bip_tail_equals_its_closed_form_and_the_code(trials, ways):
     beyond = 1 - sum(mass(k, trials + 1) for k in range(ways + 1))
     assert sp.cancel(summed - (ways - 1) / ((trials + 1) * p) * beyond) == 0
 
-    lru, bip = (survival([0.0] * (ways + 1), trials, ways, 3, kept) for kept in (0.0, 1.0))
+    lru, bip = (survival(trials, ways, 3, bip) for bip in (False, True))
     assert bip - lru == pytest.approx(float(summed.subs(p, sp.Rational(1, 3))), abs=1e-14)
 
 
@@ -62,7 +63,7 @@ def test_eq_12_is_the_stationary_solution_and_the_code(ways, restricted):
 @given(st.floats(0, 1e7), st.integers(1, 32), st.integers(2, 2**20))
 def test_lru_survival_is_the_incomplete_beta_function(lines, ways, sets):
     expected = betainc(lines - ways + 1, ways, 1 - 1 / sets) if lines > ways - 1 else 1.0
-    assert survival([0.0] * (ways + 1), lines, ways, sets, 0.0) == pytest.approx(expected, abs=1e-8)
+    assert survival(lines, ways, sets) == pytest.approx(expected, abs=1e-8)
 
 
 @given(st.integers(1, 32), st.floats(1e-9, 1e4))
@@ -71,6 +72,8 @@ def test_visitor_factor_is_kummers_function(ways, visitors):
 
 
 def test_the_even_layout_tends_to_the_random_one():
-    counts = [0.0] * 5
-    tail = add_even(counts, 4, per_set=3.0, slots=1e6, weight=1.0)
-    assert sum(counts[:4]) + tail == pytest.approx(survival(counts, 3e6, 4, 10**6, 1.0), abs=1e-4)
+    """Under it, each of a set's other slots holds a younger line with the chance p."""
+    others, p = np.array(1e6 - 1), 3.0 / 1e6
+    counts = collisions(others, p, 4)
+    kept = counts[:4].sum() + 3 * crowded_mean(others, p, 4, counts[3], counts[4])
+    assert kept == pytest.approx(survival(3e6, 4, 10**6, bip=True), abs=1e-4)

@@ -2,32 +2,28 @@
 
 from fractions import Fraction
 
+import numpy as np
 import pytest
 
 from dcamodel import predict
-from dcamodel.model import plain
-from dcamodel.model.encoding import encode
-from dcamodel.model.kernel.regions import find_region, plan_regions, region_survival
-from dcamodel.model.kernel.survival import survival, visitor_factor
-from dcamodel.model.kernel.tables import MAX_KNOTS
+from dcamodel.model.ideal import joins, outlives
 from dcamodel.model.paper_equations import bip_survival, l2_to_l3, placement_share
+from dcamodel.model.survival import collisions, survival, visitor_factor
 from tests.exact_values import BUILDING_BLOCKS, METRICS, WHOLE_SYSTEM, scenario_of
-from tests.scenarios import router
 
 
 def overlap(T, TD, N, m, C):
     """The solver's survival in m restricted ways, and in all N, against TD and T younger lines."""
-    inputs, work = plain.make_tables(encode(router(llc_sets=C)))
-    for ways, lines in ((m, TD), (N, T)):
-        index = find_region(work.regions, work.status[0], (1 << ways) - 1)
-        work.regions[index].knots = 1
-        work.knots[index * MAX_KNOTS].age_s, work.knots[index * MAX_KNOTS].lines = 1.0, lines
-    plan_regions(inputs.machine[0], work)
-    return [region_survival(inputs.machine[0], work, index, 1.0)[0] for index in range(2)]
+    younger = {(1 << m) - 1: TD, (1 << N) - 1: T}
+    counts = {
+        mask: collisions(np.array([float(lines)]), 1 / C, mask.bit_count())
+        for mask, lines in younger.items()
+    }
+    return [outlives(list(joins(mask, list(counts))), dict(counts), {})[0] for mask in counts]
 
 
 FUNCTIONS = {
-    "lru_survival": lambda T, N, C: survival([0.0] * (N + 1), T, N, C, 0.0),
+    "lru_survival": lambda T, N, C: survival(T, N, C),
     "bip_survival": lambda T, N, C, terms: bip_survival(T, N, C, terms),
     "l2_to_l3": lambda T2, N2, C2, T3, N3, C3: l2_to_l3((T2, N2, C2), (T3, N3, C3), 0, None),
     "overlap_restricted": lambda **inputs: overlap(**inputs)[0],

@@ -5,6 +5,7 @@ from itertools import pairwise
 import pytest
 
 from dcamodel import predict
+from dcamodel.model.estimates import estimate_all
 from tests.scenarios import router
 
 
@@ -19,7 +20,7 @@ def broadwell(**more):
 
 
 def write_hit(scenario):
-    return predict(scenario).pcie_write_hit.lru
+    return estimate_all([scenario], "lru")[0].metrics["pcie_write_hit"]
 
 
 def rises(values):

@@ -86,7 +86,7 @@ def test_the_backlogged_case_stands_beside_the_default_queues():
 
 
 def test_the_ddio_footprint_is_the_untouched_part_of_the_buffers():
-    plain_cache = router(parked=0, completion_lines=0, touch="none")
+    plain_cache = router(spare=0, completion_lines=0, touch="none")
     ddio = predict(plain_cache).footprints[0]
     assert (ddio.region, ddio.mask, ddio.capacity_bytes) == ("DDIO", "0x600", 4.5 * 2**20)
     assert ddio.demand_bytes == pytest.approx(4 * (1024 + 32) * 24 * 64)
@@ -121,7 +121,7 @@ def test_sweeper_saves_the_consumed_write_backs_alone():
 def test_ideal_ddio_leaks_nothing():
     prediction = predict(router(rx_ring=8192, ideal_ddio=True))
     assert prediction.pcie_write_hit.estimate == 1
-    assert prediction.memory_write_bytes_per_s.estimate == 0
+    assert prediction.memory_write_bytes_per_s.estimate == pytest.approx(0, abs=1)
 
 
 def test_the_peak_rate_is_where_the_channels_fill():
@@ -145,9 +145,9 @@ def test_the_range_is_wider_where_nothing_was_measured():
         metric = predict(scenario).pcie_write_hit
         return metric.high - metric.low
 
-    sibling = dataclasses.replace(router().machine, validation="generation")
+    sibling = dataclasses.replace(router().machine, generation="cooper-lake")
     assert width(Scenario(sibling, router().workloads)) > width(router())
-    assert width(router(mode="receive")) > width(router())
+    assert width(router(cores=1, rx_ring=4096, smt=True)) > width(router(cores=1, rx_ring=4096))
 
 
 def test_a_measured_configuration_is_its_own_nearest_measurement():

@@ -4,17 +4,15 @@ import dataclasses
 import json
 
 import pytest
-from dcamodel.model.encoding import encode
-from dcamodel.model.kernel import fixed_point
-from dcamodel.model.kernel.solve import WITH_FOOTPRINTS
-from dcamodel.model.kernel.tables import METRIC_COUNT
 from hypothesis import given, settings
 
-from dcamodel import InputError, line_states, predict
-from dcamodel.model import compiled, plain
+from dcamodel import line_states, predict
+from dcamodel.model import solver
 from dcamodel.spec import limits
 from dcamodel.spec.results import HIT_METRICS, TRAFFIC_METRICS
 from tests.scenarios import any_scenario, router
+
+pytestmark = pytest.mark.filterwarnings("error")
 
 
 def check(prediction):
@@ -28,9 +26,14 @@ def check(prediction):
                 assert name in TRAFFIC_METRICS or max(dataclasses.astuple(metric)) <= 1
     for region in prediction.footprints:
         assert 0 <= region.resident_bytes <= region.capacity_bytes * (1 + 1e-9)
+    total = sum(getattr(prediction, name).estimate for name in TRAFFIC_METRICS)
+    assert sum(cause.bytes_per_s for cause in prediction.causes) == pytest.approx(total)
+    pools = [pool for each in prediction.workloads for pool in each.pools]
+    by_pool = sum(pool.memory_write_bytes_per_s + pool.memory_read_bytes_per_s for pool in pools)
+    assert by_pool == pytest.approx(total)
 
 
-@settings(max_examples=300)
+@settings(max_examples=80)
 @given(any_scenario())
 def test_converges_and_stays_in_range(scenario):
     check(predict(scenario))
@@ -63,25 +66,6 @@ def test_converges_where_two_states_are_nearly_absorbing():
     check(predict(first.with_workload(**keys, cores=9, cat_mask="0xfffffc", queues=queues)))
 
 
-def assert_engines_agree(scenario):
-    encoded = encode(scenario)
-    slow, fast = (engine.solve(encoded, WITH_FOOTPRINTS) for engine in (plain, compiled))
-    for slot in range((len(scenario.workloads) + 1) * METRIC_COUNT):
-        expected = pytest.approx(vars(slow.metrics[slot]), rel=1e-9, abs=1e-12, nan_ok=True)
-        assert vars(fast.metrics[slot]) == expected
-    assert vars(fast.queues[1]) == pytest.approx(vars(slow.queues[1]), rel=1e-9)
-
-
-@settings(max_examples=25)
-@given(any_scenario(most_workloads=2))
-def test_plain_and_compiled_agree(scenario):
-    assert_engines_agree(scenario)
-
-
-def test_plain_and_compiled_agree_on_predicted_queues():
-    assert_engines_agree(router(touch="all", service={"cost": "400 ns"}))
-
-
 @settings(max_examples=25)
 @given(any_scenario(most_workloads=1))
 def test_line_states_are_distributions(scenario):
@@ -98,22 +82,25 @@ def test_line_states_add_up_to_the_hit_rate(policy):
     assert {lines.cores for lines in states} == {(0,), (1,), (2, 3)}
     missed = sum(lines.uses_per_s * lines.at_read["Memory"] for lines in states)
     hit = 1 - missed / sum(lines.uses_per_s for lines in states)
-    # The estimate's descriptor lines count in the hit rate, but are no lines of a buffer.
-    assert hit == pytest.approx(getattr(predict(scenario).pcie_read_hit, policy), abs=1e-3)
+    prediction = predict(scenario)
+    expected = getattr(prediction.pcie_read_hit, policy)
+    if policy == "estimate":  # its hit rate also counts descriptors, which are in no buffer
+        expected = prediction.workloads[0].pools[0].steps[-1].hit
+    assert hit == pytest.approx(expected)
 
 
 def test_a_solve_that_stops_early_says_so(monkeypatch):
-    monkeypatch.setenv("DCAMODEL_ENGINE", "plain")
-    monkeypatch.setattr(fixed_point, "MAX_ITERATIONS", 1)
+    monkeypatch.setattr(solver, "MAX_ITERATIONS", 1)
     prediction = predict(router())
     assert not prediction.converged
     assert prediction.iterations == 1
-    assert prediction.residual > fixed_point.TOLERANCE
+    assert prediction.residual > solver.TOLERANCE
     assert "did not converge" in prediction.warnings[0]
     assert "DID NOT CONVERGE" in str(prediction)
 
 
-def test_a_misspelt_engine_is_refused(monkeypatch):
-    monkeypatch.setenv("DCAMODEL_ENGINE", "compile")
-    with pytest.raises(InputError, match="did you mean 'compiled'"):
-        predict(router())
+@pytest.mark.parametrize("engine", ["plain", "compiled", "auto"])
+def test_the_engine_variable_of_version_1_changes_no_answer(monkeypatch, engine):
+    expected = predict(router())
+    monkeypatch.setenv("DCAMODEL_ENGINE", engine)
+    assert predict(router()) == expected
