@@ -19,7 +19,7 @@ from dcamodel.traces.capture import read_packet_sizes
 from validation import constructed_logs as logs
 from validation.reporting import Cost, cost_of, describe_host, markdown_table, write_report
 
-DAY_SAMPLES = 86_400
+LOG_SAMPLES = 36_000
 PACKETS = 10_000_000
 TSHARK_PACKETS = 1_000_000
 LEVEL = (1.8e8, 0.7, 0.9)
@@ -52,9 +52,9 @@ VALIDATE = (
 
 # Each at ten times a generous size: what writes its lines, its length, and the reader's call.
 TABLES = {
-    "A histogram of 1,000,000 rows": (
+    "A histogram of 200,000 rows": (
         lambda rows: chain(["size,count\n"], (f"{64 + n % 1400},{n}\n" for n in range(rows))),
-        1_000_000,
+        200_000,
         "from dcamodel.traces.histogram import read_histogram as read; read(open(sys.argv[1]))",
     ),
     "A table of 10,000 measurements": (
@@ -105,9 +105,9 @@ def scaling_row(title: str, least: Cost, tenth: Cost, whole: Cost) -> list[str]:
 def scaling(path: Path) -> Iterator[list[str]]:
     for command, names in ((("counters",), LOGS), (VALIDATE, ["pcm-pcie"])):
         for name in names:
-            sizes = (5, DAY_SAMPLES // 10, DAY_SAMPLES)
+            sizes = (5, LOG_SAMPLES // 10, LOG_SAMPLES)
             costs = (dcamodel(command, path, map(str.encode, LOGS[name](n))) for n in sizes)
-            yield scaling_row(f"`{command[0]}`, a day of {name}", *costs)
+            yield scaling_row(f"`{command[0]}`, ten hours of {name}", *costs)
     for name, build in CAPTURES.items():
         sizes = (5, PACKETS // 10, PACKETS)
         costs = (dcamodel(INIT, path, build(wire_lengths(count))) for count in sizes)
@@ -174,7 +174,8 @@ The inputs are constructed. Times are measured CPU time, of one run each.
 
 ## Streaming
 
-A day is {DAY_SAMPLES:,} samples of two sockets. Packets are cut to 64 bytes. Memory is the whole
+Ten hours are {LOG_SAMPLES:,} samples of two sockets or cores.
+Packets are cut to 64 bytes. Memory is the whole
 process's, and the time to start the command is taken off the ratio. A table of measurements and a
 scenario are kept whole, so their memory grows, up to their limits of 10,000 rows and 1 MiB.
 
