@@ -1,5 +1,8 @@
 """The entry point: the list of commands, and what each kind of failure exits with."""
 
+import atexit
+import gc
+import os
 import sys
 import warnings
 from collections.abc import Sequence
@@ -31,6 +34,7 @@ COMMANDS = {
     "restore": "Undo what apply changed.",
     "run": "Run a controller on the simulator, on logs or on this host.",
 }
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000  # imports make many, and free next to none
 
 
 def _shown_default(value: object) -> str | None:
@@ -71,6 +75,10 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> NoReturn:
+    # The model's matrices are small: threads cost more to start and wake than they save.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)  # spares the interpreter a last collection of every module
     guard_streams()
     warnings.showwarning = lambda message, *_, **__: warn([str(message)])
     sys.exit(run(sys.argv[1:]))

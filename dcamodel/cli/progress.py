@@ -2,10 +2,8 @@
 
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-
-from dcamodel.sim.options import Progress
 
 QUIET_S = 2.0  # a run shorter than this shows no progress
 LOG_EVERY_S = 10.0  # when standard error is not a terminal
@@ -13,7 +11,7 @@ TERMINAL_EVERY_S = 0.2
 
 
 @contextmanager
-def progress_on_stderr() -> Iterator[Progress]:
+def progress_on_stderr() -> Iterator[Callable[[str, float], None]]:
     """One line that rewrites itself on a terminal, and an occasional line in a log."""
     on_terminal = sys.stderr.isatty()
     due_s, width = time.monotonic() + QUIET_S, 0
