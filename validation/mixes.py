@@ -69,12 +69,12 @@ def random_mix(seed: int) -> Scenario:
     )
 
 
-def prioritised_mix(seed: int) -> Scenario:
+def prioritised_mix(seed: int, workloads: int | None = None) -> Scenario:
     """Three to six workloads of both priorities, with no masks, for a planner to arrange."""
     rng = random.Random(seed)
     preset = rng.choice(["xeon-gold-6140"] * 4 + ["xeon-silver-4314", "xeon-gold-6438m"])
     roles = [("network", "high"), ("memory", "high"), (rng.choice(["storage", "memory"]), "low")]
-    for _ in range(rng.randint(0, 3)):
+    for _ in range(workloads - len(roles) if workloads else rng.randint(0, 3)):
         [kind] = rng.choices(["network", "storage", "memory"], [1, 2, 5])
         roles.append((kind, "high" if rng.random() < 0.25 else "low"))
     tables = []

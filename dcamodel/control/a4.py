@@ -159,6 +159,9 @@ class A4:
     def _shrink(self, state: A4State, sample: Sample, now: Reading) -> _Move:
         ways = state.trash_ways or state.low_ways
         if state.settled is None:
+            # The low zone has just settled (§5.5). Shrinking would hide the other antagonists.
+            if move := self._demote_thrashing(state, state.tenants, sample):
+                return move
             state, because = replace(state, settled=now), "measured the antagonists"
         elif harm := detect.instability(state.settled, now, self.settings):
             state = _enter(replace(state, trash_ways=ways + 1), Phase.STABLE)
