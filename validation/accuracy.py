@@ -1,141 +1,233 @@
-"""The estimate against measurements of real Xeons: as fitted, and cross-validated."""
+"""The estimate against measurements of real Xeons: refit every constant, and score it."""
 
 from collections.abc import Iterator, Sequence
-from statistics import fmean
+
+from matplotlib.figure import Figure
 
 import dcamodel
 from dcamodel import plots
-from dcamodel.compare.table import SATURATED_HIT, Errors, TableScore, score_measurements
-from dcamodel.spec.measurements import bundled_measurements
-from dcamodel.spec.presets import find_preset
-from dcamodel.spec.report import LABELS
-from dcamodel.spec.results import HIT_METRICS
+from dcamodel.model.evidence import KINDS
+from dcamodel.spec.figures import predicted_figure
+from dcamodel.spec.generations import find_generation, generation_file
+from dcamodel.spec.measurements import Measurement, bundled_measurements
+from dcamodel.spec.results import Metric
 from validation import fitting
+from validation.fitting import Score, by_experiment, mean_error
 from validation.reporting import REPORTS, markdown_table, write_report
 
-MAIN_PRESET = "xeon-gold-6140"
+GROUPS = {
+    "skylake": "Skylake",
+    "skylake-cat": "Skylake with CAT and storage",
+    "cascade-lake": "Cascade Lake",
+    "ice-lake": "Ice Lake",
+    "sapphire-rapids": "Sapphire Rapids",
+    "kernel": "Kernel sockets",
+    "xdp": "XDP",
+    "remote": "A device on another socket",
+}
+ABLATIONS: dict[str, fitting.Setting] = {
+    "Nothing": {},
+    "The generation's own table": {"measured_protocol": "non-inclusive"},
+    "The spare way": {"spare": 0},
+    "Its fragility": {"fragility": 0},
+    "The even layout": {"evenness": 0},
+    "Churn": {"churn_packets": 1e9},
+    "Refills": {"refill": 0},
+    "Cores' evictions of untouched lines": {"ripple": 0},
+    "Scatter": {"scatter": 0},
+    "Prefetch": {"prefetch_lines": 0},
+    "Completions": {"completion_lines": 1e-6},
+}
+Cell = tuple[str, str]  # a group, and "rates" or "traffic"
 
 
-def _mean_and_max(errors: Errors) -> str:
-    return f"{100 * errors.mean_error:.1f} / {100 * errors.max_error:.1f}"
+def within(rows: Sequence[Score], cell: Cell) -> list[Score]:
+    return [row for row in rows if (row.run.group, row.quantity) == cell and row.counts]
 
 
-def error_rows(fitted: TableScore, left_out: TableScore) -> Iterator[list[str]]:
-    for group in fitted.groups:
-        subset = "below_97" if group.below_97 else "all_rows"
-        own, other = (
-            getattr(g, subset) for g in (group, left_out.group(group.preset, group.metric))
-        )
+def cells_of(rows: Sequence[Score]) -> list[Cell]:
+    cells = ((group, quantity) for group in GROUPS for quantity in ("rates", "traffic"))
+    return [cell for cell in cells if within(rows, cell)]
+
+
+def _percent(share: float) -> str:
+    return f"{100 * share:.1f}"
+
+
+def predicted(runs: Sequence[Measurement]) -> list[tuple[Score, Metric]]:
+    """What `predict` gives with the shipped constants, on the scale of the scores."""
+    found = []
+    for run in runs:
+        prediction = dcamodel.predict(run.scenario)
+        for figure, value in run.measured.items():
+            metric, unit = predicted_figure(prediction, figure), fitting.unit_of(run, figure)
+            scaled = Metric(*(part / unit for part in vars(metric).values()))
+            found.append((Score(run, figure, value / unit, scaled.estimate), scaled))
+    return found
+
+
+def error_rows(shipped: list[tuple[Score, Metric]], left_out: list[Score]) -> Iterator[list[str]]:
+    fitted = [row for row, _ in shipped]
+    ideal = [row._replace(estimate=metric.lru) for row, metric in shipped]
+    for cell in cells_of(fitted):
+        rows = within(fitted, cell)
+        leaky = [
+            row
+            for row in within(left_out, cell)
+            if row.measured > 0.03
+            and (row.quantity == "traffic" or row.measured < fitting.SATURATED)
+        ]
         yield [
-            group.preset,
-            LABELS[group.metric],
-            str(own.rows),
-            _mean_and_max(own),
-            _mean_and_max(other),
+            f"{GROUPS[cell[0]]}, {cell[1]}",
+            f"{len({row.run.experiment for row in rows})} / {len(rows)}",
+            *(_percent(mean_error(each)) for each in (rows, within(left_out, cell), leaky)),
+            _percent(max(row.error for row in rows)),
+            _percent(mean_error(within(ideal, cell))),
         ]
 
 
-def range_row(title: str, score: TableScore) -> list[str]:
-    leaky = [
-        figures
-        for row in score.rows
-        for metric, figures in row.metrics.items()
-        if metric in HIT_METRICS and figures.measured < SATURATED_HIT
-    ]
-    inside = sum(figures.inside for figures in leaky)
-    width = fmean(figures.relative_width for figures in leaky)
-    return [title, f"{inside} of {len(leaky)} ({inside / len(leaky):.0%})", f"{100 * width:.1f}"]
+def range_rows(shipped: list[tuple[Score, Metric]]) -> Iterator[list[str]]:
+    ranges = {(row.run.case, row.figure): metric for row, metric in shipped}
+    fitted = [row for row, _ in shipped]
 
+    def of(row: Score) -> Metric:
+        return ranges[row.run.case, row.figure]
 
-def model_row(title: str, part: str, model: str = "corrected", **constants: float) -> list[str]:
-    """Another predictor's error on the main preset's leaky rows."""
-    rows = [fitting.with_constants(row, constants) for row in fitting.rows_of(MAIN_PRESET)]
-    predictions = [dcamodel.predict(row.scenario, model=model) for row in rows]
-    cells = [title]
-    for metric in HIT_METRICS[:2]:
-        errors = [
-            100 * abs(getattr(getattr(prediction, metric), part) - row.measured[metric])
-            for row, prediction in zip(rows, predictions, strict=True)
-            if row.measured[metric] < SATURATED_HIT
+    for cell in cells_of(fitted):
+        rows = within(fitted, cell)
+        yield [
+            f"{GROUPS[cell[0]]}, {cell[1]}",
+            f"{by_experiment(rows, lambda row: of(row).low <= row.measured <= of(row).high):.0%}",
+            f"{by_experiment(rows, lambda row: row.measured > of(row).high):.0%}",
+            _percent(by_experiment(rows, lambda row: of(row).high - of(row).low)),
         ]
-        cells.append(f"{fmean(errors):.1f} / {max(errors):.1f}")
-    return cells
 
 
-def constant_rows(left_out: Sequence[fitting.Measurement]) -> Iterator[list[str]]:
-    for preset, recipe in fitting.RECIPES.items():
-        for name, value in fitting.fit(fitting.rows_of(preset), recipe).items():
-            yield [preset, f"`{name}`", f"{value:.3g}", f"{getattr(find_preset(preset), name):g}"]
-    machine = find_preset(MAIN_PRESET)
-    for name, value in fitting.range_constants(left_out, machine.range_floor).items():
-        yield ["all", f"`{name}`", f"{value:.3g}", f"{getattr(machine, name):g}"]
+def ablation_table(runs: Sequence[Measurement]) -> str:
+    tried = fitting.scores(runs, list(ABLATIONS.values()))
+    cells = [cell for cell in cells_of(tried[0]) if cell[0] not in ("xdp", "remote")]
+    errors = [[_percent(mean_error(within(rows, cell))) for cell in cells] for rows in tried]
+    changed = (
+        [e if e != base else "" for e, base in zip(row, errors[0], strict=True)]
+        for row in errors[1:]
+    )
+    return markdown_table(
+        ["Dropped", *(f"{GROUPS[group]}, {quantity}" for group, quantity in cells)],
+        ([title, *row] for title, row in zip(ABLATIONS, [errors[0], *changed], strict=True)),
+    )
+
+
+def draw(left_out: Sequence[Score]) -> None:
+    panels = {title: [group] for group, title in list(GROUPS.items())[:5]}
+    panels["Kernel, XDP and remote devices"] = ["kernel", "xdp", "remote"]
+    figure = Figure(figsize=(9, 6.4), layout="constrained")
+    for ax, (title, groups) in zip(figure.subplots(2, 3).flat, panels.items(), strict=True):
+        ax.plot([0, 100], [0, 100], color="grey", lw=0.8, label="exact")
+        for quantity, label, marker in (
+            ("rates", "hit or miss rate", "o"),
+            ("traffic", "memory traffic, of the data rate or of itself", "x"),
+        ):
+            rows = [row for row in left_out if row.run.group in groups and row.quantity == quantity]
+            points = [100 * row.measured for row in rows], [100 * row.estimate for row in rows]
+            ax.plot(*points, marker, ms=4, mfc="none", label=label)
+        ax.set(title=title, xlabel="measured (%)", ylabel="predicted (%)")
+    figure.suptitle("Predicted against measured, with each experiment left out of the fit")
+    figure.legend(*ax.get_legend_handles_labels(), loc="outside lower center", ncols=3)
+    plots.save(ax, REPORTS / "accuracy.png")
+
+
+def refit(runs: Sequence[Measurement]) -> tuple[list[list[str]], list[Score]]:
+    """Each constant's fit beside its shipped value, and every run's left-out score."""
+    fitted = [run for run in runs if run.scenario.machine.generation in fitting.GRIDS]
+    left_out = fitting.scores([run for run in runs if run not in fitted], [{}])[0]
+    constants = []
+    for name, grid in (*fitting.GRIDS.items(), ("", fitting.COMMON_GRID)):
+        own = [run for run in fitted if name in ("", run.scenario.machine.generation)]
+        settings = fitting.settings_of(grid)
+        tried = fitting.scores(own, settings)
+        left_out += fitting.cross_validated(tried) if name else []
+        constants += [
+            [
+                find_generation(name).title if name else "All",
+                f"`{key}`",
+                ", ".join(f"{each:g}" for each in grid[key]),
+                f"{value:g}",
+                f"{getattr(own[0].scenario.machine, key):g}",
+            ]
+            for key, value in settings[fitting.best(tried)].items()
+        ]
+    return constants, left_out
+
+
+def typical_rows(left_out: Sequence[Score]) -> Iterator[list[str]]:
+    for (generation, kind), errors in fitting.typical_errors(left_out).items():
+        shipped = generation_file(generation).get("errors", {}).get(kind, [])
+        pairs = (" / ".join(map(_percent, pair)) for pair in (errors.values(), shipped))
+        yield [find_generation(generation).title, KINDS[kind], *pairs]
 
 
 def main() -> None:
-    fitted = score_measurements(bundled_measurements())
-    left_out_rows = [row for preset in fitting.RECIPES for row in fitting.cross_validated(preset)]
-    left_out = score_measurements(left_out_rows)
-    plots.save(plots.predicted_against_measured(fitted.to_dict()["rows"]), REPORTS / "accuracy.png")
+    runs = bundled_measurements()
+    constants, left_out = refit(runs)
+    shipped = predicted(runs)
+    draw(left_out)
     errors = markdown_table(
-        ["Preset", "Figure", "Rows", "Fitted", "Cross-validated"], error_rows(fitted, left_out)
-    )
-    ranges = markdown_table(
-        ["", "Inside `low`..`high`", "Mean width"],
-        [range_row("Fitted", fitted), range_row("Cross-validated", left_out)],
-    )
-    others = markdown_table(
-        ["Predictor", "PCIe write hit", "PCIe read hit"],
         [
-            model_row("The `lru` bound", "lru"),
-            model_row("The `bip` bound", "bip"),
-            model_row("The paper's Basic chain as printed", "estimate", "basic"),
-            model_row("The paper's Per-Line chain as printed", "estimate", "per-line"),
-            model_row("The estimate without retention", "estimate", retention=0),
-            model_row("The estimate without parking", "estimate", parked=0),
-            model_row("The estimate without the even layout", "estimate", evenness=0),
-            model_row("The estimate without churn", "estimate", churn_packets=1e12),
-            model_row("The estimate without the header's second line", "estimate", header_lines=1),
-            model_row("The estimate without descriptor lines", "estimate", completion_lines=0),
+            "",
+            "Experiments / values",
+            "Fitted",
+            "Left out",
+            "Left out, unsaturated",
+            "Worst, fitted",
+            "`lru`",
         ],
-    )
-    constants = markdown_table(
-        ["Preset", "Constant", "Fit", "Shipped"], constant_rows(left_out_rows)
+        error_rows(shipped, left_out),
     )
     write_report(
         "accuracy",
         f"""# Accuracy on measured hardware
 
-Written by `python -m validation.accuracy`. The measurements are other people's;
-[docs/accuracy.md](../../docs/accuracy.md) credits them and says what they cannot show.
+Written by `python -m validation.accuracy`, from {len(runs)} runs that
+[other people measured](../../docs/measurements.md).
 
-Absolute error of `estimate`, as mean / maximum. Hit rates are in points, over the rows measured
-below 97%. Memory traffic is in % of the incoming data rate, over all rows.
+Each figure is the mean absolute error of `estimate`, averaged within an experiment first. Rates are
+in points; on Skylake, only those measured below 97%. Traffic is in % of the data rate, or of the
+measured traffic where that is larger.
 
 {errors}
 
-**Fitted** uses the shipped constants, which were fitted to these very rows. **Cross-validated**
-refits them without the row that is scored; on the Gold 6140, without its whole experiment. The
-mechanisms themselves were chosen with all rows in view, so even that flatters the model somewhat.
+**Fitted** uses the shipped constants, which were fitted to these very runs. **Left out** refits
+the generation's constants without the experiment that is scored. **Unsaturated** keeps only rates
+between 3% and 97%, and traffic above 3%. The tables, the stacks, the two common constants and the
+mechanisms themselves were chosen with all runs in view, so even those columns flatter the model.
+Expect up to twice the error on a new experiment. Nothing is fitted for inclusive parts, which have
+all the XDP runs.
 
-![Predicted against measured hit rates](accuracy.png)
+![Predicted against measured](accuracy.png)
 
 ## The range
 
-Over all hit rates measured below 97%. The range's constants come from these cross-validated
-errors, so neither row is an independent test.
+With the shipped constants. The range was sized on these runs, so this is no independent test.
 
-{ranges}
+{markdown_table(["", "Inside", "Above `high`", "Mean width"], range_rows(shipped))}
 
-## Other predictors
+It scales with these typical errors of rates / traffic, from the left-out scores. None is less than
+{" / ".join(map(_percent, fitting.LEAST_ERROR.values()))}.
 
-On the same Gold 6140 rows. The first four have no fitted constant, and the printed chains are
-taken midway between LRU and BIP. The others drop one mechanism, with no refit.
+{markdown_table(["Generation", "Workload", "Found", "Shipped"], typical_rows(left_out))}
 
-{others}
+## Ablation
+
+The fitted error with one mechanism dropped, and no refit. Blank is unchanged.
+
+{ablation_table(runs)}
 
 ## Constants
 
-{constants}
+The best point of a grid. Most optima are flat. `{", ".join(fitting.UNSTEADY)}` is scored but not
+fitted, as its runs last only a few laps.
+
+{markdown_table(["Generation", "Constant", "Tried", "Best", "Shipped"], constants)}
 """,
     )
 

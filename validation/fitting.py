@@ -1,115 +1,151 @@
-"""Fit each generation's constants to the bundled measurements, and cross-validate the fit."""
+"""Fit the estimate's constants to the bundled runs, and find the errors that size its range."""
 
-import math
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+import dataclasses
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import product
+from statistics import fmean
+from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import least_squares
 
-import dcamodel
-from dcamodel.spec.measurements import Measurement, bundled_measurements
-from dcamodel.spec.results import HIT_METRICS
+from dcamodel import Scenario
+from dcamodel.compare.runs import estimates_of
+from dcamodel.model.evidence import kind_of
+from dcamodel.model.ranges import rate_spread, traffic_spread
+from dcamodel.spec.figures import is_traffic
+from dcamodel.spec.measurements import Measurement
 
-# Constant: (least, first guess, most). No fit starts from the shipped values.
-SEARCH = {
-    "retention": (0.0, 0.5, 1.0),
-    "parked": (0.0, 0.08, 0.4),
-    "evenness": (0.0, 0.8, 1.0),
-    "churn_packets": (20.0, 160.0, 2000.0),
+Setting = Mapping[str, object]
+_SPARE = (0.1, 0.17, 0.25, 0.4, 0.7, 1.3, 3)
+# The values that are tried. A generation's constants that are not listed are those it is like.
+GRIDS: dict[str, dict[str, tuple[float, ...]]] = {
+    "skylake": {
+        "spare": _SPARE[1:5],
+        "evenness": (0.8, 1),
+        "churn_packets": (100, 170, 300),
+        "refill": (0, 1),
+        "prefetch_lines": (1, 8),
+    },
+    "cascade-lake": {"spare": _SPARE[2:], "evenness": (0.3, 0.6, 1)},
+    "ice-lake": {
+        "spare": _SPARE[:4],
+        "evenness": (0.45, 0.6, 0.8),
+        "fragility": (0, 150, 500, 2000),
+        "prefetch_lines": (1, 8),
+    },
+    "sapphire-rapids": {
+        "spare": _SPARE[4:],
+        "evenness": (0.6, 1),
+        "prefetch_lines": (1, 4, 8, 12),
+    },
 }
-RANGE_COVERAGE = 0.95
+COMMON_GRID = {"ripple": (1, 2, 3), "scatter": (0, 1, 2, 3, 4, 6)}
+# These last a few laps from a cold start, so they are scored but not fitted.
+UNSTEADY = ("marvell/backlog",)
+SATURATED = 0.97  # Skylake's rates above this are left out, as any model gets them right
+# A few runs of one source understate the error of the next, so no range rests on less than this.
+LEAST_ERROR = {"rates": 0.055, "traffic": 0.05}
 
 
-@dataclass(frozen=True)
-class Recipe:
-    """What is fitted for one preset, and which rows are left out together."""
+class Score(NamedTuple):
+    """One measured value. Traffic is a share of the data rate, or of itself if that is more."""
 
-    continuous: tuple[str, ...]
-    fold: Callable[[Measurement], str]
-    whole: dict[str, Sequence[int]] = field(default_factory=dict)
+    run: Measurement
+    figure: str
+    measured: float
+    estimate: float
 
+    @property
+    def quantity(self) -> str:
+        return "traffic" if is_traffic(self.figure) else "rates"
 
-RECIPES = {
-    # Runs of one experiment share their quirks, so a whole experiment is left out at a time.
-    "xeon-gold-6140": Recipe(
-        ("parked", "evenness", "churn_packets"), lambda row: row.case.rpartition("/")[0]
-    ),
-    "xeon-silver-4314": Recipe(
-        ("retention", "parked", "evenness"), lambda row: row.case, {"shared_ways": (2, 3, 4, 6)}
-    ),
-    "xeon-gold-6438m": Recipe(
-        ("evenness",), lambda row: row.case, {"overrun_lines": (0, 4, 8, 10, 11, 12)}
-    ),
-}
+    @property
+    def error(self) -> float:
+        return abs(self.estimate - self.measured)
+
+    @property
+    def counts(self) -> bool:
+        return self.run.group != "skylake" or self.measured < SATURATED
 
 
-def rows_of(preset: str) -> list[Measurement]:
-    return [row for row in bundled_measurements() if row.scenario.machine.preset == preset]
+def unit_of(run: Measurement, figure: str) -> float:
+    return max(run.incoming_bytes_per_s, run.measured[figure]) if is_traffic(figure) else 1.0
 
 
-def with_constants(row: Measurement, constants: dict[str, float]) -> Measurement:
-    machine = replace(row.scenario.machine, **constants)
-    return replace(row, scenario=replace(row.scenario, machine=machine))
+def settings_of(grid: Mapping[str, Sequence[float]]) -> list[Setting]:
+    return [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]
 
 
-def errors(row: Measurement) -> Iterator[tuple[str, float, float]]:
-    """(metric, estimate, error). Traffic is a share of the incoming data rate."""
-    prediction = dcamodel.predict(row.scenario)
-    workload = row.scenario.workloads[0]
-    for metric, measured in row.measured.items():
-        unit = 1 if metric in HIT_METRICS else workload.packets_per_s * workload.mean_packet_bytes
-        estimate = getattr(prediction, metric).estimate
-        yield metric, estimate / unit, (estimate - measured) / unit
-
-
-def fit(rows: Sequence[Measurement], recipe: Recipe) -> dict[str, float]:
-    least, guess, most = np.array([SEARCH[name] for name in recipe.continuous]).T
-
-    def fit_at(fixed: dict[str, float]) -> tuple[float, dict[str, float]]:
-        def constants(values: np.ndarray) -> dict[str, float]:
-            return fixed | dict(zip(recipe.continuous, values.tolist(), strict=True))
-
-        def residuals(values: np.ndarray) -> list[float]:
-            changed = (with_constants(row, constants(values)) for row in rows)
-            return [error for row in changed for *_, error in errors(row)]
-
-        # A robust loss, since a few runs are unstable on the hardware itself.
-        found = least_squares(
-            residuals,
-            guess,
-            bounds=(least, most),
-            x_scale=most - least,
-            loss="soft_l1",
-            f_scale=0.03,
-            ftol=1e-3,
-        )
-        return found.cost, constants(found.x)
-
-    choices = [{name: value} for name, values in recipe.whole.items() for value in values]
-    return min((fit_at(fixed) for fixed in choices or [{}]), key=lambda pair: pair[0])[1]
-
-
-def cross_validated(preset: str) -> list[Measurement]:
-    """The preset's rows, each with the constants fitted without its own fold."""
-    rows, recipe = rows_of(preset), RECIPES[preset]
-    left_out = []
-    for fold in dict.fromkeys(map(recipe.fold, rows)):
-        constants = fit([row for row in rows if recipe.fold(row) != fold], recipe)
-        left_out += [with_constants(row, constants) for row in rows if recipe.fold(row) == fold]
-    return left_out
-
-
-def range_constants(rows: Sequence[Measurement], floor: float) -> dict[str, float]:
-    """The scale and the cap that each cover RANGE_COVERAGE of the hit-rate errors below 97%."""
-    hits = [
-        (estimate, abs(error))
-        for row in rows
-        for metric, estimate, error in errors(row)
-        if metric in HIT_METRICS and estimate - error < 0.97
+def scores(runs: Sequence[Measurement], settings: Sequence[Setting]) -> list[list[Score]]:
+    """For each setting of the machine's constants."""
+    scenarios = [
+        Scenario(dataclasses.replace(run.scenario.machine, **setting), run.scenario.workloads)
+        for setting in settings
+        for run in runs
     ]
-    scales = [(error - floor) / math.sqrt(max(1e-6, hit * (1 - hit))) for hit, error in hits]
+    estimates = iter(estimates_of(scenarios))
+    return [
+        [
+            Score(run, figure, *(x / unit_of(run, figure) for x in (value, found.get(figure, 0))))
+            for run, found in zip(runs, estimates, strict=False)
+            for figure, value in run.measured.items()
+        ]
+        for _ in settings
+    ]
+
+
+def by_experiment(rows: Iterable[Score], value: Callable[[Score], float]) -> float:
+    """A mean in which a long sweep counts once."""
+    experiments = defaultdict(list)
+    for row in rows:
+        experiments[row.run.experiment, row.quantity].append(value(row))
+    return fmean(map(fmean, experiments.values()))
+
+
+def mean_error(rows: Iterable[Score]) -> float:
+    return by_experiment((row for row in rows if row.counts), lambda row: row.error)
+
+
+def best(tried: Sequence[list[Score]], without: str = "") -> int:
+    """The position of the setting that fits best."""
+    left_out = {without, *UNSTEADY}
+    errors = [
+        mean_error(row for row in rows if row.run.experiment not in left_out) for rows in tried
+    ]
+    return int(np.argmin(np.round(errors, 5)))
+
+
+def cross_validated(tried: Sequence[list[Score]]) -> list[Score]:
+    """Each experiment's scores under the setting that fits the others best."""
+    experiments = dict.fromkeys(row.run.experiment for row in tried[0])
+    return [
+        row
+        for name in experiments
+        for row in tried[best(tried, name)]
+        if row.run.experiment == name
+    ]
+
+
+def typical_errors(left_out: Iterable[Score]) -> dict[tuple[str, str], dict[str, float]]:
+    """By generation and kind of workload: the mean error, where the range is at its widest."""
+    groups = defaultdict(list)
+    for row in left_out:
+        scenario = row.run.scenario
+        confined = scenario.cat_mask(scenario.workloads[0]) != scenario.machine.full_mask
+        groups[scenario.machine.generation, kind_of(scenario, 0, confined)].append(row)
     return {
-        "range_scale": float(np.quantile(scales, RANGE_COVERAGE)),
-        "range_cap": float(np.quantile([error for _, error in hits], RANGE_COVERAGE)),
+        key: {
+            quantity: max(least, _scaled_error([row for row in rows if row.quantity == quantity]))
+            for quantity, least in LEAST_ERROR.items()
+        }
+        for key, rows in groups.items()
     }
+
+
+def _scaled_error(rows: Sequence[Score]) -> float:
+    def spread(row: Score) -> float:
+        shape = traffic_spread if row.quantity == "traffic" else rate_spread
+        return float(shape(np.array(row.estimate)))
+
+    return by_experiment(rows, lambda row: row.error) / by_experiment(rows, spread) if rows else 0.0

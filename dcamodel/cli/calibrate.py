@@ -58,8 +58,9 @@ def calibrate(
         The rows of the table to use, by their case column. By default, all.
     fit
         The keys to fit: queues.rx, queues.software, queues.tx, queues.recycle, queues.swing,
-        pool_buffers, spare, evenness, dead, fragility or churn_packets. By default, the fewest that
-        explain the logs. A table gives its own queues, so only the machine's constants are fitted.
+        pool_buffers, spare, evenness, scatter, fragility or churn_packets. By default, the fewest
+        that explain the logs. A table gives its own queues, so only the machine's constants are
+        fitted.
     out
         Where to save. Only an earlier calibration is overwritten.
     """

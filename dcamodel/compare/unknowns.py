@@ -13,7 +13,7 @@ from dcamodel.spec.workloads import Network
 CONSTANTS = {
     "spare": (0.0, 8.0),
     "evenness": (0.0, 1.0),
-    "dead": (0.0, 1.0),
+    "scatter": (0.0, 8.0),
     "fragility": (0.0, 5000.0),
     "churn_packets": (10.0, 10_000.0),
 }

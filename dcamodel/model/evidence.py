@@ -29,6 +29,7 @@ KINDS = {
     "af_xdp": "AF_XDP",
     "rdma": "RDMA",
     "target": "a storage target",
+    "encrypt": "a storage target that encrypts",
 }
 
 
@@ -46,8 +47,9 @@ def kind_of(scenario: Scenario, index: int, confined: bool) -> str:
     if workload.device_home != workload.memory_home:
         return "remote"
     if isinstance(workload, Storage):
-        target = workload.then or workload.direction == "write"
-        return "target" if target else "cat" if confined else "storage"
+        if workload.then or workload.direction == "write":
+            return "encrypt" if workload.then == "encrypt" else "target"
+        return "cat" if confined else "storage"
     if workload.stack != "dpdk" or confined:
         return "cat" if workload.stack == "dpdk" else workload.stack
     machine = scenario.machine

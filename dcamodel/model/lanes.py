@@ -19,7 +19,16 @@ Part = TypeVar("Part")
 # The fields that change numbers alone. Any other makes a batch of its own, which is slow but right.
 _MACHINE = (
     *("llc_sets", "l2_sets", "ddio_ways", "memory_peak_bytes_per_s", "llc_latency_s"),
-    *("memory_latency_s", "spare", "evenness", "fragility", "dead", "churn_packets"),
+    *(
+        "memory_latency_s",
+        "spare",
+        "evenness",
+        "fragility",
+        "refill",
+        "ripple",
+        "scatter",
+        "churn_packets",
+    ),
 )
 _WORKLOAD = (
     *("rx_ring", "tx_ring", "pool_buffers", "pool_cache", "user_buffer_bytes", "queue_depth"),

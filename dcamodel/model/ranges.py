@@ -12,8 +12,10 @@ from dcamodel.spec.stacks import stack_pools
 from dcamodel.spec.units import LINE_BYTES
 
 # In typical errors. New experiments err more than left-out ones, and mostly by leaking more.
-TOWARDS_MISSES, TOWARDS_HITS = 3.0, 2.0
-LEAST_SPREAD = 0.15  # of a typical error, where nothing or everything misses
+_RATE_MARGINS = 1.5, 2.1  # towards fewer misses, and more
+_TRAFFIC_MARGINS = 1.15, 2.4
+# Of a typical error, where nothing or everything misses.
+_LEAST_RATE_SPREAD, _LEAST_TRAFFIC_SPREAD = 0.18, 0.1
 _FULL_LEAK = 0.25  # of the data rate; above it, traffic's error no longer grows with the leak
 _PER_PACKET = ("premature", "consumed")
 # A driver's own lines count in these rates, but do not make one occur.
@@ -26,13 +28,13 @@ _DEVICE_EVENTS = {
 
 def rate_spread(share: Array) -> Array:
     """How an error depends on the estimate: it is largest halfway."""
-    return LEAST_SPREAD + (1 - LEAST_SPREAD) * 2 * np.sqrt(share * (1 - share))
+    return _LEAST_RATE_SPREAD + (1 - _LEAST_RATE_SPREAD) * 2 * np.sqrt(share * (1 - share))
 
 
 def traffic_spread(leak: Array) -> Array:
     """In units of the data rate, for a leak of this many times that rate."""
     rising = np.sqrt(np.minimum(1.0, leak / _FULL_LEAK))
-    return (LEAST_SPREAD + (1 - LEAST_SPREAD) * rising) * np.maximum(1.0, leak)
+    return (_LEAST_TRAFFIC_SPREAD + (1 - _LEAST_TRAFFIC_SPREAD) * rising) * np.maximum(1.0, leak)
 
 
 class Ranged:
@@ -77,7 +79,8 @@ class Ranged:
             # A device's data, or what the cores ask of the LLC if that is more.
             data = np.max([tally.of(count) for count in ("writes", "reads", "l2_misses")], axis=0)
             margin = traffic_error * traffic_spread(ratio(counted, data)) * data
-        down, up = (TOWARDS_MISSES, TOWARDS_HITS)[:: 1 if name.endswith("hit") else -1]
+        margins = _RATE_MARGINS if name in RATES else _TRAFFIC_MARGINS
+        down, up = reversed(margins) if name.endswith("hit") else margins
         low, high = (
             np.maximum(0.0, counted - down * margin),
             np.minimum(most, counted + up * margin),

@@ -10,7 +10,7 @@ from functools import cache
 from dcamodel.spec.drivers import DRIVERS
 from dcamodel.spec.machine import Machine
 from dcamodel.spec.pools import ALL_LINES, Pool, Step, larger, lines_in, smaller
-from dcamodel.spec.protocols import MEMORY, Protocol, bundled
+from dcamodel.spec.protocols import MEMORY, WRITES, Protocol, bundled
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.stacks import ONE_LINE, stack_pools
 from dcamodel.spec.units import LINE_BYTES
@@ -82,6 +82,9 @@ def _swept(pool: Pool) -> Pool:
 
 def _prefetched(pool: Pool, most_lines: int) -> Iterator[Pool]:
     """A run of n touched lines fetches n + min(n, most_lines), and a random read fetches two."""
+    if pool.random and pool.steps[0].event in WRITES:
+        yield pool
+        return
     if pool.random:
         half = pool._replace(buffers=larger(1.0, pool.buffers / 2))
         event = "shared_read" if pool.shared else "core_prefetch"
@@ -110,7 +113,8 @@ def _prefetched(pool: Pool, most_lines: int) -> Iterator[Pool]:
     if not isinstance(beyond, int | float) or beyond:
         step = Step("core_prefetch", lag=widest.lag, demanded=False)
         sizes = ((beyond * LINE_BYTES, 1.0),)
-        yield Pool("prefetched", "driver", pool.buffers, sizes, (step,), pool.uses)
+        beside = pool._replace(name="prefetched", role="driver", period_lines=1)
+        yield beside._replace(sizes=sizes, steps=(step,))
 
 
 def _driver_lines(

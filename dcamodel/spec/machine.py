@@ -55,7 +55,9 @@ class Machine:
     fragility: float = 0.0
     evenness: float
     churn_packets: float
-    dead: float = 0.0
+    refill: float
+    ripple: float
+    scatter: float
     prefetch_lines: int
     completion_lines: float | None = None  # None is the driver's
 
