@@ -51,7 +51,8 @@ class Ranged:
         errors = np.empty((2, len(lanes.first.workloads), lanes.count))
         for index, workload in enumerate(lanes.scenario.workloads):
             confined = lanes.scenario.cat_mask(workload) != lanes.first.machine.full_mask
-            free, masked = (typical_error(lanes.first, index, cat)[:2] for cat in (False, True))
+            cats = False, bool(np.any(confined))
+            free, masked = (typical_error(lanes.first, index, cat)[:2] for cat in cats)
             errors[:, index] = np.where(confined, np.array([masked]).T, np.array([free]).T)
         return errors
 
@@ -72,7 +73,7 @@ class Ranged:
         tally, (rate_error, traffic_error) = self.central, self._errors
         if name in RATES:
             counted, out_of = (tally.of(count) for count in RATES[name])
-            counted, most = np.minimum(counted, out_of), out_of
+            counted, most = np.clip(counted, 0, out_of), out_of
             margin = rate_error * rate_spread(ratio(counted, out_of)) * out_of
         else:
             counted, most = tally.of(TRAFFIC.get(name, name)), np.array(np.inf)

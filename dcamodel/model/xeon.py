@@ -108,7 +108,7 @@ class CoreWays:
         unlaid = np.reshape([spread(pool.stride_lines == 0) for pool in pools], (-1, len(llc.sets)))
         self.variance = unlaid[owner] * spread(llc.machine.scatter) * llc.sets
         self.least = _LEAST_EXPOSURE / np.maximum(llc.age_s.max(0, initial=0), 1e-12)
-        self.pressure = np.zeros((len(regions), len(llc.sets))) + self.least
+        self.pressure = np.zeros((len(regions), len(llc.sets)))
         self.evictions_per_s = np.zeros(bits.shape[1:])  # from each slot of each way
 
     def survival(self, rates: Array, room: Array) -> Array:
@@ -117,20 +117,25 @@ class CoreWays:
         admitted = self._admitted(rates * self.age_s, reach)
         rates = rates * admitted
         wanted = rates * self.age_s
+        demand = np.maximum(self.by_region(wanted), 1e-9)
+        # No pressure is quite 0, so that masks which all fit still divide the ways by their needs.
+        least = self.least * np.minimum(1.0, demand / reach)
+        self.pressure = np.maximum(self.pressure, least)
         share, hazard, coupling = self._division(room, reach)
         spread = np.sqrt(self.by_region(wanted * self.variance))
-        usable, crowded = _fitting(np.maximum(self.by_region(wanted), 1e-9), share, spread)
+        usable, crowded = _fitting(demand, share, spread)
         mean_s = held_s(hazard[self.region], self.age_s)
         held = np.maximum(self.by_region(rates * mean_s), 1e-9)
         lasting = self.by_region(wanted * (1 - hazard[self.region] * mean_s))
         # The slopes of log(usable ÷ held), as a mask gains ways and as its hazard rises.
         gaining, yielding = crowded * share / usable, np.maximum(1 - lasting / held, 1e-12)
-        step = _newton(held / usable - 1, gaining, yielding, coupling)
-        self.pressure = np.maximum(self.least, self.pressure * np.clip(1 + step, 1e-3, 1e12))
+        step = _newton(excess := held / usable - 1, gaining, yielding, coupling)
+        self.pressure = np.maximum(least, self.pressure * np.clip(1 + step, 1e-3, 1e12))
         alive = np.exp(-self._division(room, reach)[1][self.region] * self.age_s)
         per_slot = self.by_region(rates * (1 - alive)) / (self.bits.sum(1) * self.llc.sets)
         self.evictions_per_s = (self.bits * per_slot[:, None]).sum(0)
-        return admitted * alive
+        # While a pressure is still too faint to act, the solver must see that it has not settled.
+        return admitted * alive * (1 - 1e-2 * np.clip(excess, 0, 1))[self.region]
 
     def _admitted(self, wanted: Array, reach: Array) -> Array | float:
         """The chance that a victim enters the LLC. A dead one needs a way that others leave."""
@@ -153,11 +158,13 @@ class CoreWays:
 
 
 def _newton(excess: Array, gaining: Array, yielding: Array, coupling: Array) -> Array:
-    """The relative change of each pressure."""
+    """The relative change of each pressure. One that would turn negative vanishes instead."""
     if len(excess) == 1:
         return excess / yielding
     same = np.eye(len(excess))[..., None]
     slopes = gaining[:, None] * (same - coupling) + yielding[:, None] * coupling + 1e-12 * same
+    vanishing = excess < -np.einsum("xxh->xh", slopes)
+    slopes, excess = np.where(vanishing[:, None], same, slopes), np.where(vanishing, -1, excess)
     return np.linalg.solve(np.moveaxis(slopes, -1, 0), excess.T[..., None])[..., 0].T.astype(float)
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from dcamodel.spec import keys
-from dcamodel.spec.presets import find_preset
+from dcamodel.spec.presets import generation_of
 from dcamodel.spec.scenario import Scenario
 
 BUNDLED_TABLE = Path(__file__).parent / "machines" / "measurements.csv"
@@ -49,7 +49,7 @@ def _run_of(row: Mapping[str, str]) -> Run:
     return {
         "case": row["case"],
         "experiment": f"{source}/{experiment if source == 'ddio-bench' else 'table'}",
-        "group": find_preset(row["preset"]).generation,
+        "group": generation_of(row["preset"]),
         "scenario": {
             "machine": {"preset": row["preset"], "ddio_ways": int(row["ddio_ways"])},
             "workload": [workload | {"rate": f"{row['rate_mpps']} Mpps", "queues": queues}],
