@@ -3,7 +3,9 @@
 import itertools
 import json
 import sys
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import cache
 from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
@@ -142,12 +144,16 @@ def pause_errors(curves: Sequence[Experiment]) -> dict[Any, list[float]]:
 def left_out(curves: Sequence[Experiment], table: dict[Any, list[float]]) -> dict[str, list[str]]:
     """Each curve's error under the constants that suit the others best."""
 
+    def badness(errors: Sequence[float], without: int | None) -> float:
+        """That of the kind of curve whose mean error is furthest from its target."""
+        by_target = defaultdict(list)
+        for number, curve in enumerate(curves):
+            if number != without:
+                by_target[TARGETS[curve.key]].append(errors[number])
+        return max(fmean(own) / target for target, own in by_target.items())
+
     def best(without: int | None) -> Any:
-        kept = [n for n in range(len(curves)) if n != without]
-        return min(
-            table,
-            key=lambda constants: fmean(table[constants][n] / TARGETS[curves[n].key] for n in kept),
-        )
+        return min(table, key=lambda constants: badness(table[constants], without))
 
     print(f"Best for all: {best(None)}, with errors of {np.round(table[best(None)], 3)}")
     return {c.case: [f"{table[best(n)][n]:.1%}", str(best(n))] for n, c in enumerate(curves)}
@@ -164,16 +170,20 @@ def figures_of(experiment: Experiment) -> list[float] | None:
     return [1 / figure for figure in next(iter(curves.values()))] if curves else None
 
 
+@cache
+def changes_for(scenario: Scenario) -> Sequence[Any]:
+    return dcamodel.recommend(scenario).changes
+
+
 def advised(experiment: Experiment, scenario: Scenario) -> tuple[Any, str]:
-    """The value of the experiment's key that is ranked first, and the first change of all."""
+    """The key's value in the first change that turns it, or else as it is; and the first change."""
     owner, _, knob = experiment.key.rpartition(".")
     own = next((each for each in scenario.workloads if each.name == owner), scenario.workloads[0])
     present = getattr(scenario.machine if knob == "ddio_ways" else own, knob)
     names = (knob, experiment.key)
-    changes = dcamodel.recommend(scenario, only=knob).changes
+    changes = changes_for(scenario)
     values = (change.keys[name] for change in changes for name in names if name in change.keys)
-    first = dcamodel.recommend(scenario).changes[:1]
-    return next(values, present), first[0].title if first else "nothing"
+    return next(values, present), changes[0].title if changes else "nothing"
 
 
 def nearest(experiment: Experiment, value: Any) -> int:
@@ -201,6 +211,7 @@ def decision_rows(every: Sequence[Experiment], calibrate: bool) -> Iterator[list
         )
         shown = f"{value:#05x}" if "mask" in experiment.key and isinstance(value, int) else value
         outcome = "hit" if short <= TOLERANCE else "**miss**"
+        print(experiment.case, shown, outcome, first, file=sys.stderr)
         yield [experiment.case, str(shown), str(measured), f"{short:.1%}", outcome, first]
 
 
@@ -215,6 +226,7 @@ def main() -> None:
     rows = []
     for curve in [*loaded, *loss_free]:
         errors = curve_errors(curve)
+        print(curve.case, errors, file=sys.stderr)
         own = errors.get(curve.own_point, max(errors.values()))
         figures = (f"{e:.1%}" for e in (own, fmean(errors.values()), max(errors.values())))
         rows.append([curve.case, str(len(errors)), *figures, *crossed[curve.case]])

@@ -13,7 +13,6 @@ from dcamodel.model.throughput import PAUSE_RANGE_S, absorbed_stall_s, least_pac
 from dcamodel.spec.drivers import DRIVERS, REFILL_BUFFERS
 from dcamodel.spec.machine import MIN_DDIO_WAYS, Machine
 from dcamodel.spec.masks import format_cpu_list, format_mask, low_ways
-from dcamodel.spec.plan import splits_ddio_pair
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.stacks import AF_XDP_FRAMES
 from dcamodel.spec.workloads import Memory, Network, Storage, Workload
@@ -189,6 +188,8 @@ def cat_mask(scenario: Scenario, user: Workload) -> Iterator[Turn]:
     machine, present = scenario.machine, scenario.cat_mask(user)
     if user.pinned or sum(each.socket == user.socket for each in scenario.workloads) < 2:
         return
+    from dcamodel.spec.plan import splits_ddio_pair  # which only a mix should pay to load
+
     width = present.bit_count()
     masks = {low_ways(width) << shift for shift in range(machine.llc_ways - width + 1)}
     masks |= {present & ~machine.ddio_mask}

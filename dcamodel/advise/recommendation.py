@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 from dcamodel.advise import commands, knobs, options, verdict, wording
 from dcamodel.advise.edits import as_keys
@@ -11,7 +12,8 @@ from dcamodel.advise.requirements import Requirements
 from dcamodel.advise.search import Search, Trial, edits_of, solve
 from dcamodel.advise.sensitivity import judge_all, variants_of
 from dcamodel.model.estimates import estimate_all
-from dcamodel.model.prediction import predict
+from dcamodel.model.evidence import ddio_ways_warnings
+from dcamodel.model.prediction import diagnose, predict
 from dcamodel.spec.advice import Change, Option, Outlook, Recommendation
 from dcamodel.spec.errors import unknown
 from dcamodel.spec.masks import format_mask
@@ -70,8 +72,7 @@ def recommend(
     chosen = every_option[grid.index(ways.moves)]
     row = [option for option in every_option if option.rx_ring == chosen.rx_ring]
     alternative = options.alternative_to(chosen, every_option)
-    before = predict(scenario)
-    prediction = predict(ways.scenario) if ways.moves else before
+    before = diagnose(scenario)
     trials = [search.present, *best]
     present, *after = outlooks([t.scenario for t in trials], [t.estimate for t in trials])
     changes = tuple(_change(scenario, *pair) for pair in zip(best, after, strict=True))
@@ -80,6 +81,11 @@ def recommend(
     mask = format_mask(ways.scenario.machine.ddio_mask)
     most_ways = max(trial.scenario.machine.ddio_ways for trial in (ways, *best))
     of_writes = required.has_budget and required.budget_bytes_per_s is None
+    warnings = [
+        *before.warnings,
+        *ddio_ways_warnings(machine, most_ways),
+        *_warnings(search, chosen),
+    ]
     return Recommendation(
         feasible=chosen.feasible,
         ddio_ways=chosen.ddio_ways,
@@ -95,8 +101,8 @@ def recommend(
         alternative=alternative,
         settings=commands.settings(scenario, flow) if flow else {},
         options=every_option,
-        prediction=prediction,
-        warnings=(*prediction.warnings, *_warnings(search, chosen)),
+        prediction=partial(predict, ways.scenario),
+        warnings=tuple(dict.fromkeys(warnings)),
         matters=bool(changes) or not search.present.feasible,
         present=present,
         causes=before.causes,

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from dcamodel.advise.requirements import Requirements
 from dcamodel.spec.advice import Change, Measurement, Option, Outlook, Sensitivity, WorkloadOutlook
+from dcamodel.spec.advice_report import format_wait
 from dcamodel.spec.units import format_bytes_per_s, format_packets_per_s, format_seconds
 
 _NOTABLE_MISSES = 0.02  # points of an LLC miss rate, as a fraction
@@ -28,6 +29,8 @@ def summary(
         lines.append(f"A ring of {alternative.rx_ring} fits with {alternative.ddio_ways} ways.")
     if changes:
         opening = "The best change" if lines else "Worth changing"
+        if lines and chosen.feasible and changes[0].keys != {"ddio_ways": chosen.ddio_ways}:
+            opening = "Better still" if changes[0].needs_msr else "Better, and with no MSR"
         lines.append(f"{opening}: {changes[0].title}. {gains(present, changes[0])}")
     elif chosen.feasible:
         lines.append(
@@ -79,7 +82,8 @@ def gains(present: Outlook, change: Outlook) -> str:
     before, after = present.memory_bytes_per_s, change.memory_bytes_per_s
     parts = [
         f"Memory traffic {'falls' if after < before else 'goes'} from "
-        f"{format_bytes_per_s(before)} to {format_bytes_per_s(after)}"
+        f"{format_bytes_per_s(before)} to {format_bytes_per_s(after)} "
+        f"(cautiously, {format_bytes_per_s(change.high_memory_bytes_per_s)})"
     ]
     several = len(present.workloads) > 1
     effects = [
@@ -112,7 +116,7 @@ def cost(present: Outlook, misses_without_io: Sequence[float | None]) -> str:
     for flow in flows[:_NAMED_WORKLOADS]:
         whose = f"each of {flow.name}'s packets" if len(present.workloads) > 1 else "each packet"
         sentences.append(
-            f"Misses cost {whose} {format_seconds(round(flow.miss_wait_s or 0, 10))} of the "
+            f"Misses cost {whose} {format_wait(flow.miss_wait_s or 0)} of the "
             f"{format_seconds(flow.packet_interval_s or 0)} that its core has."
         )
         if flow.packets_per_s:

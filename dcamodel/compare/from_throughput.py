@@ -16,7 +16,7 @@ from dcamodel.spec.tables import Printable
 from dcamodel.spec.units import format_packets_per_s, format_seconds, parse_network_rate
 from dcamodel.spec.workloads import Network, Service
 
-_LEAST_WORK = 0.1  # of a packet's time; misses are not allowed to explain more than the rest
+_LEAST_WORK = 1 / 3  # of a packet's time; near saturation, a small excess of traffic would eat it
 _TRIED = 16  # values at once, in each of the rounds
 _ROUNDS = 2
 _MOST_OVERLAP = 1024.0
@@ -66,8 +66,8 @@ def calibrate_throughput(
     else:
         service = _fit(scenario, index, service, "miss_overlap", _MOST_OVERLAP, measured)
         warnings.append(
-            "The predicted misses alone would be slower than this host, so they were taken to "
-            f"overlap {service.miss_overlap:.1f} at a time. Gains in throughput may be overrated."
+            "The predicted misses would take most of each packet's time, so they were taken to "
+            f"overlap {service.miss_overlap:.1f} at a time. Gains in throughput are uncertain."
         )
     if abs(_flat_out_rates(scenario, index, [service])[0] / measured - 1) > 0.02:
         raise InputError(

@@ -1,7 +1,7 @@
 """Solve a batch of scenarios: the queues first, and then each policy with those queues."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,14 +13,13 @@ from dcamodel.model.arrays import Array, Index, strung
 from dcamodel.model.cores import Core, cores_of, like_cores, merged_sizes
 from dcamodel.model.figures import COUNTS, Solved, is_ideal
 from dcamodel.model.lanes import Lanes
-from dcamodel.model.queues import Queue, miss_penalty_s, settle_queue
+from dcamodel.model.queues import Queue, balanced_service_s, settle_queue
 from dcamodel.model.solver import TOLERANCE
 from dcamodel.spec.units import LINE_BYTES
 from dcamodel.spec.workloads import Memory, Network, Service
 
 _SERVICE_TOLERANCE = 1e-4
 _MAX_QUEUE_ITERATIONS = 100
-_LEAST_STEP = 1e-4
 _OVERLOAD = 1.1
 _DISTINCT_STATES = 0.1  # of the ring
 _GAP_BINS_AT_ONCE = 30_000  # over all lanes, which bounds the memory
@@ -28,6 +27,7 @@ _SLOW_ONE_IN, _FEW_LANES = 6, 200  # the lanes that a large batch does not wait 
 _GAP_BINS = 30  # of a class that skips laps
 
 Queues = dict[int, Queue]  # the predicted ones, by the core's position
+Served = dict[int, tuple[Service, Array, Array]]  # likewise: the service, ring and offered rate
 
 
 class Tally(NamedTuple):
@@ -174,7 +174,7 @@ def _rests(lanes: Lanes) -> tuple[Rest, Rest]:
 def _rest(lanes: Lanes, full_rings: bool) -> Rest:
     """Misses slow the cores, which lengthens the queues, which adds misses. Find where it rests."""
     zero = np.zeros(lanes.count)
-    served: dict[int, tuple[Service, Array, Array]] = {
+    served: Served = {
         number: (core.workload.service, zero + core.workload.rx_slots, zero + core.work_per_s)
         for number, core in enumerate(cores_of(lanes))
         if isinstance(core.workload, Network) and core.workload.service
@@ -188,31 +188,40 @@ def _rest(lanes: Lanes, full_rings: bool) -> Rest:
     change, step, running = zero + 1, zero + 1, np.ones(lanes.count, bool)
     for iteration in range(_MAX_QUEUE_ITERATIONS):
         counted = tally(lanes, "estimate", queues)
-        penalty_s = _penalties_s(lanes, counted)
         last_change, change, gaps_s = change, zero, {}
-        for number, (service, _, _) in served.items():
-            core, queue = counted.cores[number], queues[number]
-            misses = counted.by_core[COUNTS.index("llc_misses"), number] / core.copies
-            stalled_s = misses / queue.accepted_per_s * penalty_s[core.owner] / service.miss_overlap
-            gaps_s[number] = service.cost_s + stalled_s - queue.service_s
-            moved = gaps_s[number] / np.maximum(service.cost_s + stalled_s, 1e-15)
+        for number, wanted_s in _service_times_s(lanes, counted, served, queues):
+            gaps_s[number] = wanted_s - queues[number].service_s
+            moved = gaps_s[number] / np.maximum(wanted_s, 1e-15)
             change = np.where(np.abs(moved) > np.abs(change), moved, change)
         running &= (np.abs(change) >= _SERVICE_TOLERANCE) | (iteration == 0)
         if not running.any():
             return Rest(queues, counted)
-        if iteration > full_rings:  # a secant, but never so long as to jump to another state
-            secant = (
-                step * last_change / np.where(last_change == change, np.inf, last_change - change)
-            )
-            step = np.clip(np.where(secant > 0, secant, 2 * step), _LEAST_STEP, 1.0)
+        step = step / (1 + (iteration > 1) * (change * last_change < 0))
         for number, queue in queues.items():
             moved_to = settle_queue(*served[number], queue.service_s + step * gaps_s[number])
             queues[number] = Queue(*np.where(running, moved_to, queue))
     return Rest(queues, counted._replace(residual=counted.residual + running * np.abs(change)))
 
 
-def _penalties_s(lanes: Lanes, counted: Tally) -> list[Array]:
-    """For each workload, at the load on the channels of its memory's socket."""
-    homes = np.array([workload.memory_home for workload in lanes.first.workloads])
-    traffic = counted.memory_bytes_per_s
-    return [miss_penalty_s(lanes.scenario.machine, traffic[homes == home].sum(0)) for home in homes]
+def _service_times_s(
+    lanes: Lanes, counted: Tally, served: Served, queues: Queues
+) -> Iterator[tuple[int, Array]]:
+    """Each served core's time for a packet. The channels of a socket serve its memory's users."""
+    homes = np.array([core.workload.memory_home for core in counted.cores])
+    misses, written, fetched = (
+        counted.by_core[COUNTS.index(name)] for name in ("llc_misses", "written", "fetched")
+    )
+    traffic = LINE_BYTES * (written + fetched)
+    for home in set(homes.tolist()):
+        if not (numbers := [number for number in served if homes[number] == home]):
+            continue
+        rows = []
+        for number in numbers:
+            (service, _, offered), queue = served[number], queues[number]
+            packets_per_s = counted.cores[number].copies * queue.accepted_per_s
+            waits = misses[number] / packets_per_s / service.miss_overlap
+            rows.append((service.cost_s + 0 * waits, waits, offered, queue.service_s))
+        own, others = traffic[numbers], traffic[homes == home].sum(0) - traffic[numbers].sum(0)
+        columns = np.array(rows).transpose(1, 0, 2)
+        times_s = balanced_service_s(lanes.scenario.machine, others, own, *columns)
+        yield from zip(numbers, times_s, strict=True)

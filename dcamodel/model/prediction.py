@@ -1,7 +1,7 @@
 """`predict`: solve one scenario under every policy, and gather a Prediction."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,6 @@ from dcamodel.model.evidence import evidence_warnings
 from dcamodel.model.figures import POLICIES
 from dcamodel.model.lanes import Lanes, batches
 from dcamodel.model.latency import mean_latency
-from dcamodel.model.nearest import nearest_measurement
 from dcamodel.model.ranges import Ranged
 from dcamodel.model.throughput import Capacity, capacities, rate_warnings
 from dcamodel.spec.errors import located
@@ -43,18 +42,33 @@ def predict(scenario: Scenario, *, model: str = "corrected") -> Prediction:
         from dcamodel.model.printed_prediction import predict_as_printed
 
         return predict_as_printed(scenario, model)
-    lanes = _with_backlog(scenario)
-    ranged = Ranged(batch := solve(lanes, POLICIES))
+    from dcamodel.model.nearest import nearest_measurement  # reads the bundled runs
+
+    found = _gather(scenario, _with_backlog(scenario), POLICIES, capacities([scenario])[0])
+    return dataclasses.replace(found, nearest_measurement=nearest_measurement(scenario))
+
+
+def diagnose(scenario: Scenario) -> Prediction:
+    """The estimate with its causes, pools and warnings, at a third of a prediction's cost.
+
+    The bounds repeat the estimate, and what needs a solve of its own is left out.
+    """
+    return _gather(scenario, Lanes.single(scenario), ["estimate"], [None] * len(scenario.workloads))
+
+
+def _gather(
+    scenario: Scenario, lanes: Lanes, policies: Sequence[str], limits: Sequence[Capacity | None]
+) -> Prediction:
+    ranged = Ranged(batch := solve(lanes, policies))
     detail = Breakdown(scenario, ranged.central.last)
     everyone = list(range(len(scenario.workloads)))
-    limits = capacities([scenario])[0]
     return Prediction(
         **_metrics(ranged, (*METRICS, "pcie_any_write_hit"), everyone),
         rx_evictions=_evictions(ranged, everyone),
         workloads=tuple(_workload(ranged, detail, index, limits[index]) for index in everyone),
         backlogged=Metrics(**_metrics(ranged, METRICS, everyone, 1)) if lanes.count > 1 else None,
         footprints=tuple(detail.footprints()),
-        nearest_measurement=nearest_measurement(scenario),
+        nearest_measurement=None,
         converged=bool(batch.converged.all()),
         residual=float(batch.residual.max()),
         iterations=max(tally.last.solution.iterations for tally in batch.tallies.values()),

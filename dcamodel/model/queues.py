@@ -11,6 +11,7 @@ from dcamodel.spec.workloads import Service
 
 MAX_MEMORY_LOAD = 0.95
 QUEUEING, QUEUEING_POWER = 4.0, 3  # fitted by validation/throughput.py
+_BISECTIONS = 24
 _erfc = np.vectorize(math.erfc, otypes=[float])
 
 
@@ -28,6 +29,30 @@ def miss_penalty_s(machine: Machine, memory_bytes_per_s: Array | float) -> Array
     load = np.minimum(MAX_MEMORY_LOAD, memory_bytes_per_s / machine.memory_peak_bytes_per_s)
     loaded_s = machine.memory_latency_s * (1 + QUEUEING * load**QUEUEING_POWER / (1 - load))
     return np.maximum(0.0, loaded_s - machine.llc_latency_s)
+
+
+def balanced_service_s(
+    machine: Machine,
+    other_bytes_per_s: Array,
+    bytes_per_s: Array,
+    cost_s: Array,
+    waits: Array,
+    offered: Array,
+    last_s: Array,
+) -> Array:
+    """Each core's time for a packet that `waits` for DRAM so many times, one row a core.
+
+    The cores made `bytes_per_s` while they took `last_s`. Slower cores make less traffic, which
+    makes them faster: this finds the balance, around which plain steps would swing.
+    """
+    was_per_s = 1 / np.maximum(last_s, 1 / offered)
+    low, span = 0 * other_bytes_per_s, machine.memory_peak_bytes_per_s
+    for _ in range(_BISECTIONS):
+        span = span / 2
+        service_s: Array = cost_s + waits * miss_penalty_s(machine, low + span)
+        made = bytes_per_s / (was_per_s * np.maximum(service_s, 1 / offered))
+        low = low + span * (other_bytes_per_s + made.sum(0) > low + span)
+    return service_s
 
 
 def _admitted(load: Array, room: Array, burst: float) -> Array:

@@ -11,7 +11,7 @@ from dcamodel.pages.shell import Markup, tag
 from dcamodel.spec import advice_report
 from dcamodel.spec.advice import Option, Outlook, Recommendation
 from dcamodel.spec.report import CAUSE_WORDS, LABELS, format_figure
-from dcamodel.spec.results import HIT_METRICS, METRICS, Metric, Prediction
+from dcamodel.spec.results import HIT_METRICS, METRICS, Metric, Prediction, StepFigures
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.units import (
     format_bytes,
@@ -24,13 +24,12 @@ from dcamodel.spec.workloads import Network
 
 _WORKLOAD_FIGURES: dict[str, tuple[str, Callable[[float], str]]] = {
     "llc_miss": ("LLC misses", format_percent),
-    "miss_wait_s": ("misses' cost to a packet", lambda s: format_seconds(round(s, 10))),
+    "miss_wait_s": ("misses' cost to a packet", advice_report.format_wait),
     "absorbed_stall_s": ("pause that the ring absorbs", format_seconds),
     "packets_per_s": ("accepted", format_packets_per_s),
     "max_packets_per_s": ("flat out", format_packets_per_s),
     "no_drop_packets_per_s": ("without loss", format_packets_per_s),
 }
-_ACTIONS = {"copy": "copies", "stream": "streams"}
 
 
 def advice_page(scenario: Scenario, advice: Recommendation) -> str:
@@ -163,13 +162,6 @@ def _ring_map(advice: Recommendation, scenarios: Sequence[Scenario]) -> Iterator
     yield tag("div", table, class_="map")
 
 
-def _event_words(event: str) -> str:
-    actor, _, rest = event.partition("_")
-    verb = rest.partition("_")[0]
-    who = "the device" if actor == "device" else "a core"
-    return f"{who} {_ACTIONS.get(verb, verb + 's')} it" if verb else "it is released"
-
-
 def _life(predictions: Sequence[Prediction], columns: Sequence[str]) -> Iterator[Markup]:
     for versions in zip(*(each.workloads for each in predictions), strict=True):
         for pool in versions[0].pools:
@@ -183,7 +175,7 @@ def _life(predictions: Sequence[Prediction], columns: Sequence[str]) -> Iterator
                 ["step", *columns],
                 (
                     [
-                        tag("div", _event_words(event), tag("small", f"after the queue “{queue}”")),
+                        tag("div", event, tag("small", f"after the queue “{queue}”")),
                         *(_step(own.get((event, queue))) for own in steps),
                     ]
                     for event, queue in steps[0]
@@ -191,7 +183,7 @@ def _life(predictions: Sequence[Prediction], columns: Sequence[str]) -> Iterator
             )
 
 
-def _step(step: Any) -> str:
+def _step(step: StepFigures | None) -> str:
     if step is None:
         return "-"
     lost = f"{format_bytes_per_s(step.written_back_bytes_per_s)} written back before it"

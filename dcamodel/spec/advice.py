@@ -1,6 +1,7 @@
 """What `recommend` returns."""
 
 import dataclasses
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -82,6 +83,21 @@ class Measurement:
     how: str
 
 
+class _OnDemand:
+    """A field that takes a prediction, or a function that makes it when it is first read."""
+
+    def __get__(self, owner: object, _: type | None = None) -> Prediction:
+        if owner is None:
+            raise AttributeError("prediction")  # so the field has no default
+        if callable(found := vars(owner)["prediction"]):
+            found = vars(owner)["prediction"] = found()
+        prediction: Prediction = found
+        return prediction
+
+    def __set__(self, owner: object, value: Prediction | Callable[[], Prediction]) -> None:
+        vars(owner)["prediction"] = value
+
+
 @dataclass(frozen=True, kw_only=True)
 class Recommendation(Printable):
     """What to change; and the ways for the scenario's own ring, the best on offer if infeasible."""
@@ -100,7 +116,7 @@ class Recommendation(Printable):
     alternative: Option | None  # another ring that fits with fewer ways, or fits at all
     settings: dict[str, str]  # ready command lines, by tool
     options: tuple[Option, ...]
-    prediction: Prediction  # with the recommended ways
+    prediction: _OnDemand = _OnDemand()  # with the recommended ways
     warnings: tuple[str, ...]
     matters: bool = False
     present: Outlook | None = None

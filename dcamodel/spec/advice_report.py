@@ -13,6 +13,10 @@ def sentence(words: str) -> str:
     return f"{words[:1].upper()}{words[1:]}."
 
 
+def format_wait(seconds: float) -> str:
+    return "under 1 ns" if seconds < 1e-9 else format_seconds(seconds)
+
+
 def outcome(advice: Recommendation, change: Change) -> str:
     text = (
         f"Memory traffic {format_bytes_per_s(change.memory_bytes_per_s)}, "

@@ -66,14 +66,14 @@ def format_prediction(prediction: Prediction) -> str:
 
 def format_answer(prediction: Prediction) -> str:
     writes, reads = prediction.memory_write_bytes_per_s, prediction.memory_read_bytes_per_s
-    total = writes.estimate + reads.estimate
+    total, several = writes.estimate + reads.estimate, len(prediction.workloads) > 1
     low, high = map(format_bytes_per_s, (writes.low + reads.low, writes.high + reads.high))
     lines = [f"About {format_bytes_per_s(total)} reaches memory ({low} to {high})"]
     if hit := prediction.pcie_write_hit:
         lines[0] += f", and {hit.estimate:.0%} of device writes hit the cache"
     lines += [
         f"{cause.bytes_per_s / total:.0%} of that traffic is "
-        + CAUSE_WORDS[cause.cause].format(cause.workload)
+        + CAUSE_WORDS[cause.cause].format(cause.workload if several else "the workload")
         for cause in leading_causes(prediction.causes if total >= 1e6 else ())
     ]
     lines += [
