@@ -96,11 +96,11 @@ def sweep(
                     **(run or RunFlags()).arguments(),
                 )
         else:
-            from dcamodel.grids.solving import Grid  # loads numba
+            from dcamodel.grids.solving import Grid  # loads the model
 
             grid = Grid(scenario, varied)
             coords, columns, rows = {a.key: a.values for a in grid.axes}, grid.columns, grid.rows
-            blocks = grid.blocks(jobs)
+            blocks = grid.blocks(jobs, processes=True)
             if plot:
                 result = Sweep.from_blocks(grid.axes, columns, blocks)
         if result:

@@ -1,29 +1,37 @@
 """Run a grid through the model, a block of rows at a time, on all cores."""
 
 import math
+import os
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future
 from dataclasses import fields
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dcamodel.grids.axes import make_axes
 from dcamodel.grids.table import NOT_CONVERGED, OK, Block, Sweep, impossible
 from dcamodel.grids.templates import Templates
-from dcamodel.grids.workers import count_workers
-from dcamodel.model.arrays import Array
-from dcamodel.model.batch import Batch, lanes_at_once, solve
+from dcamodel.grids.workers import count_workers, local_processes, threads
+from dcamodel.model.arrays import Array, Index
+from dcamodel.model.batch import lanes_at_once, solve
 from dcamodel.model.figures import POLICIES
 from dcamodel.model.lanes import Lanes
 from dcamodel.model.ranges import Ranged
 from dcamodel.spec import limits
-from dcamodel.spec.errors import InputError
+from dcamodel.spec.errors import InputError, unknown
 from dcamodel.spec.results import METRICS, Metric
 from dcamodel.spec.scenario import Scenario
 
 _BATCHES_IN_A_BLOCK = 8
+_BATCHES_OF_A_LONG_SWEEP = 12  # which take NumPy several seconds
+_KEPT_BYTES = 30 << 20
+_ENGINES = ("plain", "compiled")
+
+Solved = tuple[Array, NDArray[np.bool_]]  # [row, column], and whether each row converged
+Tasks = list[tuple[Index, Future[Solved]]]
 
 
 class Grid:
@@ -53,50 +61,65 @@ class Grid:
             *(f"{names[index]}.drop_rate" for index in self._dropping),
         ]
 
-    def blocks(self, workers: int | str | None = None) -> Iterator[Block]:
-        """The results in row order. Only a few blocks are held at a time."""
-        threads = count_workers(workers)
-        size = _BATCHES_IN_A_BLOCK * lanes_at_once(Lanes.single(self.scenario))
-        size = min(size, math.ceil(self.rows / threads))
-        pending: deque[Future[Block]] = deque()
-        pool = ThreadPoolExecutor(threads)
-        try:
-            for start in range(0, self.rows, size):
-                pending.append(pool.submit(self._solve_block, start, min(self.rows, start + size)))
-                if len(pending) > 2 * threads:
-                    yield pending.popleft().result()
-            while pending:
-                yield pending.popleft().result()
-        finally:
-            pool.shutdown(cancel_futures=True)
+    def blocks(self, workers: int | str | None = None, processes: bool = False) -> Iterator[Block]:
+        """The results in row order. Only a few blocks are held at a time.
 
-    def _solve_block(self, start: int, end: int) -> Block:
+        Processes scale better than threads, but need a main module that is safe to import.
+        """
+        count, size = count_workers(workers), lanes_at_once(Lanes.single(self.scenario))
+        long = self.rows > _BATCHES_OF_A_LONG_SWEEP * size
+        compiled = _engine() == "compiled" if _engine() else long
+        size = min(_BATCHES_IN_A_BLOCK * size, math.ceil(self.rows / count))
+        pending: deque[tuple[Block, Tasks]] = deque()
+        with local_processes(count) if processes and long and count > 1 else threads(count) as pool:
+            for start in range(0, self.rows, size):
+                pending.append(self._submit(pool, start, min(self.rows, start + size), compiled))
+                if len(pending) > 2 * count:
+                    yield _gathered(*pending.popleft())
+            while pending:
+                yield _gathered(*pending.popleft())
+
+    def _submit(self, pool: Executor, start: int, end: int, compiled: bool) -> tuple[Block, Tasks]:
         picks = np.array(np.unravel_index(np.arange(start, end), self.shape))
-        block = Block(
-            picks=picks,
-            figures=np.full((end - start, len(self.columns)), np.nan),
-            status=np.full(end - start, OK, dtype=object),
-        )
+        figures = np.full((end - start, len(self.columns)), np.nan)
+        block, tasks = Block(picks, figures, np.full(end - start, OK, dtype=object)), []
         for rows, lanes in self._templates.batches(picks):
             if isinstance(lanes, InputError):
                 block.status[rows] = impossible(str(lanes))
             else:
-                batch = solve(lanes, POLICIES)
-                block.figures[rows] = self._figures(batch).T
-                block.status[rows[~batch.converged]] = NOT_CONVERGED
-        return block
+                task = pool.submit(_figures, lanes, self._missing, self._dropping, compiled)
+                tasks.append((rows, task))
+        return block, tasks
 
-    def _figures(self, batch: Batch) -> Array:
-        ranged, workloads = Ranged(batch), batch.lanes.first.workloads
-        rows = [ranged.metric(name) for name in METRICS]
-        rows += [ranged.metric("llc_miss", [index])[0] for index in self._missing]
-        rows += [
-            batch.queue_figures(index, batch.rests[-1])["drop_rate"]
-            if getattr(workloads[index], "service", None)
-            else np.zeros(batch.lanes.count)
-            for index in self._dropping
-        ]
-        return np.vstack(rows)
+
+def _engine() -> str:
+    chosen = os.environ.get("DCAMODEL_ENGINE", "")
+    if chosen and chosen not in _ENGINES:
+        raise unknown("DCAMODEL_ENGINE", chosen, _ENGINES)
+    return chosen
+
+
+def _gathered(block: Block, tasks: Tasks) -> Block:
+    for rows, task in tasks:
+        block.figures[rows], converged = task.result()
+        block.status[rows[~converged]] = NOT_CONVERGED
+    return block
+
+
+def _figures(lanes: Lanes, missing: list[int], dropping: list[int], compiled: bool) -> Solved:
+    # Once it has freed this much in one piece, glibc keeps freed memory for the next arrays.
+    np.empty(_KEPT_BYTES, np.uint8)
+    batch = solve(lanes, POLICIES)
+    ranged = Ranged(batch)
+    rows = [ranged.metric(name) for name in METRICS]
+    rows += [ranged.metric("llc_miss", [index])[0] for index in missing]
+    rows += [
+        batch.queue_figures(index, batch.rests[-1])["drop_rate"]
+        if getattr(lanes.first.workloads[index], "service", None)
+        else np.zeros(lanes.count)
+        for index in dropping
+    ]
+    return np.vstack(rows).T, batch.converged
 
 
 def sweep(

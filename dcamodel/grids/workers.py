@@ -1,11 +1,11 @@
-"""How many workers a sweep has, and where the simulator's run."""
+"""How many workers a sweep has, and where they run."""
 
 import multiprocessing
 import os
 import signal
 import threading
 from collections.abc import Iterator
-from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor
+from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import contextmanager
 from multiprocessing.connection import Connection
 
@@ -37,7 +37,7 @@ def open_executor(workers: int, dask: str | None) -> Iterator[Executor | None]:
         if workers == 1:
             yield None
             return
-        with _local_processes(workers) as pool:
+        with local_processes(workers) as pool:
             yield pool
         return
     try:
@@ -62,7 +62,16 @@ def open_executor(workers: int, dask: str | None) -> Iterator[Executor | None]:
 
 
 @contextmanager
-def _local_processes(workers: int) -> Iterator[Executor]:
+def threads(workers: int) -> Iterator[Executor]:
+    pool = ThreadPoolExecutor(workers)
+    try:
+        yield pool
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def local_processes(workers: int) -> Iterator[Executor]:
     """Workers that end with the block or with this process, however either ends."""
     context = multiprocessing.get_context("spawn")
     lifeline, held = context.Pipe(duplex=False)
