@@ -49,6 +49,15 @@ def held_s(hazard_per_s: ArrayLike, age_s: Array) -> Array:
     return np.expm1(exponent) / exponent * age_s
 
 
+def solved(system: Array) -> Array:
+    """Eliminate in place, with no pivoting. The last column is the right-hand side."""
+    for row in range(len(system)):
+        pivot = system[row, row + 1 :] / system[row, row]
+        system[:, row + 1 :] -= system[:, row, None] * pivot
+        system[row, row + 1 :] = pivot
+    return system[:, -1]
+
+
 def alike(labels: Index) -> list[Index]:
     """The positions of each distinct column."""
     order = np.lexsort(labels)

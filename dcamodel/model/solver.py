@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dcamodel.model.arrays import Array, Index, Sum, damped, ratio, strung
+from dcamodel.model.arrays import Array, Index, Sum, damped, ratio, solved, strung
 from dcamodel.model.paths import FIRST_PROBE, ZERO, Cycle, Paths
 from dcamodel.spec.protocols import MEMORY
 
@@ -18,7 +18,7 @@ _RESTART = 1e-6
 
 
 # From the shares of a line's uses whose stay ends at each probe, and of those the visitors, and
-# from the last survivals, to the new ones.
+# from the last survivals, to the new ones. One with unknowns of its own says how `unsettled` it is.
 Law = Callable[[Array, Array, Array], Array]
 
 
@@ -136,14 +136,10 @@ def stationary(matrix: Array) -> Array:
     A rare restart makes it unique. Such a system needs no pivoting.
     """
     size = len(matrix)
-    system = np.zeros((size, size + 1, *matrix.shape[2:]))  # with its right-hand side
-    np.multiply(matrix.swapaxes(0, 1), _RESTART - 1, out=system[:, :size])
-    system[0, size] = 1
-    for row in range(size):
-        pivot = system[row, row + 1 :] / (system[row, row] + 1)
-        system[:, row + 1 :] -= system[:, row, None] * pivot
-        system[row, row + 1 :] = pivot
-    shares = np.maximum(0.0, system[:, size])
+    system = np.zeros((size, size + 1, *matrix.shape[2:]))
+    system[:, :size] = (_RESTART - 1) * matrix.swapaxes(0, 1)
+    system[(0, *range(size)), (size, *range(size))] += 1
+    shares = np.maximum(0.0, solved(system))
     return shares / shares.sum(0)
 
 
@@ -204,7 +200,7 @@ class Problem:
                 step = damped(step, change, last) * running
             shares, last = shares + step * change, change
             new = law(shares[: self.probes], shares[self.probes :], alive)
-            moved = np.abs(new - alive).max(0, initial=0)
+            moved = np.maximum(np.abs(new - alive).max(0, initial=0), getattr(law, "unsettled", 0))
             np.copyto(alive, new, where=running)
         found = self.flows.found(edges, going_on)
         return Solution(edges, found, shares[: self.probes], alive, residual, iteration)

@@ -6,7 +6,7 @@ mask, which is a constant hazard.
 
 import numpy as np
 
-from dcamodel.model.arrays import Array, Sum, damped, held_s, ratio
+from dcamodel.model.arrays import Array, Sum, damped, held_s, ratio, solved, strung
 from dcamodel.model.cores import Core
 from dcamodel.model.regions import Knots, Llc, Region, Younger
 from dcamodel.model.survival import collisions, crowded_mean, visitor_factor
@@ -99,7 +99,7 @@ class CoreWays:
 
     def __init__(self, llc: Llc, regions: list[Region], bits: Array) -> None:
         self.llc, self.bits, spread = llc, bits, llc.groups.spread
-        self.rows = np.concatenate([np.zeros(0, np.intp), *(region.probes for region in regions)])
+        self.rows = strung(*(region.probes for region in regions))
         self.region = np.repeat(np.arange(len(regions)), [len(each.probes) for each in regions])
         self.by_region = Sum(self.region, len(regions))
         self.age_s, self.only_free = llc.age_s[self.rows], llc.named[self.rows, None] == "free"
@@ -124,18 +124,19 @@ class CoreWays:
         share, hazard, coupling = self._division(room, reach)
         spread = np.sqrt(self.by_region(wanted * self.variance))
         usable, crowded = _fitting(demand, share, spread)
-        mean_s = held_s(hazard[self.region], self.age_s)
+        hazard = hazard[self.region]
+        mean_s = held_s(hazard, self.age_s)
         held = np.maximum(self.by_region(rates * mean_s), 1e-9)
-        lasting = self.by_region(wanted * (1 - hazard[self.region] * mean_s))
+        lasting = self.by_region(wanted * (1 - hazard * mean_s))
         # The slopes of log(usable ÷ held), as a mask gains ways and as its hazard rises.
         gaining, yielding = crowded * share / usable, np.maximum(1 - lasting / held, 1e-12)
-        step = _newton(excess := held / usable - 1, gaining, yielding, coupling)
+        self.excess = held / usable - 1
+        step = _newton(self.excess, gaining, yielding, coupling)
         self.pressure = np.maximum(least, self.pressure * np.clip(1 + step, 1e-3, 1e12))
         alive = np.exp(-self._division(room, reach)[1][self.region] * self.age_s)
         per_slot = self.by_region(rates * (1 - alive)) / (self.bits.sum(1) * self.llc.sets)
         self.evictions_per_s = (self.bits * per_slot[:, None]).sum(0)
-        # While a pressure is still too faint to act, the solver must see that it has not settled.
-        return admitted * alive * (1 - 1e-2 * np.clip(excess, 0, 1))[self.region]
+        return admitted * alive
 
     def _admitted(self, wanted: Array, reach: Array) -> Array | float:
         """The chance that a victim enters the LLC. A dead one needs a way that others leave."""
@@ -159,13 +160,11 @@ class CoreWays:
 
 def _newton(excess: Array, gaining: Array, yielding: Array, coupling: Array) -> Array:
     """The relative change of each pressure. One that would turn negative vanishes instead."""
-    if len(excess) == 1:
-        return excess / yielding
     same = np.eye(len(excess))[..., None]
     slopes = gaining[:, None] * (same - coupling) + yielding[:, None] * coupling + 1e-12 * same
     vanishing = excess < -np.einsum("xxh->xh", slopes)
     slopes, excess = np.where(vanishing[:, None], same, slopes), np.where(vanishing, -1, excess)
-    return np.linalg.solve(np.moveaxis(slopes, -1, 0), excess.T[..., None])[..., 0].T.astype(float)
+    return solved(np.concatenate([slopes, excess[:, None]], axis=1))
 
 
 class XeonLaw:
@@ -183,11 +182,8 @@ class XeonLaw:
         others = [region for region in llc.regions if region.ways != "ddio"]
         shape = len(others), len(sockets) * ways, len(llc.sets)
         self.cores = CoreWays(llc, others, np.reshape([bits(each) for each in others], shape))
-        self.taken, self.change, self.step = (
-            np.zeros(shape[1:]),
-            np.zeros(shape[1:]),
-            np.ones(shape[1:]),
-        )
+        self.taken = self.change = np.zeros(shape[1:])
+        self.step = self.taken + 1
         self.refill = llc.groups.spread(llc.machine.refill)
 
     def __call__(self, stays: Array, visits: Array, last: Array) -> Array:
@@ -195,6 +191,7 @@ class XeonLaw:
         alive, victims = np.empty(rates.shape), cores.by_region(rates[cores.rows])
         if len(cores.rows):
             alive[cores.rows] = cores.survival(rates[cores.rows], self._room(rates, last))
+            self.unsettled = cores.excess.max(0)  # pressures may rise long before survivals fall
         for ddio in self.ddio:
             visitors = passing[ddio.rows]
             sigma = (cores.evictions_per_s * ddio.bits).sum(0) / ddio.ways
