@@ -31,6 +31,11 @@ def test_scenario(name):
     assert predict(load(EXAMPLES / name)).converged
 
 
+def test_a_papers_script_prints_its_findings_and_draws_them(tmp_path):
+    assert "published: they fall" in run("papers/wang.py", tmp_path)
+    assert (tmp_path / "wang.png").read_bytes().startswith(b"\x89PNG")
+
+
 def test_the_demo_shows_the_measurement_of_the_recommended_ways(tmp_path):
     printed = run("demo.py", tmp_path)
     (marked,) = (line.split() for line in printed.splitlines() if "<- recommended" in line)

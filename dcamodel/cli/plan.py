@@ -101,15 +101,8 @@ def _simulation(run: RunFlags, scale_down: str | None) -> dict[str, Any]:
 def _draw(result: Planned | PlanComparison, path: Path) -> None:
     from dcamodel.plots import plans, style  # loads matplotlib
 
-    if isinstance(result, Planned):
-        style.save(plans.plan_map(result), path)
-        return
-    bars = {
-        outcome.label: {own.name: 100 * (own.llc_miss or 0.0) for own in outcome.workloads}
-        for outcome in result.outcomes
-    }
-    title = f"{'Simulated' if result.simulated else 'Predicted'} LLC misses by plan"
-    style.save(plans.grouped_bars(bars, title, "LLC misses (% of L2 misses)"), path)
+    draw = plans.plan_map if isinstance(result, Planned) else plans.planners_compared
+    style.save(draw(result), path)
 
 
 def _split(compare: tuple[str, ...]) -> list[str]:

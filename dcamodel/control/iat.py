@@ -105,6 +105,9 @@ class Iat:
         phase, because = self._transition(state, sample, trends)
         state, undone = _entering(state, phase, sample, trends)
         state, action = self._act(state, sample, trends)
+        keeps = phase in (Phase.LOW_KEEP, Phase.HIGH_KEEP) and not (undone or trends.our_doing)
+        if keeps and (move := self._allocate_for_cores(state, sample, trends)):
+            return move  # or noise in DDIO's counts would hide a tenant's change for good
         return state, f"{because}: {undone}{action}"
 
     def _transition(self, state: IatState, sample: Sample, trends: Trends) -> tuple[Phase, str]:
@@ -215,7 +218,10 @@ class Iat:
         overlapping = self._on_ddio_ways(state)
         movers = {name: way for name, way in trends.core_misses.items() if name not in overlapping}
         for name, direction in movers.items():
-            if direction > 0 and state.ways[name] and idle_ways(state, self.geometry) > 0:
+            # For high priority, DDIO's ways count too: best effort is shuffled onto them (§VI-B).
+            urgent = any(tenant.name == name and tenant.high_priority for tenant in state.tenants)
+            room = (spare_ways if urgent else idle_ways)(state, self.geometry)
+            if direction > 0 and state.ways[name] and room > 0:
                 state, action = lend(state, name, sample)
                 return state, f"only {name}'s LLC misses rose: {action}"
             if direction < 0 and state.loans.get(name):

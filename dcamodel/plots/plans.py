@@ -12,8 +12,6 @@ from dcamodel.plots.quantities import metric_quantity
 from dcamodel.plots.style import GREY, SERIES, SMALL_PT, Result, as_json
 from dcamodel.spec.errors import InputError, unknown
 
-_TOTAL = "all"
-
 
 def plan_map(planned: Result | Mapping[str, Any], ax: Axes | None = None) -> Axes:
     """A plan's masks, way by way, and each workload's predicted LLC misses without and with it."""
@@ -51,28 +49,32 @@ def _gain(row: Mapping[str, Any]) -> str:
 
 
 def planners_compared(
-    plans: Iterable[Result | Mapping[str, Any]], ax: Axes | None = None, *, metric: str = "llc_miss"
+    plans: Result | Iterable[Result], ax: Axes | None = None, *, metric: str = "llc_miss"
 ) -> Axes:
-    """One predicted metric of each workload under each plan. `plans` are results of `plan`."""
-    documents = [as_json(each) for each in plans]
+    """One figure of each workload under each plan, from `compare_plans` or results of `plan`."""
+    documents = [as_json(each) for each in ([plans] if isinstance(plans, Result) else plans)]
     if not documents:
         raise InputError("there are no plans to draw")
-    if metric not in documents[0]["predicted"]:
-        raise unknown("metric", metric, documents[0]["predicted"])
-    figures = [
-        {
-            name: entry["predicted"][metric]
-            for name, entry in [*((w["name"], w) for w in plan["workloads"]), (None, plan)]
-            if entry["predicted"][metric]
-        }
-        for plan in documents
-    ]
+    source = "Simulated" if documents[0].get("source") == "simulator" else "Predicted"
+    if "plans" in documents[0]:
+        figures = {plan["label"]: plan["workloads"] for plan in documents[0]["plans"]}
+    else:
+        figures = {plan["planner"]: list(map(_estimates, plan["workloads"])) for plan in documents}
+    rows = [row for workloads in figures.values() for row in workloads]
+    known = {key for row in rows for key, value in row.items() if isinstance(value, float)}
+    if metric not in (known := known - {"llc_references_per_s", "work_per_s"}):
+        raise unknown("metric", metric, sorted(known))
     shown = metric_quantity(metric)
     bars = {
-        plan["planner"]: {name or _TOTAL: shown.scale * x["estimate"] for name, x in found.items()}
-        for plan, found in zip(documents, figures, strict=True)
+        label: {w["name"]: shown.scale * w[metric] for w in workloads if w[metric] is not None}
+        for label, workloads in figures.items()
     }
-    return grouped_bars(bars, f"Predicted {shown.words} by planner", str(shown), ax)
+    return grouped_bars(bars, f"{source} {shown.words} by plan", str(shown), ax)
+
+
+def _estimates(workload: Mapping[str, Any]) -> dict[str, Any]:
+    figures = {key: each and each["estimate"] for key, each in workload["predicted"].items()}
+    return {"name": workload["name"], **figures}
 
 
 def grouped_bars(

@@ -6,9 +6,8 @@ from matplotlib.axes import Axes
 from dcamodel.model.distributions import line_states
 from dcamodel.plots import style
 from dcamodel.spec.errors import unknown
-from dcamodel.spec.results import Prediction, WorkloadPrediction
+from dcamodel.spec.results import Prediction
 from dcamodel.spec.scenario import Scenario
-from dcamodel.spec.units import LINE_BYTES
 from dcamodel.spec.workloads import Memory
 
 _PLACES = {
@@ -19,12 +18,13 @@ _PLACES = {
     "Memory": ("memory", style.VERMILION),
 }
 _ACCESSES = {"at_write": "device writes", "at_touch": "core touches", "at_read": "device reads"}
-_SOURCES = {
-    "write-backs after use": style.VERMILION,
-    "write-backs before use": style.ORANGE,
-    "other writes": style.PURPLE,
-    "cores' read misses": style.BLUE,
-    "other reads": style.SKY,
+_CAUSES = {
+    "consumed": ("write-backs after use", style.VERMILION),
+    "premature": ("evicted before use", style.ORANGE),
+    "working_set": ("working set", style.BLUE),
+    "ddio_off": ("DDIO off", style.GREEN),
+    "remote": ("another socket", style.SKY),
+    "other": ("other", style.PURPLE),
 }
 
 
@@ -51,25 +51,14 @@ def life_cycle(scenario: Scenario, ax: Axes | None = None, *, workload: str | No
     return ax
 
 
-def _by_source(workload: WorkloadPrediction) -> list[float]:
-    writes = workload.memory_write_bytes_per_s.estimate
-    reads = workload.memory_read_bytes_per_s.estimate
-    consumed = premature = by_cores = 0.0
-    if workload.rx_evictions and workload.packets_per_s:
-        line_bytes_per_s = workload.packets_per_s * LINE_BYTES
-        consumed = workload.rx_evictions.consumed.estimate * line_bytes_per_s
-        premature = workload.rx_evictions.premature.estimate * line_bytes_per_s
-    if workload.llc_miss:
-        by_cores = workload.llc_miss.estimate * workload.llc_references_per_s * LINE_BYTES
-    return [consumed, premature, writes - consumed - premature, by_cores, reads - by_cores]
-
-
 def traffic_by_source(prediction: Prediction, ax: Axes | None = None) -> Axes:
     """Each workload's estimated memory traffic, split by what causes it."""
     ax = style.axes_or_new(ax, height_in=1.3 + 0.25 * len(prediction.workloads))
-    bars = {each.name: np.maximum(0, _by_source(each)) / 1e9 for each in prediction.workloads}
-    style.name_axes(ax, "Memory traffic by source", "memory traffic (GB/s)")
-    _stack(ax, bars, _SOURCES)
+    bars = {each.name: np.zeros(len(_CAUSES)) for each in prediction.workloads}
+    for part in prediction.causes:
+        bars[part.workload][list(_CAUSES).index(part.cause)] += part.bytes_per_s / 1e9
+    style.name_axes(ax, "Memory traffic by cause", "memory traffic (GB/s)")
+    _stack(ax, bars, dict(_CAUSES.values()))
     return ax
 
 
@@ -79,7 +68,8 @@ def _stack(ax: Axes, bars: dict[str, np.ndarray], colours: dict[str, str]) -> No
     rows = range(len(bars))
     looks = style.bar_styles(list(colours.values()))
     for title, look, width, start in zip(colours, looks, widths.T, starts.T, strict=False):
-        ax.barh(rows, width, left=start, height=0.65, label=title, **look)
+        name = title if width.max() > 0.002 * widths.max() else "_too thin to see"
+        ax.barh(rows, width, left=start, height=0.65, label=name, **look)
     ax.set_yticks(rows, [name if "\n" in name else style.short(name) for name in bars])
     ax.set_ylim(len(bars) - 0.4, -0.6)
     style.legend_below(ax)

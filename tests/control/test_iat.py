@@ -204,3 +204,12 @@ def test_impossible_settings_are_refused():
         Driver(NET, switch="ovs")
     with pytest.raises(InputError, match="do not fit"):
         Driver(*(Tenant(name=str(number), kind="memory") for number in range(11)))
+
+
+@pytest.mark.parametrize("hits", [100, 110], ids=["steady DDIO", "noisy DDIO"])
+def test_high_priority_grows_by_moving_best_effort_onto_ddios_ways(hits):
+    critical, wide = Tenant(name="critical", kind="memory"), dataclasses.replace(NET, ways=3)
+    driver = Driver(wide, BUSY, QUIET, critical).feed(times=3)
+    masks = driver.set("critical", llc_miss=0.5, ipc=0.5).feed(hits).masks
+    assert masks["critical"].bit_count() == 3
+    assert [name for name, mask in masks.items() if mask & 0x600] in (["busy"], ["quiet"])

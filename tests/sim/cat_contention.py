@@ -36,10 +36,3 @@ def llc_misses_per_s() -> dict[int, tuple[float, float]]:
         )
         misses[mask] = neighbour, forwarder
     return misses
-
-
-if __name__ == "__main__":
-    print("Simulated LLC misses a second. DDIO is 0x600, the forwarder 0x0c0, inclusive 0x003.")
-    print("neighbour's mask   neighbour   forwarder")
-    for mask, (neighbour, forwarder) in llc_misses_per_s().items():
-        print(f"{mask:#05x} {neighbour:22,.0f} {forwarder:11,.0f}")

@@ -1,0 +1,219 @@
+"""IAT (Yuan et al., ISCA 2021): DDIO as a tenant of the LLC. Simulated, but for the loss-free rate.
+
+Inputs from the paper: a Xeon Gold 6140 with two 40 Gbps NICs, rings of 1,024, and each experiment's
+cores, ways and working sets. Assumed: X-Mem's demand, the forwarder's cost for a packet, and that
+the switch copies each packet into a ring of 1,024 tenant buffers and back.
+"""
+
+from findings import Study, draw, falls, figure, listed, main, shape, shrunk
+
+from dcamodel import Scenario, predict, run, simulate
+from dcamodel.plots.plans import grouped_bars
+from dcamodel.plots.style import panels
+
+MIB = 2**20
+RINGS = (64, 128, 256, 512, 1024)
+PLANNERS = {"Core-only": "core-only", "I/O-iso": "io-iso", "IAT": "iat"}
+GROWS_AT, STEPS = 6, 24
+CORE_PACKETS_PER_S = 15e6
+
+
+def forwarder(nics: int = 1, packet_bytes: int = 1500, **keys: object) -> Scenario:
+    line_rate_per_s = 40e9 / 8 / (packet_bytes + 24)
+    return Scenario.build(
+        "xeon-gold-6140",
+        name="io",
+        driver="i40e",
+        cores=nics,
+        rx_ring=1024,
+        packet_bytes=packet_bytes,
+        rate=f"{nics * min(line_rate_per_s, CORE_PACKETS_PER_S)} pps",
+        cat_mask=0x003,
+    ).replace(keys)
+
+
+def xmem(name: str, size_bytes: int, cat_mask: int, priority: str = "high") -> dict:
+    keys = {"kind": "memory", "cores": 1, "working_set": size_bytes, "rate": "1 GB/s"}
+    return keys | {"name": name, "cat_mask": cat_mask, "priority": priority}
+
+
+def contender_latency_rise(shrink: int, size_mib: int, **keys: object) -> float:
+    """X-Mem on DDIO's two ways against two of its own, in per cent."""
+    own_s, overlapped_s = (
+        simulate(
+            shrunk(forwarder().with_workload(**xmem("xmem", size_mib * MIB, mask) | keys), shrink),
+            runs=1,
+            warmup_laps=3,
+            seconds=0.1 / shrink,
+        )
+        .workloads[1]
+        .mean_access_s
+        for mask in (0x00C, 0x600)
+    )
+    return 100 * (overlapped_s / own_s - 1)
+
+
+def loss_free_share(packet_bytes: int) -> dict[int, float]:
+    """By ring, in per cent of the rate with 1,024. The link carries 40 Gbps at most."""
+    router = forwarder(1, packet_bytes, service={"cost": f"{1 / CORE_PACKETS_PER_S} s"})
+    link_per_s = 40e9 / 8 / (packet_bytes + 24)
+    rates = {
+        ring: min(
+            link_per_s, predict(router.replace(rx_ring=ring)).workloads[0].no_drop_packets_per_s
+        )
+        for ring in RINGS
+    }
+    return {ring: 100 * rate / rates[1024] for ring, rate in rates.items()}
+
+
+def switch(shrink: int, packet_bytes: int):
+    """IAT's run on a switch that reads each packet out of its buffer, and writes it back."""
+    scenario = forwarder(
+        2,
+        packet_bytes,
+        touch="all",
+        app_working_set=1024 * packet_bytes,
+        app_lines_per_packet=-(-packet_bytes // 64),
+        app_access="write",
+    )
+    options = {"parameters": {"switch": "io"}, "steps": 16, "interval": 0.01 / shrink}
+    return run(shrunk(scenario, shrink), "iat", **options)
+
+
+def grown_tenant(shrink: int, packet_bytes: int) -> dict[str, float]:
+    """Its speed under each planner against fixed masks, once it has grown from 2 MB to 10."""
+    mix = forwarder(2, packet_bytes, cat_mask=0x007)
+    for name, mask, priority in (
+        ("be2", 0x018, "low"),
+        ("be3", 0x060, "low"),
+        ("pc", 0x180, "high"),
+    ):
+        mix = mix.with_workload(**xmem(name, 2 * MIB, mask, priority))
+    mix, interval_s = shrunk(mix, shrink), 0.03 / shrink
+    grown = {"pc.working_set": 10 * MIB // shrink}
+    speeds = {}
+    for name, planner in PLANNERS.items():
+        outcome = run(
+            mix,
+            planner,
+            parameters={"max_ddio_ways": 2},  # the paper holds them too, for this experiment
+            steps=STEPS,
+            interval=interval_s,
+            at={GROWS_AT: grown},
+        )
+        speeds[name] = outcome.after.workloads["pc"].ipc
+    fixed = simulate(mix.replace(grown), runs=1, warmup_laps=3, seconds=3 * interval_s)
+    return {name: speed / fixed.workloads[-1].ipc_proxy for name, speed in speeds.items()}
+
+
+def study(quick: bool = False) -> Study:
+    shrink = 32 if quick else 16
+    rises = {size: contender_latency_rise(shrink, size) for size in (4, 8, 16)}
+    eager = contender_latency_rise(shrink, 4, rate="4 GB/s")
+    small, large = loss_free_share(64), loss_free_share(1500)
+    switched = {size: switch(shrink, size) for size in ((64, 1500) if quick else (64, 512, 1500))}
+    ways = [outcome.plan.ddio_mask.bit_count() for outcome in switched.values()]
+    saved = 1 - switched[1500].after.memory_bytes_per_s / switched[1500].before.memory_bytes_per_s
+    sizes = (1500,) if quick else (64, 1500)
+    speeds = {f"{size:,} B": grown_tenant(shrink, size) for size in sizes}
+
+    def against(baseline: str) -> list[float]:
+        return [each["IAT"] / each[baseline] for each in speeds.values()]
+
+    pause = "The fall is set by the longest pause of the core, for which ours is a default."
+    one_way = (
+        "The paper defers to another allocator for a tenant's ways, which gave it two more. Ours "
+        "lends one, as it never leaves the top way to a tenant alone, while Core-only takes both "
+        "of DDIO's."
+    )
+    findings = [
+        figure(
+            "X-Mem's latency on DDIO's ways: the largest rise (Fig. 4)",
+            "%",
+            32,
+            max(rises.values()),
+            "It rests on X-Mem's demand, which is assumed to be 1 GB/s: the sooner X-Mem returns "
+            f"to a line, the fewer it loses. At 4 GB/s the rise is {eager:.0f}%.",
+        ),
+        figure(
+            "Loss-free rate at 64 B: the fall from ring 1,024 to 512 (Fig. 3a)",
+            "%",
+            13,
+            100 - small[512],
+            pause,
+        ),
+        shape(
+            "The same with a ring of 64 (Fig. 3a)",
+            "under 10% is left",
+            f"{small[64]:.0f}% is left",
+            small[64] < 10,
+            pause,
+        ),
+        shape(
+            "Loss-free rate at 1,500 B, rings 64 to 1,024 (Fig. 3b)",
+            "holds until the ring is 128",
+            f"{listed(large.values(), '.0f')}%",
+            large[256] > 99 > large[128],
+            pause,
+        ),
+        shape(
+            f"IAT's DDIO ways behind a copying switch, at {listed(switched, 'd')} B (Fig. 8)",
+            "2, then more for large packets",
+            listed(ways, "d"),
+            ways[0] == 2 and falls(reversed(ways)),
+        ),
+        figure(
+            "Memory traffic that IAT saves that switch (Fig. 8c)",
+            "%",
+            15.6,
+            100 * saved,
+            "By Skylake's table, a line leaves the DDIO ways once a core reads it, so a switch "
+            "that copies leaks from its own ways instead. More DDIO ways changed nothing under LRU "
+            "or `--policy xeon`, whether it reads its buffers or also rewrites them. Open "
+            "vSwitch's real use of buffers is not in the paper.",
+        ),
+        figure(
+            "A growing tenant's speed under IAT, against fixed masks (Fig. 10a)",
+            "×",
+            (1.536, 2.115),
+            [each["IAT"] for each in speeds.values()],
+            one_way,
+        ),
+        figure(
+            "The same against Core-only (Fig. 10a)",
+            "×",
+            (1.014, 1.56),
+            against("Core-only"),
+            one_way,
+        ),
+        shape(
+            "The same against I/O-iso (§VI-B)",
+            "similar",
+            f"{listed(against('I/O-iso'), '.2f')}×",
+            all(abs(ratio - 1) < 0.15 for ratio in against("I/O-iso")),
+        ),
+    ]
+    first, second, third = panels(1, 3)
+    draw(
+        first,
+        {"on DDIO's ways": rises},
+        "The latent contender, simulated",
+        "X-Mem's working set (MiB)",
+        "rise in its latency (%)",
+    )
+    draw(
+        second,
+        {"64 B": small, "1,500 B": large},
+        "Loss-free rate, predicted",
+        "RX ring (descriptors)",
+        "rate (% of that with 1,024)",
+    )
+    bars = {name: {size: 100 * each[name] for size, each in speeds.items()} for name in PLANNERS}
+    grouped_bars(
+        bars, "A growing tenant, simulated", "its speed (% of that with fixed masks)", third
+    )
+    return Study(findings, first)
+
+
+if __name__ == "__main__":
+    main(study, __file__, __doc__)
