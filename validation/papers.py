@@ -18,8 +18,9 @@ PAPERS = {
 
 METHOD = """\
 Ours are simulated, or predicted where the section says so; none was measured on a Xeon. The
-published figures are from each paper's text. Simulations use ideal LRU caches, scaled down, and one
-seed. No constant was fitted to these results, and each section says which inputs were assumed.
+published figures are from each paper's text, unless marked. Simulations use ideal LRU
+caches, scaled down, and one seed.
+No constant was fitted to these results, and each section says which inputs were assumed.
 An assumed input can move a size a long way, so a match in size is weaker evidence than a shape.
 
 A figure reproduces if our effect is {low:g} to {high:g} times the published one. The effect of a
@@ -48,7 +49,10 @@ def section(script: str) -> tuple[str, list[str]]:
     for each in misses:
         cause = each.why or "The cause is not known."
         results_by_cause.setdefault(cause, []).append(each.result.replace("*", ""))
-    causes = [f"- **{'; '.join(results)}.** {why}" for why, results in results_by_cause.items()]
+    causes = [
+        f"- **{first}**{f', and {len(rest)} more' * bool(rest)}. {why}"
+        for why, (first, *rest) in results_by_cause.items()
+    ]
     name = PAPERS[script]
     parts = [f"## {name}", module.__doc__.strip(), table, "\n".join(causes)]
     parts.append(f"![{name}'s results, as reproduced](papers_{script}.png)")

@@ -108,9 +108,10 @@ def study(quick: bool = False) -> Study:
         bed.shrink,
     )
     loops = {
-        name: run(mix, planner, steps=50 if name == "A4" else 1, interval=0.008 / bed.shrink)
+        name: run(mix, planner, steps=60 if name == "A4" else 1, interval=0.008 / bed.shrink)
         for name, planner in PLANNERS.items()
     }
+    assert loops["A4"].decisions[-1].at_rest or quick, "its masks are not final yet"
     results = {name: bed.measure(under_plan(mix, loop.plan), 5) for name, loop in loops.items()}
     default, a4 = results["Default"].workloads, results["A4"].workloads
     zones = {each.name: each.zone for each in loops["A4"].plan.workloads}
@@ -176,7 +177,14 @@ def study(quick: bool = False) -> Study:
             f"in the {zones['xmem3']} zone",
             zones["xmem3"] == "trash",
         ),
-        figure("X-Mem 1's LLC hits under A4 (Fig. 11)", "%", 97, 100 - 100 * a4[2].llc_miss),
+        figure(
+            "X-Mem 1's LLC misses under A4 (Fig. 11)",
+            "%",
+            3,
+            100 * a4[2].llc_miss,
+            "It shares its ways with X-Mem 2 and with DPDK's packets, so it rests on the assumed "
+            "demand.",
+        ),
         figure(
             "X-Mem 1's speed under A4, at 1,514 B (Fig. 11)",
             "×",

@@ -1,8 +1,9 @@
 """IAT (Yuan et al., ISCA 2021): DDIO as a tenant of the LLC. Simulated, but for the loss-free rate.
 
 Inputs from the paper: a Xeon Gold 6140 with two 40 Gbps NICs, rings of 1,024, and each experiment's
-cores, ways and working sets. Assumed: X-Mem's demand, the forwarder's cost for a packet, and that
-the switch copies each packet into a ring of 1,024 tenant buffers and back.
+cores, ways and working sets. Assumed: X-Mem's demand, the forwarder's cost for a packet, the size of
+packets beside the latent contender, and that the switch copies each packet into a ring of 1,024
+tenant buffers and back.
 """
 
 from findings import Study, draw, falls, figure, listed, main, shape, shrunk
@@ -37,11 +38,14 @@ def xmem(name: str, size_bytes: int, cat_mask: int, priority: str = "high") -> d
     return keys | {"name": name, "cat_mask": cat_mask, "priority": priority}
 
 
-def contender_latency_rise(shrink: int, size_mib: int, **keys: object) -> float:
+def contender_latency_rise(shrink: int, size_mib: int, packet_bytes: int = 1500) -> float:
     """X-Mem on DDIO's two ways against two of its own, in per cent."""
     own_s, overlapped_s = (
         simulate(
-            shrunk(forwarder().with_workload(**xmem("xmem", size_mib * MIB, mask) | keys), shrink),
+            shrunk(
+                forwarder(1, packet_bytes).with_workload(**xmem("xmem", size_mib * MIB, mask)),
+                shrink,
+            ),
             runs=1,
             warmup_laps=3,
             seconds=0.1 / shrink,
@@ -109,7 +113,7 @@ def grown_tenant(shrink: int, packet_bytes: int) -> dict[str, float]:
 def study(quick: bool = False) -> Study:
     shrink = 32 if quick else 16
     rises = {size: contender_latency_rise(shrink, size) for size in (4, 8, 16)}
-    eager = contender_latency_rise(shrink, 4, rate="4 GB/s")
+    rise_at_512 = contender_latency_rise(shrink, 4, packet_bytes=512)
     small, large = loss_free_share(64), loss_free_share(1500)
     switched = {size: switch(shrink, size) for size in ((64, 1500) if quick else (64, 512, 1500))}
     ways = [outcome.plan.ddio_mask.bit_count() for outcome in switched.values()]
@@ -132,8 +136,9 @@ def study(quick: bool = False) -> Study:
             "%",
             32,
             max(rises.values()),
-            "It rests on X-Mem's demand, which is assumed to be 1 GB/s: the sooner X-Mem returns "
-            f"to a line, the fewer it loses. At 4 GB/s the rise is {eager:.0f}%.",
+            "It rests on the forwarder's packet size, which the text does not give. Ours is "
+            f"1,500 B; at 512 B the rise is {rise_at_512:.0f}%. X-Mem's demand and the replacement "
+            "policy matter much less.",
         ),
         figure(
             "Loss-free rate at 64 B: the fall from ring 1,024 to 512 (Fig. 3a)",
@@ -157,7 +162,7 @@ def study(quick: bool = False) -> Study:
             pause,
         ),
         shape(
-            f"IAT's DDIO ways behind a copying switch, at {listed(switched, 'd')} B (Fig. 8)",
+            f"IAT's DDIO ways behind a copying switch, at {listed(switched, ',')} B (Fig. 8)",
             "2, then more for large packets",
             listed(ways, "d"),
             ways[0] == 2 and falls(reversed(ways)),
@@ -206,7 +211,7 @@ def study(quick: bool = False) -> Study:
         {"64 B": small, "1,500 B": large},
         "Loss-free rate, predicted",
         "RX ring (descriptors)",
-        "rate (% of that with 1,024)",
+        "rate (% of the best)",
     )
     bars = {name: {size: 100 * each[name] for size, each in speeds.items()} for name in PLANNERS}
     grouped_bars(

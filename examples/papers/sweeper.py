@@ -21,13 +21,13 @@ STORE_COST_S, FORWARD_COST_S, MISS_OVERLAP = 300e-9, 100e-9, 8
 STEP_S = 100e-6  # over which the simulator averages the load on DRAM
 GAIN_BY_CHANNELS = {3: (2.2, 2.7), 4: (2.1, 2.6), 8: (1.6, 2)}  # published
 SYSTEMS = {
-    "DMA": {"ddio_ways": 0},
     "DDIO, 2 ways": {},
-    "DDIO, 12 ways": {"ddio_ways": 12},
     "Sweeper, 2 ways": {"sweeper": True},
+    "DDIO, 12 ways": {"ddio_ways": 12},
     "ideal DDIO": {"ideal_ddio": True},
+    "DMA": {"ddio_ways": 0},
 }
-_TWO, _TWELVE, _SWEPT, _IDEAL = list(SYSTEMS)[1:]
+_TWO, _SWEPT, _TWELVE, _IDEAL, _ = SYSTEMS
 
 # The paper's cache, as a transition table: a core gets a copy of a line that a device wrote.
 STAYS_IN_THE_LLC = {
@@ -131,11 +131,11 @@ def study(quick: bool = False) -> Study:
         return steady(store(buffers, **SYSTEMS[system]), shrink).memory_accesses_per_packet.total
 
     @cache
-    def peak(system: str, buffers: int, channels: int) -> float:
+    def peak(system: str, buffers: int, channels: int, cost_s: float = STORE_COST_S) -> float:
         bound = channels * CHANNEL_BYTES_PER_S / 64 / lines(system, buffers)
-        start = 0.55 * min(bound, 24 / STORE_COST_S)
+        start = 0.55 * min(bound, 24 / cost_s)
         scenario = store(buffers, channels=channels, **SYSTEMS[system])
-        return at_peak(scenario, shrink, STORE_COST_S, start)[0] / 1e6
+        return at_peak(scenario, shrink, cost_s, start)[0] / 1e6
 
     leaks, swept = (steady(store(2048, sweeper=on), shrink).rx_evictions for on in (False, True))
     two, six = (
@@ -147,12 +147,18 @@ def study(quick: bool = False) -> Study:
     )
     plain, with_sweeper = beside_xmem(shrink), beside_xmem(shrink, sweeper=True)
     forwarder_gain, xmem_gain = (new / old for new, old in zip(with_sweeper, plain, strict=True))
-    systems = (_TWO, _TWELVE, _SWEPT) if quick else SYSTEMS
+    systems = (_TWO, _SWEPT, _TWELVE) if quick else SYSTEMS
     by_buffers = {name: {count: peak(name, count, 4) for count in counts} for name in systems}
     by_channels = {
         name: {n: peak(name, 2048, n) for n in channel_counts} for name in (_TWO, _SWEPT)
     }
 
+    cores_limit = _CORES_LIMIT
+    if not quick:
+        fast = peak(_SWEPT, 2048, 4, STORE_COST_S / 3) / peak(_TWO, 2048, 4, STORE_COST_S / 3)
+        cores_limit += (
+            f" Cores three times as fast make the store's gain {fast:.2f}× on 4 channels."
+        )
     findings = [
         shape(
             "Write-backs of a received packet's 16 lines, 2,048 buffers (Fig. 1c, 5c)",
@@ -203,7 +209,7 @@ def study(quick: bool = False) -> Study:
                 "×",
                 GAIN_BY_CHANNELS[channels],
                 peak(_SWEPT, 2048, channels) / peak(_TWO, 2048, channels),
-                _CORES_LIMIT,
+                cores_limit,
             )
             for channels in channel_counts
         ),
@@ -212,7 +218,7 @@ def study(quick: bool = False) -> Study:
             "×",
             1.5,
             forwarder_gain,
-            _CORES_LIMIT,
+            cores_limit,
         ),
         figure(
             "Sweeper's gain to that X-Mem (Fig. 9a)",
