@@ -4,7 +4,8 @@ import itertools
 import json
 import sys
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
 from functools import cache
 from pathlib import Path
 from statistics import fmean
@@ -26,6 +27,7 @@ TARGETS = {"cores": 0.15, "rx_ring": 0.035, "ddio_ways": 0.035}  # which weigh t
 PAUSES_S = np.arange(30, 101, 5) * 1e-6
 AT_LINE_RATE = 0.97  # of the offered rate; such a point says only that the cores kept up
 TOLERANCE = 0.03
+_JOBS = 3
 
 
 class Experiment(NamedTuple):
@@ -198,8 +200,10 @@ def nearest(experiment: Experiment, value: Any) -> int:
     return int(np.argmin(distances))
 
 
-def decision_rows(every: Sequence[Experiment], calibrate: bool) -> Iterator[list[str]]:
-    for experiment in every:
+def decision_rows(experiment: Experiment) -> list[list[str]]:
+    """With a calibration at the own point, and without."""
+    rows = []
+    for calibrate in (True, False):
         scenario = experiment.scenario
         if calibrate and experiment.rates:
             scenario = experiment.calibrated(experiment.own_point)[experiment.own_point]
@@ -211,8 +215,11 @@ def decision_rows(every: Sequence[Experiment], calibrate: bool) -> Iterator[list
         )
         shown = f"{value:#05x}" if "mask" in experiment.key and isinstance(value, int) else value
         outcome = "hit" if short <= TOLERANCE else "**miss**"
-        print(experiment.case, shown, outcome, first, file=sys.stderr)
-        yield [experiment.case, str(shown), str(measured), f"{short:.1%}", outcome, first]
+        if "mask" in experiment.key and shown != measured:  # masks have no nearest
+            rows.append([experiment.case, shown, "-", "not measured", "**miss**", first])
+            continue
+        rows.append([experiment.case, str(shown), str(measured), f"{short:.1%}", outcome, first])
+    return rows
 
 
 def main() -> None:
@@ -223,17 +230,18 @@ def main() -> None:
     crossed |= left_out(loaded, queueing_errors(loaded))
     if "--fit" in sys.argv:
         return
+    with ProcessPoolExecutor(_JOBS) as pool:
+        decisions = pool.map(decision_rows, every)
+        by_curve = list(pool.map(curve_errors, [*loaded, *loss_free]))
     rows = []
-    for curve in [*loaded, *loss_free]:
-        errors = curve_errors(curve)
-        print(curve.case, errors, file=sys.stderr)
+    for curve, errors in zip([*loaded, *loss_free], by_curve, strict=True):
         own = errors.get(curve.own_point, max(errors.values()))
         figures = (f"{e:.1%}" for e in (own, fmean(errors.values()), max(errors.values())))
         rows.append([curve.case, str(len(errors)), *figures, *crossed[curve.case]])
     header = ["Experiment", "Points", "Own point", "Mean", "Worst", "Left out", "With constants"]
     parts = [_INTRODUCTION, markdown_table(header, rows)]
-    for calibrate, title in ((True, "Calibrated"), (False, "With no calibration")):
-        rows = list(decision_rows(every, calibrate))
+    titles = ("Calibrated where a rate was measured", "With no calibration")
+    for title, rows in zip(titles, zip(*decisions, strict=True), strict=True):
         hits = sum(row[4] == "hit" for row in rows)
         header = [
             "Experiment",

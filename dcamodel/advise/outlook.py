@@ -17,7 +17,7 @@ from dcamodel.spec.workloads import Network
 
 _LOST_PACKETS = 5.0  # losing 1% of the packets weighs as much as 5% of the channels
 _LOW_PRIORITY = 0.2
-_PAUSE_RISK = 0.03  # of a ring that only the calmest measured host would not overflow
+_PAUSE_RISK = 0.12  # of a ring that only the calmest measured host would not overflow
 
 
 def _sockets(scenario: Scenario) -> int:
@@ -48,7 +48,7 @@ def _pause_harm(absorbed_s: float | None) -> float:
         return 0.0
     shortest_s, longest_s = PAUSE_RANGE_S
     risk = max(0.0, math.log(longest_s / absorbed_s) / math.log(longest_s / shortest_s))
-    return _PAUSE_RISK * risk + max(0.0, 1 - absorbed_s / TYPICAL_PAUSE_S)
+    return _PAUSE_RISK * min(1.0, risk) ** 2 + max(0.0, 1 - absorbed_s / TYPICAL_PAUSE_S)
 
 
 def outlooks(scenarios: Sequence[Scenario], estimates: Sequence[Estimate]) -> list[Outlook]:

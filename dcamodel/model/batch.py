@@ -159,7 +159,7 @@ def lanes_at_once(lanes: Lanes) -> int:
 
 
 def _parts(lanes: Lanes, policy: str) -> list[Index]:
-    alike = lanes.by_masks() if is_ideal(lanes, policy) else [np.arange(lanes.count)]
+    alike = lanes.by_masks() if is_ideal(lanes, policy) else lanes.by_sharing()
     most = lanes_at_once(lanes) if lanes.count > 2 else 2
     return [part for rows in alike for part in np.array_split(rows, -(-len(rows) // most))]
 

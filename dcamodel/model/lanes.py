@@ -121,6 +121,15 @@ class Lanes:
         ]
         return alike(np.array(masks)) if masks else [np.arange(self.count)]
 
+    def by_sharing(self) -> list[Index]:
+        """The lanes in which the same workloads have equal masks, and so one region."""
+        scenario = self.scenario
+        if len(scenario.workloads) == 1 or all(name != "cat_mask" for _, name in self.numbers):
+            return [np.arange(self.count)]
+        given = (scenario.cat_mask(workload) for workload in scenario.workloads)
+        masks = np.array([np.broadcast_to(mask, self.count) for mask in given])
+        return alike((masks[:, None] == masks).argmax(0))
+
 
 def batches(scenarios: Sequence[Scenario]) -> Iterator[tuple[list[int], Lanes]]:
     """Each shape among the scenarios, with the positions of those that have it."""

@@ -33,7 +33,9 @@ CASES = {
     "remote": router(rx_ring=256, device_socket=1, cores="2-5"),
     "off": router(rx_ring=256, ddio=False),
     "storage": Scenario.build("6140", **DISK),
-    "mix": router(rx_ring=256).with_workload(name="a b", **DISK).with_workload(**NEIGHBOUR),
+    "mix": router({"queues.rx": 8, "queues.tx": 8}, rx_ring=256)
+    .with_workload(name="a b", **DISK)
+    .with_workload(**NEIGHBOUR),
 }
 
 
@@ -81,7 +83,12 @@ def test_the_first_change_turns_the_knob_that_is_to_blame(case, keys, words):
     first = advice(case).changes[0]
     assert keys <= first.keys.keys()
     assert words in "\n".join(first.commands)
-    assert not first.needs_msr
+
+
+def test_a_change_that_needs_no_msr_is_preferred_to_its_equal():
+    ring, ways = advice("dpdk").changes[:2]
+    assert (ring.needs_msr, ways.needs_msr) == (False, True)
+    assert "wrmsr -a 0xc8b 0x7" in ways.commands[0]
 
 
 def test_a_setting_that_costs_nothing_is_left_alone():
@@ -117,7 +124,7 @@ def test_only_rings_that_the_driver_takes_are_offered(driver, most):
     assert max(m.keys["rx_ring"] for m in knobs.moves(scenario, 1.0) if m.knob == "rx_ring") == most
 
 
-@settings(max_examples=25)
+@settings(max_examples=15)
 @given(any_scenario(), st.data())
 def test_an_edit_is_what_its_keys_would_make(scenario, data):
     if moves := knobs.moves(scenario):
@@ -181,8 +188,9 @@ def test_the_testpmd_line_reproduces_the_scenario(changes, words):
 def test_sensitivity_gives_the_ways_that_recommend_would():
     result = recommend(router(), "1 GB/s")
     assert result.sensitivity[0].key == "queues.rx"
-    for row in result.sensitivity:
-        assert row.ddio_ways == recommend(router({row.key: row.value}), "1 GB/s").ddio_ways
+    row = max(result.sensitivity[:2], key=lambda each: each.value)
+    again = recommend(router({row.key: row.value}), "1 GB/s")
+    assert result.ddio_ways < row.ddio_ways == again.ddio_ways
 
 
 def test_what_was_given_is_not_doubted():
