@@ -21,13 +21,13 @@ from dcamodel.model.estimates import estimate_all
 from dcamodel.spec.units import parse_bytes
 from validation.reporting import markdown_table, write_report
 
-QUEUEINGS = (0.5, 1, 2, 3, 4, 6, 8)
+QUEUEINGS = (0.5, 1, 2, 3, 5, 8)
 POWERS = (1, 2, 3)  # higher ones fit as well, but leave no queueing at moderate loads
 TARGETS = {"cores": 0.15, "rx_ring": 0.035, "ddio_ways": 0.035}  # which weigh the curves
 PAUSES_S = np.arange(30, 101, 5) * 1e-6
 AT_LINE_RATE = 0.97  # of the offered rate; such a point says only that the cores kept up
 TOLERANCE = 0.03
-_JOBS = 3
+_JOBS = 4
 
 
 class Experiment(NamedTuple):

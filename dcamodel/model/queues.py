@@ -10,7 +10,7 @@ from dcamodel.spec.machine import Machine
 from dcamodel.spec.workloads import Service
 
 MAX_MEMORY_LOAD = 0.95
-QUEUEING, QUEUEING_POWER = 4.0, 3  # fitted by validation/throughput.py
+QUEUEING, QUEUEING_POWER = 5.0, 3  # fitted by validation/throughput.py
 _BISECTIONS = 24
 _erfc = np.vectorize(math.erfc, otypes=[float])
 
