@@ -18,7 +18,6 @@ from dcamodel.spec.units import LINE_BYTES
 from dcamodel.spec.workloads import lines_in
 from validation.reporting import describe_host, markdown_table, write_report
 
-TARGET_RATIO = 3
 MEMORY_LIMIT_MB = 500
 ROUNDS = 15
 ROUND_ACCESSES = 5e6
@@ -26,11 +25,15 @@ RUN_PACKETS = (100_000, 10_000_000)
 
 FORWARDING = {"cores": 4, "rx_ring": 1024, "packet_bytes": 1500, "rate": "100 Gbps"}
 HEADLINE = "Forwarding 1,500 B packets"
+TOUCHING = "The same, touching every line"
+TARGET_RATIOS = {HEADLINE: 3, TOUCHING: 2.5}
 CASES = {
     HEADLINE: FORWARDING,
     "The same with rings of 4,096": FORWARDING | {"rx_ring": 4096},
     "The same with timed queues": FORWARDING | {"service": {"cost": "100 ns"}},
-    "The same, touching every line": FORWARDING | {"touch": "all"},
+    TOUCHING: FORWARDING | {"touch": "all"},
+    "Receiving, and reading every line": FORWARDING
+    | {"mode": "receive", "touch": "all", "access": "read"},
 }
 
 Round = Callable[[], int]  # does some work, and returns the line accesses made
@@ -71,7 +74,7 @@ def pycachesim_round(scenario: Scenario) -> Round:
     simulator = CacheSimulator(l2, memory)
     lines, buffers = lines_in(workload.packet_sizes[0][0]), workload.cores * workload.rx_ring
     starts = [buffer * workload.stride_lines * LINE_BYTES for buffer in range(buffers)]
-    laps = round(ROUND_ACCESSES / TARGET_RATIO / (buffers * lines))
+    laps = round(ROUND_ACCESSES / TARGET_RATIOS[HEADLINE] / (buffers * lines))
 
     def run() -> int:
         for _ in range(laps):
@@ -124,13 +127,16 @@ Written by `python -m validation.simulator_speed` on {describe_host()}.
 
 Measured line accesses for each second of one thread's CPU time. Both simulators have the Gold
 6140's L2 and LLC, and go through the buffers of four rings. pycachesim only loads them, which is
-its fastest path. The two alternate for {ROUNDS} rounds, and the figures are medians. The target for
-the first row's ratio is {TARGET_RATIO}.
+its fastest path. The two alternate for {ROUNDS} rounds, and the figures are medians. The targets
+are {TARGET_RATIOS[HEADLINE]} for the first row's ratio, and
+{TARGET_RATIOS[TOUCHING]} for forwarding with
+every line touched.
 
 {speed_table}
 
-Half of a forwarded packet's accesses are NIC reads, which need only a lookup. A core's access costs
-more, because it also searches L2 for a victim and then moves that to the LLC.
+Half of a forwarded packet's accesses are NIC reads, which need only a lookup. A receiver's
+accesses cost most, because its L2 is full, so that each searches it for a victim. These rows run
+the kernel for LRU on one socket; other policies, shared lines and slices are slower.
 
 Peak resident memory of a process that simulates the first row, with the kernel already compiled.
 The limit is {MEMORY_LIMIT_MB} MB.
@@ -138,7 +144,7 @@ The limit is {MEMORY_LIMIT_MB} MB.
 {memory_table}
 """
     write_report("simulator_speed", report)
-    if statistics.median(speeds[HEADLINE].ratios) < TARGET_RATIO:
+    if any(statistics.median(speeds[name].ratios) < ratio for name, ratio in TARGET_RATIOS.items()):
         raise SystemExit("the simulator is slower than its target")
     if max(peaks_mb.values()) > MEMORY_LIMIT_MB:
         raise SystemExit("the simulator takes more memory than its limit")

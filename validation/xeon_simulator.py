@@ -13,7 +13,7 @@ from dcamodel.sim.simulator import Simulator
 from dcamodel.sim.warmup import lap_s
 from dcamodel.spec.figures import is_traffic, predicted_figure
 from dcamodel.spec.measurements import Measurement, bundled_measurements
-from dcamodel.spec.scaling import distortions, scaled_down
+from dcamodel.spec.scaling import LEAST_L2_SETS, distortions, scaled_down
 from dcamodel.spec.workloads import Network
 from validation.reporting import markdown_table, write_report
 
@@ -35,6 +35,8 @@ class Errors(NamedTuple):
 def miniature(scenario: Scenario) -> Scenario:
     """The smallest in which everything shrinks in proportion."""
     for factor in FACTORS:
+        if scenario.machine.l2_sets < factor * LEAST_L2_SETS:
+            continue
         small, _ = scaled_down(scenario, factor)
         rings = [each.rx_slots for each in small.workloads if isinstance(each, Network)]
         if not any(distortions(scenario, small)) and all(

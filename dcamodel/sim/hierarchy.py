@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dcamodel.sim import levels, rules
-from dcamodel.sim.kernel import records
+from dcamodel.sim.kernel import codes, records
 from dcamodel.sim.kernel.records import Cache, Records
 from dcamodel.sim.options import Options
 from dcamodel.sim.placement import Placement
@@ -108,6 +108,19 @@ class Hierarchy:
         if shapes != {key: region.shape for key, region in self.regions.items()}:
             self._grow(scenario, cycles, shapes)
         self._write_rules(scenario, cycles)
+
+    @property
+    def plain(self) -> bool:
+        """Whether the faster `run_plain_until` may run this cache."""
+        options, cache = self._options, self.cache
+        return (
+            options.policy == options.l2_policy == "lru"
+            and options.slicing is None
+            and len(cache.llc.slots) == self._machine.llc_sets
+            and not any(
+                (each["actions"] & codes.UNUSUAL).any() for each in (cache.rules, cache.evictions)
+            )
+        )
 
     def l2_of(self, workload: Workload, core: int) -> int:
         return self._l2s[self._l2_key(workload, core)]

@@ -8,7 +8,7 @@ import numpy as np
 from dcamodel.sim import counters, levels
 from dcamodel.sim.counters import Counters, Span
 from dcamodel.sim.hierarchy import Cycles, Hierarchy
-from dcamodel.sim.kernel.loop import run_until
+from dcamodel.sim.kernel.loop import run_plain_until, run_until
 from dcamodel.sim.options import DEFAULT_MEMORY_BYTES, Options, Slicing, checked_seed
 from dcamodel.sim.regions import accesses_per_s, core_cycles
 from dcamodel.sim.traffic import Sources, schedule
@@ -125,11 +125,11 @@ class Simulator:
         cache, traffic = self._hierarchy.cache, self._traffic
         self._hierarchy.reset_counts()
         traffic.totals[:] = traffic.latencies[:] = 0
-        start_s = self._now_s
+        start_s, run = self._now_s, run_plain_until if self._hierarchy.plain else run_until
         calls = max(1, math.ceil(seconds * self._accesses_per_s / ACCESSES_PER_CALL))
         for call in range(1, calls + 1):
             self._now_s = start_s + seconds * (call / calls)
-            while not run_until(cache, traffic, self._now_s):
+            while not run(cache, traffic, self._now_s):
                 levels.restart_clock(cache.l2)
                 levels.restart_clock(cache.llc)
             if progress is not None:

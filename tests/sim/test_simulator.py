@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from dcamodel import InputError, Scenario
 from dcamodel.sim import levels
 from dcamodel.sim.counters import added
+from dcamodel.sim.hierarchy import Hierarchy
 from dcamodel.sim.kernel import codes, records
 from dcamodel.sim.simulator import Simulator
 from dcamodel.spec.lifecycles import protocol_of
@@ -46,6 +47,16 @@ def test_the_clock_running_out_changes_nothing(policy):
         level.policy["clock"] = records.CLOCK_LIMIT - 50_000
     assert counts(aged.advance(1e-3).total) == counts(plain.advance(1e-3).total)
     assert aged._hierarchy.cache.llc.policy["clock"] < records.CLOCK_LIMIT / 2
+
+
+@pytest.mark.parametrize("inclusive", [False, True])
+def test_the_plain_kernel_counts_as_the_general_one_does(monkeypatch, inclusive):
+    scenario = mix().replace({"net.service": {"cost": "400 ns"}}, inclusive=inclusive)
+    fast = Simulator(scenario)
+    assert fast._hierarchy.plain
+    expected = fast.advance(1e-3)
+    monkeypatch.setattr(Hierarchy, "plain", False)
+    assert Simulator(scenario).advance(1e-3) == expected
 
 
 def test_a_new_mask_governs_allocation_but_old_lines_still_hit():
@@ -157,10 +168,10 @@ def workload_tables(draw, name):
 def histories(draw):
     machine = {
         "preset": draw(st.sampled_from(["xeon-gold-6140", "xeon-e5-2650v4", "xeon-gold-6438m"])),
-        "llc_sets": draw(st.sampled_from([1, 7, 36])),
+        "llc_sets": (sets := draw(st.sampled_from([1, 7, 36]))),
         "l2_sets": draw(st.sampled_from([1, 3])),
         "shared_ways": draw(st.integers(0, 2)),
-        "snc": draw(st.sampled_from([1, 2])),
+        "snc": draw(st.integers(1, min(sets, 2))),
         "smt": draw(st.booleans()),
     }
     scenarios = []

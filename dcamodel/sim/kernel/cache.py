@@ -8,6 +8,7 @@ from dcamodel.sim.kernel.replacement import (
     NO_LINE,
     empty_ways,
     insert,
+    kind_of,
     line_in,
     note_miss,
     refresh,
@@ -33,19 +34,19 @@ def carry_out(cache: Cache, accesses: Records, count: int, l2: int) -> tuple[int
         on_miss = rules[0]
         for number in range(first, first + access.lines):
             line = cache.lines[unsigned(number)]
-            if on_miss.actions & (codes.SHARED_LINE | codes.MAY_ESCAPE):
+            if _actions(cache, on_miss) & (codes.SHARED_LINE | codes.MAY_ESCAPE):
                 writes += _prepare(cache, access, number, on_miss, l2)
             rule = rules[line.state]
             rule.fired += 1
             line.state = rule.next_state
-            actions = rule.actions
+            actions = _actions(cache, rule)
             if not actions:
                 continue
             if actions & (codes.MISS | codes.WRITE_MEMORY):
                 reads += (actions & codes.READ_MEMORY) != 0
                 writes += (actions & codes.WRITE_MEMORY) != 0
                 stalls += (actions & codes.STALL) != 0
-                if cache.llc.policy[0].kind == codes.DUEL and actions & codes.MISS:
+                if kind_of(cache.llc) == codes.DUEL and actions & codes.MISS:
                     note_miss(cache.llc, line.llc_set)
             if actions & (codes.FROM_SLICE | codes.DROP_L2 | codes.DROP_LLC | codes.REFRESH_L2):
                 if actions & codes.FROM_SLICE:
@@ -59,6 +60,11 @@ def carry_out(cache: Cache, accesses: Records, count: int, l2: int) -> tuple[int
             if actions & codes.TO_L2:
                 writes += _place_in_l2(cache, number)
     return reads, writes, stalls, delay_ps
+
+
+@inlined
+def _actions(cache: Cache, rule: Record) -> int:
+    return signed(rule.actions) & (~(codes.UNUSUAL | codes.FROM_SLICE) if cache.llc.plain else -1)
 
 
 @inlined
@@ -98,10 +104,10 @@ def _place_in_l2(cache: Cache, number: int) -> int:
 @inlined
 def _place_in_llc(cache: Cache, number: int, rule: Record) -> int:
     """Put a line in the rule's ways. Returns the number of lines written back."""
-    line, llc, actions = cache.lines[unsigned(number)], cache.llc, rule.actions
+    line, llc, actions = cache.lines[unsigned(number)], cache.llc, _actions(cache, rule)
     first_way, end_way = signed(rule.first_way), signed(rule.end_way)
     sets = llc.policy[0].sets_each
-    same_socket = unsigned(signed(line.llc_set) - signed(rule.first_set)) < unsigned(sets)
+    same_socket = llc.plain or 0 <= signed(line.llc_set) - signed(rule.first_set) < sets
     if actions & codes.MOVE_IN_LLC:
         if same_socket and first_way <= line.llc_way < end_way:
             refresh(llc, line.llc_set, line.llc_way, number)

@@ -29,6 +29,7 @@ MAY_ESCAPE = 1 << 14  # to the spare way
 SHARED_LINE = 1 << 15  # any L2 may hold a copy
 DROP_OTHER_COPIES = 1 << 16
 DDIO_LINE = 1 << 17
+UNUSUAL = IF_EMPTY | MAY_ESCAPE | SHARED_LINE
 
 # Replacement policies.
 LRU, BIP, DUEL, RRIP, QLRU, RANDOM, XEON = range(7)

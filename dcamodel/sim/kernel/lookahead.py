@@ -7,7 +7,7 @@ Asking for a whole step's worth at once, link by link, lets the host's cache mis
 from dcamodel.sim.kernel import codes
 from dcamodel.sim.kernel.instructions import prefetch
 from dcamodel.sim.kernel.records import LINE_MASK, LOOKAHEAD, Cache, Level, Record, Records
-from dcamodel.sim.kernel.replacement import empty_ways, least_slot
+from dcamodel.sim.kernel.replacement import empty_ways, kind_of, least_slot
 from dcamodel.spec.jit import inlined, signed, unsigned
 
 HOST_L2_BYTES = 512 << 10
@@ -38,7 +38,7 @@ def prefetch_step(cache: Cache, accesses: Records, count: int) -> None:
                 _prefetch_ways(l2, line.l2_set, 0, l2.slots.shape[1])
                 l2.expected[unsigned(l2_fills) % unsigned(LOOKAHEAD)].index = line.l2_set
                 l2_fills += 1
-    l2_fills = 0 if l2.policy[0].kind == codes.RANDOM else min(l2_fills, LOOKAHEAD)
+    l2_fills = 0 if kind_of(l2) == codes.RANDOM else min(l2_fills, LOOKAHEAD)
     for fill in range(l2_fills):
         expected = l2.expected[fill]
         expected.index = least_slot(l2, expected.index, 0, l2.slots.shape[1]) & LINE_MASK

@@ -2,7 +2,7 @@
 
 from dcamodel.sim.kernel import codes, streams, timing
 from dcamodel.sim.kernel.cache import carry_out
-from dcamodel.sim.kernel.records import CLOCK_LIMIT, Cache, Record, Records, Traffic
+from dcamodel.sim.kernel.records import CLOCK_LIMIT, Cache, Level, Record, Records, Traffic
 from dcamodel.spec.jit import entry_point, inlined
 
 
@@ -12,6 +12,26 @@ def run_until(cache: Cache, traffic: Traffic, end_s: float) -> bool:
 
     Returns False if it stopped early, because the ranks must be renumbered.
     """
+    return _run_until(cache, traffic, end_s)
+
+
+@entry_point
+def run_plain_until(cache: Cache, traffic: Traffic, end_s: float) -> bool:
+    """The same for LRU on one socket, with no UNUSUAL action and no slices' delays.
+
+    Knowing that, the compiler drops every other branch.
+    """
+    l2, llc = _plain(cache.l2), _plain(cache.llc)
+    return _run_until(Cache(cache.lines, cache.rules, cache.evictions, l2, llc), traffic, end_s)
+
+
+@inlined
+def _plain(level: Level) -> Level:
+    return Level(level.slots, level.empty, level.policy, level.expected, True)
+
+
+@inlined
+def _run_until(cache: Cache, traffic: Traffic, end_s: float) -> bool:
     dram, soonest = traffic.dram[0], traffic.due[0]
     while soonest.time_s < end_s:
         if max(cache.l2.policy[0].clock, cache.llc.policy[0].clock) > CLOCK_LIMIT:

@@ -60,6 +60,7 @@ class Level(NamedTuple):
     empty: Records  # by set, a bit for each way that has no line, whatever its slot says
     policy: Records  # one POLICY
     expected: Records  # scratch space for LOOKAHEAD fills
+    plain: bool = False  # set by `run_plain_until` alone
 
 
 class Cache(NamedTuple):

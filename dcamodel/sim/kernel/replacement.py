@@ -21,6 +21,11 @@ DUEL_SCORE_LIMIT = 512
 
 
 @inlined
+def kind_of(level: Level) -> int:
+    return LRU if level.plain else signed(level.policy[0].kind)
+
+
+@inlined
 def insert(
     level: Level, set_index: int, first_way: int, end_way: int, line: int, by_core: bool
 ) -> tuple[int, int]:
@@ -48,12 +53,12 @@ def vacate(level: Level, set_index: int, way: int) -> None:
 
 @inlined
 def refresh(level: Level, set_index: int, way: int, line: int) -> None:
-    policy = level.policy[0]
-    if policy.kind == XEON:
+    policy, kind = level.policy[0], kind_of(level)
+    if kind == XEON:
         return
-    if policy.kind == RRIP:
+    if kind == RRIP:
         rank = TOP_RANK
-    elif policy.kind == QLRU:
+    elif kind == QLRU:
         young = level.slots[set_index, way] >> RANK_SHIFT >= QLRU_INSERT_RANK
         rank = TOP_RANK if young else QLRU_INSERT_RANK
     else:
@@ -84,16 +89,16 @@ def least_slot(level: Level, set_index: int, first_way: int, end_way: int) -> in
 
 @inlined
 def _victim_slot(level: Level, set_index: int, first_way: int, end_way: int, by_core: bool) -> int:
-    slots, policy = level.slots, level.policy[0]
+    slots, policy, kind = level.slots, level.policy[0], kind_of(level)
     least = least_slot(level, set_index, first_way, end_way)
     rank = least >> RANK_SHIFT
-    if policy.kind == LRU:
+    if kind == LRU:
         return least
-    if policy.kind == RANDOM:
+    if kind == RANDOM:
         return signed(slots[set_index, first_way + below(policy, end_way - first_way)])
-    if policy.kind == XEON and (by_core or rank == OLD_RANK):
+    if kind == XEON and (by_core or rank == OLD_RANK):
         return _any_old_slot(level, set_index, first_way, end_way, rank != OLD_RANK)
-    if policy.kind == RRIP or policy.kind == QLRU:
+    if kind == RRIP or kind == QLRU:  # noqa: SIM109 (numba compiles `in` to a loop)
         for way in range(first_way, end_way):  # all age until the victim reaches rank 0
             slots[set_index, way] -= rank << RANK_SHIFT
     return least
@@ -121,17 +126,14 @@ def line_in(level: Level, set_index: int, way: int) -> int:
 
 @inlined
 def _rank_inserted(level: Level, set_index: int) -> int:
-    policy = level.policy[0]
-    if policy.kind == LRU:
-        policy.clock += 1
-        return int(policy.clock)
-    if policy.kind == RRIP:
+    policy, kind = level.policy[0], kind_of(level)
+    if kind == RRIP:
         return RRIP_INSERT_RANK
-    if policy.kind == QLRU:
+    if kind == QLRU:
         return QLRU_INSERT_RANK
     policy.clock += 1
-    bimodal = policy.kind == BIP
-    if policy.kind == DUEL:
+    bimodal = kind == BIP
+    if kind == DUEL:
         leads = _leads(set_index)
         bimodal = leads == BIP or (leads != LRU and policy.duel_score > 0)
     if bimodal and uniform(policy) >= BIP_YOUNG_CHANCE:

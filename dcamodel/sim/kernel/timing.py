@@ -14,14 +14,15 @@ from dcamodel.sim.kernel.records import (
 from dcamodel.spec.jit import inlined
 
 MAX_UTILISATION = 0.95
+QUEUEING, QUEUEING_POWER = 4, 3
 DRAM_SAMPLE_S = 5e-6
 DRAM_AVERAGING_S = 100e-6
 
 
 def loaded_latency_s(idle_latency_s: float, utilisation: float) -> float:
-    """DRAM latency when its channels are an M/D/1 queue."""
+    """DRAM latency under load, by the law of `docs/throughput.md`."""
     busy = min(utilisation, MAX_UTILISATION)
-    return idle_latency_s * (1 + busy / (2 * (1 - busy)))
+    return idle_latency_s * (1 + QUEUEING * busy**QUEUEING_POWER / (1 - busy))
 
 
 _loaded_latency_s = inlined(loaded_latency_s)
