@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+import numpy as np
 from matplotlib.figure import Figure
 
 import dcamodel
@@ -117,19 +118,30 @@ def ablation_table(runs: Sequence[Measurement]) -> str:
     )
 
 
+def _point(row: Score) -> tuple[float, float]:
+    unit = fitting.unit_of(row.run, row.figure)
+    percent = 100 * unit / row.run.incoming_bytes_per_s if row.quantity == "traffic" else 100
+    return percent * row.measured, percent * row.estimate
+
+
 def draw(left_out: Sequence[Score]) -> None:
     panels = {title: [group] for group, title in list(GROUPS.items())[:5]}
-    panels["Kernel, XDP and remote devices"] = ["kernel", "xdp", "remote"]
+    panels["Kernel, XDP, far devices"] = ["kernel", "xdp", "remote"]
     figure = Figure(figsize=(9, 6.4), layout="constrained")
     for ax, (title, groups) in zip(figure.subplots(2, 3).flat, panels.items(), strict=True):
-        ax.plot([0, 100], [0, 100], color="grey", lw=0.8, label="exact")
+        ax.axline((0, 0), slope=1, color="grey", lw=0.8, label="exact")
         for quantity, label, marker in (
             ("rates", "hit or miss rate", "o"),
-            ("traffic", "memory traffic, of the data rate or of itself", "x"),
+            ("traffic", "memory traffic, of the data rate", "x"),
         ):
             rows = [row for row in left_out if row.run.group in groups and row.quantity == quantity]
-            points = [100 * row.measured for row in rows], [100 * row.estimate for row in rows]
-            ax.plot(*points, marker, ms=4, mfc="none", label=label)
+            ax.plot(
+                *np.reshape([_point(row) for row in rows], (-1, 2)).T,
+                marker,
+                ms=4,
+                mfc="none",
+                label=label,
+            )
         ax.set(title=title, xlabel="measured (%)", ylabel="predicted (%)")
     figure.suptitle("Predicted against measured, with each experiment left out of the fit")
     figure.legend(*ax.get_legend_handles_labels(), loc="outside lower center", ncols=3)
@@ -212,7 +224,7 @@ With the shipped constants. The range was sized on these runs, so this is no ind
 {markdown_table(["", "Inside", "Above `high`", "Mean width"], range_rows(shipped))}
 
 It scales with these typical errors of rates / traffic, from the left-out scores. None is less than
-{" / ".join(map(_percent, fitting.LEAST_ERROR.values()))}.
+{" / ".join(map(_percent, fitting.LEAST_ERROR.values()))}, and Sapphire Rapids' are widened, as its one host only received.
 
 {markdown_table(["Generation", "Workload", "Found", "Shipped"], typical_rows(left_out))}
 

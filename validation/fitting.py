@@ -11,9 +11,10 @@ import numpy as np
 
 from dcamodel import Scenario
 from dcamodel.compare.runs import estimates_of
-from dcamodel.model.evidence import kind_of
+from dcamodel.model.evidence import UNMEASURED_WIDENING, kind_of
 from dcamodel.model.ranges import rate_spread, traffic_spread
 from dcamodel.spec.figures import is_traffic
+from dcamodel.spec.generations import find_generation
 from dcamodel.spec.measurements import Measurement
 
 Setting = Mapping[str, object]
@@ -136,7 +137,8 @@ def typical_errors(left_out: Iterable[Score]) -> dict[tuple[str, str], dict[str,
         groups[scenario.machine.generation, kind_of(scenario, 0, confined)].append(row)
     return {
         key: {
-            quantity: max(least, _scaled_error([row for row in rows if row.quantity == quantity]))
+            quantity: (UNMEASURED_WIDENING if find_generation(key[0]).validation == "sparse" else 1)
+            * max(least, _scaled_error([row for row in rows if row.quantity == quantity]))
             for quantity, least in LEAST_ERROR.items()
         }
         for key, rows in groups.items()
