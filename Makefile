@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 REPORTS := accuracy calibration model_vs_simulator neighbours queues throughput closed_loop papers \
-	model_speed simulator_speed readers planner_speed
+	planners model_speed simulator_speed readers planner_speed
 
 .PHONY: demo test lint figures clean
 

@@ -14,7 +14,7 @@ from dcamodel.advise.plan_space import Setting, Space
 from dcamodel.control.a4 import A4
 from dcamodel.control.inputs import Sample, Tenant, TenantSample
 from dcamodel.control.modelled import Expected, ModelSettings
-from dcamodel.model.estimates import WorkloadEstimate, estimate_all
+from dcamodel.model.estimates import WorkloadEstimate, estimate_roughly
 from dcamodel.spec import limits
 from dcamodel.spec.errors import InputError
 from dcamodel.spec.machine import Machine
@@ -81,7 +81,7 @@ class ModelAdviser:
     ) -> list[list[tuple[WorkloadEstimate, WorkloadEstimate]]]:
         """For each trial and workload, the estimate and LRU."""
         scenarios = [under_plan(Scenario(self.machine, tuple(each)), plan) for each in trials]
-        solved = (estimate_all(scenarios, policy=policy) for policy in (ESTIMATE, LRU))
+        solved = (estimate_roughly(scenarios, policy=policy) for policy in (ESTIMATE, LRU))
         return [
             list(zip(estimate.workloads, lru.workloads, strict=True))
             for estimate, lru in zip(*solved, strict=True)
@@ -92,7 +92,7 @@ def _a4_setting(space: Space) -> Setting | None:
     """Where A4 would rest, if it can run on this LLC."""
     default = space.plan(space.default)
     scenario = space.scenario(space.default, sketched=True)
-    estimate = cache(lambda plan: estimate_all([under_plan(scenario, plan)])[0])
+    estimate = cache(lambda plan: estimate_roughly([under_plan(scenario, plan)])[0])
     with suppress(InputError):
         decisions = run_to_rest(A4(space.geometry), by_socket(space.tenants), default, estimate)
         return space.setting(decisions[-1].plan)

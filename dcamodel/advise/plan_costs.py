@@ -6,7 +6,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from dcamodel.advise.plan_space import Setting, Space
-from dcamodel.model.estimates import Estimate, estimate_all
+from dcamodel.model.estimates import Estimate, estimate_roughly
 from dcamodel.model.waiting import busiest_queue
 from dcamodel.spec.workloads import Network
 
@@ -59,7 +59,7 @@ class Judge:
         wanted = dict.fromkeys([space.default, self.rival or space.default, *settings])
         if new := [setting for setting in wanted if setting not in known]:
             scenarios = [space.scenario(setting, sketched=view != IN_FULL) for setting in new]
-            solved = estimate_all(scenarios, policy=LRU if view == LRU else ESTIMATE)
+            solved = estimate_roughly(scenarios, policy=LRU if view == LRU else ESTIMATE)
             known.update(zip(new, solved, strict=True))
 
     def cost(self, setting: Setting, view: str) -> float:
@@ -131,8 +131,7 @@ class Judge:
         return float(harm + DROP_WEIGHT * drops + QUEUE_WEIGHT * rx_packets / given.rx_slots)
 
     def _breaches(self, setting: Setting, view: str) -> float:
-        solved = self.solved[view]
-        breaches = float(not solved[setting].converged)
+        solved, breaches = self.solved[view], 0.0
         for index, tenant in enumerate(self._space.tenants):
             ceilings = [self._matched] if self._matched and tenant.high_priority else []
             for ceiling in ceilings + [self._space.default] * (not tenant.demotable):

@@ -7,7 +7,7 @@ at a time, so it only chooses among the plans that the estimate likes.
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
-from itertools import accumulate, chain, islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 from dcamodel.advise.plan_costs import ESTIMATE, IN_FULL, LRU, Judge
@@ -15,9 +15,9 @@ from dcamodel.advise.plan_space import Setting, Space
 from dcamodel.spec.units import format_percent
 
 # Effort is counted in solves times workloads, not in seconds, so that a plan is repeatable.
-ESTIMATE_EFFORT = 2800
-LRU_EFFORT = 240
-_ROUNDS = 5
+ESTIMATE_EFFORT = 6000
+LRU_EFFORT = 360
+_ROUNDS = 6
 _FULL_FINALISTS = 3
 _LEAST_GAIN = 2e-5
 
@@ -38,7 +38,7 @@ def search(space: Space, judge: Judge) -> list[Stage]:
     zonings = _allowed(space, chain(known, space.zonings()))
     judge.solve(zonings, ESTIMATE)
     zonings.sort(key=cost)
-    checks = max(12, min(40, LRU_EFFORT // len(space.tenants)))
+    checks = max(12, min(48, LRU_EFFORT // len(space.tenants)))
     judge.solve([*known, *zonings[: checks // 4]], LRU)
     start = _ranked(space, judge)[0]
     refined = _climb(space, judge, start, checks)
@@ -98,7 +98,9 @@ def _fresh_moves(
     each = max(2, lanes // max(1, len(offered)))
     moves = {}
     for mover, settings in offered.items():
-        untried = {move.changes_from(setting): move for move in _allowed(space, settings)}
+        untried = {
+            (*move.changes_from(setting).items(),): move for move in _allowed(space, settings)
+        }
         if changes := [new for new in untried if new and new not in tried[mover]][:each]:
             tried[mover].update(changes)
             moves[mover] = [untried[change] for change in changes]
@@ -106,5 +108,9 @@ def _fresh_moves(
 
 
 def _together(space: Space, start: Setting, moves: Sequence[Setting]) -> list[Setting]:
-    """The best move, the best two, and so on."""
-    return _allowed(space, accumulate(moves, lambda so_far, move: so_far.with_move(start, move)))
+    """The best move, the best two, and so on, but for those that would undo a better one."""
+    combined = [start]
+    for move in moves:
+        if not move.changes_from(start).keys() & combined[-1].changes_from(start).keys():
+            combined.append(combined[-1].changed(move.changes_from(start)))
+    return _allowed(space, combined[1:])

@@ -17,6 +17,7 @@ from dcamodel.spec.under_plan import settled
 from dcamodel.spec.workloads import Workload
 
 Group = tuple[int, ...]  # tenants that move together, by position
+Changes = Mapping[tuple[str, int], int]  # the new value, by what changed and for which tenant
 
 
 class Setting(NamedTuple):
@@ -29,19 +30,16 @@ class Setting(NamedTuple):
     def with_masks(self, masks: Mapping[int, int]) -> "Setting":
         return self._replace(masks=tuple(masks.get(*old) for old in enumerate(self.masks)))
 
-    def changes_from(self, old: "Setting") -> tuple[object, ...]:
-        masks = [(i, mask) for i, mask in enumerate(self.masks) if mask != old.masks[i]]
-        switches = [(i, i in self.bypassing, "off") for i in sorted(self.bypassing ^ old.bypassing)]
-        return (*masks, *switches, *[self.ddio_ways] * (self.ddio_ways != old.ddio_ways))
+    def changes_from(self, old: "Setting") -> Changes:
+        changes = {("mask", i): mask for i, mask in enumerate(self.masks) if mask != old.masks[i]}
+        changes |= {("switch", i): 1 for i in sorted(self.bypassing ^ old.bypassing)}
+        return changes | ({("ddio", 0): self.ddio_ways} if self.ddio_ways != old.ddio_ways else {})
 
-    def with_move(self, before: "Setting", after: "Setting") -> "Setting":
-        """This setting, with whatever changed between two others."""
-        moved = {i: new for i, new in enumerate(after.masks) if new != before.masks[i]}
-        switched = before.bypassing ^ after.bypassing
+    def changed(self, changes: Changes) -> "Setting":
         return Setting(
-            self.with_masks(moved).masks,
-            self.bypassing - switched | after.bypassing & switched,
-            self.ddio_ways if after.ddio_ways == before.ddio_ways else after.ddio_ways,
+            tuple(changes.get(("mask", index), old) for index, old in enumerate(self.masks)),
+            self.bypassing ^ {index for what, index in changes if what == "switch"},
+            changes.get(("ddio", 0), self.ddio_ways),
         )
 
 

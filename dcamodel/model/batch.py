@@ -124,7 +124,7 @@ def tally(lanes: Lanes, policy: str, queues: Queues) -> Tally:
             own = cores if some is lanes else _with_queues(cores_of(some), taken)
             solved = Solved(some, own, policy, len(part) // _SLOW_ONE_IN * (len(part) > _FEW_LANES))
             counts[..., part], residual[part] = solved.counts(), solved.residual
-            if solved.solution.iterations < solver.MAX_ITERATIONS:
+            if solved.solution.iterations < solver.most_iterations():
                 slow.append(part[residual[part] >= TOLERANCE])
         left = strung(*slow)
     owners = [core.owner for core in cores]

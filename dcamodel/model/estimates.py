@@ -11,9 +11,12 @@ from dcamodel.model.batch import Batch, solve
 from dcamodel.model.figures import RATES, TRAFFIC
 from dcamodel.model.lanes import batches
 from dcamodel.model.ranges import Ranged
+from dcamodel.model.solver import iteration_limit
 from dcamodel.spec.results import QueueState
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.units import LINE_BYTES
+
+_ROUGH_ITERATIONS = 40
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,6 +52,15 @@ def estimate_all(scenarios: Sequence[Scenario], policy: str = "estimate") -> lis
     for positions, lanes in batches(scenarios):
         found |= zip(positions, _estimates(Ranged(solve(lanes, [policy]))), strict=True)
     return [found[position] for position in range(len(scenarios))]
+
+
+def estimate_roughly(scenarios: Sequence[Scenario], policy: str = "estimate") -> list[Estimate]:
+    """For ranking: the few scenarios that converge slowly do not hold up the rest."""
+    token = iteration_limit.set(_ROUGH_ITERATIONS)
+    try:
+        return estimate_all(scenarios, policy)
+    finally:
+        iteration_limit.reset(token)
 
 
 def queue_states(batch: Batch, index: int) -> list[tuple[QueueState, ...]]:

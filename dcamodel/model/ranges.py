@@ -28,7 +28,7 @@ _DEVICE_EVENTS = {
 
 def rate_spread(share: Array) -> Array:
     """How an error depends on the estimate: it is largest halfway."""
-    return _LEAST_RATE_SPREAD + (1 - _LEAST_RATE_SPREAD) * 2 * np.sqrt(share * (1 - share))
+    return _LEAST_RATE_SPREAD + (1 - _LEAST_RATE_SPREAD) * 2 * np.sqrt(np.abs(share * (1 - share)))
 
 
 def traffic_spread(leak: Array) -> Array:

@@ -4,6 +4,7 @@ Survivals give each chain's flows, the flows give the rates of the stays, and th
 """
 
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import NamedTuple
 
 import numpy as np
@@ -14,12 +15,17 @@ from dcamodel.spec.protocols import MEMORY
 
 TOLERANCE = 1e-6
 MAX_ITERATIONS = 500
+iteration_limit = ContextVar("iteration_limit", default=MAX_ITERATIONS)  # a search lowers it
 _RESTART = 1e-6
 
 
 # From the shares of a line's uses whose stay ends at each probe, and of those the visitors, and
 # from the last survivals, to the new ones. One with unknowns of its own says how `unsettled` it is.
 Law = Callable[[Array, Array, Array], Array]
+
+
+def most_iterations() -> int:
+    return min(MAX_ITERATIONS, iteration_limit.get())
 
 
 class Solution(NamedTuple):
@@ -194,7 +200,7 @@ class Problem:
             latest = np.maximum(moved, np.abs(change).max(0, initial=0))
             residual = np.where(residual < TOLERANCE, residual, latest)
             running = residual >= TOLERANCE
-            if iteration == MAX_ITERATIONS or running.sum() <= spared:
+            if iteration == most_iterations() or running.sum() <= spared:
                 break
             if iteration > 1:
                 step = damped(step, change, last) * running

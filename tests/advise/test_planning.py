@@ -47,6 +47,11 @@ def test_a4_rests_with_the_storage_workload_on_the_trash_ways():
     assert "fio leaks" in str(result) and "DDIO off" in str(result)
 
 
+def test_a4_finds_the_papers_third_x_mem_to_be_an_antagonist():
+    zones = [workload.zone for workload in plan(dcamodel.load(MIX)).plan.workloads]
+    assert zones == ["io", "trash", "high", "low", "trash"]
+
+
 def test_a_budget_takes_the_fewest_ddio_ways_that_meet_it():
     traffic = plan(FORWARDER, budget=0).traffic_by_ddio_ways
     assert list(traffic) == [2, 3, 4, 5, 6, 7]  # two standard ways must remain

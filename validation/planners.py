@@ -1,0 +1,223 @@
+"""The model's planner against A4, judged by the simulator. Writes reports/planners.md."""
+
+import json
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from statistics import fmean, median
+from typing import Any
+
+import dcamodel
+from dcamodel.advise.adapter import sample_of
+from dcamodel.advise.adviser import ModelAdviser
+from dcamodel.advise.outcomes import Outcome
+from dcamodel.advise.plan_comparison import PlanComparison
+from dcamodel.control.decision import format_way_map
+from dcamodel.control.inputs import Geometry, tenants_of
+from dcamodel.control.modelled import Modelled
+from dcamodel.model.estimates import estimate_all
+from dcamodel.spec.scenario import Scenario
+from dcamodel.spec.under_plan import under_plan
+from dcamodel.spec.units import format_percent
+from validation.mixes import SHRINK, prioritised_mix
+from validation.reporting import cost_of, describe_host, markdown_table, write_report
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+SEEDS = range(30)
+LABELS = ("default", "a4", "model")
+JUDGES: dict[str, dict[str, Any]] = {
+    "LRU, fixed rates": {"policy": "lru", "slow_down": False},
+    "`xeon` policy, stalling on misses": {"policy": "xeon", "slow_down": True},
+}
+MANY_WORKLOADS = 12
+TIMED_SEEDS = (0, 1, 2)
+TIMED_STEPS = 2000
+
+
+def judged(seed: int) -> list[PlanComparison]:
+    """The default, A4's plan and the model's, under each judge."""
+    scenario = prioritised_mix(seed)
+    plans = [dcamodel.plan(scenario, name) for name in LABELS[1:]]
+    return [
+        dcamodel.compare_plans(scenario, plans, simulate=True, runs=1, warmup_laps=3, **judge)
+        for judge in JUDGES.values()
+    ]
+
+
+def points_worse(a4: Outcome, model: Outcome) -> tuple[float, float]:
+    """For high priority together, and for the workload of it that fares worst."""
+    pairs = zip(a4.of_priority("high"), model.of_priority("high"), strict=True)
+    each = max((new.llc_miss or 0.0) - (old.llc_miss or 0.0) for old, new in pairs)
+    return 100 * ((model.llc_miss("high") or 0.0) - (a4.llc_miss("high") or 0.0)), 100 * each
+
+
+def _verdict_row(judge: str, mixes: Sequence[PlanComparison]) -> list[str]:
+    a4, model = ([mix.outcomes[index] for mix in mixes] for index in (1, 2))
+
+    def rates(outcomes: Sequence[Outcome]) -> float:
+        return sum(w.llc_miss or 0.0 for each in outcomes for w in each.of_priority("high"))
+
+    counts = [sum(each.llc_misses_per_s("high") for each in side) for side in (model, a4)]
+    together, single = zip(*map(points_worse, a4, model), strict=True)
+    return [
+        judge,
+        f"{counts[0] / counts[1]:.2f}",
+        f"{rates(model) / rates(a4):.2f}",
+        f"{max(together):+.1f}",
+        f"{max(single):+.1f}",
+    ]
+
+
+def _price_rows(fixed: Sequence[PlanComparison], slow: Sequence[PlanComparison]) -> list[list[str]]:
+    rows = []
+    for index, label in enumerate(LABELS):
+        outcomes = [mix.outcomes[index] for mix in fixed]
+        misses = [fmean(each.llc_miss(p) or 0.0 for each in outcomes) for p in ("high", "low")]
+        high, low = (
+            [mix.outcomes[index].speed(priority, mix.default) or 1.0 for mix in slow]
+            for priority in ("high", "low")
+        )
+        traffic = fmean(each.memory_bytes_per_s for each in outcomes)
+        figures = map(format_percent, (*misses, fmean(high), fmean(low), min(low)))
+        rows.append([label, *figures, f"{traffic / 1e9:.1f} GB/s"])
+    return rows
+
+
+def _mix_row(seed: int, mix: PlanComparison) -> list[str]:
+    misses = (format_percent(each.llc_miss(p)) for p in ("high", "low") for each in mix.outcomes)
+    return [str(seed), mix.scenario.machine.preset, str(len(mix.scenario.workloads)), *misses]
+
+
+def latency_section() -> str:
+    scenario = dcamodel.load(EXAMPLES / "mix.toml")
+    plans = ["a4", EXAMPLES / "mix-by-hand.json", "model"]
+    found = dcamodel.compare_plans(
+        scenario, plans, simulate=True, slow_down=False, runs=3, warmup_laps=2, seconds=0.09
+    )
+    table = found.details()
+    rows = table.rows[: len(found.outcomes)]
+    way_map = format_way_map(found.outcomes[-1].plan, scenario.machine.shared_mask)
+    summary = found.summary()
+    return (
+        f"{markdown_table(table.header, rows)}\n\n{markdown_table(summary.header, summary.rows)}"
+        f"\n\nThe model's plan:\n\n```text\n{way_map}\n```"
+    )
+
+
+def planning_ratios() -> list[float]:
+    """The whole command's CPU time, in that of `python -c "import numpy"`."""
+    ratios = []
+    for seed in TIMED_SEEDS:
+        tables = prioritised_mix(seed, MANY_WORKLOADS).to_dict()
+        with tempfile.TemporaryDirectory() as scratch:
+            path = Path(scratch, "mix.toml")
+            path.write_text(_toml(tables), "utf-8")
+            command = [sys.executable, "-m", "dcamodel", "plan", str(path), "--planner", "model"]
+            unit_s = median(cost_of([sys.executable, "-c", "import numpy"]).cpu_s for _ in range(3))
+            ratios.append(cost_of(command).cpu_s / unit_s)
+    return ratios
+
+
+def _toml(tables: dict[str, Any]) -> str:
+    def value(each: object) -> str:
+        return f"{{{', '.join(lines(each))}}}" if isinstance(each, dict) else json.dumps(each)
+
+    def lines(table: dict[str, Any]) -> list[str]:
+        return [f"{key} = {value(each)}" for key, each in table.items()]
+
+    parts = [["[machine]", *lines(tables["machine"])]]
+    parts += [["[[workload]]", *lines(table)] for table in tables["workload"]]
+    return "\n".join(line for part in parts for line in part) + "\n"
+
+
+def resting_step_s(scenario: Scenario) -> float:
+    planner = Modelled(Geometry.of(scenario.machine), ModelAdviser(scenario.machine))
+    step = planner.start(tenants_of(scenario))
+    sample = sample_of(estimate_all([under_plan(scenario, step.plan)])[0], step.plan, 0.0)
+    started_s = time.process_time()
+    for _ in range(TIMED_STEPS):
+        step = planner.step(step.state, sample)
+    assert step.state.phase == "follow"
+    return (time.process_time() - started_s) / TIMED_STEPS
+
+
+def main() -> None:
+    with ProcessPoolExecutor() as pool:
+        latency = pool.submit(latency_section)
+        ratios = pool.submit(planning_ratios)
+        step_s = pool.submit(resting_step_s, prioritised_mix(0, MANY_WORKLOADS))
+        fixed, slow = zip(*pool.map(judged, SEEDS), strict=True)
+    verdicts = markdown_table(
+        [
+            "judge",
+            "misses a second, model ÷ A4",
+            "sum of miss rates, model ÷ A4",
+            "worst mix, points over A4",
+            "worst workload, points over A4",
+        ],
+        map(_verdict_row, JUDGES, (fixed, slow)),
+    )
+    header = ["plan", "high: LLC miss", "low: LLC miss", "high: speed", "low: speed"]
+    prices = markdown_table([*header, "low: worst speed", "traffic"], _price_rows(fixed, slow))
+    sides = [f"{priority}: {label}" for priority in ("high", "low") for label in LABELS]
+    mixes = markdown_table(["seed", "CPU", "workloads", *sides], map(_mix_row, SEEDS, fixed))
+    write_report(
+        "planners",
+        f"""# The model's planner against A4
+
+Every figure but the speeds is **simulated**; none was measured on a Xeon.
+Made by `python -m validation.planners`.
+
+## {len(SEEDS)} seeded mixes
+
+Each mix has a high-priority network workload and working set, and one to four neighbours, at
+1/{SHRINK} of the size (`prioritised_mix` in [mixes.py](../mixes.py)). Both plans come from
+`dcamodel plan`. The search, its weights and the recipe for the mixes were settled on other seeds,
+from 1,000 up. The targets for high priority's LLC misses are a ratio of at most 0.6, and never
+more than 2 points over A4.
+
+{verdicts}
+
+### What low priority paid
+
+Means over the mixes. Misses and traffic are from the first judge. Speed is throughput against the
+default's, from the second; a network workload with no `service` keeps its rate.
+
+{prices}
+
+### Each mix
+
+LLC misses by priority, under the first judge.
+
+{mixes}
+
+## Latency on one server
+
+[mix.toml](../../examples/mix.toml) at full size, with LRU and fixed rates: three runs of 30 ms,
+each after two laps. ± is a 95% confidence interval. The target is a p99 no worse than that of
+[a plan made by hand](../../examples/mix-by-hand.json). This mix was in view while the search was
+written.
+
+{latency.result()}
+
+## Speed
+
+**Measured** in CPU time on {describe_host()}.
+
+| What | Cost | Target |
+| --- | --- | --- |
+| `plan --planner model` for {MANY_WORKLOADS} workloads, in `import numpy`s, on three mixes \
+| {", ".join(f"{ratio:.0f}" for ratio in ratios.result())} | 200 |
+| Its step that changes nothing, as a part of a one-second interval \
+| 1/{1 / step_s.result():,.0f} | 1/1,000 |
+
+[The loop around the step](planner_speed.md) is timed with A4.
+""",
+    )
+
+
+if __name__ == "__main__":
+    main()
