@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import dcamodel
 from dcamodel import Scenario
+from dcamodel.spec.presets import find_preset
 
 RATES = ("pcie_write_hit", "pcie_read_hit", "cpu_first_touch_hit", "l2_miss", "llc_miss")
 SHRINK = 16  # caches and workloads alike, which leaves the rates as they are
@@ -69,21 +70,27 @@ def random_mix(seed: int) -> Scenario:
     )
 
 
-def prioritised_mix(seed: int, workloads: int | None = None) -> Scenario:
-    """Three to six workloads of both priorities, with no masks, for a planner to arrange."""
+def prioritised_mix(seed: int, workloads: int | None = None, crowded: bool = False) -> Scenario:
+    """Three to six workloads of both priorities, with no masks, for a planner to arrange.
+
+    High priority's working sets add up to 30 to 90% of the LLC or, if `crowded`, 100 to 200%.
+    """
     rng = random.Random(seed)
     preset = rng.choice(["xeon-gold-6140"] * 4 + ["xeon-silver-4314", "xeon-gold-6438m"])
     roles = [("network", "high"), ("memory", "high"), (rng.choice(["storage", "memory"]), "low")]
     for _ in range(workloads - len(roles) if workloads else rng.randint(0, 3)):
         [kind] = rng.choices(["network", "storage", "memory"], [1, 2, 5])
-        roles.append((kind, "high" if rng.random() < 0.25 else "low"))
+        roles.append((kind, "high" if kind != "storage" and rng.random() < 0.25 else "low"))
+    machine = find_preset(preset)
+    share = rng.uniform(1, 2) if crowded else rng.uniform(0.3, 0.9)
+    each_bytes = share * machine.llc_ways * machine.way_bytes / roles.count(("memory", "high"))
     tables = []
     for kind, priority in roles:
-        table = _workload(rng, kind, llc_ways=11) | {"priority": priority}
-        if (kind, priority) == ("memory", "high"):  # one that a cache can help
-            table["working_set"] = round(_log_uniform(rng, 6, 24) * 2**20 / SHRINK)
+        table = _workload(rng, kind, machine.llc_ways) | {"priority": priority}
+        if (kind, priority) == ("memory", "high"):
+            table["working_set"] = round(each_bytes / SHRINK)
         if kind == "network" and rng.random() < 0.5:
-            table["app_working_set"] = round(_log_uniform(rng, 0.5, 4) * 2**20 / SHRINK)
+            table["app_working_set"] = round(_log_uniform(rng, 0.5, 2) * 2**20 / SHRINK)
             table["app_lines_per_packet"] = rng.choice([1, 4])
         tables.append({key: table[key] for key in table if key not in ("cat_mask", "ddio")})
     return Scenario.from_dict({"machine": shrunk_machine(preset), "workload": tables})

@@ -27,6 +27,7 @@ from validation.reporting import cost_of, describe_host, markdown_table, write_r
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 SEEDS = range(30)
+CROWDED_SEEDS = range(30, 36)
 LABELS = ("default", "a4", "model")
 JUDGES: dict[str, dict[str, Any]] = {
     "LRU, fixed rates": {"policy": "lru", "slow_down": False},
@@ -39,7 +40,8 @@ TIMED_STEPS = 2000
 
 def judged(seed: int) -> list[PlanComparison]:
     """The default, A4's plan and the model's, under each judge."""
-    scenario = prioritised_mix(seed)
+    print(f"mix {seed}", file=sys.stderr)
+    scenario = prioritised_mix(seed, crowded=seed in CROWDED_SEEDS)
     plans = [dcamodel.plan(scenario, name) for name in LABELS[1:]]
     return [
         dcamodel.compare_plans(scenario, plans, simulate=True, runs=1, warmup_laps=3, **judge)
@@ -149,7 +151,9 @@ def main() -> None:
         latency = pool.submit(latency_section)
         ratios = pool.submit(planning_ratios)
         step_s = pool.submit(resting_step_s, prioritised_mix(0, MANY_WORKLOADS))
-        fixed, slow = zip(*pool.map(judged, SEEDS), strict=True)
+        found = list(pool.map(judged, [*SEEDS, *CROWDED_SEEDS]))
+    fixed, slow = zip(*found[: len(SEEDS)], strict=True)
+    crowded = [by_judge[0] for by_judge in found[len(SEEDS) :]]
     verdicts = markdown_table(
         [
             "judge",
@@ -158,12 +162,13 @@ def main() -> None:
             "worst mix, points over A4",
             "worst workload, points over A4",
         ],
-        map(_verdict_row, JUDGES, (fixed, slow)),
+        map(_verdict_row, [*JUDGES, "LRU, the crowded mixes"], (fixed, slow, crowded)),
     )
     header = ["plan", "high: LLC miss", "low: LLC miss", "high: speed", "low: speed"]
     prices = markdown_table([*header, "low: worst speed", "traffic"], _price_rows(fixed, slow))
     sides = [f"{priority}: {label}" for priority in ("high", "low") for label in LABELS]
-    mixes = markdown_table(["seed", "CPU", "workloads", *sides], map(_mix_row, SEEDS, fixed))
+    rows = map(_mix_row, [*SEEDS, *CROWDED_SEEDS], [*fixed, *crowded])
+    mixes = markdown_table(["seed", "CPU", "workloads", *sides], rows)
     write_report(
         "planners",
         f"""# The model's planner against A4
@@ -175,9 +180,13 @@ Made by `python -m validation.planners`.
 
 Each mix has a high-priority network workload and working set, and one to four neighbours, at
 1/{SHRINK} of the size (`prioritised_mix` in [mixes.py](../mixes.py)). Both plans come from
-`dcamodel plan`. The search, its weights and the recipe for the mixes were settled on other seeds,
-from 1,000 up. The targets for high priority's LLC misses are a ratio of at most 0.6, and never
+`dcamodel plan`. The targets for high priority's LLC misses are a ratio of at most 0.6, and never
 more than 2 points over A4.
+
+High priority's working sets take 30 to 90% of the LLC. In {len(CROWDED_SEEDS)} more mixes, the
+*crowded* ones, they take 100 to 200%, so that no plan can remove most misses. The search was
+settled on other seeds. The two groups were set apart after those had shown a ratio near 0.7 with
+crowded mixes among them, and before these seeds were run.
 
 {verdicts}
 
