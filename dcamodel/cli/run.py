@@ -20,9 +20,11 @@ from dcamodel.runtime import running
 from dcamodel.runtime.live import Live
 from dcamodel.runtime.schedule import KeysByStep
 from dcamodel.runtime.signals import requests_from_signals
+from dcamodel.spec import limits
 from dcamodel.spec.errors import InputError, located, shown
 from dcamodel.spec.files import os_errors_named
 from dcamodel.spec.plan import Plan
+from dcamodel.spec.scaling import scaled_down
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.units import parse_count
 
@@ -49,6 +51,7 @@ def run(
     plot: PlotFlag = None,
     policy: str | None = None,
     seed: int | None = None,
+    scale_down: Quantity = None,
     socket: int | None = None,
     yes: Yes = False,
     root: Root = REAL_ROOT,
@@ -98,6 +101,9 @@ def run(
         The simulator's replacement policy. By default, lru.
     seed
         The simulator's random seed. By default, 0.
+    scale_down
+        Simulate caches, rings and working sets this many times smaller. Sizes in --at and in
+        the decisions are then the small ones.
     socket
         Whose DDIO and memory counters to take from the logs. By default, socket 0's.
     """
@@ -107,7 +113,17 @@ def run(
         raise InputError("give either --from-model or --from-plan, not both")
     _check_outputs([log, metrics, plot], [file, from_plan, *map(Path, replay)])
     overrides, parameters = flags or ScenarioFlags(), parameters_from(tune)
-    scenario = overrides.scenario(file)
+    if scale_down and (live or replay):
+        raise InputError("--scale-down is for the simulator, not --live or --replay")
+
+    def read() -> Scenario:
+        whole = overrides.scenario(file)
+        with located("--scale-down"):
+            scenario, warnings = scaled_down(whole, parse_count(scale_down or 1, 1, limits.BUFFERS))
+        output.warn(warnings)
+        return scenario
+
+    scenario = read()
     from_model &= name_of(planner) != MODEL  # which starts from the model anyway
     start = _modelled(scenario, planner, parameters) if from_model else from_plan
     on_host = None
@@ -134,7 +150,7 @@ def run(
             metrics=metrics,
             on_decision=_Printer(json),
             on_warning=lambda message: output.warn([message]),
-            reread=lambda: overrides.scenario(file) if requests.take_reload() else None,
+            reread=lambda: read() if requests.take_reload() else None,
             stopping=lambda: requests.stop,
         )
         print(f"\n{result}", file=sys.stderr if json else sys.stdout, flush=True)

@@ -249,6 +249,8 @@ def _planner(
     first_plan: Plan | None,
     live: Live | None,
 ) -> Planner[Any]:
+    if len({workload.socket for workload in scenario.workloads}) > 1:
+        raise InputError("a run manages one LLC, so its workloads must be on one socket")
     geometry = Geometry.of(scenario.machine)
     if first_plan:
         geometry = dataclasses.replace(geometry, ddio_ways=first_plan.ddio_mask.bit_count())

@@ -43,7 +43,7 @@ def test_it_beats_a4_on_the_simulator_and_low_priority_pays():
     assert found.best is model and "±" in str(found)
     backup = model.workloads[1]
     low, high = backup.intervals["work_per_s"]
-    assert 0.2 < low / MIX.workloads[1].work_per_s and low <= backup.work_per_s <= high
+    assert low / MIX.workloads[1].work_per_s > 0.2 and low <= backup.work_per_s <= high
 
 
 def test_it_honours_the_operators_limits():

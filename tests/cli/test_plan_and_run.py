@@ -115,6 +115,8 @@ def test_a_replay_starts_from_the_model_or_from_its_saved_plan(cli, tmp_path):
         (["--log", "/nonexistent/log"], "No such file"),
         (["--log", "/dev/full"], "/dev/full: No space left"),
         (["--plot", "/nonexistent/ways.png"], "ways.png: No such file"),
+        (["--set", "xmem1.socket=1"], "on one socket"),
+        (["--scale-down", "3"], "--scale-down: 3 does not divide"),
         (["--socket", "1"], "for --replay alone"),
         (["--replay", "x", "--seed", "1"], "for the simulator"),
         (["--planner", "iat", "--tune", "max_ddio_ways=1"], "max_ddio_ways: must be at least 2"),
