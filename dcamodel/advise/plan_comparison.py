@@ -55,27 +55,28 @@ class PlanComparison(Printable):
         """The verdict, then what it rests on."""
         if self.best is self.default:
             return ["No plan does better than the default, in which every way is shared."]
-        return [f"The plan of {self.best.label} does best.", self.effect(self.best)]
+        return [f"The plan of {self.best.label} does best.", *self.effect(self.best)]
 
-    def effect(self, outcome: Outcome) -> str:
-        """What a plan changes from the default, in a sentence or two."""
+    def effect(self, outcome: Outcome) -> list[str]:
+        """What a plan changes from the default, in sentences."""
         old, sentences = self.default, []
         for priority in ("high", "low"):
             parts = [
-                f"{what} {format_percent(after)} (default {format_percent(before)})"
+                f"{what} go from {format_percent(before)} to {format_percent(after)}"
                 for what, before, after in (
-                    ("misses the LLC", old.llc_miss(priority), outcome.llc_miss(priority)),
+                    ("LLC misses", old.llc_miss(priority), outcome.llc_miss(priority)),
                     ("drops", old.drop_rate(priority), outcome.drop_rate(priority)),
                 )
-                if max(before or 0.0, after or 0.0) >= DROP_RESOLUTION
+                if abs((before or 0.0) - (after or 0.0)) >= DROP_RESOLUTION
             ]
             if abs((speed := outcome.speed(priority, old) or 1.0) - 1) >= MISS_RESOLUTION:
-                pace = "faster" if speed > 1 else "slower"
-                parts.append(f"runs {format_percent(abs(speed - 1))} {pace}")
+                pace = "rises" if speed > 1 else "falls"
+                parts.append(f"throughput {pace} by {format_percent(abs(speed - 1))}")
             if parts:
-                sentences.append(f"{priority.title()} priority {' and '.join(parts)}.")
+                sentences.append(f"{priority.title()} priority: {', '.join(parts)}.")
         before, after = (format_bytes_per_s(each.memory_bytes_per_s) for each in (old, outcome))
-        return " ".join([*sentences, f"Memory traffic is {after} (default {before})."])
+        traffic = f"stays at {after}" if before == after else f"goes from {before} to {after}"
+        return [*sentences, f"Memory traffic {traffic}."]
 
     def shortfall(self, outcome: Outcome) -> str:
         """The warning for a plan that does not help."""

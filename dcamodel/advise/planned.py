@@ -81,7 +81,7 @@ class Planned(Printable):
     def headline(self) -> list[str]:
         """The verdict, then what it rests on."""
         verdict = "The plan helps." if self.helps else "The plan is no better than the default."
-        lines = [verdict, self.comparison.effect(self.comparison.outcomes[-1])]
+        lines = [verdict, *self.comparison.effect(self.comparison.outcomes[-1])]
         if self.budget_bytes_per_s is None:
             return lines
         opening = "The budget is met with" if self.feasible else "Nothing fits. The best is"

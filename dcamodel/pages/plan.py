@@ -1,5 +1,6 @@
 """A plan, or several side by side, as one page."""
 
+import re
 from collections.abc import Sequence
 
 from dcamodel.advise.plan_comparison import BY_PRIORITY, PlanComparison
@@ -57,9 +58,20 @@ def _findings(comparison: PlanComparison, warnings: Sequence[str]) -> list[Marku
         shell.section("LLC misses", _misses(comparison)),
         shell.section("Ways", *maps),
         shell.section(
-            "Each workload", shell.table(*comparison.details()), shell.note(comparison.method)
+            "Each workload", _details(comparison), shell.note(comparison.method)
         ),
     ]
+
+
+def _details(comparison: PlanComparison) -> Markup:
+    """A figure's interval goes under it."""
+    header, rows, left = comparison.details()
+
+    def figure(text: str) -> Markup:
+        value, *interval = re.split(r" (?=[(±])", text)
+        return tag("span", value, *(tag("small", each) for each in interval))
+
+    return shell.table(header, [[*row[:left], *map(figure, row[left:])] for row in rows], left)
 
 
 def _misses(comparison: PlanComparison) -> Markup:
@@ -86,6 +98,6 @@ def _way_map(plan: Plan, shared_mask: int) -> Markup:
         ]
 
     rows = [row("(DDIO)", plan.ddio_mask, "#1c2430")]
-    rows += [row("(shared)", shared_mask, "#8a94a3")] * bool(shared_mask)
+    rows += [row("(inclusive)", shared_mask, "#8a94a3")] * bool(shared_mask)
     rows += [row(w.name, w.cat_mask, "#0072b2", "DDIO off" * (not w.ddio)) for w in plan.workloads]
     return tag("div", shell.table(["way", *map(str, ways), "mask", ""], rows), class_="map")
