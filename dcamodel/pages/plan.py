@@ -57,9 +57,7 @@ def _findings(comparison: PlanComparison, warnings: Sequence[str]) -> list[Marku
         shell.section("By priority", shell.table(*comparison.summary()), shell.note(BY_PRIORITY)),
         shell.section("LLC misses", _misses(comparison)),
         shell.section("Ways", *maps),
-        shell.section(
-            "Each workload", _details(comparison), shell.note(comparison.method)
-        ),
+        shell.section("Each workload", _details(comparison), shell.note(comparison.method)),
     ]
 
 
