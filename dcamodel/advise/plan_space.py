@@ -9,6 +9,7 @@ from typing import NamedTuple
 from dcamodel.advise.sketch import sketch
 from dcamodel.control.inputs import Geometry, Tenant
 from dcamodel.control.settable import OPT_IN_FLAG, Support, settable_on
+from dcamodel.spec.errors import InputError
 from dcamodel.spec.machine import MIN_DDIO_WAYS, Machine
 from dcamodel.spec.masks import low_ways, top_ways
 from dcamodel.spec.plan import Plan, splits_ddio_pair
@@ -47,6 +48,8 @@ class Space:
     """Every tenant must carry its `workload`."""
 
     def __init__(self, machine: Machine, tenants: Sequence[Tenant], allow_unverified: bool) -> None:
+        if machine.llc_ways < MIN_DDIO_WAYS:
+            raise InputError("llc_ways: an LLC with one way leaves nothing to plan")
         self.machine, self.tenants = machine, tuple(tenants)
         self.geometry, self._cpu = Geometry.of(machine), settable_on(machine)
         self._needed = Support.UNVERIFIED if allow_unverified else Support.VERIFIED

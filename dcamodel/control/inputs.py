@@ -35,8 +35,8 @@ class Geometry:
 
     def widened(self, mask: int, least_ways: int) -> int:
         """The mask with at least so many ways. It grows upwards to DDIO's ways, then downwards."""
-        ddio_mask = top_ways(max(self.ddio_ways, MIN_DDIO_WAYS), self.llc_ways)
         while mask.bit_count() < min(least_ways, self.llc_ways):
+            ddio_mask = top_ways(max(self.ddio_ways, MIN_DDIO_WAYS), self.llc_ways)
             above = 1 << mask.bit_length()
             downwards = not mask & 1 and (above & ddio_mask or above > self.full_mask)
             mask |= mask >> 1 if downwards else above

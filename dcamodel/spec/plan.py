@@ -140,7 +140,7 @@ def read_plan(path: StrPath) -> tuple[Plan, list[str]]:
 
 def splits_ddio_pair(cat_mask: int, llc_ways: int) -> bool:
     """Whether a mask has just one of the two highest ways, which Skylake silently widens."""
-    pair = top_ways(MIN_DDIO_WAYS, llc_ways)
+    pair = top_ways(min(MIN_DDIO_WAYS, llc_ways), llc_ways)
     return cat_mask & pair not in (0, pair)
 
 

@@ -89,15 +89,22 @@ def test_ddio_is_resized_where_that_is_verified_or_allowed():
 
 
 def test_a_budget_outranks_the_objective():
-    free = dcamodel.plan(PAIR, "model").to_dict()
-    least = dcamodel.plan(PAIR, "model", parameters={"objective": "traffic"}).to_dict()
-    traffic = [each["high_memory_bytes_per_s"] for each in (least, free)]
-    assert traffic[0] <= traffic[1]
-    assert not dcamodel.plan(PAIR, "model", budget=traffic[0] / 2).feasible
-    backup = dcamodel.plan(MIX, "model")
-    budget = 0.97 * backup.to_dict()["high_memory_bytes_per_s"]
+    assert not dcamodel.plan(PAIR, "model", budget="1 GB/s").feasible
+    uncapped = dcamodel.plan(MIX, "model")
+    budget = 0.97 * uncapped.to_dict()["high_memory_bytes_per_s"]
     capped = dcamodel.plan(MIX, "model", budget=budget)
-    assert capped.feasible and capped.plan != backup.plan
+    assert capped.feasible and capped.plan != uncapped.plan
+
+
+def test_the_objective_decides_who_gets_the_cache():
+    rivals = PAIR.replace({"kv.working_set": "24 MiB", "analytics.working_set": "16 MiB"})
+    rivals = rivals.replace({"kv.rate": "1 GB/s"})
+    first, least = (
+        dcamodel.plan(rivals, "model", parameters={"objective": objective}).comparison.outcomes[1]
+        for objective in ("priority", "traffic")
+    )
+    assert first.llc_miss("high") < least.llc_miss("high")
+    assert least.memory_bytes_per_s < first.memory_bytes_per_s
 
 
 def test_with_nothing_to_gain_it_changes_nothing_and_says_so():
