@@ -37,11 +37,18 @@ class Lines:
     counted_share: Array  # and those that the write hit rate counts
     unfiltered: Array | float = 1.0  # and those that reach the chain, if L2 holds only copies
     copy_alive: Array | float = 0.0  # the chance that a device then finds such a copy
+    fetched: Array | None = None  # the first touches that L2 is to expect from memory
 
     @property
     def crowding(self) -> Array:
         """From one core's rate to that which the LLC sees."""
         return self.cores * self.density
+
+    @property
+    def hands_over(self) -> bool:
+        """Whether a device writes these lines, and a core is the next to use them."""
+        events = [step.event for step in self.steps[:2]]
+        return events[0] == "device_write" and events[-1].startswith("core")
 
     @property
     def touched(self) -> bool:

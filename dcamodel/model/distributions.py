@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dcamodel.model.arrays import Array
+from dcamodel.model.arrays import Array, ratio
 from dcamodel.model.batch import solve
 from dcamodel.model.classes import Lines
 from dcamodel.model.figures import POLICIES, Solved
@@ -135,7 +135,7 @@ def _matrix(
     solved: Solved, cycle: Cycle, member: int, lane: int
 ) -> tuple[tuple[str, ...], Array, Array]:
     """The solver's edges, with memory spelt out, between the states that a line can reach."""
-    problem, count = solved.problem, len(cycle.rules)
+    problem, solution, count = solved.problem, solved.solution, len(cycle.rules)
     slots = {int(numbers[member]): key for key, numbers in cycle.slots.items()}
 
     def row(start: int, state: str) -> dict[tuple[int, str], float]:
@@ -147,7 +147,8 @@ def _matrix(
             found = {MEMORY: going_on}
             for edge in edges:
                 if (slot := slots[problem.edge_slot[edge]])[0] == at:
-                    found[slot[1]] = solved.solution.edges[edge, lane]
+                    share = ratio(solution.moving[edge, lane], solution.flow[node, lane])
+                    found[slot[1]] = float(share)
                     found[MEMORY] -= found[slot[1]]
             going_on = 0.0
             for old, chance in found.items():
@@ -169,4 +170,9 @@ def _matrix(
         limit = limit @ limit
         limit /= limit.sum(1, keepdims=True)
     steps = solved.paths.classes[cycle.members[member]].steps
-    return tuple(f"{steps[at].title}: {state}" for at, state in keys), matrix, limit[0]
+    titles = [step.title for step in steps]
+    titles = [
+        f"{t} after {s.queue}" if titles.count(t) > 1 else t
+        for t, s in zip(titles, steps, strict=True)
+    ]
+    return tuple(f"{titles[at]}: {state}" for at, state in keys), matrix, limit[0]

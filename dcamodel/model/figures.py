@@ -5,18 +5,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dcamodel.model.arrays import Array
+from dcamodel.model.arrays import Array, Index
 from dcamodel.model.classes import Lines, classes_of
 from dcamodel.model.cores import Core
 from dcamodel.model.ideal import IdealLaw
-from dcamodel.model.l2 import BipL2, IdealL2, RandomL2, holds_copies
+from dcamodel.model.l2 import BipL2, IdealL2, RandomL2, holds_copies, loads_more_if_fetched
 from dcamodel.model.lanes import Lanes
 from dcamodel.model.paths import Paths
+from dcamodel.model.populations import by_population
 from dcamodel.model.regions import Llc
-from dcamodel.model.solver import Problem
+from dcamodel.model.solver import Problem, Solution
 from dcamodel.model.xeon import XeonLaw
 from dcamodel.spec.protocols import MEMORY, WRITES
 
+_FEW_FETCHED = 0.05
 POLICIES = ("estimate", "lru", "bip")
 # What is counted for each rate, and what it is out of. All are lines a second.
 RATES = {
@@ -58,14 +60,30 @@ def is_ideal(lanes: Lanes, policy: str) -> bool:
 class Solved:
     """A batch under one policy. For an ideal LLC, its lanes must have the same masks."""
 
+    solution: Solution
+
     def __init__(self, lanes: Lanes, cores: list[Core], policy: str, spared: int = 0) -> None:
-        machine, ideal = lanes.scenario.machine, is_ideal(lanes, policy)
         self.cores, self.real = cores, policy == "estimate"
+        self._solve(lanes, policy, spared, {})
+        if self.real:
+            return
+        if fetched := self._fetched():  # L2 was loaded as if the LLC lost nothing
+            self._solve(lanes, policy, spared, fetched)
+            again = self._fetched()  # which overshoots, as a fuller L2 spills lines that then hit
+            halfway = {n: (share + again.get(n, 0)) / 2 for n, share in fetched.items()}
+            self._solve(lanes, policy, spared, halfway)
+        if policy == "lru":
+            self.solution = by_population(self.problem, self.llc, self.solution, self._misses())
+
+    def _solve(self, lanes: Lanes, policy: str, spared: int, fetched: dict[int, Array]) -> None:
+        machine, ideal, cores = lanes.scenario.machine, is_ideal(lanes, policy), self.cores
         classes, self.groups = classes_of(lanes, cores, self.real)
         spread = self.groups.spread
         # Ideal DDIO keeps every I/O line in a cache of its own, with no limit.
         self.apart = [lines for lines in classes if machine.ideal_ddio and lines.pool.io]
         classes = [lines for lines in classes if not (machine.ideal_ddio and lines.pool.io)]
+        for number, share in fetched.items():
+            classes[number].fetched = share
         threads = [spread(1 + machine.smt * (core.workload.cores > 1)) for core in cores]
         self.threads = np.array(threads)
         cache = BipL2 if policy == "bip" else IdealL2 if ideal else RandomL2
@@ -77,6 +95,26 @@ class Solved:
         law = IdealLaw(self.llc, policy == "bip") if ideal else XeonLaw(self.llc, cores)
         self.problem = Problem(self.paths, len(self.llc.sets), machine.migration_laps)
         self.solution = self.problem.solve(law, spared)
+
+    def _misses(self) -> Index:
+        """The slots of a missed write and first touch, for the classes that a core takes, or −1."""
+        slots = np.full((2, len(self.paths.classes)), -1)
+        for cycle in self.paths.cycles:
+            if self.paths.classes[cycle.members[0]].hands_over and not cycle.table.inclusive:
+                slots[:, cycle.members] = cycle.slots[0, MEMORY], cycle.slots[1, MEMORY]
+        return slots
+
+    def _fetched(self) -> dict[int, Array]:
+        """By class, the missed first touches that add to L2's load."""
+        found = self.solution.found
+        shares = found * (found > _FEW_FETCHED)
+        return {
+            number: shares[slot]
+            for number, slot in enumerate(self._misses()[1].tolist())
+            if slot >= 0
+            and shares[slot].any()
+            and loads_more_if_fetched(self.paths.classes[number])
+        }
 
     @property
     def residual(self) -> Array:

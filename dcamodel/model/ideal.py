@@ -81,39 +81,63 @@ class IdealLaw:
             }
             for mask, steps in self.steps.items()
         }
-        self.cyclic = np.array([not each.pool.random for each in llc.classes], bool)[
-            llc.owner, None
-        ]
+        kinds = [(not each.pool.random, each.pool.io) for each in llc.classes]
+        self.cyclic, self.io = np.array(kinds, bool).reshape(-1, 2)[llc.owner].T[..., None]
 
     def __call__(self, stays: Array, visits: Array, last: Array) -> Array:
         llc, alive = self.llc, np.empty(stays.shape)
-        rates, passing = (
-            {mask: self.knots[mask].gather(per_s[rows]) for mask, rows in self.probes.items()}
-            for per_s in (stays * llc.per_s, visits * llc.per_s)
-        )
+        rates, passing = self._gathered(stays), self._passing(visits)
         for mask, steps in self.steps.items():
             younger, rows = self.younger[mask], self.probes[mask]
             lines = {other: met.present(rates[other]) for other, met in younger.items()}
-            lines[mask] *= 1 - self._refilled(mask, stays * llc.per_s, visits * llc.per_s * last)
-            counts = {m: collisions(lines[m], 1 / llc.sets, m.bit_count()) for m in lines}
+            evicting = dict.fromkeys(lines, np.ones(1))
+            evicting[mask] = 1 - self._refilled(mask, stays * llc.per_s, visits * llc.per_s * last)
+            lines[mask] *= evicting[mask]
+            counts = {m: self._count(m, younger[m], lines[m], evicting[m]) for m in lines}
             tail = bip_tail(counts[mask], lines[mask], 1 / llc.sets) if self.bip else None
             visitors = {
                 step.source: younger[step.source].departed(passing[step.source]) / llc.sets
                 for step in steps
                 if step.checks and passing[step.source].any()
             }
-            kept = outlives(steps, counts, visitors)
+            unexposed = self._unexposed(mask, counts, rates)
+            kept = unexposed * outlives(steps, counts, visitors)
             alive[rows] = self.knots[mask].interpolate(kept)
             if tail is not None:  # BIP gains nothing for lines that are used at random
                 gain = self.knots[mask].interpolate(np.minimum(tail, 1 - kept))
                 alive[rows] += self.cyclic[rows] * gain
         return alive
 
+    def _gathered(self, shares: Array) -> dict[int, Array]:
+        per_s = shares * self.llc.per_s
+        return {mask: self.knots[mask].gather(per_s[rows]) for mask, rows in self.probes.items()}
+
+    def _passing(self, visits: Array) -> dict[int, Array]:
+        return self._gathered(visits)
+
+    def _count(self, mask: int, met: Younger, lines: Array, evicting: Array) -> Array:
+        """The distribution, in one set, of a region's younger `lines`."""
+        return collisions(lines, 1 / self.llc.sets, mask.bit_count())
+
+    def _unexposed(self, mask: int, counts: dict[int, Array], rates: dict[int, Array]) -> Array:
+        """The share of lines that are not lost for having landed where another mask overlaps.
+
+        A line cannot leave its way, so one that landed there goes once the other mask has turned
+        over. The busier that mask is, the fewer land there: a form chosen against the simulator.
+        """
+        share, ways = np.ones(1), mask.bit_count()
+        for other, count in counts.items():
+            if (both := mask & other) not in (0, mask, other):
+                own, others = (rates[m].sum(0) / m.bit_count() for m in (mask, other))
+                inside = both.bit_count() * np.sqrt(ratio(own, own + others))
+                share = share * (1 - inside / (inside + ways - both.bit_count()) * count[-1])
+        return share
+
     def _refilled(self, mask: int, rates: Array, alive_visits: Array) -> Array:
         """The share of a region's victims that refill a slot which a visitor freed in DDIO ways.
 
-        They evict nothing, and the next visitor takes them, which spares older lines when a cycle
-        overflows the region. The form was chosen against the simulator.
+        They evict nothing, and the next visitor takes them, which spares older lines when buffers
+        overflow the region. The form was chosen against the simulator.
         """
         share, rows = np.zeros(rates.shape[1]), self.probes[mask]
         victims = rates[rows].sum(0)
@@ -122,7 +146,7 @@ class IdealLaw:
             if region.ways == "ddio" and ddio != mask and not ddio & ~mask:
                 freed = np.minimum(1.0, ratio(alive_visits[region.probes].sum(0), victims))
                 share += np.maximum(0.0, freed - _FEWEST_FREED) / (ddio.bit_count() + 1)
-        return share * ratio((rates[rows] * self.cyclic[rows]).sum(0), victims)
+        return share * ratio((rates[rows] * self.io[rows]).sum(0), victims)
 
     def _mask_of(self, region: Region) -> int:
         return int(region.mask[0]) << region.socket * self.llc.machine.llc_ways

@@ -24,13 +24,16 @@ def holds_copies(lines: Lines) -> bool:
     return lines.table.inclusive or bool(lines.pool.shared)
 
 
-def _stays(lines: Lines) -> Iterator[tuple[Array, bool]]:
-    """The stays in L2 of a line that nothing evicts: each length, and whether it spans laps."""
+def _stays(lines: Lines, fetched: bool = False) -> Iterator[tuple[Array, bool]]:
+    """The stays in L2 of a line that nothing evicts: each length, and whether it spans laps.
+
+    A `fetched` line was lost before its first touch.
+    """
     state, inside, length_s, spans = MEMORY, False, lines.lap_s, False
     for lap in range(3):
         for at, step in enumerate(lines.steps):
             length_s, spans = length_s + lines.waits_s[at], spans or not at
-            new = lines.table.rules[step.event].get(state)
+            new = lines.table.rules[step.event].get(MEMORY if fetched and at == 1 else state)
             if new is None and not holds_copies(lines):
                 continue
             if inside and lap == 2:
@@ -40,6 +43,12 @@ def _stays(lines: Lines) -> Iterator[tuple[Array, bool]]:
             inside = brings if holds_copies(lines) else lines.table.states[state].l2
 
 
+def loads_more_if_fetched(lines: Lines) -> bool:
+    """As where a device read takes a dirty line out of L2, but leaves a clean one."""
+    laps = ([spans for _, spans in _stays(lines, fetched)] for fetched in (False, True))
+    return next(laps) != next(laps)
+
+
 class L2(ABC):
     """The load is T(τ) = Σ rate·min(τ, H), over the stays of one core and of its sibling thread."""
 
@@ -47,9 +56,11 @@ class L2(ABC):
         self.sets, self.ways = sets, ways
         loads = defaultdict(list)
         for lines in classes:
-            for length_s, spans in _stays(lines):
-                chance = np.full(len(sets), lines.use_chance if spans else 1.0)
-                loads[lines.core].append((lines.per_s, length_s, lines.lap_s, chance))
+            shares = [np.ones(1)] if lines.fetched is None else [1 - lines.fetched, lines.fetched]
+            for fetched, share in enumerate(shares):
+                for length_s, spans in _stays(lines, bool(fetched)):
+                    chance = np.full(len(sets), lines.use_chance if spans else 1.0)
+                    loads[lines.core].append((share * lines.per_s, length_s, lines.lap_s, chance))
         table = np.zeros((4, len(threads), max(map(len, loads.values()), default=1), len(sets)))
         table[2:] = 1
         for core, stays in loads.items():

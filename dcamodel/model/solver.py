@@ -10,6 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from dcamodel.model.arrays import Array, Index, Sum, damped, ratio, solved, strung
+from dcamodel.model.classes import Lines
+from dcamodel.model.lanes import unchecked
 from dcamodel.model.paths import FIRST_PROBE, ZERO, Cycle, Paths
 from dcamodel.spec.protocols import MEMORY
 
@@ -17,6 +19,7 @@ TOLERANCE = 1e-6
 MAX_ITERATIONS = 500
 iteration_limit = ContextVar("iteration_limit", default=MAX_ITERATIONS)  # a search lowers it
 _RESTART = 1e-6
+_FEW_STUCK = 0.03  # of a class. Up to this the paper's chain stands, and it fades by twice this.
 
 
 # From the shares of a line's uses whose stay ends at each probe, and of those the visitors, and
@@ -29,7 +32,8 @@ def most_iterations() -> int:
 
 
 class Solution(NamedTuple):
-    edges: Array  # the chance of each way from a node to a slot
+    flow: Array  # the chance that a use enters each node
+    moving: Array  # and that it takes each way from a node to a slot
     found: Array  # the chance that an event finds a line in each slot
     stays: Array
     alive: Array
@@ -82,8 +86,7 @@ class Flows:
         classes = [paths.classes[number] for cycle in cycles for number in cycle.members]
         self._reordered = np.array([lines.pool.reordered for lines in classes], bool)[:, None]
         self._waiting = np.array([each.waits_s[1:2].sum(0) / each.lap_s for each in classes])
-        # Packets of mixed sizes draw a line's rivals anew in each lap.
-        self._repeats = all(len(each.pool.sizes) == 1 for each in paths.classes)
+        self._repeating = _repeating(classes, paths.classes)
         self._lost_at_first: Array | None = None
         self._inclusive = any(cycle.table.inclusive for cycle in cycles)
         starts = np.zeros((paths.nodes + 1, most + 1, 1))
@@ -112,8 +115,8 @@ class Flows:
                 start[self._entries] = np.where(self._reordered, power(lap[:-1], self.laps), lap[0])
             else:
                 shares, cold_nodes = stationary(lap[:-1]), self._entries[0]
-                if self._repeats:
-                    stuck[cold_nodes] = self._stuck(shares, lap, edges)
+                if self._repeating is not None:
+                    stuck[cold_nodes] = self._repeating * self._stuck(shares, lap, edges)
                 start[self._entries] = shares * (1 - stuck[cold_nodes])
         going_on = self._lap(edges, start[entries, None], False)[:, 0]
         return going_on + stuck, going_on
@@ -130,10 +133,33 @@ class Flows:
         losers = lost + (self._lost_at_first - lost) * self._waiting**2
         cooling = ratio((shares[1:] * lap[1:-1, 0]).sum(0), shares[1:].sum(0))
         least = losers * np.maximum(0.0, lap[-1, 0] - cooling)
-        return ratio(np.maximum(0.0, least - cold * lost), 1 - cold * lost)
+        stuck = ratio(np.maximum(0.0, least - cold * lost), 1 - cold * lost)
+        return stuck * np.clip(stuck / _FEW_STUCK - 1, 0, 1)
 
-    def found(self, edges: Array, going_on: Array) -> Array:
-        return np.clip(self._found(going_on[self.source] * edges) + self._in_memory, 0, 1)
+    def of_lanes(self, lanes: Index) -> "Flows":
+        taken = {
+            name: array[:, lanes]
+            for name in ("_waiting", "_repeating")
+            if np.ndim(array := getattr(self, name)) == 2
+        }
+        return unchecked(self, **taken, _lost_at_first=None)
+
+    def found(self, moving: Array) -> Array:
+        return np.clip(self._found(moving) + self._in_memory, 0, 1)
+
+
+def _repeating(classes: list[Lines], everyone: list[Lines]) -> Array | None:
+    """The share of each class's rivals that it meets in every lap, which slower ones are not.
+
+    None for packets of mixed sizes, which draw a line's rivals anew.
+    """
+    rivals = [each for each in everyone if each.pool.io and each.pool.role == "payload"]
+    if not classes or not rivals or any(len(each.pool.sizes) > 1 for each in everyone):
+        return None
+    own_s = np.array([each.lap_s for each in classes])
+    rates = [each.per_s * each.crowding for each in rivals]
+    met = (rate * np.minimum(1.0, own_s / x.lap_s) for rate, x in zip(rates, rivals, strict=True))
+    return ratio(sum(met), sum(rates))
 
 
 def stationary(matrix: Array) -> Array:
@@ -182,6 +208,9 @@ class Problem:
         into = strung(self.alive[stays], self.alive[visits] + self.probes) - FIRST_PROBE
         self._shares = Sum(into, 2 * self.probes, strung(stays, visits))
 
+    def of_lanes(self, lanes: Index) -> "Problem":
+        return unchecked(self, weight=self.weight[:, lanes], flows=self.flows.of_lanes(lanes))
+
     def solve(self, law: Law, spared: int = 0) -> Solution:
         """Step x += θ(G(x) − x) from caches that evict nothing. Each lane stops by itself.
 
@@ -208,5 +237,6 @@ class Problem:
             new = law(shares[: self.probes], shares[self.probes :], alive)
             moved = np.maximum(np.abs(new - alive).max(0, initial=0), getattr(law, "unsettled", 0))
             np.copyto(alive, new, where=running)
-        found = self.flows.found(edges, going_on)
-        return Solution(edges, found, shares[: self.probes], alive, residual, iteration)
+        moving = going_on[self.edge_source] * edges
+        found = self.flows.found(moving)
+        return Solution(flow, moving, found, shares[: self.probes], alive, residual, iteration)
