@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from dcamodel.spec.generations import find_generation, generation_file, generation_names
 from dcamodel.spec.machine import MIN_DDIO_WAYS, RETIRED_KEYS, Machine
+from dcamodel.spec.oddities import key_warnings
 from dcamodel.spec.presets import find_preset
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.workloads import Memory, Network, Storage, touched_lines
@@ -122,6 +123,7 @@ def evidence_warnings(scenario: Scenario) -> Iterator[str]:
         yield "Sweeper and ideal DDIO are what-ifs: no Xeon has them."
     yield from ddio_ways_warnings(machine, machine.ddio_ways)
     yield from _setup_warnings(scenario)
+    yield from key_warnings(scenario)
 
 
 def _setup_warnings(scenario: Scenario) -> Iterator[str]:

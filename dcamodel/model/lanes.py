@@ -49,9 +49,8 @@ def _fields_of(workload: Workload) -> Iterator[str]:
         if not workload.app_zipf_exponent:
             yield "app_lines_per_packet"
         return
-    yield "cores"
-    if isinstance(workload, Memory) and workload.pattern != "zipf":
-        yield "working_set_bytes"
+    if not isinstance(workload, Memory) or workload.pattern != "zipf":
+        yield from ("cores", "working_set_bytes")
 
 
 def numbers_of(scenario: Scenario) -> dict[Path, float]:

@@ -101,4 +101,6 @@ class Ranged:
             out_of *= occurs[workloads].any()
         ideal = [ratio(*(t.of(count)[workloads].sum(0) for count in RATES[name])) for t in bounds]
         rates = np.minimum(1.0, np.vstack([ratio(ranged, out_of), ideal]))
+        if name == "llc_miss":  # a bound's L2 may miss where the estimate's does not
+            out_of = out_of + sum(t.of("l2_misses")[workloads].sum(0) for t in bounds)
         return np.where(out_of > 0, rates, np.nan)

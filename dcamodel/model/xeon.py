@@ -130,8 +130,8 @@ class CoreWays:
         lasting = self.by_region(wanted * (1 - hazard * mean_s))
         # The slopes of log(usable ÷ held), as a mask gains ways and as its hazard rises.
         gaining, yielding = crowded * share / usable, np.maximum(1 - lasting / held, 1e-12)
-        self.excess = held / usable - 1
-        step = _newton(self.excess, gaining, yielding, coupling)
+        step = _newton(excess := held / usable - 1, gaining, yielding, coupling)
+        self.excess = excess * (step > 0)  # otherwise it fits in the room that others leave unused
         self.pressure = np.maximum(least, self.pressure * np.clip(1 + step, 1e-3, 1e12))
         alive = np.exp(-self._division(room, reach)[1][self.region] * self.age_s)
         per_slot = self.by_region(rates * (1 - alive)) / (self.bits.sum(1) * self.llc.sets)

@@ -6,6 +6,7 @@ from dcamodel.sim import warmup
 from dcamodel.sim.counters import Counters
 from dcamodel.sim.options import Slicing
 from dcamodel.sim.results import WorkloadSimulation
+from dcamodel.spec.oddities import key_warnings
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.units import format_seconds
 from dcamodel.spec.workloads import Network
@@ -17,6 +18,7 @@ def ignored(
     scenario: Scenario, packets: int | None, full_rings: bool, slicing: Slicing | None, policy: str
 ) -> Iterator[str]:
     """Settings that have no effect on this scenario."""
+    yield from key_warnings(scenario)
     networks = [workload for workload in scenario.workloads if isinstance(workload, Network)]
     if packets is not None and not networks:
         yield "packets is ignored, as no workload has any; give a duration instead"

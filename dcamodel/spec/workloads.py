@@ -302,7 +302,8 @@ class Storage(_DeviceUser):
         encrypts = self.then == "encrypt"
         yield 'streaming_stores: needs then = "encrypt"', self.streaming_stores and not encrypts
         yield "touch: a core must read what it encrypts", encrypts and not touched_lines(self.touch)
-        yield "then: a block for the disk goes no further", self.then and self.direction == "write"
+        onward = bool(self.then) and self.direction == "write"
+        yield "then: a block for the disk goes no further", onward
 
     @property
     def work_per_s(self) -> float:

@@ -4,7 +4,7 @@ import dataclasses
 
 import pytest
 
-from dcamodel import Scenario, predict
+from dcamodel import Scenario, predict, sweep
 from dcamodel.spec.measurements import bundled_measurements
 from dcamodel.spec.presets import find_preset, typical_presets
 from tests.scenarios import router
@@ -156,3 +156,17 @@ def test_a_measured_configuration_is_its_own_nearest_measurement():
     assert (nearest.case, nearest.exact) == (row.case, True)
     assert nearest.measured["pcie_write_hit"] == 0.7561
     assert not predict(row.scenario.replace(rx_ring=300)).nearest_measurement.exact
+
+
+def test_two_halves_with_working_sets_leak_as_the_whole():
+    half = {"cores": 4, "rx_ring": 8192, "packet_bytes": 4096, "mode": "receive", "rate": "20G"}
+    half |= {"app_working_set": 45806, "app_lines_per_packet": 8, "queues": {"software": 1}}
+    halves, whole = router(half).with_workload(**half), router(half, cores=8, rate="40G")
+    written = [predict(each).memory_write_bytes_per_s.estimate for each in (halves, whole)]
+    assert written[0] == pytest.approx(written[1])
+
+
+def test_estimated_write_hits_never_rise_with_the_size_of_small_packets():
+    grid = sweep(router(preset="xeon-gold-6132", rate="10G"), packet_bytes=[64, 128, 192, 256])
+    hits = grid["pcie_write_hit_estimate"].round(6).tolist()
+    assert hits == sorted(hits, reverse=True)

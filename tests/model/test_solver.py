@@ -104,3 +104,14 @@ def test_the_engine_variable_of_version_1_changes_no_answer(monkeypatch, engine)
     expected = predict(router())
     monkeypatch.setenv("DCAMODEL_ENGINE", engine)
     assert predict(router()) == expected
+
+
+def test_converges_where_every_mask_has_room_to_spare():
+    keys = {"mode": "receive", "touch": "all", "driver": "bnxt", "rx_ring": 512}
+    check(predict(router(keys, cores=3, ddio_ways=5, smt=True)))
+
+
+def test_converges_on_an_inclusive_llc_with_unequal_cores_and_a_service():
+    keys = {"rx_ring": 512, "packet_bytes": 512, "rate": "25G", "touch": "all"}
+    keys |= {"app_working_set": 10060782, "app_lines_per_packet": 2, "core_shares": [1, 1, 4, 2]}
+    check(predict(router(keys | {"service.cost": "75ns", "queues.swing": 1}, preset="2667v3")))
