@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-REPORTS := accuracy calibration model_vs_simulator neighbours queues throughput closed_loop papers \
+REPORTS := accuracy calibration model_vs_simulator stacks version_1 neighbours queues throughput closed_loop papers \
 	planners model_speed simulator_speed readers planner_speed
 
 .PHONY: demo test lint figures clean

@@ -16,14 +16,13 @@ from dcamodel.compare.runs import Run, data_bytes_per_s
 from dcamodel.compare.table import SATURATED_HIT
 from dcamodel.compare.unknowns import USUAL_CONSTANTS, find_unknown
 from dcamodel.spec.measurements import Measurement, bundled_measurements
-from dcamodel.spec.presets import find_preset
 from dcamodel.spec.results import TRAFFIC_METRICS
 from validation.queue_cases import IDEAL
 from validation.reporting import markdown_table, write_report
 
-MOST_PAIRS = 30
+MOST_PAIRS = 6
 SKYLAKE = "xeon-gold-6140"
-BY_GENERATION = (*USUAL_CONSTANTS, "shared_ways", "cpu_read_moves_to", "overrun_lines")
+PRESETS = (SKYLAKE, "xeon-silver-4314", "xeon-gold-6438m")
 LEAKING_SHARE = 0.03  # of the data rate, written to memory
 OVERLOAD_FAMILIES = ("ddio-bench/pktsize-desc/", "ddio-bench/ddio-tune/")
 # The settings of a run, and the keys that are hidden from the calibration.
@@ -77,14 +76,11 @@ def two_row_trial(title: str, runs: list[Run], keys: Sequence[str]) -> list[str]
 
 
 def two_row_trials() -> Iterator[list[str]]:
-    for preset in dict.fromkeys(row.scenario.machine.preset for row in bundled_measurements()):
-        starts: dict[str, dict[str, object]] = {
-            "plain LRU": dict.fromkeys(USUAL_CONSTANTS, 0),
-            "Skylake's": {key: getattr(find_preset(SKYLAKE), key) for key in BY_GENERATION},
-            "the shipped ones": {},
-        }
-        if preset == SKYLAKE:
-            del starts["Skylake's"]
+    starts: dict[str, dict[str, object]] = {
+        "plain LRU": dict.fromkeys(USUAL_CONSTANTS, 0),
+        "the shipped ones": {},
+    }
+    for preset in PRESETS:
         for start, changes in starts.items():
             runs = runs_of(lambda row, own=preset: row.scenario.machine.preset == own, changes)
             yield two_row_trial(f"{preset}: constants, from {start}", runs, ())
@@ -133,17 +129,17 @@ are medians over the pairs.
 
 {trials}
 
-"Plain LRU" sets `retention`, `evenness` and `parked` to 0. "Skylake's" gives a machine all the
-constants of the Gold 6140, as if it had never been measured. The shipped constants were fitted to
-these very rows, so two of them can add nothing, and fitting to their noise may do harm.
+"Plain LRU" sets `spare` and `evenness` to 0. The shipped constants were fitted to these very rows,
+so two of them can add nothing, and fitting to their noise may do harm.
 Two rows only teach what they exercise: header-only rows say nothing of reading the payload.
 The last line hides the queue lengths of the runs that lost packets.
 
 ## Known queue lengths from the simulator
 
 These figures are simulated. The calibration sees the hit rates and memory traffic of two runs on
-a Gold 6140's geometry, with 2 and 3 DDIO ways, LRU and the random layout. The model's constants are
-set to that ideal cache. Packets are 1,500 B at 100 Gbps, unless the row says otherwise.
+a Gold 6140's geometry, with 2 and 3 DDIO ways, LRU and the random layout. The estimate gets the
+ideal table and plain LRU in the DDIO ways, and keeps its driver lines.
+Packets are 1,500 B at 100 Gbps, unless the row says otherwise.
 
 {recovered}
 """

@@ -1,14 +1,11 @@
-"""The model against the simulator on seeded mixes of workloads with freely overlapping masks."""
+"""Seeded mixes of workloads, on small caches."""
 
 import math
 import random
-from collections.abc import Iterator
 
-import dcamodel
 from dcamodel import Scenario
 from dcamodel.spec.presets import find_preset
 
-RATES = ("pcie_write_hit", "pcie_read_hit", "cpu_first_touch_hit", "l2_miss", "llc_miss")
 SHRINK = 16  # caches and workloads alike, which leaves the rates as they are
 
 
@@ -70,6 +67,27 @@ def random_mix(seed: int) -> Scenario:
     )
 
 
+def overlapping_mix(seed: int) -> Scenario:
+    """A neighbour whose mask partly overlaps a stream's, or the DDIO ways."""
+    rng = random.Random(f"overlap {seed}")
+    preset, llc_ways = rng.choice([("xeon-gold-6140", 11)] * 2 + [("xeon-silver-4314", 12)])
+    ddio_ways, (ways, other_ways) = rng.choice([2, 2, 4]), rng.choices([2, 2, 3, 4, 5], k=2)
+    stream = _workload(rng, rng.choice(["network", "network", "storage", "memory"]), llc_ways)
+    if stream["kind"] != "memory" and rng.random() < 0.35:
+        other_ways, other_first = ddio_ways, llc_ways - ddio_ways
+        stream |= {"cat_mask": 0b11, "ddio": True}
+    else:
+        other_first = rng.randint(ways - 1, llc_ways - other_ways)
+        stream["cat_mask"] = ((1 << other_ways) - 1) << other_first
+        stream |= {"touch": "all"} if stream["kind"] != "memory" else {}
+    both = rng.randint(1, min(ways, other_ways) - 1)
+    neighbour = _workload(rng, "memory", llc_ways) | {"pattern": "random"}
+    neighbour["cat_mask"] = ((1 << ways) - 1) << (other_first + both - ways)
+    neighbour["working_set"] = round(_log_uniform(rng, 4, 24) * 2**20 / SHRINK)
+    machine = shrunk_machine(preset) | {"ddio_ways": ddio_ways}
+    return Scenario.from_dict({"machine": machine, "workload": [neighbour, stream]})
+
+
 def prioritised_mix(seed: int, workloads: int | None = None, crowded: bool = False) -> Scenario:
     """Three to six workloads of both priorities, with no masks, for a planner to arrange.
 
@@ -94,13 +112,3 @@ def prioritised_mix(seed: int, workloads: int | None = None, crowded: bool = Fal
             table["app_lines_per_packet"] = rng.choice([1, 4])
         tables.append({key: table[key] for key in table if key not in ("cat_mask", "ddio")})
     return Scenario.from_dict({"machine": shrunk_machine(preset), "workload": tables})
-
-
-def compare(scenario: Scenario, seed: int = 0) -> Iterator[tuple[int, str, float, float]]:
-    """(workload, rate, the model's LRU figure, the simulator's) for each rate that occurs."""
-    simulated = dcamodel.simulate(scenario, seed=seed, runs=2)
-    pairs = zip(dcamodel.predict(scenario).workloads, simulated.workloads, strict=True)
-    for index, (model, simulator) in enumerate(pairs):
-        for rate in RATES:
-            if getattr(model, rate) is not None and getattr(simulator, rate) is not None:
-                yield index, rate, getattr(model, rate).lru, getattr(simulator, rate)

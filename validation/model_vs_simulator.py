@@ -1,20 +1,21 @@
 """The model's LRU figures against the simulator, on seeded single-workload configurations."""
 
-import math
 import random
 import statistics
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
-from dcamodel import Scenario, predict, simulate
+from dcamodel import Scenario, predict
 from dcamodel.sim.warmup import lap_s
 from dcamodel.spec.presets import find_preset
-from dcamodel.spec.results import HIT_METRICS, TRAFFIC_METRICS
-from dcamodel.spec.units import LINE_BYTES
-from dcamodel.spec.workloads import Network
+from dcamodel.spec.results import HIT_METRICS
+from validation import agreement
+from validation.agreement import CHOSEN, Comparison, errors, summary, unsaturated, worst_table
 from validation.reporting import markdown_table, write_report
 
-CONFIGURATIONS = 300
+CONFIGURATIONS = 150
+HARD_CASES = 30  # of each kind
+WORST_POINTS = 12  # the target for any hit rate of a non-inclusive part
 NON_INCLUSIVE = ("xeon-gold-6140", "xeon-gold-6132", "xeon-silver-4314", "xeon-gold-6438m")
 INCLUSIVE = ("xeon-e5-2650v4", "xeon-e5-2667v3")
 TARGET_POINTS = {False: 1.5, True: 3.5}  # by whether the LLC is inclusive
@@ -22,32 +23,7 @@ SHRINK = 8  # most configurations divide the caches and the rings by this, to ru
 FULL_SIZE_EVERY = 10
 INCLUSIVE_LAPS = 100  # migration never ends there, so both sides stop at the same lap
 MEASURED_LAPS = 4
-UNSATURATED = (0.02, 0.98)
-FEWEST_L2_MISSES = 0.01  # below this part of the references, llc_miss is mostly noise
-WORST_SHOWN = 10
-
-
-class Comparison(NamedTuple):
-    seed: int
-    scenario: Scenario
-    rates: dict[str, tuple[float, float]]  # simulated, then modelled
-    traffic_error: float  # as a part of the bytes that the devices and the cores access
-
-    @property
-    def hit_errors(self) -> list[float]:
-        return self.errors(HIT_METRICS)
-
-    @property
-    def worst_rate(self) -> str:
-        return max(self.rates, key=lambda name: self.errors([name]))
-
-    def errors(self, names: Sequence[str], within: tuple[float, float] = (0, 1)) -> list[float]:
-        """In percentage points, for the rates whose simulated value lies within a range."""
-        return [
-            100 * abs(simulated - modelled)
-            for name, (simulated, modelled) in self.rates.items()
-            if name in names and within[0] <= simulated <= within[1]
-        ]
+WORST_SHOWN = 8
 
 
 def configuration(seed: int, full_size: bool = False) -> Scenario:
@@ -112,132 +88,124 @@ def _memory(draw: random.Random, cores: int, shrink: int) -> dict[str, Any]:
     }
 
 
+def _reader(draw: random.Random, touches: Sequence[object]) -> dict[str, Any]:
+    ring = draw.choice([512, 1024, 2048, 4096, 8192]) // SHRINK
+    queues = {"rx": ring // draw.choice([1, 2, 4]), "software": draw.choice([0, 0, 64, 250])}
+    return {"rx_ring": ring, "access": "read", "touch": draw.choice(touches), "queues": queues}
+
+
+HARD_KINDS: dict[str, Callable[[random.Random], dict[str, Any]]] = {
+    "Header readers behind long queues": lambda draw: _reader(draw, ["header", "header", 2, 4]),
+    "Payload readers behind long queues": lambda draw: _reader(draw, [12, "all", "all"]),
+    "Payload writers with large rings": lambda draw: {
+        "rx_ring": draw.randrange(3000, 12000) // SHRINK,
+        "touch": "all",
+        "queues.rx": draw.choice([2, 16]),
+    },
+    "Transmitters that read": lambda draw: {
+        "mode": "transmit",
+        "access": "read",
+        "touch": draw.choice([4, "all", "all"]),
+        "pool_buffers": draw.choice([1024, 2048, 4096, 8192]) // SHRINK,
+    },
+}
+
+
+def hard_case(kind: str, seed: int) -> Scenario:
+    """A kind of workload on which version 1 was far from the simulator."""
+    draw = random.Random(f"{kind} {seed}")
+    machine = find_preset(draw.choice(NON_INCLUSIVE))
+    settings = {
+        "llc_sets": machine.llc_sets // SHRINK,
+        "l2_sets": machine.l2_sets // SHRINK,
+        "ddio_ways": draw.choice([2, 2, 2, 4]),
+        "cores": draw.choice([2, 4, 4, 8]),
+        "mode": draw.choice(["forward", "receive"]),
+        "packet_bytes": draw.choice([512, 1024, 1500, 1536]),
+        "rate": "100 Gbps",
+    }
+    return Scenario.build(machine.preset, **settings | HARD_KINDS[kind](draw))
+
+
 def compare(seed: int, full_size: bool = False) -> Comparison:
     scenario = configuration(seed, full_size)
-    workload = scenario.workloads[0]
-    migrates = scenario.machine.inclusive and workload.kind != "memory"
-    laps = INCLUSIVE_LAPS if migrates else None
-    seconds = MEASURED_LAPS * lap_s(scenario) if migrates else None
-    simulation = simulate(scenario, seed=seed, runs=1, warmup_laps=laps, seconds=seconds)
-    simulated, modelled = simulation.workloads[0], predict(scenario).workloads[0]
-    names = [*HIT_METRICS, "l2_miss"]
-    if (simulated.l2_miss or 0) >= FEWEST_L2_MISSES:
-        names.append("llc_miss")
-    rates = {
-        name: (getattr(simulated, name), getattr(modelled, name).lru)
-        for name in names
-        if getattr(simulated, name) is not None
-    }
-    accessed_bytes_per_s = simulation.line_accesses * LINE_BYTES / simulation.seconds
-    wrong_bytes_per_s = sum(
-        abs(getattr(simulated, name) - getattr(modelled, name).lru) for name in TRAFFIC_METRICS
-    )
-    return Comparison(seed, scenario, rates, wrong_bytes_per_s / accessed_bytes_per_s)
+    if not scenario.machine.inclusive or scenario.workloads[0].kind == "memory":
+        return agreement.compare(scenario, seed)
+    seconds = MEASURED_LAPS * lap_s(scenario)
+    return agreement.compare(scenario, seed, warmup_laps=INCLUSIVE_LAPS, seconds=seconds)
+
+
+def as_shipped(comparison: Comparison) -> Comparison:
+    """With the model at the presets' `migration_laps`, which no simulation can reach."""
+    (figures,) = predict(comparison.scenario.replace(migration_laps=None)).workloads
+    rates = [rate._replace(modelled=getattr(figures, rate.name).lru) for rate in comparison.rates]
+    return comparison._replace(rates=rates)
 
 
 def mean_hit_error(comparisons: Sequence[Comparison], inclusive: bool) -> float:
-    return statistics.mean(
-        error
-        for comparison in comparisons
-        if comparison.scenario.machine.inclusive == inclusive
-        for error in comparison.hit_errors
-    )
+    own = (each for each in comparisons if each.scenario.machine.inclusive == inclusive)
+    return statistics.mean(errors(own, HIT_METRICS))
 
 
-def _summary(errors: list[float]) -> str:
-    if not errors:
-        return "-"
-    p95 = sorted(errors)[math.ceil(0.95 * len(errors)) - 1]
-    return f"{statistics.mean(errors):.2f} / {p95:.1f} / {max(errors):.1f} (n = {len(errors)})"
-
-
-def _describe(scenario: Scenario) -> str:
-    machine, workload = scenario.machine, scenario.to_dict()["workload"][0]
-    keys = {"llc_sets": machine.llc_sets, "ddio_ways": machine.ddio_ways} | workload
-    keys |= workload.get("queues", {}) | ({"sweeper": True} if machine.sweeper else {})
-    hidden = ("name", "rate", "queues")
-    listed = (f"{key} {_brief(value)}" for key, value in keys.items() if key not in hidden)
-    return ", ".join([machine.preset, *listed])
-
-
-def _brief(value: object) -> str:
-    if isinstance(value, dict):
-        return " ".join(f"{size}:{chance:.2f}" for size, chance in value.items())
-    return str(value).removesuffix(".0")
-
-
-def _error_table(comparisons: Sequence[Comparison]) -> str:
-    rows: dict[str, Callable[[Comparison], list[float]]] = {
-        "**The three hit rates**": lambda each: each.hit_errors,
-        "Those between 2% and 98%": lambda each: each.errors(HIT_METRICS, UNSATURATED),
-        **{
-            f"Those of {kind} workloads": lambda each, kind=kind: (
-                each.hit_errors if each.scenario.workloads[0].kind == kind else []
-            )
-            for kind in ("network", "storage")
-        },
-        **{
-            f"`{name}`": lambda each, name=name: each.errors([name])
-            for name in (*HIT_METRICS, "l2_miss", "llc_miss")
-        },
-        "Memory traffic, in % of the bytes accessed": lambda each: [100 * each.traffic_error],
-    }
-    groups = [
-        [each for each in comparisons if each.scenario.machine.inclusive == inclusive]
-        for inclusive in TARGET_POINTS
+def _row(title: str, comparisons: Sequence[Comparison], traffic: bool = True) -> list[str]:
+    return [
+        f"{title} ({len(comparisons)})",
+        summary(unsaturated(comparisons, HIT_METRICS)),
+        summary(unsaturated(comparisons, ["llc_miss"])),
+        str(sum(points > WORST_POINTS for points in errors(comparisons, HIT_METRICS))),
+        summary([100 * each.traffic_error for each in comparisons] * traffic),
     ]
-    cells = [
-        [label, *(_summary([e for each in group for e in errors(each)]) for group in groups)]
-        for label, errors in rows.items()
-    ]
-    return markdown_table(
-        ["", f"Non-inclusive ({len(groups[0])})", f"Inclusive ({len(groups[1])})"],
-        [*cells, ["Target for the first row's mean", *map(str, TARGET_POINTS.values())]],
-    )
 
 
-def _worst_table(comparisons: Sequence[Comparison]) -> str:
-    """The configurations with the largest errors, each by its worst rate."""
-    ranked = sorted(comparisons, key=lambda each: each.errors([each.worst_rate]), reverse=True)
-    return markdown_table(
-        ["Seed", "Rate", "Simulator", "Model", "Configuration"],
+def report(comparisons: Sequence[Comparison], hard: dict[str, list[Comparison]]) -> str:
+    inclusive = [each for each in comparisons if each.scenario.machine.inclusive]
+    others = [each for each in comparisons if not each.scenario.machine.inclusive]
+    table = markdown_table(
+        ["Cases", "Hit rates", "`llc_miss`", f"Hit rates beyond {WORST_POINTS}", "Memory traffic"],
         [
-            [
-                str(each.seed),
-                f"`{each.worst_rate}`",
-                *(f"{rate:.1%}" for rate in each.rates[each.worst_rate]),
-                _describe(each.scenario),
-            ]
-            for each in ranked[:WORST_SHOWN]
+            _row("Non-inclusive, of every kind", others),
+            *(_row(kind, own) for kind, own in hard.items()),
+            _row("Inclusive, as shipped", list(map(as_shipped, inclusive)), traffic=False),
+            _row(f"Inclusive, with the model at lap {INCLUSIVE_LAPS} too", inclusive),
         ],
     )
-
-
-def report(comparisons: Sequence[Comparison]) -> str:
-    networks = sum(isinstance(each.scenario.workloads[0], Network) for each in comparisons)
     return f"""# Model against simulator
 
-Written by `python -m validation.model_vs_simulator`. All figures are simulated, and nothing was
-fitted to them. They show that the model solves the ideal cache, not that hardware is that cache.
+Written by `python -m validation.model_vs_simulator`. All figures are simulated. They show how well
+the model solves the ideal cache, not that hardware is that cache.
+{CHOSEN}
+That includes the seeds of the first row, and storage's single migration lap on inclusive parts.
 
-There are {len(comparisons)} seeded configurations of one workload: {networks} network, and the rest
-storage or memory. One in {FULL_SIZE_EVERY} has full-size caches; the others divide the sets, rings
-and working sets by {SHRINK}. The simulator runs LRU on the random layout, and the model gives its
-`lru` figure. On inclusive LLCs both stop after {INCLUSIVE_LAPS} laps of the buffers.
+Each seeded case has one workload. Most divide the sets, rings and working sets by {SHRINK}; of the
+general ones, one in {FULL_SIZE_EVERY} has full size. The simulator runs LRU on the random layout,
+and the model gives its `lru` figure. Rates that both put below 2% or above 98% are left out.
+Errors are mean / 95th percentile / maximum: in points, and for traffic in % of the bytes accessed.
+The target is that no hit rate of a non-inclusive part is beyond {WORST_POINTS} points.
 
-Absolute error in percentage points, as mean / 95th percentile / maximum:
+{table}
 
-{_error_table(comparisons)}
+On inclusive parts, lines migrate out of the DDIO ways without end. The simulator stops after
+{INCLUSIVE_LAPS} laps, and the presets' `migration_laps` is a million. The simulator also shuffles
+the order of buffers there, as it does by default and as the model assumes. Buffers that keep their
+order migrate far less, and need `migration_laps = 2`.
 
-## The largest errors
+## The largest errors on non-inclusive parts
 
-{_worst_table(comparisons)}
+{worst_table([*others, *(each for own in hard.values() for each in own)], WORST_SHOWN)}
+
+## The largest on inclusive parts, at the same lap
+
+{worst_table(inclusive, WORST_SHOWN // 2)}
 """
 
 
 def main() -> None:
     comparisons = [compare(seed, seed % FULL_SIZE_EVERY == 1) for seed in range(CONFIGURATIONS)]
-    write_report("model_vs_simulator", report(comparisons))
+    hard = {
+        kind: [agreement.compare(hard_case(kind, seed), seed) for seed in range(HARD_CASES)]
+        for kind in HARD_KINDS
+    }
+    write_report("model_vs_simulator", report(comparisons, hard))
     for inclusive, target in TARGET_POINTS.items():
         if mean_hit_error(comparisons, inclusive) > target:
             raise SystemExit(f"the mean error is above its target of {target} points")

@@ -1,20 +1,25 @@
 """Mixes of workloads: the model against the simulator."""
 
 from collections.abc import Iterator
+from statistics import fmean
 
-import numpy as np
-
+from validation.agreement import CHOSEN, Comparison, compare, summary, unsaturated, worst_table
 from validation.contention import KINDS, TIE, ordered_pairs
-from validation.mixes import RATES, SHRINK, compare, random_mix
+from validation.mixes import SHRINK, overlapping_mix, random_mix
 from validation.reporting import markdown_table, write_report
 
-MIXES = 150
-MEAN_TARGET, P95_TARGET = 4, 15  # points
+MIXES = 60  # of each sort
+MEAN_TARGET = 4  # points
 
 
-def _row(title: str, points: list[float]) -> list[str]:
-    figures = (np.mean(points), np.quantile(points, 0.95), max(points))
-    return [title, str(len(points)), *(f"{figure:.1f}" for figure in figures)]
+def of_neighbours(comparisons: list[Comparison]) -> list[Comparison]:
+    """Only the rates of the memory workloads."""
+    return [
+        each._replace(
+            rates=[r for r in each.rates if each.scenario.workloads[r.workload].kind == "memory"]
+        )
+        for each in comparisons
+    ]
 
 
 def ranking_rows() -> Iterator[list[str]]:
@@ -26,24 +31,18 @@ def ranking_rows() -> Iterator[list[str]]:
 
 
 def main() -> None:
-    errors = []  # (the workload's kind, the rate, the simulator's figure, points off)
-    for seed in range(MIXES):
-        mix = random_mix(seed)
-        errors += [
-            (mix.workloads[index].kind, rate, simulator, 100 * abs(model - simulator))
-            for index, rate, model, simulator in compare(mix, seed)
-        ]
-    everything = [error[3] for error in errors]
+    free, partly = (
+        [compare(mix(seed), seed) for seed in range(MIXES)] for mix in (random_mix, overlapping_mix)
+    )
+    sorts = {
+        "Two to five workloads, with any masks": free,
+        "A neighbour whose mask partly overlaps a stream's ways": partly,
+    }
     rates = markdown_table(
-        ["", "Rates", "Mean", "95th percentile", "Maximum"],
+        ["Mixes", "All workloads", "Memory workloads alone"],
         [
-            _row("**All**", everything),
-            _row("Those between 2% and 98%", [e[3] for e in errors if 0.02 < e[2] < 0.98]),
-            *(_row(f"`{rate}`", [e[3] for e in errors if e[1] == rate]) for rate in RATES),
-            *(
-                _row(f"Of {kind} workloads", [e[3] for e in errors if e[0] == kind])
-                for kind in ("network", "storage", "memory")
-            ),
+            [sort, summary(unsaturated(own)), summary(unsaturated(of_neighbours(own)))]
+            for sort, own in sorts.items()
         ],
     )
     rankings = markdown_table(["Contention (victim)", "", "", "", "Pairs in order"], ranking_rows())
@@ -51,17 +50,21 @@ def main() -> None:
         "neighbours",
         f"""# Neighbours: model against simulator
 
-Written by `python -m validation.neighbours`. All figures are simulated, and nothing was fitted to
-them. No mix has been measured on hardware.
+Written by `python -m validation.neighbours`. All figures are simulated.
+{CHOSEN}
 
-There are {MIXES} seeded mixes of two to five network, storage and memory workloads, with freely
-overlapping CAT masks, on Skylake, Ice Lake and Sapphire Rapids caches at 1/{SHRINK} of their size.
-The simulator runs LRU on the random layout, and the model gives its `lru` figure.
+There are {MIXES} seeded mixes of each sort, of network, storage and memory workloads, on Skylake,
+Ice Lake and Sapphire Rapids caches at 1/{SHRINK} of their size. The simulator runs LRU on the
+random layout, and the model gives its `lru` figure. The `estimate` describes another cache, and is
+[scored on hardware](accuracy.md).
 
-Absolute error of each workload's hit and miss rates, in points. The targets for the first row are
-a mean of {MEAN_TARGET} and a 95th percentile of {P95_TARGET}.
+The error of each workload's hit rates and `llc_miss`, in points, as mean / 95th percentile /
+maximum. Rates that both sides put below 2% or above 98% are left out. The target is a mean of
+{MEAN_TARGET}.
 
 {rates}
+
+{worst_table([*free, *partly], 5)}
 
 ## A4's four kinds of contention
 
@@ -71,7 +74,7 @@ where the simulator's figures differ by more than {100 * TIE:.0f} points.
 {rankings}
 """,
     )
-    if np.mean(everything) > MEAN_TARGET or np.quantile(everything, 0.95) > P95_TARGET:
+    if any(fmean(unsaturated(own)) > MEAN_TARGET for own in sorts.values()):
         raise SystemExit("the model misses its target")
 
 

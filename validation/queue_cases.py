@@ -3,12 +3,16 @@
 import random
 from collections.abc import Callable
 
+import numpy as np
+
 import dcamodel
 from dcamodel import Scenario
+from dcamodel.model.estimates import estimate_all
 
 DROPS_BEGIN = 1e-3
 
-# The simulator is an ideal LRU cache, so the estimate's additions are turned off.
+# The simulator is an ideal LRU cache, so the estimate's additions are turned off, but for
+# its driver lines and its cores' random evictions.
 IDEAL = {"protocol": "non-inclusive", "spare": 0, "evenness": 0, "prefetch_lines": 0}
 
 
@@ -42,7 +46,7 @@ def at_rate(scenario: Scenario, packets_per_s: float) -> Scenario:
 
 def worse_state(scenario: Scenario):
     """The state that `predict` reports and `recommend` plans for."""
-    return dcamodel.predict(scenario).workloads[0].queue_states[-1]
+    return estimate_all([scenario])[0].workloads[0].queue_states[-1]
 
 
 def simulated(scenario: Scenario, packets: int):
@@ -63,10 +67,14 @@ def first_rate_where(
 def model_rate(scenario: Scenario, figure: str, limit: float) -> float:
     """The offered rate at which one of the model's figures passes `limit`."""
 
-    def reached(rate: float) -> bool:
-        return getattr(worse_state(at_rate(scenario, rate)), figure) > limit
-
-    return first_rate_where(reached, 1e5, 1e9, steps=13)
+    low, high = 1e5, 1e9
+    for _ in range(3):  # each round is one batch
+        rates = np.geomspace(low, high, 21).tolist()
+        found = estimate_all([at_rate(scenario, rate) for rate in rates[1:-1]])
+        states = (each.workloads[0].queue_states[-1] for each in found)
+        last = [*(getattr(state, figure) > limit for state in states), True].index(True)
+        low, high = rates[last : last + 2]
+    return (low * high) ** 0.5
 
 
 def queue_lengths(scenario: Scenario, load: float, packets: int) -> tuple[float, float]:

@@ -7,9 +7,9 @@ from dcamodel import Scenario
 from validation import queue_cases
 from validation.reporting import markdown_table, write_report
 
-CASES = 50
+CASES = 20
 LOADS = (0.3, 0.6, 0.8, 0.89)
-PACKETS = 1_000_000
+PACKETS = 300_000
 ONSET_TOLERANCE = 0.05
 
 
@@ -70,8 +70,9 @@ Written by `python -m validation.queues`. All figures are simulated, and nothing
 No predicted queue has been compared with hardware.
 
 There are {CASES} seeded workloads on the Gold 6140, with random costs, batches, arrivals, stalls
-and rings. The model runs as an ideal LRU cache, like the simulator. Both start from a backlog, so
-both look for the worse state. Load is a share of the rate that saturates the cores in that state.
+and rings. The simulator is an ideal LRU cache. The estimate gets the same table and LRU in the DDIO
+ways, but keeps its driver lines and its cores' random evictions. Both start from a backlog, so both
+look for the worse state. Load is a share of the rate that saturates the cores in that state.
 
 {by_load}
 

@@ -2,22 +2,23 @@
 
 from statistics import fmean
 
-import numpy as np
 import pytest
 
 from dcamodel import Scenario, predict
 from tests.scenarios import router
+from validation.agreement import compare, unsaturated
 from validation.contention import KINDS, ordered_pairs
-from validation.mixes import compare, random_mix, shrunk_machine
+from validation.mixes import overlapping_mix, random_mix, shrunk_machine
 
 NEIGHBOUR = {"kind": "memory", "cores": 1, "working_set": "4 MiB", "rate": "5 GB/s"}
 
 
-def test_seeded_mixes_agree_with_the_simulator():
-    errors = [abs(a - b) for seed in range(8) for *_, a, b in compare(random_mix(seed), seed)]
-    assert len(errors) > 50
-    assert fmean(errors) <= 0.04
-    assert np.quantile(errors, 0.95) <= 0.15
+@pytest.mark.parametrize(("mix", "mean"), [(random_mix, 3), (overlapping_mix, 4)])
+def test_seeded_mixes_agree_with_the_simulator_where_rates_are_not_saturated(mix, mean):
+    points = unsaturated(compare(mix(seed), seed) for seed in range(10))
+    assert len(points) >= 12
+    assert fmean(points) <= mean
+    assert max(points) <= 12
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -55,7 +56,7 @@ def test_most_block_writes_miss_when_blocks_outgrow_the_ddio_ways_of_an_inclusiv
     scenario = Scenario.from_dict(
         {"machine": shrunk_machine("xeon-e5-2650v4"), "workload": [blocks | {"rate": "4 GB/s"}]}
     )
-    rates = {rate: (model, simulator) for _, rate, model, simulator in compare(scenario)}
-    model, simulator = rates["pcie_write_hit"]
-    assert simulator < 0.5
-    assert model < 0.5
+    writes = compare(scenario, 0).rates[0]
+    assert writes.name == "pcie_write_hit"
+    assert writes.simulated < 0.15
+    assert writes.modelled < 0.3  # storage's one migration lap overstates it

@@ -1,0 +1,113 @@
+"""One scenario in the model and in the simulator, and how the reports score many such."""
+
+import math
+import statistics
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from dcamodel import Scenario, predict, simulate
+from dcamodel.spec.results import HIT_METRICS, TRAFFIC_METRICS
+from dcamodel.spec.units import LINE_BYTES
+from validation.reporting import markdown_table
+
+UNSATURATED = (0.02, 0.98)
+FEWEST_L2_MISSES = 0.01  # below this part of the references, llc_miss is mostly noise
+RATES = (*HIT_METRICS, "l2_miss", "llc_miss")
+SCORED = (*HIT_METRICS, "llc_miss")  # L2's misses are so easy that they would flatter a mean
+CHOSEN = (
+    "No constant was fitted to the simulator, but the forms and thresholds of the model's "
+    "[corrections](../../docs/model.md) were chosen after seeing it on cases of these kinds."
+)
+
+
+class Rate(NamedTuple):
+    workload: int
+    name: str
+    simulated: float
+    modelled: float
+
+    @property
+    def points(self) -> float:
+        return 100 * abs(self.simulated - self.modelled)
+
+
+class Comparison(NamedTuple):
+    seed: int
+    scenario: Scenario
+    rates: list[Rate]
+    traffic_error: float  # as a part of the bytes that the devices and the cores access
+
+    @property
+    def worst(self) -> Rate:
+        return max(self.rates, key=lambda rate: rate.points)
+
+
+def compare(scenario: Scenario, seed: int, **options: Any) -> Comparison:
+    """The model's `lru` figures, and the simulator's under LRU on the random layout."""
+    simulation, prediction = simulate(scenario, seed=seed, runs=1, **options), predict(scenario)
+    rates = [
+        Rate(index, name, getattr(simulated, name), getattr(prediction.workloads[index], name).lru)
+        for index, simulated in enumerate(simulation.workloads)
+        for name in RATES
+        if getattr(simulated, name) is not None
+        and (name != "llc_miss" or simulated.l2_miss >= FEWEST_L2_MISSES)
+    ]
+    accessed_bytes_per_s = simulation.line_accesses * LINE_BYTES / simulation.seconds
+    wrong_bytes_per_s = sum(
+        abs(getattr(simulation, name) - getattr(prediction, name).lru) for name in TRAFFIC_METRICS
+    )
+    return Comparison(seed, scenario, rates, wrong_bytes_per_s / accessed_bytes_per_s)
+
+
+def errors(comparisons: Iterable[Comparison], names: Sequence[str] = SCORED) -> list[float]:
+    return [rate.points for each in comparisons for rate in each.rates if rate.name in names]
+
+
+def unsaturated(comparisons: Iterable[Comparison], names: Sequence[str] = SCORED) -> list[float]:
+    """The errors, in points, of the rates that either side puts well between 0 and 100%."""
+    least, most = UNSATURATED
+    return [
+        rate.points
+        for each in comparisons
+        for rate in each.rates
+        if rate.name in names and not (max(rate[2:]) < least or min(rate[2:]) > most)
+    ]
+
+
+def summary(points: Sequence[float]) -> str:
+    if not points:
+        return "-"
+    p95 = sorted(points)[math.ceil(0.95 * len(points)) - 1]
+    return f"{statistics.mean(points):.1f} / {p95:.1f} / {max(points):.1f} (n = {len(points)})"
+
+
+def describe(scenario: Scenario, index: int = 0) -> str:
+    machine, workload = scenario.machine, scenario.to_dict()["workload"][index]
+    keys = {"llc_sets": machine.llc_sets, "ddio_ways": machine.ddio_ways} | workload
+    keys |= workload.get("queues", {}) | ({"sweeper": True} if machine.sweeper else {})
+    hidden = ("name", "rate", "queues")
+    listed = (f"{key} {_brief(value)}" for key, value in keys.items() if key not in hidden)
+    return ", ".join([machine.preset, *listed])
+
+
+def _brief(value: object) -> str:
+    if isinstance(value, dict):
+        return " ".join(f"{size}:{chance:.2f}" for size, chance in value.items())
+    return str(value).removesuffix(".0")
+
+
+def worst_table(comparisons: Iterable[Comparison], rows: int) -> str:
+    """The cases with the largest errors, each by its worst rate."""
+    ranked = sorted(comparisons, key=lambda each: each.worst.points, reverse=True)
+    return markdown_table(
+        ["Seed", "Rate", "Simulator", "Model", "Workload"],
+        [
+            [
+                str(each.seed),
+                f"`{each.worst.name}`",
+                *(f"{rate:.1%}" for rate in each.worst[2:]),
+                describe(each.scenario, each.worst.workload),
+            ]
+            for each in ranked[:rows]
+        ],
+    )
