@@ -6,6 +6,7 @@ from itertools import islice, pairwise
 from pathlib import Path
 
 import dcamodel
+from dcamodel.advise.adviser import ModelAdviser
 from dcamodel.advise.planning import plan
 from dcamodel.control.decision import Decision, format_way_map
 from dcamodel.control.inputs import Geometry
@@ -20,8 +21,7 @@ from validation.reporting import markdown_table, write_report
 
 MIX = Path(__file__).parents[1] / "examples/a4-mix-small.toml"
 INTERVAL_S = 1e-3  # in which memory traffic fills the small LLC about ten times
-A4_STEPS = 64
-STATIC_STEPS = 14
+STEPS = 80  # for every planner, so that all are measured on the same bursts
 MEASURED_STEPS = 11  # one whole cycle of A4 at rest, so that its probe is paid for
 OTHER_SEEDS = (1, 2)
 PHASE_CHANGE = {"xmem1.working_set": "768 KiB"}
@@ -65,7 +65,7 @@ def run(
     source = SimulatedSource(scenario, interval_s, seed=seed)
     due = {step: scenario.replace(keys) for step, keys in (changes or {}).items()}
     loop = control(
-        make_planner(planner, Geometry.of(scenario.machine)),
+        make_planner(planner, Geometry.of(scenario.machine), None, ModelAdviser(scenario.machine)),
         source,
         scenario,
         start=start,
@@ -156,20 +156,19 @@ def _iat_table(sizes: Sequence[int]) -> str:
 def main() -> None:
     mix = dcamodel.load(MIX)
     modelled = plan(mix).plan
-    runs = {name: run(mix, name, STATIC_STEPS) for name in ("default", "isolate")}
-    runs |= {name: run(mix, name, A4_STEPS) for name in ("a4-a", "a4-b", "a4-c", "a4")}
-    runs["a4, from the model"] = run(mix, "a4", A4_STEPS, start=modelled)
+    names = ("default", "isolate", "a4-a", "a4-b", "a4-c", "a4", "model")
+    runs = {name: run(mix, name, STEPS) for name in names}
+    runs["a4, from the model"] = run(mix, "a4", STEPS, start=modelled)
     cold, warm = runs["a4"], runs["a4, from the model"]
     reseeded = {
-        f"{name}, seed {seed}": run(mix, name, steps, seed=seed)
+        f"{name}, seed {seed}": run(mix, name, STEPS, seed=seed)
         for seed in OTHER_SEEDS
-        for name, steps in (("default", STATIC_STEPS), ("isolate", STATIC_STEPS), ("a4", A4_STEPS))
+        for name in ("default", "isolate", "a4")
     }
     smooth = mix.replace({"service.arrivals": "poisson"})
-    smooth_runs = {name: run(smooth, name, STATIC_STEPS) for name in ("default", "isolate")}
-    smooth_runs["a4"] = run(smooth, "a4", A4_STEPS)
-    changed = run(mix, "a4", 2 * A4_STEPS, changes={A4_STEPS: PHASE_CHANGE})
-    reaction = next(each for each in changed.decisions[A4_STEPS + 1 :] if not each.at_rest)
+    smooth_runs = {name: run(smooth, name, STEPS) for name in ("default", "isolate", "a4")}
+    changed = run(mix, "a4", 2 * STEPS, changes={STEPS: PHASE_CHANGE})
+    reaction = next(each for each in changed.decisions[STEPS + 1 :] if not each.at_rest)
     shared_mask = mix.machine.shared_mask
     write_report(
         "closed_loop",
@@ -212,7 +211,7 @@ anything can evict it, which leaves no planner anything to win for it.
 
 ### A phase change
 
-After step {A4_STEPS}, `xmem1`'s working set grows to {PHASE_CHANGE["xmem1.working_set"]}, and A4 is
+After step {STEPS}, `xmem1`'s working set grows to {PHASE_CHANGE["xmem1.working_set"]}, and A4 is
 not told. At step {reaction.step} it decides: "{reaction.reason}". It rests again from step
 {changed.settling_steps}, on this plan:
 

@@ -10,7 +10,7 @@ from validation import closed_loop
 from validation.closed_loop import MIX, run
 
 INTERVAL_S = 0.5e-3
-REST_STEP = 54
+REST_STEP = 68
 
 
 @pytest.fixture(scope="module")
@@ -31,7 +31,7 @@ def warm(mix):
 
 @pytest.mark.parametrize("baseline", ["default", "isolate"])
 def test_a4_beats_the_baselines_for_high_priority(mix, cold, baseline):
-    other = run(mix, baseline, closed_loop.STATIC_STEPS, interval_s=INTERVAL_S)
+    other = run(mix, baseline, REST_STEP, interval_s=INTERVAL_S)  # the same bursts as A4 meets
     for name in ("dpdk", "xmem1"):
         assert cold.final(name).llc_miss < other.final(name).llc_miss
     assert cold.final("dpdk").mean_latency_s < other.final("dpdk").mean_latency_s
