@@ -27,7 +27,10 @@ def test_every_export_is_listed_and_shadows_no_module(package, page):
     ("call", "arguments"),
     [
         (lambda host: dcamodel.read_counters(LOG), ("counters", LOG)),
-        (lambda host: dcamodel.validate(host, LOG), ("validate", HOST, "--trace", LOG)),
+        (
+            lambda host: dcamodel.validate(host, LOG, tolerance=0.5),
+            ("validate", HOST, "--tolerance", "50%", "--trace", LOG),
+        ),
         (lambda host: dcamodel.plan(host, planner="a4"), ("plan", HOST, "--planner", "a4")),
     ],
 )
@@ -40,9 +43,9 @@ def test_a_function_is_its_command(cli, call, arguments):
 
 def test_a_calibration_makes_its_own_log_pass():
     host = dcamodel.load(HOST)
-    assert not dcamodel.validate(host, [LOG]).passed
     fit = dcamodel.calibrate(host, str(LOG), fit="queues.tx")
-    assert dcamodel.validate(fit.calibration.apply(host), LOG, interval=1).passed
+    assert fit.runs[0].error_before > 0.1
+    assert dcamodel.validate(fit.calibration.apply(host), [LOG], interval=1).passed
 
 
 @pytest.mark.parametrize("function", [dcamodel.validate, dcamodel.calibrate])

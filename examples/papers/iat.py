@@ -1,8 +1,8 @@
 """IAT (Yuan et al., ISCA 2021): DDIO as a tenant of the LLC. Simulated, but for the loss-free rate.
 
 Inputs from the paper: a Xeon Gold 6140 with two 40 Gbps NICs, rings of 1,024, and each experiment's
-cores, ways and working sets. Assumed: X-Mem's demand, the forwarder's cost for a packet, the size of
-packets beside the latent contender, and that the switch copies each packet into a ring of 1,024
+cores, ways and working sets. Assumed: X-Mem's demand, the forwarder's cost for a packet, the size
+of packets beside the latent contender, and that the switch copies each packet into a ring of 1,024
 tenant buffers and back.
 """
 
