@@ -59,10 +59,12 @@ def _write_causes(prediction: Prediction) -> list[Cause]:
 
 def _explained(scenario: Scenario, prediction: Prediction, cause: Cause) -> str:
     words = CAUSE_WORDS[cause.cause].format(cause.workload)
-    if cause.cause not in ("consumed", "premature"):
-        return words
     machine = scenario.machine
     user = next(each for each in scenario.workloads if each.name == cause.workload)
+    if getattr(user, "mode", None) == "transmit" and cause.cause not in ("working_set", "remote"):
+        return f"{user.name}'s data: it only transmits, and DDIO ways hold what a device writes"
+    if cause.cause not in ("consumed", "premature"):
+        return words
     # Later entries win where two masks are the same.
     places = {
         format_mask(scenario.cat_mask(user)): "the ways that its cores may use",

@@ -31,6 +31,8 @@ def summary(
         opening = "The best change" if lines else "Worth changing"
         if lines and chosen.feasible and changes[0].keys != {"ddio_ways": chosen.ddio_ways}:
             opening = "Better still" if changes[0].needs_msr else "Better, and with no MSR"
+        if not changes[0].feasible:
+            opening = "No change fits, but this is worth making"
         lines.append(f"{opening}: {changes[0].title}. {gains(present, changes[0])}")
     elif chosen.feasible:
         lines.append(

@@ -145,6 +145,6 @@ def _cause(access: Access) -> str:
         return "remote"
     if pool.steps[0].event == "device_write" and table.rules["device_write"][MEMORY] == MEMORY:
         return "ddio_off"
-    if pool.role == "driver" or pool.steps[0].event in ("core_stream", "device_read"):
+    if pool.role == "driver" or access.lines.steps[0].event in ("core_stream", "device_read"):
         return "other"
     return "premature" if access.at else "consumed"

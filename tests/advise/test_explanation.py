@@ -37,6 +37,12 @@ def test_more_ways_are_never_both_advised_and_useless(budget):
     assert result.ddio_ways == 2 or "will not help" not in result.reason
 
 
+def test_data_that_is_only_sent_is_not_blamed_on_the_ddio_ways():
+    result = recommend(router(mode="transmit"))
+    assert "it only transmits" in result.reason
+    assert max(result.causes, key=lambda cause: cause.bytes_per_s).cause == "other"
+
+
 def test_a_hump_in_the_ways_is_pointed_out():
     row = recommend(router()).options[:4]
     figures = (1.5e9, 3e9, 9e9, 1e8)
