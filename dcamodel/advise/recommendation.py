@@ -145,7 +145,7 @@ def _change(scenario: Scenario, trial: Trial, outlook: Outlook) -> Change:
         title=wording.title(trial.moves, scenario, trial.scenario),
         keys=as_keys(scenario, edits),
         feasible=trial.feasible,
-        needs_msr=(None, "ddio_ways") in trial.knobs,
+        needs_msr=trial.needs_msr,
         price="; ".join(dict.fromkeys(prices)),
         commands=commands.commands(trial.scenario, trial.moves),
     )

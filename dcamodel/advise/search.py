@@ -13,6 +13,7 @@ from dcamodel.spec.errors import InputError
 from dcamodel.spec.scenario import Scenario
 
 WORTHWHILE_GAIN = 0.01  # in the units of `harm`
+_MSR_DISCOUNT = 0.15  # of its gain, so that a change that does nearly as well without comes first
 _TIE_BREAK = 1e-3
 _MOST_MOVES = 4
 _MOST_CHANGES = 12
@@ -34,6 +35,10 @@ class Trial(NamedTuple):
     @property
     def price(self) -> float:
         return sum(move.price for move in self.moves)
+
+    @property
+    def needs_msr(self) -> bool:
+        return any(move.knob == "ddio_ways" for move in self.moves)
 
     @property
     def knobs(self) -> frozenset[tuple[int | None, str]]:
@@ -105,7 +110,8 @@ class Search:
         """Lower is better. To meet a requirement, the cheapest safe way comes first."""
         if trial.feasible and not self._trials[frozenset()].feasible:
             return False, trial.price + trial.packet_harm + _TIE_BREAK * trial.harm
-        return not trial.feasible, trial.price + trial.harm
+        doubt = _MSR_DISCOUNT * max(0.0, self.gain(trial)) * trial.needs_msr
+        return not trial.feasible, trial.price + trial.harm + doubt
 
     def is_worthwhile(self, trial: Trial) -> bool:
         present = self._trials[frozenset()]
@@ -139,7 +145,7 @@ class Search:
             ranked = self._ranked()
             if not ranked or self._is_enough(ranked[0]):
                 return
-            without_msr = (each for each in ranked if (None, "ddio_ways") not in each.knobs)
+            without_msr = (each for each in ranked if not each.needs_msr)
             least_traffic = min(ranked, key=lambda each: each.estimate.high_memory_bytes_per_s)
             leaders = [ranked[0], next(without_msr, ranked[0])]
             leaders += [least_traffic] * (not ranked[0].feasible)
