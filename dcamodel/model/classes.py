@@ -1,5 +1,6 @@
 """Step 1: cut each pool into classes, whose lines meet the same events after the same waits."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
@@ -14,6 +15,7 @@ from dcamodel.spec.pools import Number, Pool, Step, larger, lines_in, smaller
 from dcamodel.spec.protocols import Protocol
 from dcamodel.spec.units import LINE_BYTES
 
+_MOST_SIZES_IN_ALL_GROUPS = 16_000  # which bounds the memory
 _RANDOM_USE_CHANCE = 1e-6  # many short laps, each rarely used, make an exponential gap
 
 
@@ -70,15 +72,17 @@ class SetGroups:
             for edge in _edges(pool)
             for repeat in range(0, self.period, pool.period_lines)
         ]
-        starts = np.sort([np.zeros(lanes.count), *edges], axis=0)
-        widths = np.diff(starts, axis=0, append=self.period) / self.period
-        starts, widths = starts[widths.any(1)], widths[widths.any(1)]
         self.clusters = lanes.first.machine.snc
         nodes = {workload.node for workload in lanes.first.workloads}
         used = range(self.clusters) if "interleave" in nodes else sorted(nodes)
+        starts = np.sort([np.zeros(lanes.count), *edges], axis=0)
+        starts = starts[np.diff(starts, axis=0, append=self.period).any(1)]
+        most = max(1, _MOST_SIZES_IN_ALL_GROUPS // sum(len(x.sizes) for x in pools) // len(used))
+        starts = starts[:: math.ceil(len(starts) / most)]  # neighbours merge in a huge scenario
         self.nodes = np.repeat(used, len(starts))[:, None]
+        self.widths = np.tile(np.diff(starts, axis=0, append=self.period), (len(used), 1))
         self.starts = np.tile(starts, (len(used), 1))
-        self.shares = np.tile(widths, (len(used), 1)) / self.clusters  # of all sets
+        self.shares = self.widths / self.period / self.clusters  # of all sets
 
     def spread(self, number: Number) -> Array:
         """A number for each scenario, or for each group of each, as one row of lanes."""
@@ -95,7 +99,14 @@ class SetGroups:
         period = pool.period_lines
         if period == 1:
             return end - first
-        return period * ((end - 1 - self.starts) // period - (first - 1 - self.starts) // period)
+        widths = np.maximum(1, self.widths)
+
+        def below(offset: Number) -> Array:
+            """Σ ⌊(offset − 1 − s)/period⌋ over the group's places s in a page."""
+            pages, rest = np.divmod(offset - self.starts - np.array([0 * widths, widths]), period)
+            return np.subtract(*pages * (period * (pages - 1) / 2 + rest))
+
+        return period * (below(end) - below(first)) / widths
 
     def density(self, node: int | str) -> Number:
         return 1.0 if node == "interleave" else self.clusters * (self.nodes == node)

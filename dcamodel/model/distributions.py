@@ -59,12 +59,9 @@ def _parts(solved: Solved, lines: Lines) -> Iterator[tuple[int, tuple[int, ...] 
     groups, period = solved.groups, lines.pool.period_lines
     offsets = range(lines.first, min(lines.end, int(lines_in(lines.pool.sizes[-1][0]))))
     for lane, uses_per_s in enumerate(lines.per_s * lines.crowding * groups.shares[:, 0]):
-        start, width = (
-            groups.starts[lane, 0],
-            groups.shares[lane, 0] * groups.clusters * groups.period,
-        )
+        start, width = groups.starts[lane, 0], groups.widths[lane, 0]
         if uses_per_s > 0:
-            inside = (n for n in offsets if (n - start) % period < round(width))
+            inside = (n for n in offsets if (n - start) % period < width)
             yield lane, offsets if period == 1 else tuple(inside), float(uses_per_s)
 
 

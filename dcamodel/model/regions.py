@@ -12,6 +12,7 @@ from dcamodel.spec.lifecycles import ways_of
 from dcamodel.spec.scenario import Scenario
 
 _MOST_KNOTS = 160
+_KEPT_CELLS = 2500  # there can be thousands of pairs of regions
 
 
 class Region(NamedTuple):
@@ -51,8 +52,8 @@ class Knots:
     """The ages at which a region's survival is evaluated: its probes', thinned if very many."""
 
     def __init__(self, ages_s: Array, most: int = _MOST_KNOTS) -> None:
-        self.age_s, self._thinned = ages_s, len(ages_s) > most
-        if self._thinned:
+        self.age_s, self.thinned = ages_s, len(ages_s) > most
+        if self.thinned:
             self._lanes = np.arange(ages_s.shape[1])
             order = np.argsort(ages_s, axis=0, kind="stable")
             ranks = np.linspace(0, len(ages_s) - 1, most).round().astype(int)
@@ -67,7 +68,7 @@ class Knots:
 
     def gather(self, rates: Array) -> Array:
         """Move each probe's rate to the knots on either side."""
-        if not self._thinned:
+        if not self.thinned:
             return rates
         cells, size = (self._below * len(self._lanes) + self._lanes).ravel(), self.age_s.size
         moved = np.bincount(cells, (rates * (1 - self._past)).ravel(), size)
@@ -75,7 +76,7 @@ class Knots:
         return moved.reshape(self.age_s.shape).astype(float)
 
     def interpolate(self, values: Array) -> Array:
-        if not self._thinned:
+        if not self.thinned:
             return values
         start, end = (values[self._below + side, self._lanes] for side in (0, 1))
         return start + self._past * (end - start)
@@ -85,11 +86,14 @@ class Younger:
     """The lines that the stays of one region put behind a line of another, by each of its ages."""
 
     def __init__(self, ages: Knots, stays: Knots) -> None:
-        self._age_s = ages.age_s
-        self._overlap_s = np.minimum(ages.age_s[:, None], stays.age_s)
+        self._age_s, self._stay_s = ages.age_s, stays.age_s
+        small = ages.age_s.size * len(stays.age_s) <= _KEPT_CELLS
+        self._kept = np.minimum(ages.age_s[:, None], stays.age_s) if small else None
 
     def present(self, rates: Array) -> Array:
-        return np.einsum("ash,sh->ah", self._overlap_s, rates)
+        kept = self._kept
+        overlap_s = np.minimum(self._age_s[:, None], self._stay_s) if kept is None else kept
+        return np.einsum("ash,sh->ah", overlap_s, rates)
 
     def departed(self, rates: Array) -> Array:
         """Σ rate·max(τ − H, 0): visitors that have come and gone."""
