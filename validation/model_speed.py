@@ -1,64 +1,119 @@
-"""The speed and memory of `recommend`, `predict` and `sweep`. Needs `pip install pycachesim`."""
+"""The speed and memory of questions and sweeps. Needs `pip install pycachesim`."""
 
+import json
 import shlex
+import subprocess
 import sys
 import tempfile
 import time
-import timeit
 from collections.abc import Iterator
+from pathlib import Path
 from statistics import median
+from typing import Any
 
-import dcamodel
 from dcamodel import Scenario
-from validation.reporting import cost_of, describe_host, markdown_table, write_report
+from validation.reporting import Cost, cost_of, describe_host, markdown_table, write_report
 
-ROUNDS = 9
+ROUNDS = 7
+MOST_ADDRESS_SPACE_MB = 500
+ROWS_IN_A_YARDSTICK = 1500
 FLAGS = shlex.split("--cpu xeon-gold-6140 --cores 4 --rx-ring 1024 --packet 1500 --rate 100Gbps")
 COMMAND = [sys.executable, "-m", "dcamodel"]
 IMPORT_NUMPY = [sys.executable, "-c", "import numpy"]
 ROUTER = {"cores": 4, "rx_ring": 1024, "packet_bytes": 1500, "rate": "100 Gbps"}
+IMIX = ROUTER | {"packet_bytes": "imix", "touch": "all"}
+KINDS = (
+    IMIX | {"rate": "25 Gbps"},
+    {"kind": "storage", "block_bytes": "128 KiB", "queue_depth": 32, "rate": "2 GB/s"},
+    {"kind": "memory", "working_set": "8 MiB", "rate": "5 GB/s"},
+)
+# Run in a fresh process. Prints the peak address space in kB, and whether numba was loaded.
+ASK = """import json, re, sys, numpy
+if len(sys.argv) > 1:
+    import dcamodel
+    scenario = dcamodel.Scenario.from_dict(json.load(open(sys.argv[2])))
+    getattr(dcamodel, sys.argv[1])(scenario, **json.loads(sys.argv[3]))
+print(re.search(r"VmPeak:\\s*(\\d+)", open("/proc/self/status").read())[1], "numba" in sys.modules)
+"""
 
-Row = tuple[str, float, float | None]  # what, the figure, and the most that it may be
+Keys = dict[str, Any]
 
 
-def unequal_cores() -> Scenario:
-    keys = {"cores": 14, "core_shares": list(range(1, 15)), "queues.rx": list(range(8, 120, 8))}
+def scenarios() -> dict[str, Keys]:
+    def on(*workloads: Keys, preset: str = "xeon-gold-6140", **machine: Any) -> Keys:
+        return {"machine": {"preset": preset, **machine}, "workload": list(workloads)}
+
+    uneven = IMIX | {"cores": 16, "core_shares": list(range(100, 116))}
+    unequal = {"cores": 14, "core_shares": list(range(1, 15)), "queues.rx": list(range(8, 120, 8))}
     sizes = {64 * lines: 25 - lines for lines in range(1, 25)}
-    return Scenario.build("xeon-gold-6132", **ROUTER | keys | {"packet_bytes": sizes})
-
-
-def twelve_workloads() -> Scenario:
-    kinds = (
-        ROUTER | {"packet_bytes": "imix", "touch": "all", "rate": "25 Gbps"},
-        {"kind": "storage", "block_bytes": "128 KiB", "queue_depth": 32, "rate": "2 GB/s"},
-        {"kind": "memory", "working_set": "8 MiB", "rate": "5 GB/s"},
+    twelve = (
+        KINDS[n % 3] | {"cores": 1, "cat_mask": (0b11 if n < 6 else 0b1111) << n % 8}
+        for n in range(12)
     )
-    workloads = [
-        kinds[index % 3] | {"cores": 1, "cat_mask": (0b11 if index < 6 else 0b1111) << index % 8}
-        for index in range(12)
-    ]
-    return Scenario.from_dict({"machine": {"preset": "xeon-gold-6140"}, "workload": workloads})
+    masks = [(2**width - 1) << shift for width in range(2, 12) for shift in range(16 - width)]
+    crowd = uneven | {"aligned": True, "packet_bytes": dict.fromkeys(range(64, 9000, 37), 1)}
+    largest = (crowd | {"cat_mask": masks[n], "node": n % 8} for n in range(64))
+    return {
+        "imix": on(IMIX),
+        "three": on(*(kind | {"cores": 4} for kind in KINDS)),
+        "twelve": on(*twelve),
+        "unequal": on(ROUTER | unequal | {"packet_bytes": sizes}, preset="xeon-gold-6132"),
+        "uneven": on(uneven | {"rate": "200 Gbps"}, preset="xeon-platinum-8570"),
+        "sizes": on(IMIX | {"packet_bytes": dict.fromkeys(range(1, 65537), 1)}),
+        "largest": on(*largest, preset="xeon-platinum-8480+", snc=8),
+    }
 
 
-def command_costs(folder: str) -> tuple[float, float, float]:
-    """The import's seconds, and the command's seconds and peak MB with no compiled code at hand."""
+def _ask(function: str, name: str, folder: str) -> list[str]:
+    keywords = {"budget": "1GB/s"} if function == "recommend" else {}
+    return [sys.executable, "-c", ASK, function, f"{folder}/{name}.json", json.dumps(keywords)]
+
+
+def timed(folder: str) -> Iterator[tuple[str, list[str], float | None]]:
+    """Each question, its command, and the most that it may take."""
     recommend = [*COMMAND, "recommend", *FLAGS, "--budget", "1GB/s"]
+    yield "The README's `dcamodel recommend`", recommend, 3.5
+    yield "The same for kernel sockets", [*recommend, "--set", "stack=kernel"], 6
+    yield "`predict` of IMIX with every line touched", _ask("predict", "imix", folder), 8
+    yield "`recommend` for a mix of three workloads", _ask("recommend", "three", folder), 40
+    yield "`plan` for that mix", _ask("plan", "three", folder), 60
+    yield "`predict` of twelve workloads", _ask("predict", "twelve", folder), None
+    yield "`predict` of 14 unequal cores and 24 sizes", _ask("predict", "unequal", folder), None
+
+
+def sized(folder: str) -> Iterator[tuple[str, list[str]]]:
+    yield "`recommend` for 16 unequal cores and IMIX", _ask("recommend", "uneven", folder)
+    yield "`recommend` for all 65,536 packet sizes", _ask("recommend", "sizes", folder)
+    yield "`plan` for a mix of three workloads", _ask("plan", "three", folder)
+    title = "`predict` of 64 masks, 1,024 unequal cores, 242 aligned sizes and 8 clusters"
+    yield title, _ask("predict", "largest", folder)
+
+
+def imports_of_numpy(command: list[str], folder: str) -> tuple[float, float]:
+    """By wall time and by CPU time. The two take turns, so that both meet the same load."""
     pairs = [
-        (cost_of(IMPORT_NUMPY), cost_of(recommend, NUMBA_CACHE_DIR=folder)) for _ in range(ROUNDS)
+        (cost_of(IMPORT_NUMPY), cost_of(command, NUMBA_CACHE_DIR=folder)) for _ in range(ROUNDS)
     ]
     return (
-        median(numpy.wall_s for numpy, _ in pairs),
-        median(ours.wall_s for _, ours in pairs),
-        max(ours.peak_mb for _, ours in pairs),
+        median(ours.wall_s / numpy.wall_s for numpy, ours in pairs),
+        median(ours.cpu_s / numpy.cpu_s for numpy, ours in pairs),
     )
 
 
-def sweep_command(rows: int, folder: str) -> list[str]:
+def address_space_mb(command: list[str]) -> float:
+    peak_kb, compiler = subprocess.check_output(command, text=True).split()
+    if compiler == "True":
+        raise SystemExit(f"{command[3]} loaded numba")
+    return int(peak_kb) * 1024 / 1e6
+
+
+def sweep_cost(rows: int, folder: str, engine: str = "") -> Cost:
     """A larger sweep takes the same span of rings in finer steps."""
     rings = f"rx_ring=64..8063:{8_000_000 // rows}"
     vary = [rings, "ddio_ways=2..11", "cores=1..10", "packet_bytes=150..1500:150"]
     varied = [word for each in vary for word in ("--vary", each)]
-    return [*COMMAND, "sweep", *FLAGS, *varied, "--out", f"{folder}/sweep.csv"]
+    command = [*COMMAND, "sweep", *FLAGS, *varied, "--out", f"{folder}/sweep.csv"]
+    return cost_of(command, NUMBA_CACHE_DIR=folder, DCAMODEL_ENGINE=engine)
 
 
 def pycachesim_million_s() -> float:
@@ -73,77 +128,75 @@ def pycachesim_million_s() -> float:
     return median(once() for _ in range(ROUNDS))
 
 
-def predict_rows(import_s: float) -> Iterator[Row]:
-    for title, scenario in (
-        ("one workload of one size", Scenario.build("xeon-gold-6140", **ROUTER)),
-        ("14 unequal cores and 24 sizes", unequal_cores()),
-        ("a mix of twelve workloads", twelve_workloads()),
-    ):
-        seconds = timeit.repeat(lambda s=scenario: dcamodel.predict(s), number=1, repeat=ROUNDS)
-        yield f"`predict`, compiled, for {title}", median(seconds) / import_s, 1
-
-
-def _table(unit: str, rows: list[Row], digits: str) -> str:
-    return markdown_table(
-        ["", unit, "Limit"],
-        (
-            [what, f"{figure:{digits}}", f"{limit:,g}" if limit else "-"]
-            for what, figure, limit in rows
-        ),
-    )
+def _limit(figure: float, limit: float | None) -> str:
+    return "-" if limit is None else f"{limit:,g}{', missed' * (figure > limit)}"
 
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
-        import_s, recommend_s, recommend_mb = command_costs(folder)
-        fresh = {"NUMBA_CACHE_DIR": folder, "DCAMODEL_ENGINE": "compiled"}
-        first, loaded = (cost_of([*COMMAND, "predict", *FLAGS], **fresh) for _ in range(2))
-        small, large = (cost_of(sweep_command(rows, folder), **fresh) for rows in (10**5, 10**6))
-    times = [("The README's `recommend`, with nothing compiled", recommend_s / import_s, 8)]
-    times += predict_rows(import_s)
-    times += [("Compiling the kernel, once", (first.wall_s - loaded.wall_s) / import_s, None)]
-    peaks = [
-        ("`recommend`", recommend_mb, 400),
-        ("`predict`, compiled", loaded.peak_mb, 400),
-        ("The same while it compiles", first.peak_mb, 400),
-        ("A sweep of 1,000,000", large.peak_mb, 1000),
-    ]
-    million_s = pycachesim_million_s()
-    sweeps = markdown_table(
-        ["Configurations", "Wall time", "One, by wall time", "One, by CPU time"],
+        for name, keys in scenarios().items():
+            Path(folder, f"{name}.json").write_text(json.dumps(keys))
+        import_s = median(cost_of(IMPORT_NUMPY).wall_s for _ in range(ROUNDS))
+        times = [(what, *imports_of_numpy(run, folder), most) for what, run, most in timed(folder)]
+        numpy_mb = address_space_mb([sys.executable, "-c", ASK])
+        peaks = [(what, address_space_mb(run) - numpy_mb) for what, run in sized(folder)]
+        if any(Path(folder).rglob("*.nbi")):
+            raise SystemExit("a question compiled something")
+        first, again = (sweep_cost(1000, folder, "compiled") for _ in range(2))
+        runs = (10**5, "plain"), (10**5, "compiled"), (10**6, "compiled")
+        sweeps = [(rows, engine, sweep_cost(rows, folder, engine)) for rows, engine in runs]
+    million_s, largest = pycachesim_million_s(), sweeps[-1][2]
+    time_table = markdown_table(
+        ["", "Wall time", "CPU time", "Limit"],
         (
-            [
-                f"{rows:,}",
-                f"{cost.wall_s:.1f} s",
-                *(f"1/{rows * million_s / spent_s:,.0f}" for spent_s in (cost.wall_s, cost.cpu_s)),
-            ]
-            for rows, cost in ((10**5, small), (10**6, large))
+            [what, f"{wall:.1f}", f"{cpu:.1f}", _limit(wall, most)]
+            for what, wall, cpu, most in times
         ),
     )
-    write_report(
-        "model_speed",
-        f"""# Model speed and memory
+    peak_table = markdown_table(
+        ["", "MB", "Limit"],
+        ([what, f"{mb:.0f}", _limit(mb, MOST_ADDRESS_SPACE_MB)] for what, mb in peaks),
+    )
+    sweep_table = markdown_table(
+        ["Configurations", "Engine", "Wall time", "One, by wall time", "One, by CPU time"],
+        (
+            [f"{rows:,}", engine, f"{cost.wall_s:.1f} s"]
+            + [f"1/{rows * million_s / spent_s:,.0f}" for spent_s in (cost.wall_s, cost.cpu_s)]
+            for rows, engine, cost in sweeps
+        ),
+    )
+    missed = largest.wall_s / 10**6 > million_s / ROWS_IN_A_YARDSTICK
+    report = f"""# Model speed and memory
 
-Written by `python -m validation.model_speed` on {describe_host()}.
+**Measured** by `python -m validation.model_speed` on {describe_host()}.
 
-Times are medians of {ROUNDS}, as a multiple of `python -c "import numpy"`, which took
-{import_s * 1e3:.0f} ms in the same run.
+## Questions
 
-{_table("Time", times, ".3g")}
+Each is a fresh process with an empty compile cache, from start-up to its end, and none compiled
+anything. Times are medians of {ROUNDS}, in multiples of `python -c "import numpy"`, which took
+{import_s * 1e3:.0f} ms. The mix is an IMIX forwarder that touches every line, a disk reader and a
+neighbour.
 
-{_table("Peak MB", peaks, ".0f")}
+{time_table}
+
+The peak address space, beyond the {numpy_mb:.0f} MB that importing NumPy takes:
+
+{peak_table}
 
 ## Sweeps
 
 `dcamodel sweep` over rings, ways, cores and fixed packet sizes, from start-up to a synced CSV with
-both bounds and the estimate. One configuration's cost is given as a share of the
-{million_s * 1e3:.0f} ms that pycachesim took for a million accesses. The limit is 1/500.
+both bounds and the estimate. One configuration's cost is a share of the {million_s * 1e3:.0f} ms
+that pycachesim took for a million accesses. The limit for the million is 1/{ROWS_IN_A_YARDSTICK:,}
+by wall time, and is {"missed" if missed else "met"}.
 
-{sweeps}
-""",
-    )
-    too_slow = small.wall_s / 10**5 > million_s / 500
-    if too_slow or any(limit and figure > limit for _, figure, limit in times + peaks):
+{sweep_table}
+
+The first compile took {first.wall_s - again.wall_s:.1f} s.
+The largest process of the million held {largest.peak_mb:.0f} MB.
+"""
+    write_report("model_speed", report)
+    if "missed" in report:
         raise SystemExit("a figure is beyond its limit")
 
 

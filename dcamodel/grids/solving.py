@@ -20,6 +20,7 @@ from dcamodel.model.batch import lanes_at_once, solve
 from dcamodel.model.figures import POLICIES
 from dcamodel.model.lanes import Lanes
 from dcamodel.model.ranges import Ranged
+from dcamodel.model.solver import twin
 from dcamodel.spec import limits
 from dcamodel.spec.errors import InputError, unknown
 from dcamodel.spec.results import METRICS, Metric
@@ -109,6 +110,10 @@ def _gathered(block: Block, tasks: Tasks) -> Block:
 def _figures(lanes: Lanes, missing: list[int], dropping: list[int], compiled: bool) -> Solved:
     # Once it has freed this much in one piece, glibc keeps freed memory for the next arrays.
     np.empty(_KEPT_BYTES, np.uint8)
+    if compiled:
+        from dcamodel.grids import compiled as kernel  # loads numba
+
+        twin.set(kernel.solve)  # for this worker alone
     batch = solve(lanes, POLICIES)
     ranged = Ranged(batch)
     rows = [ranged.metric(name) for name in METRICS]
