@@ -1,5 +1,6 @@
 """The speed and memory of questions and sweeps. Needs `pip install pycachesim`."""
 
+import compileall
 import json
 import shlex
 import subprocess
@@ -44,7 +45,8 @@ def scenarios() -> dict[str, Keys]:
         return {"machine": {"preset": preset, **machine}, "workload": list(workloads)}
 
     uneven = IMIX | {"cores": 16, "core_shares": list(range(100, 116))}
-    unequal = {"cores": 14, "core_shares": list(range(1, 15)), "queues.rx": list(range(8, 120, 8))}
+    queues = {"rx": list(range(8, 120, 8))}
+    unequal = {"cores": 14, "core_shares": list(range(1, 15)), "queues": queues}
     sizes = {64 * lines: 25 - lines for lines in range(1, 25)}
     twelve = (
         KINDS[n % 3] | {"cores": 1, "cat_mask": (0b11 if n < 6 else 0b1111) << n % 8}
@@ -133,6 +135,7 @@ def _limit(figure: float, limit: float | None) -> str:
 
 
 def main() -> None:
+    compileall.compile_dir(Path(__file__).parents[1] / "dcamodel", quiet=1)  # as pip does
     with tempfile.TemporaryDirectory() as folder:
         for name, keys in scenarios().items():
             Path(folder, f"{name}.json").write_text(json.dumps(keys))
@@ -172,7 +175,7 @@ def main() -> None:
 
 ## Questions
 
-Each is a fresh process with an empty compile cache, from start-up to its end, and none compiled
+Each is a fresh process with Python's bytecode but an empty numba cache, and none compiled
 anything. Times are medians of {ROUNDS}, in multiples of `python -c "import numpy"`, which took
 {import_s * 1e3:.0f} ms. The mix is an IMIX forwarder that touches every line, a disk reader and a
 neighbour.
