@@ -74,7 +74,9 @@ def _chains(problem: Problem, rank: Index) -> Chains:
         cold=cold,
         entries=flows.entries.astype(np.uint32),
         waiting=_floats(flows.waiting, -1, lanes),
-        repeating=_floats(0 * flows.waiting if flows.repeating is None else flows.repeating, -1, lanes),
+        repeating=_floats(
+            0 * flows.waiting if flows.repeating is None else flows.repeating, -1, lanes
+        ),
     )
 
 

@@ -16,20 +16,20 @@ class Sum:
     def __init__(
         self, into: Index, rows: int, of: Index | None = None, sign: Array | None = None
     ) -> None:
-        self._into, self._rows, self._sign = into, rows, sign
-        self._of = np.arange(len(into)) if of is None else of
-        columns = int(self._of.max(initial=-1)) + 1
+        self.into, self._rows, self.sign = into, rows, sign
+        self.of = np.arange(len(into)) if of is None else of
+        columns = int(self.of.max(initial=-1)) + 1
         self._dense = None
         if rows * columns <= _DENSE_CELLS:
-            cells = np.bincount(into * columns + self._of, sign, rows * columns)
+            cells = np.bincount(into * columns + self.of, sign, rows * columns)
             self._dense = cells.reshape(rows, columns).astype(float)
 
     def __call__(self, values: Array) -> Array:
         if self._dense is not None:
             return self._dense.dot(values[: self._dense.shape[1]])
-        lanes, terms = values.shape[1], values[self._of]
-        cells = (self._into[:, None] * lanes + np.arange(lanes)).ravel()
-        terms = terms if self._sign is None else terms * self._sign[:, None]
+        lanes, terms = values.shape[1], values[self.of]
+        cells = (self.into[:, None] * lanes + np.arange(lanes)).ravel()
+        terms = terms if self.sign is None else terms * self.sign[:, None]
         sums = np.bincount(cells, terms.ravel(), self._rows * lanes)
         return sums.reshape(-1, lanes).astype(float, copy=False)
 

@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from dcamodel.model import solver
 from dcamodel.model.arrays import Array, Index, strung
 from dcamodel.model.cores import Core, cores_of, like_cores, merged_sizes
 from dcamodel.model.figures import COUNTS, Solved, is_ideal
@@ -116,17 +115,18 @@ def tally(lanes: Lanes, policy: str, queues: Queues) -> Tally:
     cores = _with_queues(cores_of(lanes), queues)
     counts, residual = np.empty((len(COUNTS), len(cores), lanes.count)), np.empty(lanes.count)
     left = np.arange(lanes.count)
-    while len(left):  # the few slow lanes of each part start again, together
+    for patient in (False, False, True):  # the few slow lanes of each part start again, together
         slow = []
         for part in (left[part] for part in _parts(lanes.take(left), policy)):
             some = lanes.take(part) if len(part) < lanes.count else lanes
             taken = {n: Queue(*(row[part] for row in queue)) for n, queue in queues.items()}
             own = cores if some is lanes else _with_queues(cores_of(some), taken)
-            solved = Solved(some, own, policy, len(part) // _SLOW_ONE_IN * (len(part) > _FEW_LANES))
+            spared = 0 if patient or len(part) <= _FEW_LANES else len(part) // _SLOW_ONE_IN
+            solved = Solved(some, own, policy, spared)
             counts[..., part], residual[part] = solved.counts(), solved.residual
-            if solved.solution.iterations < solver.most_iterations():
-                slow.append(part[residual[part] >= TOLERANCE])
-        left = strung(*slow)
+            slow += [part[residual[part] >= TOLERANCE]] if spared else []
+        if not len(left := strung(*slow)):
+            break
     owners = [core.owner for core in cores]
     firsts = [owners.index(index) for index in range(len(lanes.first.workloads))]
     return Tally(counts, np.add.reduceat(counts, firsts, axis=1), cores, residual, solved)

@@ -64,6 +64,7 @@ class Solved:
 
     def __init__(self, lanes: Lanes, cores: list[Core], policy: str, spared: int = 0) -> None:
         self.cores, self.real = cores, policy == "estimate"
+        self._cut_short: Array | float = 0.0  # the residuals that any pass did not wait for
         self._solve(lanes, policy, spared, {})
         if self.real:
             return
@@ -95,6 +96,7 @@ class Solved:
         law = IdealLaw(self.llc, policy == "bip") if ideal else XeonLaw(self.llc, cores)
         self.problem = Problem(self.paths, len(self.llc.sets), machine.migration_laps)
         self.solution = self.problem.solve(law, spared)
+        self._cut_short = np.maximum(self._cut_short, self.solution.residual * (spared > 0))
 
     def _misses(self) -> Index:
         """The slots of a missed write and first touch, for the classes that a core takes, or −1."""
@@ -118,7 +120,8 @@ class Solved:
 
     @property
     def residual(self) -> Array:
-        return self.solution.residual.reshape(self.groups.shares.shape).max(0)
+        residual = np.maximum(self.solution.residual, self._cut_short)
+        return residual.reshape(self.groups.shares.shape).max(0)
 
     def accesses(self) -> Iterator[Access]:
         for cycle in self.paths.cycles:

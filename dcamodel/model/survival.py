@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from dcamodel.model.arrays import TINY, Array
 
-_ALMOST_ONE = 1 - 1e-9  # keeps a certain collision away from a division by zero
+ALMOST_ONE = 1 - 1e-9  # keeps a certain collision away from a division by zero
 _SERIES_ERROR = 1e-12
 
 
@@ -17,7 +17,7 @@ def collisions(trials: Array, p: ArrayLike, most: int) -> Array:
 
     `trials` may be any real number; the mass beyond it falls on the next whole one.
     """
-    p = np.minimum(p, _ALMOST_ONE)
+    p = np.minimum(p, ALMOST_ONE)
     none = np.exp(trials * np.log1p(-p))
     k = np.arange(most - 1.0).reshape(-1, *[1] * none.ndim)
     counts = np.zeros((most + 1, *none.shape))
@@ -40,7 +40,7 @@ def crowded_mean(trials: Array, p: ArrayLike, ways: ArrayLike, last: Array, rest
 
     The sum is (1 − F(ways; trials + 1))/((trials + 1)·p). The cap removes rounding noise.
     """
-    p, ways = np.minimum(p, _ALMOST_ONE), np.asarray(ways)
+    p, ways = np.minimum(p, ALMOST_ONE), np.asarray(ways)
     beyond = rest - last * (trials - ways + 1) * p / ways
     beyond = np.minimum(np.maximum(beyond, p * rest * (trials < ways)), rest)
     return np.minimum(beyond / np.maximum((trials + 1) * p, TINY), rest / (ways + 1))

@@ -11,9 +11,9 @@ from dcamodel.model.cores import Core
 from dcamodel.model.regions import Knots, Llc, Region, Younger
 from dcamodel.model.survival import collisions, crowded_mean, visitor_factor
 
-_LEAST_ROOM = 0.02  # of a way
+LEAST_ROOM = 0.02  # of a way
 _LEAST_EXPOSURE = 1e-9
-_ANYWHERE = 1e6  # candidate lines a set, for buffers that have no layout
+ANYWHERE = 1e6  # candidate lines a set, for buffers that have no layout
 
 
 def _fresh(evictions: Array) -> Array:
@@ -56,8 +56,8 @@ class DdioWays:
         slots = np.maximum(1.0, sum(laid) / llc.sets)
         whole = np.floor(slots)
         self.fuller = (slots - whole) * (whole + 1) / slots
-        self.trials = np.array([whole - 1, whole, _ANYWHERE + 0 * whole])[:, None]
-        self.slots = np.array([slots, slots, _ANYWHERE + 0 * whole])[:, None]
+        self.trials = np.array([whole - 1, whole, ANYWHERE + 0 * whole])[:, None]
+        self.slots = np.array([slots, slots, ANYWHERE + 0 * whole])[:, None]
         k = np.arange(self.ways.max() + 1)[:, None]
         self.picks = np.array([k < self.ways - 1, k == self.ways - 1, k == self.ways], float)
 
@@ -212,4 +212,4 @@ class XeonLaw:
         change = taken - self.taken
         self.step, self.change = damped(self.step, change, self.change), change
         self.taken = self.taken + self.step * change
-        return np.maximum(_LEAST_ROOM, 1 - self.taken) * self.llc.sets
+        return np.maximum(LEAST_ROOM, 1 - self.taken) * self.llc.sets

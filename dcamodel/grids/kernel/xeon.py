@@ -116,8 +116,7 @@ def _admit(given: Ways, scratch: Scratch, x: int) -> None:
 
 
 @inlined
-def _newton_row(given: Ways, scratch: Scratch, x: int) -> float:
-    """Write one mask's equation, and return its excess."""
+def _newton_row(given: Ways, scratch: Scratch, x: int) -> None:
     probes, masks, ways, system = scratch.by_probe, scratch.masks, scratch.ways, scratch.system
     mask, evicted, lasting = masks[x], 0.0, 0.0
     for n in _probes_of(given, masks, x):
@@ -126,7 +125,7 @@ def _newton_row(given: Ways, scratch: Scratch, x: int) -> float:
     usable, crowded = _fitting(mask.demand, mask.share, mask.spread)
     held = max(evicted / mask.hazard, 1e-9)
     gaining, yielding = crowded * mask.share / usable, max(1 - lasting / held, 1e-12)
-    excess = held / usable - 1
+    mask.excess = excess = held / usable - 1
     for y in range(len(masks)):
         common = 0.0
         for w in range(len(ways)):
@@ -139,7 +138,6 @@ def _newton_row(given: Ways, scratch: Scratch, x: int) -> float:
         for y in range(len(masks)):
             system[x, y] = x == y
         system[x, len(masks)] = -1.0
-    return excess
 
 
 @inlined
@@ -154,10 +152,12 @@ def core_ways(given: Ways, scratch: Scratch, lane: int, alive: Table) -> float:
         masks[x].pressure = max(masks[x].pressure, masks[x].least)
     _division(given, scratch)
     for x in range(len(masks)):
-        unsettled = max(unsettled, _newton_row(given, scratch, x))
+        _newton_row(given, scratch, x)
     solve(scratch.system, len(masks))
     for x in range(len(masks)):
-        factor = min(max(1 + scratch.system[x, len(masks)], 1e-3), 1e12)
+        step = scratch.system[x, len(masks)]
+        unsettled = max(unsettled, masks[x].excess * (step > 0))
+        factor = min(max(1 + step, 1e-3), 1e12)
         masks[x].pressure = max(masks[x].least, masks[x].pressure * factor)
     _division(given, scratch)
     for w in range(len(ways)):
