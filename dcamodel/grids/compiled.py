@@ -27,7 +27,7 @@ def solve(problem: Problem, law: Law) -> Solution | None:
     edge_rows, going_on, stuck, stays, alive = (
         np.empty((lanes, rows)) for rows in (edges, nodes, nodes, len(rank), len(rank))
     )
-    out = Solutions(edge_rows, going_on, stuck, stays, alive, np.empty(lanes), np.empty(lanes, int))
+    out = Solutions(edge_rows, stuck, going_on, stays, alive, np.empty(lanes), np.empty(lanes, int))
     solve_lanes(chains, ways, _scratch(chains, law, edges), out, most_iterations())
     flows = edge_rows.T, (going_on + stuck).T, going_on.T
     ending = out.residual, int(out.iterations.max())
