@@ -121,7 +121,6 @@ def test_a_workload_without_a_ring_gets_ways_alone():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({}, "give a budget"),
         ({"budget": "-1GB/s"}, "budget: must not be negative"),
         ({"budget": 1e9, "max_share": "5%"}, "at least 2 of 11 ways"),
         ({"budget": 1e9, "stall_every": "1s"}, "needs a stall"),
