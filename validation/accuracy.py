@@ -224,8 +224,8 @@ With the shipped constants. The range was sized on these runs, so this is no ind
 {markdown_table(["", "Inside", "Above `high`", "Mean width"], range_rows(shipped))}
 
 It scales with these typical errors of rates / traffic, from the left-out scores. None is less than
-{" / ".join(map(_percent, fitting.LEAST_ERROR.values()))}, and Sapphire Rapids' are widened, as its one
-host only received.
+{" / ".join(map(_percent, fitting.LEAST_ERROR.values()))}, and Sapphire Rapids' are widened,
+as its one host only received.
 
 {markdown_table(["Generation", "Workload", "Found", "Shipped"], typical_rows(left_out))}
 
