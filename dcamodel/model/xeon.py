@@ -107,6 +107,8 @@ class CoreWays:
         self.cyclic = np.array([not pool.random for pool in pools], bool)[owner, None]
         unlaid = np.reshape([spread(pool.stride_lines == 0) for pool in pools], (-1, len(llc.sets)))
         self.variance = unlaid[owner] * spread(llc.machine.scatter) * llc.sets
+        common, ways = np.einsum("xwh,ywh->xyh", bits, bits), bits.sum(1)
+        self.kinship = common**2 / (ways[:, None] * ways)
         self.least = _LEAST_EXPOSURE / np.maximum(llc.age_s.max(0, initial=0), 1e-12)
         self.pressure = np.zeros((len(regions), len(llc.sets)))
         self.evictions_per_s = np.zeros(bits.shape[1:])  # from each slot of each way
@@ -122,7 +124,9 @@ class CoreWays:
         least = self.least * np.minimum(1.0, demand / reach)
         self.pressure = np.maximum(self.pressure, least)
         share, hazard, coupling = self._division(room, reach)
-        spread = np.sqrt(self.by_region(wanted * self.variance))
+        # Masks that overlap fill each other's gaps, so each has only its part of their spread.
+        variance = self.by_region(wanted * self.variance)
+        spread = ratio(variance, np.sqrt((self.kinship * variance).sum(1)))
         usable, crowded = _fitting(demand, share, spread)
         hazard = hazard[self.region]
         mean_s = held_s(hazard, self.age_s)

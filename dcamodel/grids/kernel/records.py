@@ -16,7 +16,7 @@ def record(numbers: str = "", indices: str = "") -> np.dtype[Any]:
 PATH = record(indices="alive a b edge")
 TERM = record("sign", "into of source")
 WAY = record("room taken change step evictions_per_s per_pressure")
-MASK = record("pressure least demand spread excess victims reach share hazard", "end")
+MASK = record("pressure least demand variance excess victims reach share hazard", "end")
 
 
 class Chains(NamedTuple):

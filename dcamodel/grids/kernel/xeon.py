@@ -112,7 +112,19 @@ def _admit(given: Ways, scratch: Scratch, x: int) -> None:
         wanted = probes[RATE, n] * probes[AGE_S, n]
         demand, variance = demand + wanted, variance + wanted * probes[VARIANCE, n]
     mask.reach, mask.victims = reach, victims
-    mask.demand, mask.spread = max(demand, 1e-9), math.sqrt(variance)
+    mask.demand, mask.variance = max(demand, 1e-9), variance
+
+
+@inlined
+def _spread(scratch: Scratch, x: int) -> float:
+    pooled = 0.0
+    for y in range(len(scratch.masks)):
+        common = own = other = 0.0
+        for w in range(len(scratch.ways)):
+            common += scratch.bits[x, w] * scratch.bits[y, w]
+            own, other = own + scratch.bits[x, w], other + scratch.bits[y, w]
+        pooled += common**2 / (own * other) * scratch.masks[y].variance
+    return ratio(scratch.masks[x].variance, math.sqrt(pooled))
 
 
 @inlined
@@ -122,7 +134,7 @@ def _newton_row(given: Ways, scratch: Scratch, x: int) -> None:
     for n in _probes_of(given, masks, x):
         evicted += probes[RATE, n] * probes[STRUCK, n]
         lasting += probes[RATE, n] * probes[AGE_S, n] * (1 - probes[STRUCK, n])
-    usable, crowded = _fitting(mask.demand, mask.share, mask.spread)
+    usable, crowded = _fitting(mask.demand, mask.share, _spread(scratch, x))
     held = max(evicted / mask.hazard, 1e-9)
     gaining, yielding = crowded * mask.share / usable, max(1 - lasting / held, 1e-12)
     mask.excess = excess = held / usable - 1
