@@ -1,48 +1,148 @@
-"""The manual is true of the product."""
+"""The manual is true of the product.
 
+A `console` block has commands after `$`, each with its output. An `output` block is what the
+`python` block before it prints. Outputs may be wrapped, and cut with `...`.
+"""
+
+import doctest
+import os
 import re
+import runpy
 import shlex
+import subprocess
+import sys
+import tomllib
 from pathlib import Path
 
 import pytest
 
+import dcamodel
 from dcamodel.spec import keys
+from tests.cli.running_host import build_host
 
 ROOT = Path(__file__).parents[1]
-PAGES = [
-    ROOT / "README.md",
-    *sorted(ROOT.glob("docs/*.md")),
-    *sorted(ROOT.glob("validation/*/*.md")),
-]
+MANUAL = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [*MANUAL, *sorted(ROOT.glob("validation/*/*.md")), *sorted(ROOT.glob("examples/*/*.md"))]
+MAKEFILE = (ROOT / "Makefile").read_text()
 
 
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
+def blocks(page, *languages):
+    found = re.findall(r"^```(\w*)\n(.*?)^```", (ROOT / page).read_text("utf-8"), re.S | re.M)
+    return [(language, text) for language, text in found if not languages or language in languages]
+
+
+def commands(page):
+    lines = "".join(text for _, text in blocks(page, "sh")).splitlines()
+    return [shlex.split(line, comments=True) for line in lines]
+
+
+def assert_shown(shown, printed):
+    flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+    assert doctest.OutputChecker().check_output(shown, printed, flags), f"it prints:\n{printed}"
+
+
+def output_of(*command, **options):
+    done = subprocess.run(command, capture_output=True, text=True, check=False, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
 
 
 @pytest.fixture
-def in_scratch_clone(tmp_path, monkeypatch):
+def follow(cli, capsys, tmp_path, monkeypatch):
+    """Do as a page's blocks say, in order, in a folder that has the examples."""
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     monkeypatch.chdir(tmp_path)
 
+    def run(words):
+        match words:
+            case [*command, ">", file]:
+                Path(file).write_text(run(command), "utf-8")
+                return ""
+            case ["cat", file]:
+                return Path(file).read_text("utf-8")
+            case ["python", script]:
+                runpy.run_path(script, run_name="__main__")
+                return capsys.readouterr().out
+            case ["dcamodel", *arguments]:
+                outcome = cli(*arguments)
+                assert outcome.status == 0, (words, outcome.err)
+                return outcome.out
+        pytest.fail(f"cannot run {words}")
 
-def test_the_readmes_answer_is_real(cli):
-    command, answer = blocks("README.md", "console")[0].split("\n", 1)
-    assert cli(*shlex.split(command)[2:]).out.startswith(answer)
+    def follow_page(page, *languages):
+        names, printed = {}, ""
+        assert blocks(page, *languages)
+        for language, text in blocks(page, *languages):
+            if language == "console":
+                for step in re.split(r"^\$ ", text, flags=re.M)[1:]:
+                    line, _, shown = step.partition("\n")
+                    assert_shown(shown, run(shlex.split(line)))
+            elif language == "sh":
+                for line in text.splitlines():
+                    run(shlex.split(line, comments=True))
+            elif language == "python":
+                exec(text, names)
+                printed = capsys.readouterr().out
+            else:
+                assert_shown(text, printed)
+
+    return follow_page
 
 
-@pytest.mark.usefixtures("in_scratch_clone")
-@pytest.mark.parametrize("page", ["docs/pictures.md", "docs/predict.md", "docs/sweeps.md"])
-def test_commands(cli, page):
-    for line in "".join(blocks(page, "sh")).splitlines():
-        assert cli(*shlex.split(line, comments=True)[1:]).status == 0, line
+@pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md"])
+def test_a_newcomers_pages_show_real_outputs(follow, page):
+    """Their `sh` blocks need a host or a clone, and have the tests below."""
+    assert {language for language, _ in blocks(page)} <= {"console", "python", "output", "sh"}
+    follow(page, "console", "python", "output")
 
 
-@pytest.mark.usefixtures("in_scratch_clone")
-@pytest.mark.parametrize("page", ["docs/pictures.md", "docs/python.md", "docs/sweeps.md"])
-def test_python(capsys, page):
-    exec("".join(blocks(page, "python")), {})
-    assert capsys.readouterr().out
+def test_the_tutorial_reads_a_running_host(cli, tmp_path, monkeypatch):
+    root, _ = build_host(tmp_path, monkeypatch)
+    monkeypatch.chdir(tmp_path)
+    ((_, *arguments),) = commands("docs/tutorial.md")
+    assert cli(*arguments, "--root", root, "--seconds", "0.2").status == 0
+    assert cli("init", "readings", "--out", "-").out == Path("scenario.toml").read_text()
+
+
+def test_the_readmes_install_answers_outside_the_clone(tmp_path):
+    install = commands("README.md")[0]
+    offline = "--no-index", "--no-deps", "--no-build-isolation", "--target", tmp_path / "site"
+    output_of(sys.executable, "-m", *install, *offline, cwd=ROOT)
+    line, _, shown = blocks("README.md", "console")[0][1].partition("\n")
+    script, *arguments = shlex.split(line)[1:]
+    installed = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
+    printed = output_of(tmp_path / "site/bin" / script, *arguments, cwd=tmp_path, env=installed)
+    assert_shown(shown, printed)
+
+    def files(package):
+        return {path.relative_to(package) for path in package.rglob("*.*") if is_source(path)}
+
+    assert files(tmp_path / "site/dcamodel") == files(ROOT / "dcamodel")
+
+
+def is_source(path):
+    return "__pycache__" not in path.parts
+
+
+@pytest.mark.parametrize("command", commands("README.md")[1:], ids=" ".join)
+def test_the_readmes_make_targets(command):
+    """Their recipes run in this environment, and the tests stop short of running themselves."""
+    make, target = command
+    recipe = re.search(rf"^{target}:.*\n\t\$\(BIN\)/(.*)\n\n", MAKEFILE, re.M)
+    assert make == "make" and recipe
+    program, *arguments = shlex.split(recipe[1])
+    listing = os.environ | {"PYTEST_ADDOPTS": "--collect-only tests/spec/test_units.py"}
+    assert output_of(Path(sys.executable).parent / program, *arguments, cwd=ROOT, env=listing)
+
+
+@pytest.mark.parametrize("page", ["pictures", "recommend", "sweeps", "throughput"])
+def test_commands(follow, page):
+    follow(f"docs/{page}.md", "sh")
+
+
+@pytest.mark.parametrize("page", ["extending", "model", "pictures", "python", "sweeps"])
+def test_python(follow, page):
+    follow(f"docs/{page}.md", "python", "output")
 
 
 def test_every_key_is_documented():
@@ -51,11 +151,40 @@ def test_every_key_is_documented():
     assert not [key for table in tables for key in table if not re.search(rf"[`.]{key}[`\]]", page)]
 
 
+def links(page):
+    text = re.sub(r"^```.*?^```", "", page.read_text("utf-8"), flags=re.S | re.M)
+    return re.findall(r'(?:\]\(|src=")(?!http)([^)#"]*)#?([^)"]*)[)"]', text)
+
+
+def anchors(page):
+    text = re.sub(r"^```.*?^```", "", page.read_text("utf-8"), flags=re.S | re.M)
+    headings = re.findall(r"^#+ (.*)", text, re.M)
+    return [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links(page):
-    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
-        target = page.parent / path if path else page
-        assert target.exists(), path
-        if anchor:
-            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
-            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+    targets = [(page.parent / (path or page.name), anchor) for path, anchor in links(page)]
+    assert not [
+        f"{target.name}#{anchor}"
+        for target, anchor in targets
+        if not target.exists() or (anchor and anchor not in anchors(target))
+    ]
+
+
+def test_the_readme_lists_every_page():
+    assert set(MANUAL[1:]) <= {ROOT / path for path, _ in links(MANUAL[0])}
+
+
+def test_every_report_is_rewritten_by_make_figures_and_listed():
+    reports = {path.stem for path in ROOT.glob("validation/reports/*.md")}
+    scripts = ROOT.glob("validation/*.py")
+    writers = {path.stem for path in scripts if re.search(r"  write_report\(", path.read_text())}
+    made = re.search(r"^REPORTS := (.*)", MAKEFILE.replace("\\\n", ""), re.M)[1].split()
+    assert reports == writers == set(made)
+    assert reports <= {Path(path).stem for path, _ in links(ROOT / "docs/accuracy.md")}
+
+
+def test_the_version_is_the_packages():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    assert project["version"] == dcamodel.__version__
