@@ -1,8 +1,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-REPORTS := accuracy calibration model_vs_simulator stacks version_1 neighbours queues throughput closed_loop papers \
-	planners model_speed simulator_speed readers planner_speed
+REPORTS := accuracy calibration throughput xeon_simulator model_vs_simulator stacks version_1 \
+	neighbours queues closed_loop planners papers \
+	model_speed simulator_speed readers planner_speed
 
 .PHONY: demo test lint figures clean
 

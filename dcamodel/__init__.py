@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from dcamodel.traces.counter_log import read_counters as read_counters
     from dcamodel.traces.scenario_file import load as load
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _HOMES = {
     "InputError": "spec.errors",
