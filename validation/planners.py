@@ -208,7 +208,7 @@ LLC misses by priority, under the first judge.
 [mix.toml](../../examples/mix.toml) at full size, with LRU and fixed rates: three runs of 30 ms,
 each after two laps. ± is a 95% confidence interval. The target is a p99 no worse than that of
 [a plan made by hand](../../examples/mix-by-hand.json). This mix was in view while the search was
-written.
+written. The p99 is pooled over the runs and has no interval; it is noisier than the mean.
 
 {latency.result()}
 
