@@ -93,7 +93,9 @@ def describe(scenario: Scenario, index: int = 0) -> str:
 def _brief(value: object) -> str:
     if isinstance(value, dict):
         return " ".join(f"{size}:{chance:.2f}" for size, chance in value.items())
-    return str(value).removesuffix(".0")
+    if isinstance(value, list) and len(set(value)) == 1:
+        value = value[0]
+    return f"{value:g}" if isinstance(value, float) else str(value)
 
 
 def worst_table(comparisons: Iterable[Comparison], rows: int) -> str:

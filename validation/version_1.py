@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Iterator
+from itertools import combinations
 from pathlib import Path
 from typing import NamedTuple
 
@@ -50,13 +51,16 @@ def correction(scenario: Scenario) -> str | None:
             return "With one block in flight, the device and the core take turns"
     if scenario.machine.inclusive:
         return None
+    masks = [scenario.machine.ddio_mask, *map(scenario.cat_mask, scenario.workloads)]
+    if any(first & second not in (0, first, second) for first, second in combinations(masks, 2)):
+        return "Partly overlapping masks"
     for each in scenario.workloads:
         if isinstance(each, Memory) or not touched_lines(each.touch):
             continue
         if isinstance(each, Storage) or each.queues_of(0).rx + each.queues_of(0).software > 16:
-            return "Behind a queue, the same lines lose in every lap"
+            return "Behind a queue: stuck lines, a set's population, or fetched lines in L2"
         if touched_lines(each.touch) > 1:
-            return "Victims of L2 refill the slots that touched lines free"
+            return "Touched payloads: refilled slots, or fetched lines in L2"
     return None
 
 
@@ -71,7 +75,7 @@ def main() -> None:
         rows.append([f"`{change.name}`", *rates, describe(change.scenario, change.workload)])
     counts = Counter((correction(each.scenario), each.policy) for each in found)
     causes = markdown_table(
-        ["Correction", "Cases under `lru`", "Under `bip`"],
+        ["Kind of case, and its corrections", "Cases under `lru`", "Under `bip`"],
         [
             [cause or "**Unexplained**", str(counts[cause, "lru"]), str(counts[cause, "bip"])]
             for cause in dict.fromkeys(cause for cause, _ in counts)

@@ -13,6 +13,7 @@ ONE_LINE = ((LINE_BYTES, 1.0),)
 _HEADER_LINES = 2  # that the kernel reads of every packet
 AF_XDP_FRAMES = 4096  # as xdpsock posts
 _ZIPF_BAND_GROWTH = 4
+_RAREST_BAND = 1e-15  # a steep skew would round a cold band's uses to none
 
 
 def dpdk(flow: Network, queues: CoreQueues) -> Iterator[Pool]:
@@ -207,7 +208,7 @@ def _zipf_bands(
     while edges[-1] > 1024:  # the hottest thousand lines fit in any cache
         edges.append(edges[-1] // _ZIPF_BAND_GROWTH)
     return [
-        (end - first, (up_to(end) - up_to(first)) / up_to(lines))
+        (end - first, max(_RAREST_BAND, (up_to(end) - up_to(first)) / up_to(lines)))
         for end, first in pairwise([*edges, 0])
     ]
 

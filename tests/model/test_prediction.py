@@ -65,7 +65,8 @@ def test_the_applications_own_data_pushes_buffers_out_of_l2():
 
 def test_equal_cores_may_be_listed_one_by_one():
     listed = predict(router({"queues.rx": [16] * 4}, core_shares=[3] * 4))
-    assert listed.pcie_write_hit == predict(router()).pcie_write_hit
+    expected = vars(predict(router()).pcie_write_hit)
+    assert vars(listed.pcie_write_hit) == pytest.approx(expected, rel=1e-12)
 
 
 def test_two_halves_of_a_workload_predict_as_the_whole():

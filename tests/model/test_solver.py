@@ -111,6 +111,11 @@ def test_converges_where_every_mask_has_room_to_spare():
     check(predict(router(keys, cores=3, ddio_ways=5, smt=True)))
 
 
+def test_converges_where_a_steep_skew_leaves_lines_all_but_unused():
+    keys = {"kind": "memory", "cores": 1, "working_set": "32 MiB", "rate": 1e9}
+    check(predict(router().with_workload(**keys, pattern="zipf", zipf_exponent=4)))
+
+
 def test_converges_on_an_inclusive_llc_with_unequal_cores_and_a_service():
     keys = {"rx_ring": 512, "packet_bytes": 512, "rate": "25G", "touch": "all"}
     keys |= {"app_working_set": 10060782, "app_lines_per_packet": 2, "core_shares": [1, 1, 4, 2]}
