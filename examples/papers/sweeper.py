@@ -225,7 +225,7 @@ def study(quick: bool = False) -> Study:
             "×",
             1.14,
             xmem_gain,
-            "At its peak our forwarder fills DRAM, whose latency is then ten times its idle one, "
+            "At its peak our forwarder fills DRAM, whose latency is then many times its idle one, "
             "and X-Mem's few misses each pay that. The paper's forwarder stops short, at a latency "
             "target.",
         ),
