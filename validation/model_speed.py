@@ -16,6 +16,7 @@ from dcamodel import Scenario
 from validation.reporting import Cost, cost_of, describe_host, markdown_table, write_report
 
 ROUNDS = 7
+EXIT_NOTHING_FITS = 3
 MOST_ADDRESS_SPACE_MB = 500
 ROWS_IN_A_YARDSTICK = 1500
 FLAGS = shlex.split("--cpu xeon-gold-6140 --cores 4 --rx-ring 1024 --packet 1500 --rate 100Gbps")
@@ -93,8 +94,11 @@ def sized(folder: str) -> Iterator[tuple[str, list[str]]]:
 
 def imports_of_numpy(command: list[str], folder: str) -> tuple[float, float]:
     """By wall time and by CPU time. The two take turns, so that both meet the same load."""
+    status = subprocess.run(command, capture_output=True, check=False).returncode
+    status = status if status == EXIT_NOTHING_FITS else 0
     pairs = [
-        (cost_of(IMPORT_NUMPY), cost_of(command, NUMBA_CACHE_DIR=folder)) for _ in range(ROUNDS)
+        (cost_of(IMPORT_NUMPY), cost_of(command, status=status, NUMBA_CACHE_DIR=folder))
+        for _ in range(ROUNDS)
     ]
     return (
         median(ours.wall_s / numpy.wall_s for numpy, ours in pairs),

@@ -86,11 +86,17 @@ class Grid:
         block, tasks = Block(picks, figures, np.full(end - start, OK, dtype=object)), []
         for rows, lanes in self._templates.batches(picks):
             if isinstance(lanes, InputError):
-                block.status[rows] = impossible(str(lanes))
+                block.status[rows] = impossible(self._cause(lanes))
             else:
                 task = pool.submit(_figures, lanes, self._missing, self._dropping, compiled)
                 tasks.append((rows, task))
         return block, tasks
+
+    def _cause(self, error: InputError) -> str:
+        """From the key on, unless that could be any of several workloads'."""
+        first, *others = self.scenario.workloads
+        cause = str(error).removeprefix("machine: ")
+        return cause if others else cause.removeprefix(f"workload {first.name!r}: ")
 
 
 def _engine() -> str:

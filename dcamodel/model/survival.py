@@ -21,7 +21,9 @@ def collisions(trials: Array, p: ArrayLike, most: int) -> Array:
     none = np.exp(trials * np.log1p(-p))
     k = np.arange(most - 1.0).reshape(-1, *[1] * none.ndim)
     counts = np.zeros((most + 1, *none.shape))
-    counts[0], counts[1:most] = none, np.maximum(0.0, trials - k) / (k + 1) * (p / (1 - p))
+    counts[0], factors = none, counts[1:most]
+    np.maximum(0.0, np.subtract(trials, k, out=factors), out=factors)
+    factors *= p / (1 - p) / (k + 1)
     for n in range(1, most):
         counts[n] *= counts[n - 1]
     last: Any = most

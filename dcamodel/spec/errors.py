@@ -33,8 +33,11 @@ def shown(value: object) -> str:
 
 def unknown(what: str, name: object, known: Iterable[str]) -> InputError:
     """An error for a misspelt name, with the closest known one."""
-    names = list(known)
-    close = difflib.get_close_matches(str(name)[:100].lower(), names, n=1)
+    names, given = list(known), str(name)[:100].lower()
+    close = sorted(  # of equally close names, the one that is listed first
+        difflib.get_close_matches(given, names),
+        key=lambda each: (-difflib.SequenceMatcher(None, each, given).ratio(), names.index(each)),
+    )
     hint = f"did you mean {close[0]!r}?" if close else f"choose from {', '.join(names)}"
     return InputError(f"unknown {what} {shown(name)}; {hint}")
 

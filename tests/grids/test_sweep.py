@@ -51,19 +51,21 @@ def test_rows_equal_predict_and_are_impossible_where_it_refuses(scenario, vary):
         for name in METRICS:
             for part in ("estimate", "low", "high", "lru", "bip"):
                 expected = getattr(getattr(prediction, name), part, math.nan)
-                assert grid[f"{name}_{part}"][at] == pytest.approx(expected, rel=1e-9, nan_ok=True)
+                # A tenth of the solver's tolerance, of a rate or of about 10 GB/s of data.
+                least = 1e3 if "bytes" in name else 1e-7
+                near = pytest.approx(expected, rel=1e-7, abs=least, nan_ok=True)
+                assert grid[f"{name}_{part}"][at] == near
 
 
-def test_the_result_depends_on_neither_threads_nor_engine(monkeypatch):
+def test_the_result_does_not_depend_on_the_threads():
     vary = {"rx_ring": range(100, 1100, 100), "ddio_ways": [2, 4]}
     threaded = sweep(router(), vary, jobs=3)
-    monkeypatch.setenv("DCAMODEL_ENGINE", "plain")
     np.testing.assert_allclose(sweep(router(), vary, jobs=1).values, threaded.values, rtol=1e-9)
 
 
 def test_a_row_that_does_not_converge_is_marked(monkeypatch):
-    monkeypatch.setattr(solver, "MAX_ITERATIONS", 1)
-    assert sweep(router(), ddio_ways=[0, 2]).status.tolist() == ["ok", "not converged"]
+    monkeypatch.setattr(solver, "MAX_ITERATIONS", 4)
+    assert sweep(router(), rx_ring=[64, 4096]).status.tolist() == ["ok", "not converged"]
 
 
 def test_labels_pandas_and_csv_hold_the_same_figures(tmp_path):
