@@ -81,7 +81,7 @@ def test_two_measured_rows_lower_the_error_on_the_others():
 @pytest.mark.parametrize(
     ("runs", "keys", "cause"),
     [
-        ([{}], ["retension"], "did you mean 'retention'"),
+        ([{}], ["eveness"], "did you mean 'evenness'"),
         ([{"mode": "receive"}], ["queues.tx"], "unknown key to fit"),
         ([{}, {"llc_ways": 12}], [], "another machine"),
     ],
