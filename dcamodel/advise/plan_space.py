@@ -94,7 +94,7 @@ class Space:
     def zonings(self) -> Iterator[Setting]:
         """Low priority in one run of ways, and high priority over it or clear of it."""
         top, least = self.machine.llc_ways, self.geometry.min_ways
-        shared, ddio = self.geometry.inclusive_ways, top - self.machine.ddio_ways
+        shared, ddio = self.geometry.shared_ways, top - self.machine.ddio_ways
         low = {index for index, tenant in enumerate(self.tenants) if not tenant.high_priority}
         storage = {index for index in low if self.tenants[index].kind == "storage"}
         switches = (
@@ -137,7 +137,7 @@ class Space:
         """Another's mask, a sliver at an edge, an edge moved, or any run between two edges."""
         top, least = self.machine.llc_ways, self.geometry.min_ways
         used = sorted({_run_of(mask) for mask in setting.masks}, key=lambda r: (r[1] - r[0], r))
-        edges = sorted({0, self.geometry.inclusive_ways, top - setting.ddio_ways, top}.union(*used))
+        edges = sorted({0, self.geometry.shared_ways, top - setting.ddio_ways, top}.union(*used))
         first, end = _run_of(setting.masks[group[0]])
         slivers = [(edge + side, edge + side + least) for side in (0, -least) for edge in edges]
         stretched = [(first + a, end + b) for a, b in ((0, 1), (1, 0), (0, -1), (-1, 0))]

@@ -33,7 +33,7 @@ class Planned(Printable):
     objective: str | None  # of the model's planner
     scenario: Scenario
     plan: Plan
-    inclusive_mask: int
+    shared_mask: int
     decisions: tuple[Decision, ...]  # every step, from the start to rest
     budget_bytes_per_s: float | None
     traffic_by_ddio_ways: Mapping[int, float]  # the `high` traffic of each plan that was tried
@@ -126,7 +126,7 @@ class Planned(Printable):
             steps += [[str(decision.step), decision.state, first], *(["", "", x] for x in rest)]
         parts = [
             "\n".join(self.headline()),
-            format_way_map(self.plan, self.inclusive_mask),
+            format_way_map(self.plan, self.shared_mask),
             f"{format_table(*self.comparison.details())}\n{PREDICTED}",
             format_table(["step", "state", "reason"], steps, left=3),
         ]

@@ -70,7 +70,7 @@ def plan(
         objective=objective,
         scenario=scenario,
         plan=chosen,
-        inclusive_mask=scenario.machine.shared_mask,
+        shared_mask=scenario.machine.shared_mask,
         decisions=tuple(choice.decisions),
         budget_bytes_per_s=limit,
         traffic_by_ddio_ways=choice.traffic_by_ddio_ways,
@@ -141,7 +141,7 @@ def _replayed(
 def _ddio_choices(planner: Planner[Any], geometry: Geometry) -> range:
     most = geometry.llc_ways
     if isinstance(planner, A4):
-        most -= geometry.inclusive_ways + INITIAL_LOW_WAYS
+        most -= geometry.shared_ways + INITIAL_LOW_WAYS
     elif isinstance(planner, Iat):
         return range(geometry.ddio_ways, geometry.ddio_ways + 1)  # the budget is only checked
     if most < MIN_DDIO_WAYS:

@@ -13,7 +13,7 @@ from dcamodel.spec.plan import Plan
 
 INITIAL_LOW_WAYS = 2
 
-# Each variant adds to the one before: (a) priority zones, (b) the DCA zone and the inclusive
+# Each variant adds to the one before: (a) priority zones, (b) the DDIO and the Shared
 # ways, (c) storage DDIO off, (d) antagonists without I/O, and trash ways.
 Variant = Literal["a", "b", "c", "d"]
 HitRates = Mapping[str, float | None]  # None for a workload that made no LLC references
@@ -104,12 +104,12 @@ class A4State:
 
 def standard_ways(geometry: Geometry) -> int:
     """How many ways are neither DDIO's nor inclusive: the most that low priority can have."""
-    count = _below_ddio(geometry) - geometry.inclusive_ways
+    count = _below_ddio(geometry) - geometry.shared_ways
     if count < max(INITIAL_LOW_WAYS, geometry.min_ways):
         raise InputError(
             f"A4 needs {INITIAL_LOW_WAYS} ways that are neither DDIO's nor inclusive, but of "
             f"{geometry.llc_ways}, DDIO has {geometry.llc_ways - _below_ddio(geometry)} and "
-            f"{geometry.inclusive_ways} are inclusive; lower ddio_ways"
+            f"{geometry.shared_ways} are Shared ways; lower ddio_ways"
         )
     return count
 
@@ -117,7 +117,7 @@ def standard_ways(geometry: Geometry) -> int:
 def plan_of(state: A4State, geometry: Geometry, variant: Variant) -> Plan:
     """Zones overlap: high priority may use the low-priority ways, and those the trash ways."""
     guards_io = variant != "a" and any(tenant.does_io for tenant in state.high_priority)
-    first_way = geometry.inclusive_ways if guards_io else 0
+    first_way = geometry.shared_ways if guards_io else 0
     low, trash = state.low_ways, state.trash_ways or state.low_ways
     if state.phase is Phase.PROBE:
         low = trash = INITIAL_LOW_WAYS

@@ -71,7 +71,7 @@ def _plan_json(plan: Plan) -> str:
     return _ENCODER.encode(plan.to_dict())
 
 
-def format_way_map(plan: Plan, inclusive_mask: int = 0) -> str:
+def format_way_map(plan: Plan, shared_mask: int = 0) -> str:
     """A row for each mask, with the highest way on the left, as in hexadecimal."""
     ways = range((plan.llc_ways or plan.ddio_mask.bit_length()) - 1, -1, -1)
 
@@ -80,8 +80,8 @@ def format_way_map(plan: Plan, inclusive_mask: int = 0) -> str:
         return [name, cells, format_mask(mask), notes]
 
     rows = [row("(DDIO)", plan.ddio_mask)]
-    if inclusive_mask:
-        rows.append(row("(inclusive)", inclusive_mask))
+    if shared_mask:
+        rows.append(row("(Shared)", shared_mask))
     for workload in plan.workloads:
         notes = [f"{workload.zone} zone"] * bool(workload.zone) + ["DDIO off"] * (not workload.ddio)
         rows.append(row(workload.name, workload.cat_mask, ", ".join(notes)))

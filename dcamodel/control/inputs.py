@@ -16,7 +16,7 @@ class Geometry:
     llc_sets: int
     llc_ways: int
     ddio_ways: int = MIN_DDIO_WAYS
-    inclusive_ways: int = 0  # the lowest ways, where lines that cores and devices share are put
+    shared_ways: int = 0  # the lowest ways, where lines that cores and devices share are put
     min_ways: int = 1  # the shortest mask that CAT takes
 
     @classmethod
@@ -25,7 +25,7 @@ class Geometry:
             llc_sets=machine.llc_sets,
             llc_ways=machine.llc_ways,
             ddio_ways=machine.ddio_ways,
-            inclusive_ways=machine.shared_mask.bit_count(),
+            shared_ways=machine.shared_mask.bit_count(),
             min_ways=settable_on(machine).min_ways,
         )
 

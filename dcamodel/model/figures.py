@@ -90,7 +90,7 @@ class Solved:
         cache = BipL2 if policy == "bip" else IdealL2 if ideal else RandomL2
         self.l2 = cache(classes, self.threads, spread(machine.l2_sets), machine.l2_ways)
         self.l2.filter(classes)
-        same_ways = {"free": "own"} | ({} if machine.shared_ways else {"shared": "own"})
+        same_ways = {"free": "cat"} | ({} if machine.shared_ways else {"shared": "cat"})
         self.paths = Paths(classes, self.l2, same_ways, coarse=not ideal)
         self.llc = Llc(lanes.scenario, cores, self.groups, self.paths)
         law = IdealLaw(self.llc, policy == "bip") if ideal else XeonLaw(self.llc, cores)

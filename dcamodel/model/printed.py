@@ -22,7 +22,7 @@ from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.units import parse_count
 from dcamodel.spec.workloads import CoreQueues, Network, lines_in, touched_lines
 
-DDIO, SHARED, L3, L2, MEMORY = range(5)
+DDIO, SHARED, CAT, L2, MEMORY = range(5)
 _LAST_PRINTED_TERM = 3  # where the paper cuts Eq 3's sum
 _EVICTION_BINS = 32
 _SQUARINGS = 40
@@ -97,7 +97,7 @@ def printed_chains(
     lap = _Lap(machine, workload, scenario.cat_mask(workload), bands, kept)
     cores = _cores(workload, variant)
 
-    pressure = np.zeros(3)  # K for DDIO, Shared and L3: none while every line is in memory
+    pressure = np.zeros(3)  # K for DDIO, Shared and CAT: none while every line is in memory
     residual, iterations = 1.0, 0
     chains: tuple[Chain, ...] = ()
     while residual >= TOLERANCE and iterations < MAX_ITERATIONS:
@@ -153,14 +153,14 @@ def _cores(workload: Network, variant: str) -> list[tuple[tuple[int, ...], CoreQ
 def _pressure(chain: Chain, machine: Machine) -> Array:
     """K_x: the share of line uses that count towards each LLC region's reuse distance."""
     alpha, before_cpu = chain.touched_share, chain.stationary["cpu"]
-    written: Array = chain.stationary.get("rx", before_cpu * alpha)[: L3 + 1]
+    written: Array = chain.stationary.get("rx", before_cpu * alpha)[: CAT + 1]
     if machine.inclusive:
         return written + np.array([0, 0, alpha * before_cpu[MEMORY]], dtype=np.float64)
     # One-way traffic has no TX queue, so its L2 victims are counted at the next write.
     sent = chain.stationary.get("nic_read")
     leaving = chain.stationary["nic_write"] if sent is None else sent
-    arrivals: Array = np.array([0, 0 if sent is None else sent[L2], leaving[L3]])
-    return np.maximum(0, written + alpha * (arrivals - before_cpu[: L3 + 1]))
+    arrivals: Array = np.array([0, 0 if sent is None else sent[L2], leaving[CAT]])
+    return np.maximum(0, written + alpha * (arrivals - before_cpu[: CAT + 1]))
 
 
 class _Lap:
@@ -170,8 +170,8 @@ class _Lap:
         self, machine: Machine, workload: Network, mask: int, bands: list[_Band], terms: int | str
     ) -> None:
         self.machine, self.mode, self.bands, self.terms = machine, workload.mode, bands, terms
-        own_ways = (mask & ~machine.ddio_mask & ~machine.shared_mask).bit_count()
-        self.ways = (machine.ddio_ways, machine.shared_mask.bit_count(), own_ways)
+        cat_ways = (mask & ~machine.ddio_mask & ~machine.shared_mask).bit_count()
+        self.ways = (machine.ddio_ways, machine.shared_mask.bit_count(), cat_ways)
         self.lines = sum(band.lines for band in bands)
 
     def _kept(self, ways: int) -> int | None:
@@ -182,7 +182,7 @@ class _Lap:
     def _access(self, event: str, chance: float = 1.0) -> Array:
         table = bundled("inclusive" if self.machine.inclusive else "non-inclusive")
         matrix = np.eye(5) * (1 - chance)
-        for row, name in enumerate(("ddio", "shared", "own", "l2", "memory")):
+        for row, name in enumerate(("ddio", "shared", "cat", "l2", "memory")):
             after = table.rules[event].get(name)
             matrix[row, PAPER_STATES.index(paper_state(table.states[after])) if after else row] += (
                 chance
@@ -201,10 +201,10 @@ class _Lap:
         touched = sum(n * band.touched_share for n, band in zip(lines, self.bands, strict=True))
         l2 = (touched, machine.l2_ways, machine.l2_sets)
         matrix[L2, L2] = bip_survival(*l2, self._kept(machine.l2_ways))
-        if self.ways[L3] and matrix[L2, L2] < 1 - 1e-12:
-            l3 = (distances[L3], self.ways[L3], machine.llc_sets)
-            victims = l2_to_l3(l2, l3, self._kept(self.ways[L3]), _EVICTION_BINS)
-            matrix[L2, L3] = min(victims, 1 - matrix[L2, L2])
+        if self.ways[CAT] and matrix[L2, L2] < 1 - 1e-12:
+            l3 = (distances[CAT], self.ways[CAT], machine.llc_sets)
+            victims = l2_to_l3(l2, l3, self._kept(self.ways[CAT]), _EVICTION_BINS)
+            matrix[L2, CAT] = min(victims, 1 - matrix[L2, L2])
         matrix[:, MEMORY] = np.maximum(0, 1 - matrix.sum(axis=1))
         return matrix
 

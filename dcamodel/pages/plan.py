@@ -96,6 +96,6 @@ def _way_map(plan: Plan, shared_mask: int) -> Markup:
         ]
 
     rows = [row("(DDIO)", plan.ddio_mask, "#1c2430")]
-    rows += [row("(inclusive)", shared_mask, "#8a94a3")] * bool(shared_mask)
+    rows += [row("(Shared)", shared_mask, "#8a94a3")] * bool(shared_mask)
     rows += [row(w.name, w.cat_mask, "#0072b2", "DDIO off" * (not w.ddio)) for w in plan.workloads]
     return tag("div", shell.table(["way", *map(str, ways), "mask", ""], rows), class_="map")

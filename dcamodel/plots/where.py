@@ -13,7 +13,7 @@ from dcamodel.spec.workloads import Memory
 _PLACES = {
     "DDIO": ("DDIO ways", style.BLUE),
     "Shared": ("Shared ways", style.SKY),
-    "L3": ("other LLC ways", style.GREEN),
+    "L3": ("CAT ways", style.GREEN),
     "L2": ("L2", style.YELLOW),
     "Memory": ("memory", style.VERMILION),
 }

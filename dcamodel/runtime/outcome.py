@@ -32,7 +32,7 @@ class Run(Printable):
     decisions: tuple[Decision, ...]  # the latest that changed the state or the plan, then the last
     before: Sample | None  # the mean of a few samples, or None if there was no usable one
     after: Sample | None
-    inclusive_mask: int = 0
+    shared_mask: int = 0
     restored: bool = False  # a read-back showed the host as it was before the first change
     problems: tuple[str, ...] = ()  # why the health check failed at the end, if it did
     warnings: tuple[str, ...] = ()
@@ -61,9 +61,7 @@ class Run(Printable):
         verdict = f"After {last.step} {self.source} steps, the planner is {rest}."
         verdict += "".join(f" It is unhealthy: {problem}." for problem in self.problems)
         verdict += " The host is restored." * self.restored
-        return (
-            f"{format_way_map(self.plan, self.inclusive_mask)}\n\n{self.comparison()}\n\n{verdict}"
-        )
+        return f"{format_way_map(self.plan, self.shared_mask)}\n\n{self.comparison()}\n\n{verdict}"
 
     def comparison(self) -> str:
         sides = (self.before, self.after)

@@ -132,7 +132,7 @@ def run(
         decisions=kept,
         before=source.baseline().sample,
         after=after,
-        inclusive_mask=scenario.machine.shared_mask,
+        shared_mask=scenario.machine.shared_mask,
         restored=bool(hosted and hosted.tenure and hosted.tenure.restored),
         problems=tuple(monitor.problems if live else ()),
         warnings=tuple(warnings),

@@ -158,7 +158,7 @@ def _derive(protocol: Protocol, use: Use, event: Event) -> tuple[Records, Record
             | codes.PENDING * pending
             | codes.IN_L2 * (new.l2 and not use.shared)
         )
-        ways[code] = WAYS.index(new.llc or "own")
+        ways[code] = WAYS.index(new.llc or "cat")
     return rules, tallies, ways
 
 
@@ -181,7 +181,7 @@ def _moves(event: Event, old: State, new: State, listed: bool) -> int:
         actions |= {
             codes.TO_LLC: True,
             codes.MOVE_IN_LLC: old.llc,
-            codes.BY_CORE: new.llc in ("own", "free"),
+            codes.BY_CORE: new.llc in ("cat", "free"),
             codes.IF_EMPTY: new.llc == "free",
             codes.MAY_ESCAPE: new.llc == "ddio" and event.name == "device_write",
         }

@@ -13,7 +13,7 @@ from dcamodel.spec.files import read_text
 
 FORMAT_VERSION = 1
 MEMORY = "memory"
-WAYS = ("ddio", "shared", "own", "free")
+WAYS = ("ddio", "shared", "cat", "free")
 MOST_STATES = 16
 _FOLDER = Path(__file__).parent / "machines" / "protocols"
 
@@ -60,7 +60,7 @@ class Protocol:
         rows = {event: dict(cells) for event, cells in self.listed_rules}
         for event, original in _COPIES.items():
             rows.setdefault(event, rows[original])
-        dirty, clean = (self._named(State("own", dirty=soiled)) for soiled in (True, False))
+        dirty, clean = (self._named(State("cat", dirty=soiled)) for soiled in (True, False))
         rows.setdefault("shared_write", {"*": dirty})
         rows.setdefault("shared_read", {"*": clean, dirty: dirty})
         rows = {event: {"*": MEMORY} for event in _DROPS} | {"l2_eviction": {}} | rows
@@ -202,10 +202,10 @@ def _merged_row(
 
 
 def _check(protocol: Protocol) -> None:
-    for ways in (State("own", dirty=True), State("own")):
+    for ways in (State("cat", dirty=True), State("cat")):
         if ways not in protocol.states.values():
             kind = "dirty" if ways.dirty else "clean"
-            raise InputError(f'needs a {kind} state with llc = "own", for lines that cores share')
+            raise InputError(f'needs a {kind} state with llc = "cat", for lines that cores share')
     for event, row in protocol.rules.items():
         for name, old in protocol.states.items():
             if _can_happen(event, old):

@@ -66,7 +66,7 @@ class Testbed:
         return misses
 
     def reads_by_dpdk_mask(self) -> dict[int, float]:
-        """DPDK alone, on masks with and without the inclusive ways (Fig. 7)."""
+        """DPDK alone, on masks with and without the Shared ways (Fig. 7)."""
         return {
             mask: self.measure(self.mix(DPDK | {"cat_mask": mask}), 3).memory_read_bytes_per_s
             for mask in (0x00C, 0x00F, 0x03C, 0x03F)
@@ -124,7 +124,7 @@ def study(quick: bool = False) -> Study:
         return result, "misses more", f"{rate:.0%}, against {free:.0%}", rate > free + 0.05
 
     unread = (
-        "In our table a packet enters the inclusive ways only once a core has read it, so losing "
+        "In our table a packet enters the Shared ways only once a core has read it, so losing "
         "it there costs that core nothing. The Xeon must lose unread packets through those ways "
         "too. A fixed backlog in place of bursts, and `--policy xeon`, gave the same small spread."
     )
@@ -140,7 +140,7 @@ def study(quick: bool = False) -> Study:
             unread,
         ),
         figure(
-            "Memory reads that DPDK saves by adding the inclusive ways (Fig. 7)*",
+            "Memory reads that DPDK saves by adding the Shared ways (Fig. 7)*",
             "%",
             (40, 67),
             [100 * (1 - reads[mask | 0x003] / reads[mask]) for mask in (0x00C, 0x03C)],

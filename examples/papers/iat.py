@@ -173,7 +173,7 @@ def study(quick: bool = False) -> Study:
             15.6,
             100 * saved,
             "By Skylake's table, a line leaves the DDIO ways once a core reads it, so a switch "
-            "that copies leaks from its own ways instead. More DDIO ways changed nothing under LRU "
+            "that copies leaks from its CAT ways instead. More DDIO ways changed nothing under LRU "
             "or `--policy xeon`, whether it reads its buffers or also rewrites them. Open "
             "vSwitch's real use of buffers is not in the paper.",
         ),

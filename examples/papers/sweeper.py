@@ -35,17 +35,17 @@ STAYS_IN_THE_LLC = {
     "like": "no-shared-ways",
     "states": {
         "ddio_copied": {"llc": "ddio", "dirty": True, "l2": True},
-        "own_copied": {"llc": "own", "dirty": True, "l2": True},
+        "cat_copied": {"llc": "cat", "dirty": True, "l2": True},
     },
     "rules": {
-        "device_write": {"own_copied": "own"},
+        "device_write": {"cat_copied": "cat"},
         "core_read_io": {
             "*": "l2_clean",
             **dict.fromkeys(("ddio", "ddio_copied"), "ddio_copied"),
-            **dict.fromkeys(("own", "own_copied"), "own_copied"),
+            **dict.fromkeys(("cat", "cat_copied"), "cat_copied"),
         },
-        "l2_eviction": {"ddio_copied": "ddio", "own_copied": "own"},
-        "llc_eviction": {"ddio_copied": "l2_clean", "own_copied": "l2_clean"},
+        "l2_eviction": {"ddio_copied": "ddio", "cat_copied": "cat"},
+        "llc_eviction": {"ddio_copied": "l2_clean", "cat_copied": "l2_clean"},
     },
 }
 _CACHED_STORE = "It rests on how much of the store is cached, and ours has no index or log."

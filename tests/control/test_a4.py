@@ -7,7 +7,7 @@ from dcamodel.control.a4_state import A4Settings
 from dcamodel.control.inputs import Geometry, Sample, Tenant, TenantSample
 from dcamodel.spec.errors import InputError
 
-SKYLAKE = Geometry(llc_sets=36864, llc_ways=11, inclusive_ways=2)
+SKYLAKE = Geometry(llc_sets=36864, llc_ways=11, shared_ways=2)
 NET = Tenant(name="net", kind="network")
 APP = Tenant(name="app", kind="memory")
 BATCH = Tenant(name="batch", kind="memory", high_priority=False)

@@ -6,7 +6,7 @@ from dcamodel.control.inputs import Geometry, Sample, Tenant, TenantSample
 from dcamodel.control.modelled import Expected, Modelled
 from dcamodel.control.step import HOLDING
 
-SKYLAKE = Geometry(llc_sets=36864, llc_ways=11, inclusive_ways=2)
+SKYLAKE = Geometry(llc_sets=36864, llc_ways=11, shared_ways=2)
 TENANTS = (Tenant(name="kv", kind="memory", cores=2),)
 
 

@@ -10,7 +10,7 @@ from dcamodel.control.inputs import Geometry, Sample, Tenant, TenantSample
 from dcamodel.control.planners import NAMES, make_planner
 from dcamodel.spec.errors import InputError
 
-SKYLAKE = Geometry(llc_sets=36864, llc_ways=11, inclusive_ways=2)
+SKYLAKE = Geometry(llc_sets=36864, llc_ways=11, shared_ways=2)
 STEPS = 120
 TENANTS = st.lists(
     st.tuples(
@@ -77,7 +77,7 @@ def assert_legal(plan, name, geometry, tenants):
         demoted = [w.cat_mask for w in zoned if w.zone in ("low", "trash")]
         assert not any(mask & plan.ddio_mask for mask in demoted)
         if name != "a4-a" and any(workload.zone == "io" for workload in plan.workloads):
-            assert not any(mask % (1 << geometry.inclusive_ways) for mask in demoted)
+            assert not any(mask % (1 << geometry.shared_ways) for mask in demoted)
     assert all(workload.ddio for workload in plan.workloads if workload.kind != "storage")
 
 
@@ -91,7 +91,7 @@ def test_every_plan_is_legal(names, llc_ways, data, tenants, relaunched, seed):
         llc_sets=2048,
         llc_ways=llc_ways,
         ddio_ways=data.draw(st.integers(2, 5)),
-        inclusive_ways=data.draw(st.sampled_from([0, 2, 4])),
+        shared_ways=data.draw(st.sampled_from([0, 2, 4])),
         min_ways=data.draw(st.integers(1, 2)),
     )
     for some in (tenants, relaunched):

@@ -37,7 +37,7 @@ def test_cat_contention_has_the_measured_orderings():
     assert ours[:3] == measured[:3] == [0x600, 0x300, 0x003]
     measured, ours = rankings("forwarder_llc_misses", 1)
     assert ours[0] == measured[0] == 0x003
-    assert set(ours[:5]) == set(measured[:5])  # all that overlap its own or the inclusive ways
+    assert set(ours[:5]) == set(measured[:5])  # all that overlap its own or the Shared ways
     assert simulated[0x0C0][1] > 2 * simulated[0x030][1]
 
 
@@ -48,7 +48,7 @@ def test_untouched_packets_cause_latent_contention_alone():
 
 
 @pytest.mark.parametrize("change", [{"ddio_ways": 0}, {"cpu_read_moves_to": "l2"}])
-def test_directory_contention_needs_ddio_and_the_move_to_the_inclusive_ways(change):
+def test_directory_contention_needs_ddio_and_the_move_to_the_shared_ways(change):
     misses = TESTBED.misses_by_xmem_mask(**change)
     assert misses[0x003][0] == pytest.approx(misses[0x0C0][0], abs=0.005)
     assert misses[0x030][0] > misses[0x0C0][0] + 0.1
