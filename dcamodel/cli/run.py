@@ -15,7 +15,6 @@ from dcamodel.cli.planner_options import PlannerName, Tuning, draw_ways, paramet
 from dcamodel.control.decision import Decision
 from dcamodel.control.own import name_of
 from dcamodel.control.planners import MODEL
-from dcamodel.control.step import HOLDING
 from dcamodel.runtime import running
 from dcamodel.runtime.live import Live
 from dcamodel.runtime.schedule import KeysByStep
@@ -199,7 +198,7 @@ class _Printer:
 
     def __call__(self, decision: Decision) -> None:
         last, self._last = self._last, decision
-        holds = decision.reason.endswith(HOLDING) and last and decision.reason != last.reason
+        holds = decision.held_for and last and decision.held_for != last.held_for
         if self._json or decision.is_news_after(last) or holds:
             with os_errors_named("standard output"):
                 print(decision.to_json() if self._json else decision, flush=True)

@@ -15,7 +15,6 @@ from dcamodel.spec.results import HIT_METRICS, TRAFFIC_METRICS
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.units import LINE_BYTES
 from dcamodel.spec.workloads import Network
-from dcamodel.traces.counters.notes import ALL_SOCKETS
 from dcamodel.traces.counters.pcm_pcie import NO_HIT_RATES
 
 _UNSTEADY_POINTS = 0.05  # a standard deviation between samples, or a spread between logs
@@ -90,7 +89,7 @@ def observe(
         warnings += (f"{log.name}: {doubt}" for doubt in _doubts(series, log))
         parts.append(_part(scenario, log, series))
     if not any(part.measured for part in parts):
-        without_e = [log.name for log in logs if NO_HIT_RATES in log.notes.warnings]
+        without_e = [log.name for log in logs if log.notes.lacks_hit_rows]
         raise InputError(
             f"{without_e[0]}: {NO_HIT_RATES}"
             if without_e
@@ -101,13 +100,9 @@ def observe(
     return Observation(socket=socket, parts=tuple(parts), warnings=tuple(warnings))
 
 
-def _is_sum_of_sockets(log: Log) -> bool:
-    return any(warning.startswith(ALL_SOCKETS) for warning in log.notes.warnings)
-
-
 def _busy_socket(logs: Sequence[Log], warnings: list[str]) -> int:
     """By device traffic if any log has it: another tenant may make the most memory traffic."""
-    logs = [log for log in logs if not _is_sum_of_sockets(log)]
+    logs = [log for log in logs if not log.notes.is_sum_of_sockets]
     every = [(number, series) for log in logs for number, series in log.sockets.items()]
     with_devices = [(n, series) for n, series in every if np.nansum(series.device_load()) > 0]
     loads: dict[int, float] = {}
@@ -126,7 +121,7 @@ def _busy_socket(logs: Sequence[Log], warnings: list[str]) -> int:
 
 
 def _chosen_samples(log: Log, socket: int, window: slice | None) -> Series:
-    series = log.sockets.get(0 if _is_sum_of_sockets(log) else socket)
+    series = log.sockets.get(0 if log.notes.is_sum_of_sockets else socket)
     if series is None:
         raise InputError(
             f"{log.name}: has no usable sample of socket {socket}, only of socket "

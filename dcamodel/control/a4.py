@@ -18,7 +18,7 @@ from dcamodel.control.a4_state import (
     standard_ways,
 )
 from dcamodel.control.inputs import Geometry, Sample, Tenant
-from dcamodel.control.step import Step, holding
+from dcamodel.control.step import Step, hold, no_counters
 from dcamodel.spec.errors import InputError
 from dcamodel.spec.plan import Plan
 
@@ -68,7 +68,7 @@ class A4:
 
     def step(self, state: A4State, sample: Sample) -> Step[A4State]:
         if missing := self._missing(state, sample):
-            return self._step(state, holding(missing))
+            return hold(state, plan_of(state, self.geometry, self.variant), no_counters(missing))
         state = replace(state, samples=state.samples + 1)
         probing = state.phase is Phase.PROBE
         if state.samples < (

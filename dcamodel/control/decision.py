@@ -26,6 +26,7 @@ class Decision:
     changed: bool  # whether `plan` differs from the one before
     plan: Plan  # in force from `time_s` on
     sample: Sample | None  # what led to it; None at the start, on a reload and in a gap
+    held_for: str = ""  # as in `Step`; the log has it within `reason`
 
     @classmethod
     def of(
@@ -41,6 +42,7 @@ class Decision:
             changed=last is None or last.plan != step.plan,
             plan=step.plan,
             sample=sample,
+            held_for=step.held_for,
         )
 
     def is_news_after(self, last: "Decision | None") -> bool:
@@ -52,18 +54,21 @@ class Decision:
 
     def to_dict(self) -> dict[str, Any]:
         return {
-            "format_version": FORMAT_VERSION,
-            **vars(self),
+            **self._scalars(),
             "plan": self.plan.to_dict(),
             "sample": self.sample and self.sample.to_dict(),
         }
 
     def to_json(self) -> str:
         """One line of the decision log."""
-        scalars = {"format_version": FORMAT_VERSION, **vars(self)}
-        del scalars["plan"], scalars["sample"]
-        head, sample = map(_ENCODER.encode, (scalars, self.sample and self.sample.to_dict()))
+        head = _ENCODER.encode(self._scalars())
+        sample = _ENCODER.encode(self.sample and self.sample.to_dict())
         return f'{head[:-1]}, "plan": {_plan_json(self.plan)}, "sample": {sample}}}'
+
+    def _scalars(self) -> dict[str, Any]:
+        scalars = {"format_version": FORMAT_VERSION, **vars(self)}
+        del scalars["plan"], scalars["sample"], scalars["held_for"]
+        return scalars
 
 
 @lru_cache(maxsize=1)  # a plan is most of a line, and seldom changes

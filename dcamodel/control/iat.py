@@ -22,7 +22,7 @@ from dcamodel.control.iat_state import (
 )
 from dcamodel.control.iat_trends import Trends, load_changed, miss_share, trend, trends_between
 from dcamodel.control.inputs import Geometry, Sample, Tenant
-from dcamodel.control.step import Step, holding
+from dcamodel.control.step import Step, hold, no_counters
 from dcamodel.spec.errors import InputError, located, unknown
 from dcamodel.spec.machine import MIN_DDIO_WAYS
 from dcamodel.spec.masks import top_ways
@@ -70,7 +70,7 @@ class Iat:
 
     def step(self, state: IatState, sample: Sample) -> Step[IatState]:
         if missing := sample.missing(state.tenants, needs_ddio=True):
-            return Step(state, plan_of(state, self.geometry), holding(missing))
+            return hold(state, plan_of(state, self.geometry), no_counters(missing))
         after, reason = self._decide(state, sample)
         after, shuffled = self._shuffle(after, sample)
         plan = plan_of(after, self.geometry)

@@ -14,7 +14,7 @@ from dcamodel.control.iat_state import (
 )
 from dcamodel.control.iat_trends import trends_between
 from dcamodel.control.inputs import Sample, Tenant
-from dcamodel.control.step import Step, holding
+from dcamodel.control.step import Step, hold, no_counters
 from dcamodel.spec.masks import low_ways
 
 
@@ -33,7 +33,7 @@ class CoreOnly(Iat):
 
     def step(self, state: IatState, sample: Sample) -> Step[IatState]:
         if missing := sample.missing(state.tenants, needs_ddio=False):
-            return Step(state, plan_of(state, self.geometry), holding(missing))
+            return hold(state, plan_of(state, self.geometry), no_counters(missing))
         after, reason = self._allocate(state, sample)
         changed = after.ways != state.ways
         calm_samples = 0 if changed else state.calm_samples + 1

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Protocol
 from dcamodel.control.a4 import A4
 from dcamodel.control.baselines import Default
 from dcamodel.control.inputs import Geometry, Sample, Tenant, TenantSample
-from dcamodel.control.step import Planner, Step, holding
+from dcamodel.control.step import Planner, Step, hold, no_counters
 from dcamodel.spec.errors import InputError
 from dcamodel.spec.plan import Plan
 from dcamodel.spec.units import format_percent
@@ -96,7 +96,7 @@ class Modelled:
         if not isinstance(state, Following):
             return self._fallback().step(state, sample)
         if missing := sample.missing(state.tenants, needs_ddio=False):
-            return Step(state, state.plan, holding(missing))
+            return hold(state, state.plan, no_counters(missing))
         state = replace(state, samples=state.samples + 1)
         if state.samples < self.settings.settle_samples:
             return Step(state, state.plan, "waiting for the cache to settle")

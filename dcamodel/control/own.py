@@ -6,7 +6,7 @@ from typing import Any
 
 from dcamodel.control.baselines import Default
 from dcamodel.control.inputs import Geometry, Sample, Tenant
-from dcamodel.control.step import Step, holding
+from dcamodel.control.step import Step, hold, no_counters
 from dcamodel.spec.errors import InputError, located, shown
 from dcamodel.spec.masks import format_mask, is_contiguous, top_ways
 from dcamodel.spec.plan import Plan
@@ -35,12 +35,12 @@ class Own:
     function: StepFunction
 
     def start(self, tenants: Sequence[Tenant], previous: OwnState | None = None) -> Step[OwnState]:
-        _, plan, reason = Default(self.geometry).start(tenants)
-        return Step(OwnState(plan, plan, tuple(tenants)), plan, reason)
+        first = Default(self.geometry).start(tenants)
+        return Step(OwnState(first.plan, first.plan, tuple(tenants)), first.plan, first.reason)
 
     def step(self, state: OwnState, sample: Sample) -> Step[OwnState]:
         if missing := sample.missing(state.tenants, needs_ddio=False):
-            return Step(state, state.plan, holding(missing))
+            return hold(state, state.plan, no_counters(missing))
         returned = self.function(state.kept, sample)
         with located(f"planner {name_of(self.function)}"):
             kept, plan, reason = self._checked(returned, state.plan)

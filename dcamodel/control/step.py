@@ -6,8 +6,6 @@ from typing import Generic, NamedTuple, Protocol, TypeVar
 from dcamodel.control.inputs import Sample, Tenant
 from dcamodel.spec.plan import Plan
 
-HOLDING = "holding the plan"  # ends the reason of every step that lacked a usable sample
-
 
 class PlannerState(Protocol):
     @property
@@ -25,6 +23,7 @@ class Step(NamedTuple, Generic[State]):
     state: State
     plan: Plan
     reason: str
+    held_for: str = ""  # what was wrong with the sample, if the step could not use it
 
 
 class Planner(Protocol[State]):
@@ -36,5 +35,10 @@ class Planner(Protocol[State]):
     def needs_ddio_counters(self, tenants: Sequence[Tenant]) -> bool: ...
 
 
-def holding(missing: Sequence[str]) -> str:
-    return f"no counters for {', '.join(missing)}: {HOLDING}"
+def hold(state: State, plan: Plan, cause: str) -> Step[State]:
+    """The step that answers an unusable sample."""
+    return Step(state, plan, f"{cause}: holding the plan", held_for=cause)
+
+
+def no_counters(missing: Sequence[str]) -> str:
+    return f"no counters for {', '.join(missing)}"

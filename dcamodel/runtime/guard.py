@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from dcamodel.control.inputs import Sample, Tenant
-from dcamodel.control.step import Planner, Step, holding
+from dcamodel.control.step import Planner, Step, hold, no_counters
 from dcamodel.runtime.loop import Baseline, carried_over, first_step
 from dcamodel.spec.plan import Plan
 
@@ -71,7 +71,7 @@ class Guard:
             known = _misses(measured, state.tenants) if measured else {}
             state = replace(state, good=good, good_misses=known)
         if missing := sample.missing(state.tenants, needs_ddio=False):
-            return Step(state, good if state.harmed else state.wanted.plan, holding(missing))
+            return hold(state, good if state.harmed else state.wanted.plan, no_counters(missing))
         misses = _misses(sample, state.tenants)
         recent = (*state.recent, misses)[-JUDGED_SAMPLES:]
         plan = state.wanted.plan
@@ -94,7 +94,7 @@ class Guard:
             return self._trusting(state, recent, sample)
         wanted = self.planner.step(state.wanted.state, sample)
         state = replace(state, wanted=wanted, recent=recent if wanted.plan == plan else ())
-        return Step(state, wanted.plan, wanted.reason)
+        return wanted._replace(state=state)
 
     def _trusting(
         self, state: GuardState, recent: tuple[_Misses, ...], sample: Sample
@@ -109,7 +109,7 @@ class Guard:
             good_misses=_worst(recent),
             recent=recent if stays else (),
         )
-        return Step(state, wanted.plan, wanted.reason)
+        return wanted._replace(state=state)
 
     def _review(
         self, state: GuardState, good: Plan, victim: str, harmed: float

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from dcamodel.control.decision import Decision
-from dcamodel.control.step import HOLDING
+from dcamodel.control.step import no_counters
 from dcamodel.host import service
 from dcamodel.host.kernel import publish
 from dcamodel.runtime.guard import RETURNED
@@ -61,14 +61,14 @@ class Monitor:
 
     def _judge_counters(self, decision: Decision) -> None:
         cause = None
-        if decision.reason.endswith(HOLDING):
-            cause = decision.reason.removesuffix(f": {HOLDING}")
+        if decision.held_for:
+            cause = decision.held_for
         elif decision.sample is None:
             return  # the start, or a reload
         elif absent := [
             w.name for w in decision.plan.workloads if w.name not in decision.sample.workloads
         ]:
-            cause = f"no counters for {', '.join(absent)}"
+            cause = no_counters(absent)
         self._unusable = self._unusable + 1 if cause else 0
         self._tally.unusable_samples += bool(cause)
         if not cause:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 from dcamodel.control.decision import Decision
 from dcamodel.control.inputs import Geometry, Sample, Tenant, tenants_of
-from dcamodel.control.step import HOLDING, Planner, Step
+from dcamodel.control.step import Planner, Step, hold
 from dcamodel.spec.errors import InputError
 from dcamodel.spec.masks import low_ways
 from dcamodel.spec.plan import Plan
@@ -80,7 +80,7 @@ def control(
         if reading is None:
             return
         if isinstance(reading, Gap):
-            step = step._replace(reason=f"{reading.cause}: {HOLDING}")
+            step = hold(step.state, step.plan, reading.cause)
             decision = Decision.of(step, decision, reading.time_s)
         else:
             step = planner.step(step.state, reading)

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 from dcamodel.control.inputs import Geometry, Sample, Tenant, TenantSample
 from dcamodel.control.modelled import Expected, Modelled
-from dcamodel.control.step import HOLDING
 
 SKYLAKE = Geometry(llc_sets=36864, llc_ways=11, shared_ways=2)
 TENANTS = (Tenant(name="kv", kind="memory", cores=2),)
@@ -72,4 +71,4 @@ def test_a_change_of_load_alone_is_noticed():
 
 def test_missing_counters_hold_the_plan():
     found = steps([None] * 9)
-    assert found[-1].reason.endswith(HOLDING) and found[-1].state == found[0].state
+    assert found[-1].held_for and found[-1].state == found[0].state

@@ -9,7 +9,6 @@ from dcamodel.traces.streams import Warn, ignore
 
 WRAPPED = "dropped counters that wrapped around, or hold impossible values"
 DAMAGED = "dropped a sample that is cut short or damaged"
-ALL_SOCKETS = "the log adds all sockets together; the sum is shown as socket 0"
 ASSUMED_INTERVAL_S = 1.0  # the default of every tool but pcm-iio, whose values are per second
 
 _INTERVAL = re.compile(r"(?:update every|^\W*delay:)\s*(\d[\d.,]*) ?(ms|milli)?", re.IGNORECASE)
@@ -34,6 +33,8 @@ class LogNotes:
     banner_interval_s: float | None = None
     nominal_hz: float | None = None
     interval_assumed: bool = False
+    is_sum_of_sockets: bool = False
+    lacks_hit_rows: bool = False  # as from pcm-pcie without -e
     first_step_s: float | None = None  # between the first two time stamps of a run of perf
     line: int = 0
     line_ended: bool = True  # False if the line in hand has no newline, so that it may be cut
@@ -45,6 +46,10 @@ class LogNotes:
         if message not in self._first_lines:
             self._first_lines[message] = None
             self.on_warning(message)
+
+    def sum_of_sockets(self, hint: str = "") -> None:
+        self.is_sum_of_sockets = True
+        self.warn(f"the log adds all sockets together; the sum is shown as socket 0{hint}")
 
     def drop(self, reason: str) -> None:
         """Say that something near the line in hand was left out."""

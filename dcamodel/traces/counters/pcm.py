@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dcamodel.traces import cells
 from dcamodel.traces.counters.clock import with_intervals
 from dcamodel.traces.counters.grouped_csv import read_grouped
-from dcamodel.traces.counters.notes import ALL_SOCKETS, LogNotes
+from dcamodel.traces.counters.notes import LogNotes
 from dcamodel.traces.counters.rows import Mark, gather
 from dcamodel.traces.counters.samples import CoreSample, Sample, SocketSample, scaled
 
@@ -144,7 +144,7 @@ def _sample(groups: Mapping[str, Values], miss_unit: float, notes: LogNotes) -> 
         elif group == "system":
             sample.system = socket
     if sample.system and not sample.sockets:
-        notes.warn(ALL_SOCKETS)
+        notes.sum_of_sockets()
         sample.sockets[0], sample.system = sample.system, None
     return sample
 

@@ -50,6 +50,7 @@ def read(lines: Iterable[str], notes: LogNotes) -> Iterator[Sample]:
             by_socket.setdefault(socket, {})[label] = row
         shapes = {frozenset(labelled) for labelled in by_socket.values()}
         if shapes == {frozenset([""])}:
+            notes.lacks_hit_rows = True
             notes.warn(NO_HIT_RATES)
         elif shapes != {frozenset(["total", "miss", "hit"])}:
             notes.drop(DAMAGED)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from dcamodel.traces.counters.notes import ALL_SOCKETS, LogNotes
+from dcamodel.traces.counters.notes import LogNotes
 
 _SOCKET = re.compile(r"S(\d{1,4})(?:-|$)")
 _READER = re.compile(r"(N|CPU)(\d{1,5})")
@@ -33,7 +33,7 @@ class SocketFinder:
 
     def _plain(self, scope: str) -> int:
         if (socket := named_socket(scope)) is None:
-            self._notes.warn(f"{ALL_SOCKETS} (perf parts them with --per-socket)")
+            self._notes.sum_of_sockets(" (perf parts them with --per-socket)")
         return socket or 0
 
     def _of_readers(self, readers: dict[str, int]) -> dict[str, int]:
