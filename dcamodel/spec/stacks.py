@@ -13,7 +13,7 @@ ONE_LINE = ((LINE_BYTES, 1.0),)
 _HEADER_LINES = 2  # that the kernel reads of every packet
 AF_XDP_FRAMES = 4096  # as xdpsock posts
 _ZIPF_BAND_GROWTH = 4
-_RAREST_BAND = 1e-15  # a steep skew would round a cold band's uses to none
+_RAREST_BAND = 1e-9  # a steep skew would round a cold band's uses to none
 
 
 def dpdk(flow: Network, queues: CoreQueues) -> Iterator[Pool]:
