@@ -13,7 +13,7 @@ from validation.mixes import overlapping_mix, random_mix, shrunk_machine
 NEIGHBOUR = {"kind": "memory", "cores": 1, "working_set": "4 MiB", "rate": "5 GB/s"}
 
 
-@pytest.mark.parametrize(("mix", "mean"), [(random_mix, 3), (overlapping_mix, 4)])
+@pytest.mark.parametrize(("mix", "mean"), [(random_mix, 3.5), (overlapping_mix, 2.5)])
 def test_seeded_mixes_agree_with_the_simulator_where_rates_are_not_saturated(mix, mean):
     points = unsaturated(compare(mix(seed), seed) for seed in range(10))
     assert len(points) >= 12
