@@ -15,7 +15,7 @@ from dcamodel.spec.pools import Number, Pool, Step, larger, lines_in, smaller
 from dcamodel.spec.protocols import Protocol
 from dcamodel.spec.units import LINE_BYTES
 
-_MOST_SIZES_IN_ALL_GROUPS = 16_000  # which bounds the memory
+_MOST_SIZES_IN_ALL_GROUPS = 12_000  # which bounds the memory
 _RANDOM_USE_CHANCE = 1e-6  # many short laps, each rarely used, make an exponential gap
 
 

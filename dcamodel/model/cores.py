@@ -34,7 +34,8 @@ def cores_of(lanes: Lanes) -> list[Core]:
     cores = []
     for index, workload in enumerate(lanes.scenario.workloads):
         if isinstance(workload, Network) and len(workload.packet_sizes) > 1:
-            workload = unchecked(workload, packet_sizes=merged_sizes(workload.packet_sizes))
+            most = min(MAX_PACKET_LENGTHS, 2 * MAX_CLASSES // len(lanes.first.workloads))
+            workload = unchecked(workload, packet_sizes=merged_sizes(workload.packet_sizes, most))
         groups = like_cores(lanes.first.workloads[index], len(lanes.first.workloads))
         for members in groups:
             alone = len(groups) == 1 and not getattr(workload, "core_shares", None)
@@ -59,12 +60,14 @@ def _grouped(items: Iterable[Item], keys: Iterable[Hashable]) -> list[list[Item]
 
 
 @lru_cache(maxsize=64)
-def merged_sizes(sizes: PacketSizes) -> tuple[tuple[Number, float], ...]:
+def merged_sizes(
+    sizes: PacketSizes, most: int = MAX_PACKET_LENGTHS
+) -> tuple[tuple[Number, float], ...]:
     """At most two sizes a length in lines: packets that fill their last line, and the others."""
     sizes = tuple(entry for entry in sizes if entry[1] > _RAREST_SIZE)
     groups = _grouped(sizes, [(lines_in(size), size % LINE_BYTES == 0) for size, _ in sizes])
     growth = 1.02
-    while len({lines_in(group[0][0]) for group in groups}) > MAX_PACKET_LENGTHS:
+    while len({lines_in(group[0][0]) for group in groups}) > most:
         groups = _grouped(sizes, [int(math.log(lines_in(size), growth)) for size, _ in sizes])
         growth *= 1.02
     merged = []
