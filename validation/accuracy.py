@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 import dcamodel
 from dcamodel import plots
-from dcamodel.model.evidence import KINDS
+from dcamodel.spec.evidence import KINDS
 from dcamodel.spec.figures import predicted_figure
 from dcamodel.spec.generations import find_generation, generation_file
 from dcamodel.spec.measurements import Measurement, bundled_measurements

@@ -11,8 +11,8 @@ import numpy as np
 
 from dcamodel import Scenario
 from dcamodel.compare.runs import estimates_of
-from dcamodel.model.evidence import UNMEASURED_WIDENING, kind_of
 from dcamodel.model.ranges import rate_spread, traffic_spread
+from dcamodel.spec.evidence import UNMEASURED_WIDENING, kind_of
 from dcamodel.spec.figures import is_traffic
 from dcamodel.spec.generations import find_generation
 from dcamodel.spec.measurements import Measurement

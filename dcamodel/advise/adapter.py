@@ -7,8 +7,8 @@ from typing import Any
 from dcamodel.control.decision import Decision
 from dcamodel.control.inputs import Sample, Tenant, TenantSample
 from dcamodel.control.step import Planner, Step
-from dcamodel.model.estimates import Estimate
 from dcamodel.spec.plan import Plan
+from dcamodel.spec.results import Estimate
 from dcamodel.spec.units import LINE_BYTES
 
 MOST_STEPS = 2000  # far more than demoting every workload in turn takes

@@ -14,11 +14,12 @@ from dcamodel.advise.plan_space import Setting, Space
 from dcamodel.control.a4 import A4
 from dcamodel.control.inputs import Sample, Tenant, TenantSample
 from dcamodel.control.modelled import Expected, ModelSettings
-from dcamodel.model.estimates import WorkloadEstimate, estimate_roughly
+from dcamodel.model.estimates import estimate_roughly
 from dcamodel.spec import limits
 from dcamodel.spec.errors import InputError
 from dcamodel.spec.machine import Machine
 from dcamodel.spec.plan import Plan
+from dcamodel.spec.results import WorkloadEstimate
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.under_plan import under_plan
 from dcamodel.spec.units import LINE_BYTES, format_bytes

@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from dcamodel.advise.edits import ENOUGH, enough_buffers
-from dcamodel.model.throughput import PAUSE_RANGE_S, absorbed_stall_s, least_packet_s
 from dcamodel.spec.drivers import DRIVERS, REFILL_BUFFERS
 from dcamodel.spec.machine import MIN_DDIO_WAYS, Machine
 from dcamodel.spec.masks import format_cpu_list, format_mask, low_ways
+from dcamodel.spec.pace import PAUSE_RANGE_S, absorbed_stall_s, least_packet_s
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.stacks import AF_XDP_FRAMES
 from dcamodel.spec.workloads import Memory, Network, Storage, Workload

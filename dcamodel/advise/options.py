@@ -8,9 +8,9 @@ import numpy as np
 
 from dcamodel.advise.knobs import RINGS, Move, ways_move
 from dcamodel.advise.search import Moves, Search, Trial
-from dcamodel.model.throughput import absorbed_stall_s
 from dcamodel.spec.advice import Option
 from dcamodel.spec.machine import MIN_DDIO_WAYS
+from dcamodel.spec.pace import absorbed_stall_s
 from dcamodel.spec.workloads import Network
 
 USEFUL_CUT = 0.1  # of the traffic; ways that cut less "do not help"

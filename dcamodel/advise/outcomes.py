@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
-from dcamodel.model.waiting import latencies_s, part_of_rate
+from dcamodel.advise.waiting import latencies_s, part_of_rate
 from dcamodel.spec.machine import Machine
 from dcamodel.spec.plan import Plan
 from dcamodel.spec.results import Prediction, WorkloadPrediction

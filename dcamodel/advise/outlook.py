@@ -3,15 +3,11 @@
 import math
 from collections.abc import Sequence
 
-from dcamodel.model.estimates import Estimate
-from dcamodel.model.throughput import (
-    PAUSE_RANGE_S,
-    TYPICAL_PAUSE_S,
-    absorbed_stall_s,
-    capacities,
-    miss_wait_s,
-)
+from dcamodel.advise.waiting import miss_wait_s
+from dcamodel.model.throughput import capacities
 from dcamodel.spec.advice import Outlook, WorkloadOutlook
+from dcamodel.spec.pace import PAUSE_RANGE_S, TYPICAL_PAUSE_S, absorbed_stall_s
+from dcamodel.spec.results import Estimate
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.workloads import Network
 

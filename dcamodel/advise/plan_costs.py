@@ -6,8 +6,9 @@ from statistics import fmean
 from typing import NamedTuple
 
 from dcamodel.advise.plan_space import Setting, Space
-from dcamodel.model.estimates import Estimate, estimate_roughly
-from dcamodel.model.waiting import busiest_queue
+from dcamodel.advise.waiting import busiest_queue
+from dcamodel.model.estimates import estimate_roughly
+from dcamodel.spec.results import Estimate
 from dcamodel.spec.workloads import Network
 
 # The views: a sketch of the workloads under two policies, and the workloads as given.

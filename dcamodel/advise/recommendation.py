@@ -12,10 +12,10 @@ from dcamodel.advise.requirements import Requirements
 from dcamodel.advise.search import Search, Trial, edits_of, solve
 from dcamodel.advise.sensitivity import judge_all, variants_of
 from dcamodel.model.estimates import estimate_all
-from dcamodel.model.evidence import ddio_ways_warnings
 from dcamodel.model.prediction import diagnose, predict
 from dcamodel.spec.advice import Change, Option, Outlook, Recommendation
 from dcamodel.spec.errors import unknown
+from dcamodel.spec.evidence import ddio_ways_warnings
 from dcamodel.spec.masks import format_mask
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.workloads import Memory, Network

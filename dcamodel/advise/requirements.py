@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from dcamodel.model.estimates import Estimate
-from dcamodel.model.throughput import busiest_share
 from dcamodel.spec.advice import Option
 from dcamodel.spec.errors import InputError, located
 from dcamodel.spec.machine import MIN_DDIO_WAYS, Machine
+from dcamodel.spec.pace import busiest_share
+from dcamodel.spec.results import Estimate
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.units import parse_bytes_per_s, parse_fraction, parse_seconds
 from dcamodel.spec.workloads import Network

@@ -8,8 +8,9 @@ from dcamodel.advise.edits import Edits, edited
 from dcamodel.advise.knobs import Move
 from dcamodel.advise.outlook import harm
 from dcamodel.advise.requirements import Requirements
-from dcamodel.model.estimates import Estimate, estimate_all
+from dcamodel.model.estimates import estimate_all
 from dcamodel.spec.errors import InputError
+from dcamodel.spec.results import Estimate
 from dcamodel.spec.scenario import Scenario
 
 WORTHWHILE_GAIN = 0.01  # in the units of `harm`

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from dcamodel.model.waiting import busiest_queue
+from dcamodel.advise.waiting import busiest_queue
 from dcamodel.spec.machine import Machine
 from dcamodel.spec.units import NetworkRate
 from dcamodel.spec.workloads import Network, Workload

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from dcamodel.advise.knobs import VERIFIED_GENERATIONS, Move
-from dcamodel.model.throughput import PAUSE_RANGE_S, absorbed_stall_s
 from dcamodel.spec.masks import format_mask
+from dcamodel.spec.pace import PAUSE_RANGE_S, absorbed_stall_s
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.units import format_bytes, format_seconds
 from dcamodel.spec.workloads import Network

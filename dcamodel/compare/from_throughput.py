@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from dcamodel.model.estimates import estimate_all
-from dcamodel.model.throughput import flat_out, least_packet_s
 from dcamodel.spec import keys
 from dcamodel.spec.calibration import Calibration, machine_identity
 from dcamodel.spec.errors import InputError, located, unknown
+from dcamodel.spec.pace import flat_out, least_packet_s
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.tables import Printable
 from dcamodel.spec.units import format_packets_per_s, format_seconds, parse_network_rate

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from dcamodel.model.lanes import Lanes
 from dcamodel.model.paths import Cycle
 from dcamodel.spec.errors import InputError, located
 from dcamodel.spec.keys import parse_choice
-from dcamodel.spec.markov import Chain, Chains
+from dcamodel.spec.markov import Chain, Chains, Distribution, LineStates
 from dcamodel.spec.pools import lines_in
 from dcamodel.spec.protocols import MEMORY, State
 from dcamodel.spec.scenario import Scenario
@@ -23,21 +22,6 @@ PAPER_STATES = ("DDIO", "Shared", "L3", "L2", "Memory")
 
 _RAREST_STEP = 1e-9
 _SQUARINGS = 50
-
-Distribution = dict[str, float]  # over PAPER_STATES
-
-
-@dataclass(frozen=True, kw_only=True)
-class LineStates:
-    """Lines that behave alike, and where each access finds them. None: no such access."""
-
-    workload: str
-    cores: tuple[int, ...]  # positions within the workload, from 0
-    offsets: tuple[int, ...] | range  # within a buffer, in lines
-    uses_per_s: float  # of all these lines together
-    at_write: Distribution | None
-    at_touch: Distribution | None
-    at_read: Distribution | None
 
 
 def paper_state(state: State) -> str:

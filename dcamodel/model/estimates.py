@@ -1,7 +1,6 @@
 """One policy alone, for many scenarios: the cheap way to compare settings."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,38 +11,11 @@ from dcamodel.model.figures import RATES, TRAFFIC
 from dcamodel.model.lanes import batches
 from dcamodel.model.ranges import Ranged
 from dcamodel.model.solver import iteration_limit
-from dcamodel.spec.results import QueueState
+from dcamodel.spec.results import Estimate, QueueState, WorkloadEstimate
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.units import LINE_BYTES
 
 _ROUGH_ITERATIONS = 40
-
-
-@dataclass(frozen=True, kw_only=True)
-class WorkloadEstimate:
-    name: str
-    work_per_s: float  # the packets, blocks or lines that it accepts
-    memory_bytes_per_s: float
-    high_memory_bytes_per_s: float
-    pcie_write_bytes_per_s: float
-    pcie_any_write_hit: float | None
-    l2_miss: float | None
-    llc_miss: float | None
-    llc_references_per_s: float
-    llc_misses_per_s: float
-    high_llc_misses_per_s: float
-    queue_states: tuple[QueueState, ...]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Estimate:
-    metrics: dict[str, float]  # those that occur, over all workloads
-    memory_bytes_per_s: float
-    high_memory_bytes_per_s: float
-    high_write_bytes_per_s: float
-    drop_rate: float | None  # the worst of any workload with a service, in its worse state
-    converged: bool
-    workloads: tuple[WorkloadEstimate, ...]
 
 
 def estimate_all(scenarios: Sequence[Scenario], policy: str = "estimate") -> list[Estimate]:

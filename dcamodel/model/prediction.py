@@ -9,14 +9,15 @@ import numpy as np
 from dcamodel.model.batch import solve
 from dcamodel.model.breakdown import Breakdown
 from dcamodel.model.estimates import queue_states
-from dcamodel.model.evidence import evidence_warnings
 from dcamodel.model.figures import POLICIES
 from dcamodel.model.lanes import Lanes, batches
-from dcamodel.model.latency import mean_latency
 from dcamodel.model.ranges import Ranged
-from dcamodel.model.throughput import Capacity, capacities, rate_warnings
+from dcamodel.model.throughput import Capacity, capacities
 from dcamodel.spec.errors import located
+from dcamodel.spec.evidence import evidence_warnings
 from dcamodel.spec.keys import parse_choice
+from dcamodel.spec.latency import mean_latency
+from dcamodel.spec.pace import rate_warnings
 from dcamodel.spec.results import (
     METRICS,
     Evictions,
@@ -42,7 +43,7 @@ def predict(scenario: Scenario, *, model: str = "corrected") -> Prediction:
         from dcamodel.model.printed_prediction import predict_as_printed
 
         return predict_as_printed(scenario, model)
-    from dcamodel.model.nearest import nearest_measurement  # reads the bundled runs
+    from dcamodel.spec.nearest import nearest_measurement  # reads the bundled runs
 
     found = _gather(scenario, _with_backlog(scenario), POLICIES, capacities([scenario])[0])
     return dataclasses.replace(found, nearest_measurement=nearest_measurement(scenario))

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from dcamodel.model.nearest import nearest_measurement
 from dcamodel.model.printed import PrintedChains, printed_chains, single_network
+from dcamodel.spec.nearest import nearest_measurement
 from dcamodel.spec.results import METRICS, Metric, Prediction, WorkloadPrediction
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.units import LINE_BYTES

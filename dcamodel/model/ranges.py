@@ -6,8 +6,8 @@ import numpy as np
 
 from dcamodel.model.arrays import Array, ratio
 from dcamodel.model.batch import Batch
-from dcamodel.model.evidence import typical_error
 from dcamodel.model.figures import RATES, TRAFFIC
+from dcamodel.spec.evidence import typical_error
 from dcamodel.spec.stacks import stack_pools
 from dcamodel.spec.units import LINE_BYTES
 

@@ -1,4 +1,4 @@
-"""The model's chains, as `dcamodel.chains` returns them."""
+"""The model's chains, as `dcamodel.chains` and `dcamodel.line_states` return them."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -48,3 +48,19 @@ class Chain(Printable):
 class Chains(tuple[Chain, ...], Printable):
     def __str__(self) -> str:
         return "\n\n".join(map(str, self))
+
+
+Distribution = dict[str, float]  # over "DDIO", "Shared", "L3", "L2" and "Memory"
+
+
+@dataclass(frozen=True, kw_only=True)
+class LineStates:
+    """Lines that behave alike, and where each access finds them. None: no such access."""
+
+    workload: str
+    cores: tuple[int, ...]  # positions within the workload, from 0
+    offsets: tuple[int, ...] | range  # within a buffer, in lines
+    uses_per_s: float  # of all these lines together
+    at_write: Distribution | None
+    at_touch: Distribution | None
+    at_read: Distribution | None

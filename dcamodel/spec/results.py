@@ -159,3 +159,30 @@ class Prediction(Metrics, Printable):
         from dcamodel.spec.report import format_prediction
 
         return format_prediction(self)
+
+
+@dataclass(frozen=True, kw_only=True)
+class WorkloadEstimate:
+    name: str
+    work_per_s: float  # the packets, blocks or lines that it accepts
+    memory_bytes_per_s: float
+    high_memory_bytes_per_s: float
+    pcie_write_bytes_per_s: float
+    pcie_any_write_hit: float | None
+    l2_miss: float | None
+    llc_miss: float | None
+    llc_references_per_s: float
+    llc_misses_per_s: float
+    high_llc_misses_per_s: float
+    queue_states: tuple[QueueState, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Estimate:
+    metrics: dict[str, float]  # those that occur, over all workloads
+    memory_bytes_per_s: float
+    high_memory_bytes_per_s: float
+    high_write_bytes_per_s: float
+    drop_rate: float | None  # the worst of any workload with a service, in its worse state
+    converged: bool
+    workloads: tuple[WorkloadEstimate, ...]

@@ -6,10 +6,23 @@ import numpy as np
 
 from dcamodel.model.queues import Queue, miss_penalty_s, settle_queue
 from dcamodel.spec.machine import Machine
+from dcamodel.spec.pace import busiest_share
 from dcamodel.spec.results import QueueState
 from dcamodel.spec.workloads import Network, Service, Workload
 
 _TAIL = 0.01
+_STREAM_OVERLAP = 10.0  # a prefetched stream keeps the core's fill buffers busy
+_RANDOM_OVERLAP = 4.0
+
+
+def miss_wait_s(machine: Machine, user: Workload, memory_bytes_per_s: float) -> float:
+    """The time that one LLC miss takes from a core, given those that it overlaps with."""
+    if isinstance(user, Network):
+        overlap = user.service.miss_overlap if user.service else Service.miss_overlap
+    else:
+        streams = getattr(user, "pattern", "sequential") == "sequential"
+        overlap = _STREAM_OVERLAP if streams else _RANDOM_OVERLAP
+    return float(miss_penalty_s(machine, memory_bytes_per_s)) / overlap
 
 
 def part_of_rate(
@@ -25,7 +38,7 @@ def busiest_queue(
 ) -> Queue:
     """The queue that these misses make, leaving out the misses that it would add in turn."""
     assert flow.service
-    share = max(flow.core_shares) / sum(flow.core_shares) if flow.core_shares else 1 / flow.cores
+    share = busiest_share(flow)
     penalty_s = miss_penalty_s(machine, np.asarray(memory_bytes_per_s))
     stalled_s = misses_per_s / flow.packets_per_s * penalty_s
     service_s = flow.service.cost_s + stalled_s / flow.service.miss_overlap

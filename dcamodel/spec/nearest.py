@@ -4,7 +4,7 @@ import math
 from functools import cache
 from typing import NamedTuple
 
-from dcamodel.model.evidence import kind_of
+from dcamodel.spec.evidence import kind_of
 from dcamodel.spec.measurements import Measurement, Run, bundled_runs
 from dcamodel.spec.pools import lines_in
 from dcamodel.spec.presets import generation_of
