@@ -135,7 +135,10 @@ def test_the_readmes_make_targets(command):
     assert output_of(Path(sys.executable).parent / program, *arguments, cwd=ROOT, env=listing)
 
 
-@pytest.mark.parametrize("page", ["pictures", "recommend", "sweeps", "throughput"])
+@pytest.mark.parametrize(
+    "page",
+    ["cpus", "pictures", "predict", "recommend", "slices", "sweeps", "throughput", "validate"],
+)
 def test_commands(follow, page):
     follow(f"docs/{page}.md", "sh")
 
@@ -174,6 +177,24 @@ def test_links(page):
 
 def test_the_readme_lists_every_page():
     assert set(MANUAL[1:]) <= {ROOT / path for path, _ in links(MANUAL[0])}
+
+
+def table_rows(text):
+    return [
+        [cell.strip() for cell in row.split("|")] for row in re.findall(r"^\|(.*)\|$", text, re.M)
+    ]
+
+
+def test_the_readmes_figures_are_the_reports():
+    section = re.search(r"## Figures(.*?)\n## ", MANUAL[0].read_text("utf-8"), re.S)[1]
+    errors, others = (table_rows(table)[2:] for table in re.findall(r"(?:^\|.*\n)+", section, re.M))
+    reported = table_rows((ROOT / "validation/reports/accuracy.md").read_text("utf-8"))
+    for row in errors:
+        assert row in [[name, *cells[1:4]] for name, *cells in reported]
+    for _, figure, evidence in others:
+        report = (ROOT / re.search(r"\]\((.*)\)", evidence)[1]).read_text("utf-8")
+        for number in re.findall(r"\d+ of \d+|\d[\d.]*", figure):
+            assert re.search(rf"[|:] {re.escape(number)} ", report), (figure, evidence)
 
 
 def test_every_report_is_rewritten_by_make_figures_and_listed():
