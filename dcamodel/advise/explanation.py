@@ -5,12 +5,16 @@ from collections.abc import Sequence
 from dcamodel.advise.options import USEFUL_CUT
 from dcamodel.spec.advice import Option
 from dcamodel.spec.masks import format_mask
+from dcamodel.spec.pools import lines_in
 from dcamodel.spec.report import CAUSE_WORDS, leading_causes
 from dcamodel.spec.results import Cause, Prediction
 from dcamodel.spec.scenario import Scenario
+from dcamodel.spec.stacks import stack_pools
 from dcamodel.spec.units import format_bytes, format_bytes_per_s
+from dcamodel.spec.workloads import Network
 
 _NEGLIGIBLE_SHARE = 0.02  # of the incoming data
+_FEW_SETS = 0.5
 _HUMP = 0.2  # a rise that is worth a warning
 
 
@@ -82,7 +86,16 @@ def _explained(scenario: Scenario, prediction: Prediction, cause: Cause) -> str:
         return words
     sizes = f"{format_bytes(worst.demand_bytes)} for {format_bytes(worst.capacity_bytes)}"
     crowd = "outgrow" if worst.demand_bytes > worst.capacity_bytes else "are displaced from"
-    return f"{words}: the buffers {crowd} {places[worst.mask or '']} ({sizes})"
+    words = f"{words}: the buffers {crowd} {places[worst.mask or '']} ({sizes})"
+    if isinstance(user, Network) and (share := _share_of_sets(user)) <= _FEW_SETS:
+        return f"{words}, and their alignment leaves them only {share:.0%} of the sets"
+    return words
+
+
+def _share_of_sets(flow: Network) -> float:
+    """Buffers that start at the same offsets of a page miss the sets of the other offsets."""
+    packets = next(iter(stack_pools(flow, flow.core_queues()[0])))
+    return min(1.0, lines_in(packets.sizes[-1][0]) / packets.period_lines)
 
 
 def _effect_of_ways(row: Sequence[Option], present: int, chosen: int, of_writes: bool) -> str:

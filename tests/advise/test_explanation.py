@@ -59,3 +59,9 @@ def test_a_rate_that_no_core_could_handle_is_flagged():
     assert "leaves 1.76 ns for a packet" in predict(absurd).warnings[0]
     assert "No core can handle" in recommend(absurd).warnings[0]
     assert not predict(router(cores=1, packet_bytes=64, rate="30 Mpps")).warnings
+
+
+def test_buffers_of_a_page_each_are_said_to_use_few_sets():
+    in_pages = recommend(router(stack="xdp", rx_ring=256, packet_bytes=1500))
+    assert "alignment leaves them only 38% of the sets" in in_pages.reason  # 24 lines of 64
+    assert "alignment" not in recommend(router()).reason
