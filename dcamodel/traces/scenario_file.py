@@ -79,7 +79,9 @@ def _hint(text: str, message: str) -> str:
     if re.search("[“”‘’]", line):
         return '; use straight quotes (") in place of curly ones'
     if match := re.fullmatch(r"\s*(\w+)\s*=\s*(\w[^\"'#\[{]{0,40}?)\s*(#.*)?", line[:200]):
-        if "overwrite" in message:
-            return f"; {match[1]} is given twice"
-        return f'; text and units need quotes, as in {match[1]} = "{match[2]}"'
+        try:
+            tomllib.loads(match[0])
+        except ValueError:
+            return f'; text and units need quotes, as in {match[1]} = "{match[2]}"'
+        return f"; {match[1]} is given twice"  # since the line is sound by itself
     return ""
