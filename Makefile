@@ -19,7 +19,7 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-figures: $(VENV)/.runtime
+figures: $(VENV)/.dev
 	$(BIN)/pip install --quiet pycachesim
 	for report in $(REPORTS); do $(BIN)/python -m validation.$$report || exit; done
 	$(BIN)/dcamodel recommend examples/router.toml --budget 1GB/s --plot docs/ring_map.png

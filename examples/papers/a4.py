@@ -18,7 +18,7 @@ from dcamodel.plots.plans import grouped_bars
 from dcamodel.plots.style import panels
 from dcamodel.spec.under_plan import under_plan
 
-MASKS = {0x600: "DDIO's", 0x0C0: "free", 0x030: "DPDK's", 0x003: "inclusive"}
+MASKS = {0x600: "DDIO's", 0x0C0: "free", 0x030: "DPDK's", 0x003: "Shared"}
 PLANNERS = {"Default": "default", "Isolate": "isolate", "A4": "a4"}
 DPDK = {
     "name": "dpdk",
