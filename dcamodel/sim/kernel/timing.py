@@ -14,7 +14,7 @@ from dcamodel.sim.kernel.records import (
 from dcamodel.spec.jit import inlined
 
 MAX_UTILISATION = 0.95
-QUEUEING, QUEUEING_POWER = 4, 3
+QUEUEING, QUEUEING_POWER = 5, 3
 DRAM_SAMPLE_S = 5e-6
 DRAM_AVERAGING_S = 100e-6
 
