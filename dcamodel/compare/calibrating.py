@@ -176,7 +176,7 @@ def explanations_of(runs: tuple[Run, ...], queues_known: bool) -> list[Fit]:
     ]
     fits = [Problem(runs, ()).solve()]
     fits += [Problem(runs, (suspect,)).solve() for suspect in suspects]
-    measured = len(fits[0].problem.misfits(fits[0].positions))
+    measured = fits[0].problem.misfits(fits[0].positions[None]).size
     if measured > 1 and min(fit.cost for fit in fits) > AS_GOOD:
         # Pairs among the best three, which bounds the work however many workloads there are.
         leading = {fit.problem.unknowns[0] for fit in sorted(fits[1:], key=lambda f: f.cost)[:3]}

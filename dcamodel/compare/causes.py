@@ -1,6 +1,7 @@
 """Why a measurement may differ from the prediction. Each suspect is tried on the model."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -85,14 +86,16 @@ def likely_causes(run: Run, gaps: Mapping[str, float], tolerance: float) -> list
 
 
 def _worst_gaps(run: Run, changes: Sequence[Change]) -> list[float]:
-    def worst_gap(change: Change) -> float:
-        try:
-            scenario = run.scenario.replace(change)
-        except InputError:
-            return float("inf")
-        return max(map(abs, run.gaps(estimates_for([run], [scenario])[0]).values()), default=0.0)
-
-    return [worst_gap(change) for change in changes]
+    """Infinite for a change that the scenario refuses."""
+    scenarios = {}
+    for position, change in enumerate(changes):
+        with suppress(InputError):
+            scenarios[position] = run.scenario.replace(change)
+    gaps = [float("inf")] * len(changes)
+    estimates = estimates_for([run] * len(scenarios), list(scenarios.values()))
+    for position, each in zip(scenarios, estimates, strict=True):
+        gaps[position] = max(map(abs, run.gaps(each).values()), default=0.0)
+    return gaps
 
 
 def _settings(run: Run) -> Iterator[_Suspect]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -60,21 +61,26 @@ class Problem:
     def given(self) -> Positions:
         return np.array([unknown.position(unknown.given) for unknown in self.unknowns])
 
-    def misfits(self, positions: Positions) -> NDArray[np.float64]:
-        pairs = zip(self.unknowns, positions, strict=True)
-        calibration = self.calibration({unknown: unknown.value(at) for unknown, at in pairs})
-        estimates = estimates_for(self.runs, [calibration.apply(run.scenario) for run in self.runs])
-        gaps = (run.gaps(each).values() for run, each in zip(self.runs, estimates, strict=True))
-        return np.array([gap / NOISE for of_run in gaps for gap in of_run])
+    def misfits(self, points: Positions) -> NDArray[np.float64]:
+        """A row for each point. They are solved together, which costs little more than one."""
+        scenarios = []
+        for positions in points:
+            pairs = zip(self.unknowns, positions, strict=True)
+            calibration = self.calibration({unknown: unknown.value(at) for unknown, at in pairs})
+            scenarios += [calibration.apply(run.scenario) for run in self.runs]
+        runs = self.runs * len(points)
+        estimates = estimates_for(runs, scenarios)
+        gaps = (run.gaps(each).values() for run, each in zip(runs, estimates, strict=True))
+        return np.array([gap / NOISE for of_run in gaps for gap in of_run]).reshape(len(points), -1)
 
-    def _residuals(self, positions: Positions) -> NDArray[np.float64]:
+    def _residuals(self, points: Positions) -> NDArray[np.float64]:
         pulls = [_QUEUE_PULL if each.workload else _CONSTANT_PULL for each in self.unknowns]
-        return np.concatenate([self.misfits(positions), (positions - self.given) * pulls])
+        return np.hstack([self.misfits(points), (points - self.given) * pulls])
 
     def solve(self) -> Fit:
         """The best fit. Hit rates level off at 0 and 1, so a coarse search picks the start."""
-        starts = [self.given, *self._coarse_points()]
-        start = min(starts, key=lambda positions: np.sum(self._residuals(positions) ** 2))
+        starts = np.vstack([self.given, *self._coarse_points()])
+        start = starts[np.argmin((self._residuals(starts) ** 2).sum(1))]
         return self.refine(start, range(len(self.unknowns)))
 
     def _coarse_points(self) -> Positions:
@@ -88,28 +94,33 @@ class Problem:
         """Descend from `start`, moving only the unknowns at the indices in `free`."""
         positions, moved = start.copy(), list(free)
 
-        def residuals(shifted: Positions) -> NDArray[np.float64]:
-            positions[moved] = shifted - 1
-            return self._residuals(positions)
+        @lru_cache(maxsize=1)
+        def around(*values: float) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+            """The residuals at a point, and their slopes."""
+            positions[moved] = values
+            steps = np.where(positions[moved] < 0.5, _STEP, -_STEP)
+            nearby = positions + np.eye(len(positions))[moved] * steps[:, None]
+            rows = self._residuals(np.vstack([positions, nearby]))
+            return rows[0], (rows[1:] - rows[0]).T / steps
 
         if moved:
-            # Searched from 1 to 2, because scipy's steps are relative to the value.
+            # Searched from 1 to 2, because scipy's first step is relative to the value.
             result = least_squares(
-                residuals,
+                lambda shifted: around(*shifted - 1)[0],
                 np.clip(start[moved], _STEP, 1 - _STEP) + 1,
+                lambda shifted: around(*shifted - 1)[1],
                 bounds=(1, 2),
-                diff_step=_STEP,
                 xtol=1e-4,
                 ftol=1e-3,
                 max_nfev=most_steps,
             )
             positions[moved] = result.x - 1
-        return Fit(self, positions, float(np.sum(self.misfits(positions) ** 2)))
+        return Fit(self, positions, float(np.sum(self.misfits(positions[None]) ** 2)))
 
 
 def cost_limit(best: Fit) -> float:
     """The cost up to which a fit is as good as the best. A poor best fit widens it."""
-    spare = len(best.problem.misfits(best.positions)) - len(best.problem.unknowns)
+    spare = best.problem.misfits(best.positions[None]).size - len(best.problem.unknowns)
     return best.cost + AS_GOOD * max(1.0, best.cost / max(1, spare))
 
 

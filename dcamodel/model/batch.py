@@ -19,6 +19,7 @@ from dcamodel.spec.workloads import Memory, Network, Service
 
 _SERVICE_TOLERANCE = 1e-4
 _MAX_QUEUE_ITERATIONS = 100
+_LONGEST_STEP = 0.03  # of a packet's time, beyond what its misses ask
 _OVERLOAD = 1.1
 _DISTINCT_STATES = 0.1  # of the ring
 _GAP_BINS_AT_ONCE = 30_000  # over all lanes, which bounds the memory
@@ -196,7 +197,11 @@ def _rest(lanes: Lanes, full_rings: bool) -> Rest:
         running &= (np.abs(change) >= _SERVICE_TOLERANCE) | (iteration == 0)
         if not running.any():
             return Rest(queues, counted)
-        step = step / (1 + (iteration > 1) * (change * last_change < 0))
+        # Near a state that has only just vanished the queues creep, so the step may pass 1.
+        creeping = (iteration > 1) & (change * last_change > 0.6 * last_change**2)
+        swinging = (iteration > 1) & (change * last_change < 0)
+        step = np.where(swinging, np.minimum(1, step) / 2, step * np.where(creeping, 2, 1))
+        step = np.minimum(step, np.maximum(1, _LONGEST_STEP / np.maximum(np.abs(change), 1e-9)))
         for number, queue in queues.items():
             moved_to = settle_queue(*served[number], queue.service_s + step * gaps_s[number])
             queues[number] = Queue(*np.where(running, moved_to, queue))

@@ -67,4 +67,4 @@ def no_drop_packets_per_s(
     assert service
     room = flow.rx_slots - min(service.batch, flow.rx_slots / 2)
     core_per_s = min(max_packets_per_s / flow.cores, room / (service.stall_s or pause_s))
-    return core_per_s / busiest_share(flow)
+    return min(max_packets_per_s, core_per_s / busiest_share(flow))

@@ -39,9 +39,9 @@ def test_symbols_and_names_that_a_terminal_lacks_are_spelt_out(tmp_path):
 
 
 def test_an_error_of_another_file_is_not_blamed_on_standard_output(cli, monkeypatch):
-    def fail(*_):
+    def fail(*_, **__):
         raise OSError(27, "File too large")
 
-    monkeypatch.setattr("dcamodel.cli.counters.open_lines", fail)
+    monkeypatch.setattr("dcamodel.cli.counters.read_counters", fail)
     outcome = cli("counters", "log")
     assert (outcome.status, outcome.err) == (2, "dcamodel: [Errno 27] File too large\n")

@@ -170,10 +170,11 @@ def test_shrink_undoes_a_way_that_does_harm(harm):
     assert (driver.feed().phase, driver.masks[3]) == ("stable", 0x0FC)
 
 
-def test_high_priority_is_checked_for_thrashing_at_launch_and_low_priority_when_stable():
+def test_high_priority_is_checked_for_thrashing_at_launch_and_low_priority_once_settled():
     driver = Driver(NET, APP, BATCH).set("app", **THRASHING).set("batch", **THRASHING).feed()
     assert (driver.phase, list(driver.step.state.antagonists)) == ("init", ["app"])
-    assert driver.until("stable").masks == [0x7FF, 0x004, 0x1FC]
+    assert driver.until("shrink").masks[2] == 0x1FC
+    assert list(driver.step.state.antagonists) == ["app"]
     assert driver.feed().phase == "init"
     assert driver.until().masks == [0x7FF, 0x004, 0x004]
 

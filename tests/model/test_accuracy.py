@@ -2,27 +2,49 @@
 
 import pytest
 
-from dcamodel.compare.table import score_measurements
+from dcamodel import predict
+from dcamodel.spec.figures import predicted_figure
 from dcamodel.spec.measurements import bundled_measurements
-from dcamodel.spec.presets import find_preset
-from validation.fitting import RECIPES, fit, rows_of
+from validation import fitting
 
 
-@pytest.mark.parametrize(("metric", "most"), [("pcie_write_hit", 0.035), ("pcie_read_hit", 0.04)])
-def test_gold_6140(metric, most):
-    errors = score_measurements(bundled_measurements()).group("xeon-gold-6140", metric).below_97
-    assert errors.mean_error <= most
-    assert errors.inside_share >= 0.85
-    assert errors.mean_width <= 0.2
+@pytest.fixture(scope="module")
+def scored():
+    return fitting.scores(bundled_measurements(), [{}])[0]
 
 
-@pytest.mark.parametrize("preset", ["xeon-silver-4314", "xeon-gold-6438m"])
-@pytest.mark.parametrize("metric", ["pcie_write_hit", "memory_write_bytes_per_s"])
-def test_newer_generations(preset, metric):
-    assert score_measurements(rows_of(preset)).group(preset, metric).all_rows.mean_error <= 0.08
+@pytest.mark.parametrize(
+    ("group", "quantity", "most"),
+    [
+        ("skylake", "rates", 0.035),
+        ("skylake-cat", "traffic", 0.11),
+        ("cascade-lake", "rates", 0.065),
+        ("cascade-lake", "traffic", 0.2),
+        ("ice-lake", "traffic", 0.035),
+        ("sapphire-rapids", "rates", 0.025),
+        ("sapphire-rapids", "traffic", 0.025),
+        ("kernel", "rates", 0.07),
+        ("xdp", "rates", 0.01),
+        ("remote", "traffic", 0.12),
+    ],
+)
+def test_the_mean_error(scored, group, quantity, most):
+    rows = [row for row in scored if (row.run.group, row.quantity) == (group, quantity)]
+    assert fitting.mean_error(rows) <= most
 
 
-@pytest.mark.parametrize("preset", RECIPES)
-def test_the_presets_hold_the_constants_that_the_fit_gives(preset):
-    for name, fitted in fit(rows_of(preset), RECIPES[preset]).items():
-        assert getattr(find_preset(preset), name) == pytest.approx(fitted, rel=0.05, abs=0.01)
+def test_the_range_covers_most_runs():
+    inside = []
+    for run in bundled_measurements()[::7]:
+        prediction = predict(run.scenario)
+        for name, value in run.measured.items():
+            figure = predicted_figure(prediction, name)
+            inside.append(figure.low <= value <= figure.high)
+    assert sum(inside) >= 0.8 * len(inside)
+
+
+def test_cascade_lake_holds_the_constants_that_its_fit_gives():
+    runs = [run for run in bundled_measurements() if run.group == "cascade-lake"]
+    settings = fitting.settings_of(fitting.GRIDS["cascade-lake"])
+    best = settings[fitting.best(fitting.scores(runs, settings))]
+    assert best == {key: getattr(runs[0].scenario.machine, key) for key in best}

@@ -39,7 +39,8 @@ def test_the_write_error_on_hardware_is_that_of_a_separate_implementation(varian
     errors = [
         abs(predict(row.scenario, model=variant).pcie_write_hit.estimate - measured)
         for row in bundled_measurements()
-        if row.scenario.machine.preset == "xeon-gold-6140"
+        if row.case.startswith("ddio-bench/")
+        and row.experiment != "ddio-bench/uncore"
         and (measured := row.measured["pcie_write_hit"]) < 0.97
     ]
     assert 100 * fmean(errors) == pytest.approx(points, abs=0.2)

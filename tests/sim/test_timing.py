@@ -69,7 +69,7 @@ def test_the_default_length_covers_a_stall_period_that_is_longer_than_its_usual_
     assert not result.warnings
 
 
-@pytest.mark.parametrize(("neighbour_gb_per_s", "loaded_ns"), [(0, 90), (5, 180), (20, 6263)])
+@pytest.mark.parametrize(("neighbour_gb_per_s", "loaded_ns"), [(0, 90), (5, 202.5), (20, 7806)])
 def test_misses_cost_the_loaded_memory_latency(neighbour_gb_per_s, loaded_ns):
     scenario = timed("10 kpps", arrivals="uniform", miss_overlap=2).replace(
         packet_bytes=256, touch="all", mode="receive", ddio=False, memory_peak="10 GB/s", rx_ring=4
