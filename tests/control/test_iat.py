@@ -194,7 +194,8 @@ def test_a_reload_keeps_the_ddio_ways_for_now():
 def test_missing_counters_hold_the_plan():
     driver = Driver(NET).feed(80, 20)
     step = driver.planner.step(driver.step.state, Sample(time_s=0.0, workloads=driver.counters))
-    assert step == (*driver.step[:2], "no counters for DDIO: holding the plan")
+    lack = "no counters for DDIO"
+    assert step == (*driver.step[:2], f"{lack}: holding the plan", lack)
 
 
 def test_impossible_settings_are_refused():
