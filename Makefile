@@ -19,10 +19,12 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# A report that misses a limit fails the target, but only once all are written.
 figures: $(VENV)/.dev
 	$(BIN)/pip install --quiet pycachesim
-	for report in $(REPORTS); do $(BIN)/python -m validation.$$report || exit; done
 	$(BIN)/dcamodel recommend examples/router.toml --budget 1GB/s --plot docs/ring_map.png
+	status=0; for report in $(REPORTS); do $(BIN)/python -m validation.$$report || status=1; done; \
+		exit $$status
 
 $(VENV)/.runtime: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
