@@ -10,7 +10,8 @@ import shlex
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from dcamodel.advise.knobs import VERIFIED_GENERATIONS, Move
+from dcamodel.advise.knobs import Move
+from dcamodel.spec.evidence import VERIFIED_GENERATIONS
 from dcamodel.spec.masks import format_cpu_list, format_mask
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.workloads import ALL_LINES, Memory, Network, Storage, Workload, touched_lines

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from dcamodel.advise.edits import ENOUGH, enough_buffers
 from dcamodel.spec.drivers import DRIVERS, REFILL_BUFFERS
+from dcamodel.spec.evidence import VERIFIED_GENERATIONS
 from dcamodel.spec.machine import MIN_DDIO_WAYS, Machine
 from dcamodel.spec.masks import format_cpu_list, format_mask, low_ways
 from dcamodel.spec.pace import PAUSE_RANGE_S, absorbed_stall_s, least_packet_s
@@ -18,7 +19,6 @@ from dcamodel.spec.stacks import AF_XDP_FRAMES
 from dcamodel.spec.workloads import Memory, Network, Storage, Workload
 
 RINGS = tuple(2**power for power in range(6, 14))
-VERIFIED_GENERATIONS = ("skylake", "cascade-lake")  # where writing the registers is known to act
 
 _SETTING = 0.002  # any setting, and each halving or doubling of it
 _REGISTER = 0.008  # needs root on bare metal, and is lost at each boot

@@ -39,9 +39,8 @@ def busiest_queue(
     """The queue that these misses make, leaving out the misses that it would add in turn."""
     assert flow.service
     share = busiest_share(flow)
-    penalty_s = miss_penalty_s(machine, np.asarray(memory_bytes_per_s))
-    stalled_s = misses_per_s / flow.packets_per_s * penalty_s
-    service_s = flow.service.cost_s + stalled_s / flow.service.miss_overlap
+    wait_s = miss_wait_s(machine, flow, memory_bytes_per_s)
+    service_s = flow.service.cost_s + misses_per_s / flow.packets_per_s * wait_s
     given = np.array([[flow.rx_slots], [share * flow.packets_per_s], [service_s]])
     return settle_queue(flow.service, *given)
 

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from dcamodel.advise.knobs import VERIFIED_GENERATIONS, Move
+from dcamodel.advise.knobs import Move
+from dcamodel.spec.evidence import VERIFIED_GENERATIONS
 from dcamodel.spec.masks import format_mask
 from dcamodel.spec.pace import PAUSE_RANGE_S, absorbed_stall_s
 from dcamodel.spec.scenario import Scenario

@@ -15,7 +15,7 @@ from dcamodel.spec.workloads import Memory, Network, Storage, touched_lines
 UNMEASURED_WIDENING = 1.25
 _HEADER_LINES = 8
 _GEOMETRY = ("llc_sets", "llc_ways", "l2_sets", "l2_ways", "inclusive")
-_TUNABLE_GENERATIONS = ("skylake", "cascade-lake")  # where the DDIO register is known to act
+VERIFIED_GENERATIONS = ("skylake", "cascade-lake")  # where the DDIO register is known to act
 
 KINDS = {
     "header": "DPDK that touches only headers",
@@ -148,7 +148,7 @@ def _setup_warnings(scenario: Scenario) -> Iterator[str]:
 def ddio_ways_warnings(machine: Machine, ddio_ways: int) -> Iterator[str]:
     if 0 < ddio_ways < MIN_DDIO_WAYS:
         yield f"The DDIO register is not known to take fewer than {MIN_DDIO_WAYS} ways."
-    if ddio_ways > MIN_DDIO_WAYS and machine.generation not in _TUNABLE_GENERATIONS:
+    if ddio_ways > MIN_DDIO_WAYS and machine.generation not in VERIFIED_GENERATIONS:
         yield (
             f"On {machine.generation}, no measurement shows that writing the DDIO register has "
             "any effect. Check the hit rate after changing the ways."
