@@ -8,26 +8,26 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from dcamodel.advise.comparing import compare_plans as compare_plans
-    from dcamodel.advise.planning import plan as plan
-    from dcamodel.advise.recommendation import recommend as recommend
-    from dcamodel.compare.from_logs import calibrate as calibrate
-    from dcamodel.compare.validating import validate as validate
+    from dcamodel.advice.api import recommend as recommend
+    from dcamodel.base.errors import InputError as InputError
+    from dcamodel.compare.calibration.from_logs import calibrate as calibrate
+    from dcamodel.compare.validation.api import validate as validate
     from dcamodel.grids.simulating import sweep_simulations as sweep_simulations
     from dcamodel.grids.solving import sweep as sweep
-    from dcamodel.host.actions import apply as apply
-    from dcamodel.host.actions import restore as restore
-    from dcamodel.model.distributions import chains as chains
-    from dcamodel.model.distributions import line_states as line_states
-    from dcamodel.model.prediction import predict as predict
-    from dcamodel.model.printed import printed_chains as printed_chains
-    from dcamodel.runtime.live import Live as Live
+    from dcamodel.host.change.actions import apply as apply
+    from dcamodel.host.change.actions import restore as restore
+    from dcamodel.model.paper.printed import printed_chains as printed_chains
+    from dcamodel.model.results.chains import chains as chains
+    from dcamodel.model.results.chains import line_states as line_states
+    from dcamodel.model.results.prediction import predict as predict
+    from dcamodel.model.results.types import Metric as Metric
+    from dcamodel.model.results.types import Prediction as Prediction
+    from dcamodel.plans.api import plan as plan
+    from dcamodel.plans.comparing import compare_plans as compare_plans
     from dcamodel.runtime.running import run as run
+    from dcamodel.runtime.sources.live import Live as Live
     from dcamodel.sim.simulation import simulate as simulate
-    from dcamodel.spec.errors import InputError as InputError
-    from dcamodel.spec.presets import presets as presets
-    from dcamodel.spec.results import Metric as Metric
-    from dcamodel.spec.results import Prediction as Prediction
+    from dcamodel.spec.machine.presets import presets as presets
     from dcamodel.spec.scenario import Scenario as Scenario
     from dcamodel.traces.counter_log import read_counters as read_counters
     from dcamodel.traces.scenario_file import load as load
@@ -35,29 +35,29 @@ if TYPE_CHECKING:
 __version__ = "0.2.0"
 
 _HOMES = {
-    "InputError": "spec.errors",
-    "Live": "runtime.live",
-    "Metric": "spec.results",
-    "Prediction": "spec.results",
+    "InputError": "base.errors",
+    "Live": "runtime.sources.live",
+    "Metric": "model.results.types",
+    "Prediction": "model.results.types",
     "Scenario": "spec.scenario",
-    "apply": "host.actions",
-    "calibrate": "compare.from_logs",
-    "chains": "model.distributions",
-    "line_states": "model.distributions",
+    "apply": "host.change.actions",
+    "calibrate": "compare.calibration.from_logs",
+    "chains": "model.results.chains",
+    "line_states": "model.results.chains",
     "load": "traces.scenario_file",
-    "compare_plans": "advise.comparing",
-    "plan": "advise.planning",
-    "predict": "model.prediction",
-    "presets": "spec.presets",
-    "printed_chains": "model.printed",
+    "compare_plans": "plans.comparing",
+    "plan": "plans.api",
+    "predict": "model.results.prediction",
+    "presets": "spec.machine.presets",
+    "printed_chains": "model.paper.printed",
     "read_counters": "traces.counter_log",
-    "recommend": "advise.recommendation",
-    "restore": "host.actions",
+    "recommend": "advice.api",
+    "restore": "host.change.actions",
     "run": "runtime.running",
     "simulate": "sim.simulation",
     "sweep": "grids.solving",
     "sweep_simulations": "grids.simulating",
-    "validate": "compare.validating",
+    "validate": "compare.validation.api",
 }
 __all__ = list(_HOMES)
 

@@ -41,6 +41,11 @@ class Outcome:
     def json(self):
         return json.loads(self.out)
 
+    @property
+    def said(self):
+        """Both streams as one line, so that a phrase is found wherever it was wrapped."""
+        return " ".join(f"{self.out} {self.err}".split())
+
 
 @pytest.fixture
 def cli(capsys):

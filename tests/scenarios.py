@@ -4,10 +4,10 @@ from hypothesis import reject
 from hypothesis import strategies as st
 
 from dcamodel import Scenario
-from dcamodel.spec import limits
-from dcamodel.spec.drivers import DRIVERS
-from dcamodel.spec.presets import typical_presets
-from dcamodel.spec.stacks import STACKS
+from dcamodel.base import limits
+from dcamodel.spec.machine.presets import typical_presets
+from dcamodel.spec.workload.drivers import DRIVERS
+from dcamodel.spec.workload.stacks import STACKS
 
 ROUTER_FLAGS = (
     *("--cpu", "xeon-gold-6140", "--cores", "4", "--rx-ring", "1024"),

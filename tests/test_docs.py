@@ -131,7 +131,7 @@ def test_the_readmes_make_targets(command):
     recipe = re.search(rf"^{target}:.*\n\t\$\(BIN\)/(.*)\n\n", MAKEFILE, re.M)
     assert make == "make" and recipe
     program, *arguments = shlex.split(recipe[1])
-    listing = os.environ | {"PYTEST_ADDOPTS": "--collect-only tests/spec/test_units.py"}
+    listing = os.environ | {"PYTEST_ADDOPTS": "--collect-only tests/base/test_units.py"}
     assert output_of(Path(sys.executable).parent / program, *arguments, cwd=ROOT, env=listing)
 
 

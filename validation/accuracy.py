@@ -7,11 +7,10 @@ from matplotlib.figure import Figure
 
 import dcamodel
 from dcamodel import plots
-from dcamodel.spec.evidence import KINDS
-from dcamodel.spec.figures import predicted_figure
-from dcamodel.spec.generations import find_generation, generation_file
+from dcamodel.model.results.evidence import KINDS
+from dcamodel.model.results.types import Metric, predicted_figure
+from dcamodel.spec.machine.generations import find_generation, generation_file
 from dcamodel.spec.measurements import Measurement, bundled_measurements
-from dcamodel.spec.results import Metric
 from validation import fitting
 from validation.fitting import Score, by_experiment, mean_error
 from validation.reporting import REPORTS, markdown_table, write_report

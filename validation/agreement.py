@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from dcamodel import Scenario, predict, simulate
-from dcamodel.spec.results import HIT_METRICS, TRAFFIC_METRICS
-from dcamodel.spec.units import LINE_BYTES
+from dcamodel.base.units import LINE_BYTES
+from dcamodel.model.results.types import HIT_METRICS, TRAFFIC_METRICS
 from validation.reporting import markdown_table
 
 UNSATURATED = (0.02, 0.98)

@@ -10,13 +10,18 @@ from itertools import combinations
 from statistics import fmean, median
 
 from dcamodel import Scenario, simulate
-from dcamodel.compare.calibrating import calibrate, explanations_of, mean_error, simplest
-from dcamodel.compare.fitting import Problem
+from dcamodel.compare.calibration.calibrating import (
+    calibrate,
+    explanations_of,
+    mean_error,
+    simplest,
+)
+from dcamodel.compare.calibration.fitting import Problem
+from dcamodel.compare.calibration.unknowns import USUAL_CONSTANTS, find_unknown
 from dcamodel.compare.runs import Run, data_bytes_per_s
-from dcamodel.compare.table import SATURATED_HIT
-from dcamodel.compare.unknowns import USUAL_CONSTANTS, find_unknown
+from dcamodel.compare.validation.table import SATURATED_HIT
+from dcamodel.model.results.types import TRAFFIC_METRICS
 from dcamodel.spec.measurements import Measurement, bundled_measurements
-from dcamodel.spec.results import TRAFFIC_METRICS
 from validation.queue_cases import IDEAL
 from validation.reporting import markdown_table, write_report
 

@@ -6,17 +6,17 @@ from itertools import islice, pairwise
 from pathlib import Path
 
 import dcamodel
-from dcamodel.advise.adviser import ModelAdviser
-from dcamodel.advise.planning import plan
+from dcamodel.base.units import format_bytes_per_s, format_percent, format_seconds
 from dcamodel.control.decision import Decision, format_way_map
 from dcamodel.control.inputs import Geometry
-from dcamodel.control.planners import make_planner
+from dcamodel.control.registry import make_planner
+from dcamodel.plans.adviser import ModelAdviser
+from dcamodel.plans.api import plan
 from dcamodel.runtime.loop import control
-from dcamodel.runtime.simulated import SimulatedSource
+from dcamodel.runtime.sources.simulated import SimulatedSource
 from dcamodel.sim.counters import Counters, Span, added
 from dcamodel.spec.plan import Plan
 from dcamodel.spec.scenario import Scenario
-from dcamodel.spec.units import format_bytes_per_s, format_percent, format_seconds
 from validation.reporting import markdown_table, write_report
 
 MIX = Path(__file__).parents[1] / "examples/a4-mix-small.toml"

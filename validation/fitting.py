@@ -11,10 +11,10 @@ import numpy as np
 
 from dcamodel import Scenario
 from dcamodel.compare.runs import estimates_of
-from dcamodel.model.ranges import rate_spread, traffic_spread
-from dcamodel.spec.evidence import UNMEASURED_WIDENING, kind_of
+from dcamodel.model.results.evidence import UNMEASURED_WIDENING, kind_of
+from dcamodel.model.results.ranges import rate_spread, traffic_spread
 from dcamodel.spec.figures import is_traffic
-from dcamodel.spec.generations import find_generation
+from dcamodel.spec.machine.generations import find_generation
 from dcamodel.spec.measurements import Measurement
 
 Setting = Mapping[str, object]

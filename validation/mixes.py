@@ -4,7 +4,7 @@ import math
 import random
 
 from dcamodel import Scenario
-from dcamodel.spec.presets import find_preset
+from dcamodel.spec.machine.presets import find_preset
 
 SHRINK = 16  # caches and workloads alike, which leaves the rates as they are
 

@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from dcamodel import Scenario, predict
+from dcamodel.model.results.types import HIT_METRICS
 from dcamodel.sim.warmup import lap_s
-from dcamodel.spec.presets import find_preset
-from dcamodel.spec.results import HIT_METRICS
+from dcamodel.spec.machine.presets import find_preset
 from validation import agreement
 from validation.agreement import CHOSEN, Comparison, errors, summary, unsaturated, worst_table
 from validation.reporting import markdown_table, write_report

@@ -15,11 +15,11 @@ import pytest
 import dcamodel
 from dcamodel.control.decision import Decision
 from dcamodel.control.inputs import Geometry, Sample, tenants_of
-from dcamodel.control.planners import make_planner
-from dcamodel.runtime.live import Live
+from dcamodel.control.registry import make_planner
 from dcamodel.runtime.loop import control
-from dcamodel.runtime.replayed import ReplayedSource
 from dcamodel.runtime.running import run
+from dcamodel.runtime.sources.live import Live
+from dcamodel.runtime.sources.replayed import ReplayedSource
 from dcamodel.spec.scenario import Scenario
 from tests.host.fake_xeon import FakeHost, build_xeon, mount_resctrl
 from tests.runtime import hosts

@@ -11,17 +11,17 @@ from statistics import fmean, median
 from typing import Any
 
 import dcamodel
-from dcamodel.advise.adapter import sample_of
-from dcamodel.advise.adviser import ModelAdviser
-from dcamodel.advise.outcomes import Outcome
-from dcamodel.advise.plan_comparison import PlanComparison
+from dcamodel.base.units import format_percent
 from dcamodel.control.decision import format_way_map
 from dcamodel.control.inputs import Geometry, tenants_of
 from dcamodel.control.modelled import Modelled
-from dcamodel.model.estimates import estimate_all
+from dcamodel.model.results.estimates import estimate_all
+from dcamodel.plans.adapter import sample_of
+from dcamodel.plans.adviser import ModelAdviser
+from dcamodel.plans.comparison import PlanComparison
+from dcamodel.plans.outcomes import Outcome
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.under_plan import under_plan
-from dcamodel.spec.units import format_percent
 from validation.mixes import SHRINK, prioritised_mix
 from validation.reporting import cost_of, describe_host, markdown_table, write_report
 

@@ -7,7 +7,7 @@ import numpy as np
 
 import dcamodel
 from dcamodel import Scenario
-from dcamodel.model.estimates import estimate_all
+from dcamodel.model.results.estimates import estimate_all
 
 DROPS_BEGIN = 1e-3
 

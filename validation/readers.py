@@ -55,7 +55,8 @@ TABLES = {
     "A histogram of 200,000 rows": (
         lambda rows: chain(["size,count\n"], (f"{64 + n % 1400},{n}\n" for n in range(rows))),
         200_000,
-        "from dcamodel.traces.histogram import read_histogram as read; read(open(sys.argv[1]))",
+        "from dcamodel.traces.tables.histogram import read_histogram as read; "
+        "read(open(sys.argv[1]))",
     ),
     "A table of 10,000 measurements": (
         lambda rows: chain(
@@ -63,7 +64,7 @@ TABLES = {
             (f"6140,4,{64 + n},1500,8.2,0.5\n" for n in range(rows)),
         ),
         10_000,
-        "from dcamodel.traces.measurement_table import read_measurements as read; "
+        "from dcamodel.traces.tables.measurements import read_measurements as read; "
         "read(sys.argv[1])",
     ),
     "A scenario with 60,000 packet sizes": (

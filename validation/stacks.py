@@ -6,8 +6,8 @@ from statistics import fmean
 from typing import Any
 
 from dcamodel import Scenario
-from dcamodel.spec.drivers import DRIVERS
 from dcamodel.spec.scaling import scaled_down
+from dcamodel.spec.workload.drivers import DRIVERS
 from validation import agreement
 from validation.agreement import CHOSEN, Comparison, summary, unsaturated, worst_table
 from validation.mixes import SHRINK

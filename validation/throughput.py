@@ -16,9 +16,10 @@ import numpy as np
 
 import dcamodel
 from dcamodel import Scenario
-from dcamodel.model import queues, throughput
-from dcamodel.model.estimates import estimate_all
-from dcamodel.spec.units import parse_bytes
+from dcamodel.base.units import parse_bytes
+from dcamodel.model import queues
+from dcamodel.model.results import throughput
+from dcamodel.model.results.estimates import estimate_all
 from validation.reporting import markdown_table, write_report
 
 QUEUEINGS = (0.5, 1, 2, 3, 5, 8)

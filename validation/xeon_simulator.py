@@ -8,13 +8,14 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 from dcamodel import Scenario, predict, simulate
+from dcamodel.model.results.types import predicted_figure
 from dcamodel.sim.results import Simulation
 from dcamodel.sim.simulator import Simulator
 from dcamodel.sim.warmup import lap_s
-from dcamodel.spec.figures import is_traffic, predicted_figure
+from dcamodel.spec.figures import is_traffic
 from dcamodel.spec.measurements import Measurement, bundled_measurements
 from dcamodel.spec.scaling import LEAST_L2_SETS, distortions, scaled_down
-from dcamodel.spec.workloads import Network
+from dcamodel.spec.workload.kinds import Network
 from validation.reporting import markdown_table, write_report
 
 FACTORS = (64, 32, 16, 8, 4, 2)

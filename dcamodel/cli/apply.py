@@ -8,7 +8,7 @@ from cyclopts import Parameter
 from dcamodel.cli import host_options
 from dcamodel.cli.host_options import REAL_ROOT, AllowUnverified, Root, Unprotect, Yes
 from dcamodel.cli.output import JsonFlag, print_error
-from dcamodel.host import actions
+from dcamodel.host.change import actions
 
 
 def apply(

@@ -7,12 +7,12 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from dcamodel.base.errors import InputError, shown
 from dcamodel.cli.log_options import IntervalOption, SamplesOption, SocketOption, TraceOption
 from dcamodel.cli.options import Quantity, ScenarioFlags
 from dcamodel.cli.output import JsonFlag, print_json, warn
-from dcamodel.compare import from_logs
+from dcamodel.compare.calibration import from_logs
 from dcamodel.spec.calibration import load_calibration
-from dcamodel.spec.errors import InputError, shown
 from dcamodel.traces.scenario_file import load
 
 Words = Annotated[tuple[str, ...], Parameter(consume_multiple=True)]

@@ -6,7 +6,7 @@ import textwrap
 from dcamodel.cli import host_options
 from dcamodel.cli.host_options import REAL_ROOT, Root
 from dcamodel.cli.output import EXIT_CHECK_FAILED, JsonFlag, print_json
-from dcamodel.host.diagnosis import diagnose
+from dcamodel.host.inspect.diagnosis import diagnose
 from dcamodel.host.service import unit_text
 
 _LINE_COLUMNS = 100

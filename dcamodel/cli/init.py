@@ -9,22 +9,22 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
+from dcamodel.base.errors import InputError, located
+from dcamodel.base.files import atomic_write
 from dcamodel.cli import init_host
 from dcamodel.cli.init_sources import Sources, make_draft, read_machine
 from dcamodel.cli.log_options import IntervalOption
 from dcamodel.cli.options import Quantity
 from dcamodel.cli.output import EXIT_CHECK_FAILED, JsonFlag, print_json, warn
-from dcamodel.host.counter_recording import LEAST_SECONDS
-from dcamodel.host.survey import Survey
-from dcamodel.spec.errors import InputError, located
-from dcamodel.spec.files import atomic_write
+from dcamodel.drafting.entries import Draft
+from dcamodel.drafting.workload import Stack
+from dcamodel.host.counters.recording import LEAST_SECONDS
+from dcamodel.host.inspect.survey import Survey
 from dcamodel.traces.counters.choices import parse_interval
-from dcamodel.traces.drafting.entries import Draft
-from dcamodel.traces.drafting.workload import Stack
-from dcamodel.traces.streams import ignore
+from dcamodel.traces.text.streams import ignore
 
 if TYPE_CHECKING:
-    from dcamodel.compare.comparison import Comparison
+    from dcamodel.compare.validation.comparison import Comparison
 
 _STANDARD_OUTPUT = Path("-")
 _WATCH_S = 10.0

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import msgspec
 
-from dcamodel.host.cpu_layout import describe_cpu
-from dcamodel.host.survey import Survey
+from dcamodel.base.errors import InputError
+from dcamodel.base.files import atomic_write, os_errors_named
+from dcamodel.host.inspect.cpu_layout import describe_cpu
+from dcamodel.host.inspect.survey import Survey
 from dcamodel.spec import readings
-from dcamodel.spec.errors import InputError
-from dcamodel.spec.files import atomic_write, os_errors_named
 
 
 def watch(survey: Survey, root: Path | None, folder: Path, seconds: float, counters: bool) -> None:

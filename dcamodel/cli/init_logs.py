@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from dcamodel.compare.comparison import DEFAULT_TOLERANCE, Comparison, compare
+from dcamodel.base.errors import InputError
+from dcamodel.base.units import WIRE_OVERHEAD_BYTES, format_bytes_per_s
 from dcamodel.compare.observation import observe
 from dcamodel.compare.series import Log, Series, read_log
 from dcamodel.compare.steady import steady_samples
-from dcamodel.model.prediction import predict
-from dcamodel.spec.errors import InputError
-from dcamodel.spec.units import WIRE_OVERHEAD_BYTES, format_bytes_per_s
-from dcamodel.traces.drafting.entries import Draft, read
-from dcamodel.traces.streams import Warn
+from dcamodel.compare.validation.comparison import DEFAULT_TOLERANCE, Comparison, compare
+from dcamodel.drafting.entries import Draft, read
+from dcamodel.model.results.prediction import predict
+from dcamodel.traces.text.streams import Warn
 
 _WRITES = "pcie_write_bytes_per_s"
 _SECOND_SOCKET_SHARE = 0.5

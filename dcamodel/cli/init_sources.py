@@ -5,22 +5,22 @@ from pathlib import Path
 
 import msgspec
 
+from dcamodel.base.errors import located
 from dcamodel.cli.options import key_value
-from dcamodel.host.cpu_layout import describe_cpu, read_places
-from dcamodel.host.topology import read_topology
+from dcamodel.drafting import placement, traffic, workload
+from dcamodel.drafting.entries import Draft, Table, read
+from dcamodel.drafting.machine import machine_table
+from dcamodel.host.inspect.cpu_layout import describe_cpu, read_places
+from dcamodel.host.inspect.topology import read_topology
 from dcamodel.spec import keys, readings
-from dcamodel.spec.errors import located
-from dcamodel.spec.presets import find_preset
+from dcamodel.spec.machine.presets import find_preset
 from dcamodel.spec.readings import Place, Readings, load_readings
-from dcamodel.traces.drafting import placement, traffic, workload
-from dcamodel.traces.drafting.entries import Draft, Table, read
-from dcamodel.traces.drafting.machine import machine_table
-from dcamodel.traces.histogram import read_histogram
 from dcamodel.traces.lscpu import CpuFacts, read_lscpu
-from dcamodel.traces.nic import NicReport, read_nic_report
-from dcamodel.traces.queue_samples import read_queue_lengths
+from dcamodel.traces.nic.ports import NicReport, read_nic_report
 from dcamodel.traces.socket_backlog import read_backlog
-from dcamodel.traces.streams import STANDARD_INPUT, Warn, display_name, open_lines
+from dcamodel.traces.tables.histogram import read_histogram
+from dcamodel.traces.tables.queue_samples import read_queue_lengths
+from dcamodel.traces.text.streams import STANDARD_INPUT, Warn, display_name, open_lines
 
 
 @dataclass(frozen=True, kw_only=True)

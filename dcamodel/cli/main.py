@@ -11,9 +11,9 @@ from typing import NoReturn
 from cyclopts import App, CycloptsError, Parameter
 
 from dcamodel import __version__
+from dcamodel.base.errors import InputError
 from dcamodel.cli.output import EXIT_BAD_INPUT, print_error, warn
 from dcamodel.cli.terminal import guard_streams
-from dcamodel.spec.errors import InputError
 
 # Each command is the function of that name in the module of that name.
 COMMANDS = {

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from dcamodel.spec.errors import InputError, located, shown
+from dcamodel.base.errors import InputError, located, shown
 from dcamodel.spec.scenario import Scenario
 from dcamodel.traces.scenario_file import load, value_from_text
 

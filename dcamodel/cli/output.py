@@ -7,7 +7,7 @@ from typing import Annotated, Protocol
 
 from cyclopts import Parameter
 
-from dcamodel.spec.tables import format_table
+from dcamodel.base.tables import format_table
 
 EXIT_CHECK_FAILED = 1
 EXIT_BAD_INPUT = 2

@@ -5,19 +5,19 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from dcamodel.advise import comparing, planning
-from dcamodel.advise.plan_comparison import PlanComparison
-from dcamodel.advise.planned import Planned
+from dcamodel.base import limits, shell
+from dcamodel.base.errors import InputError, located
+from dcamodel.base.units import parse_count
 from dcamodel.cli.options import PlotFlag, Quantity, ReportFlag, ScenarioFlags
 from dcamodel.cli.output import EXIT_NO_FIT, JsonFlag, print_result
 from dcamodel.cli.planner_options import PlannerName, Tuning, parameters_from
 from dcamodel.cli.progress import progress_on_stderr
 from dcamodel.cli.simulate import RunFlags
-from dcamodel.pages import shell
-from dcamodel.pages.plan import comparison_page, plan_page
-from dcamodel.spec import limits
-from dcamodel.spec.errors import InputError, located
-from dcamodel.spec.units import parse_count
+from dcamodel.plans import api as planning
+from dcamodel.plans import comparing
+from dcamodel.plans.comparison import PlanComparison
+from dcamodel.plans.page import comparison_page, plan_page
+from dcamodel.plans.result import Planned
 
 Contenders = Annotated[tuple[str, ...], Parameter(consume_multiple=True)]
 

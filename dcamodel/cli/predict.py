@@ -2,11 +2,10 @@
 
 from pathlib import Path
 
+from dcamodel.base.errors import InputError
 from dcamodel.cli.options import PlotFlag, ScenarioFlags
 from dcamodel.cli.output import JsonFlag, print_answer, print_json, warn
-from dcamodel.model import prediction
-from dcamodel.spec import report
-from dcamodel.spec.errors import InputError
+from dcamodel.model.results import prediction, report
 
 
 def predict(
@@ -51,7 +50,7 @@ def predict(
     elif len(results) == 1:
         print_answer(report.format_answer(results[0]), notes, report.format_details(results[0]))
     else:
-        from dcamodel.spec import side_by_side
+        from dcamodel.model.results import side_by_side
 
         names = [str(file) for file in files]
         details = side_by_side.format_details(names, scenarios, results)

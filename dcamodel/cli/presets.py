@@ -6,16 +6,16 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from dcamodel.base.errors import InputError, shown
+from dcamodel.base.tables import format_table
+from dcamodel.base.units import format_bytes
 from dcamodel.cli.output import JsonFlag, print_json
-from dcamodel.spec.cpu_names import likely_generation, parse_cpu_name, require_ddio
-from dcamodel.spec.errors import InputError, shown
-from dcamodel.spec.generations import Generation
-from dcamodel.spec.machine import Machine
-from dcamodel.spec.parts import listed_parts, preset_of
-from dcamodel.spec.presets import find_preset, listed_generations
-from dcamodel.spec.presets import presets as search_presets
-from dcamodel.spec.tables import format_table
-from dcamodel.spec.units import format_bytes
+from dcamodel.spec.machine.cpu_names import likely_generation, parse_cpu_name, require_ddio
+from dcamodel.spec.machine.generations import Generation
+from dcamodel.spec.machine.machine import Machine
+from dcamodel.spec.machine.parts import listed_parts, preset_of
+from dcamodel.spec.machine.presets import find_preset, listed_generations
+from dcamodel.spec.machine.presets import presets as search_presets
 
 _VALIDATION = {
     "measured": "measured",

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from dcamodel.advise import recommendation
+from dcamodel.advice import api as recommendation
 from dcamodel.cli.options import PlotFlag, Quantity, ReportFlag, ScenarioFlags
 from dcamodel.cli.output import EXIT_NO_FIT, JsonFlag, print_answer, print_result
 from dcamodel.cli.progress import progress_on_stderr
@@ -71,7 +71,8 @@ def recommend(
     else:
         print_answer(result.answer, result.warnings, result.details)
     if report:
-        from dcamodel.pages import advice, shell
+        from dcamodel.advice import page as advice
+        from dcamodel.base import shell
 
         shell.save(advice.advice_page(scenario, result), report)
     if plot:

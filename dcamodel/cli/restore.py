@@ -3,7 +3,7 @@
 from dcamodel.cli import host_options
 from dcamodel.cli.host_options import REAL_ROOT, Root, Yes
 from dcamodel.cli.output import JsonFlag
-from dcamodel.host import actions
+from dcamodel.host.change import actions
 
 
 def restore(*, yes: Yes = False, root: Root = REAL_ROOT, json: JsonFlag = False) -> None:

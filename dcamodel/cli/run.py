@@ -8,24 +8,24 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from dcamodel.base import limits
+from dcamodel.base.errors import InputError, located, shown
+from dcamodel.base.files import os_errors_named
+from dcamodel.base.units import parse_count
 from dcamodel.cli import host_options, output
 from dcamodel.cli.host_options import REAL_ROOT, AllowUnverified, Root, Unprotect, Yes
 from dcamodel.cli.options import PlotFlag, Quantity, ScenarioFlags, key_value, split_assignment
 from dcamodel.cli.planner_options import PlannerName, Tuning, draw_ways, parameters_from
 from dcamodel.control.decision import Decision
 from dcamodel.control.own import name_of
-from dcamodel.control.planners import MODEL
+from dcamodel.control.registry import MODEL
 from dcamodel.runtime import running
-from dcamodel.runtime.live import Live
 from dcamodel.runtime.schedule import KeysByStep
 from dcamodel.runtime.signals import requests_from_signals
-from dcamodel.spec import limits
-from dcamodel.spec.errors import InputError, located, shown
-from dcamodel.spec.files import os_errors_named
+from dcamodel.runtime.sources.live import Live
 from dcamodel.spec.plan import Plan
 from dcamodel.spec.scaling import scaled_down
 from dcamodel.spec.scenario import Scenario
-from dcamodel.spec.units import parse_count
 
 Logs = Annotated[tuple[str, ...], Parameter(allow_leading_hyphen=True)]
 
@@ -184,7 +184,7 @@ def _check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path | None]
 
 
 def _modelled(scenario: Scenario, planner: str, parameters: dict[str, str]) -> Plan:
-    from dcamodel.advise.planning import plan  # loads the model
+    from dcamodel.plans.api import plan  # loads the model
 
     return plan(scenario, planner, parameters=parameters).plan
 

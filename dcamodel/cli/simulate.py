@@ -7,7 +7,11 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from dcamodel.advise.slices_file import load_slice_map
+from dcamodel.advice.slices.file import load_slice_map
+from dcamodel.base import limits
+from dcamodel.base.errors import InputError, located, shown
+from dcamodel.base.masks import parse_cpu_list
+from dcamodel.base.units import parse_bytes, parse_count, parse_number, parse_seconds
 from dcamodel.cli.options import PlotFlag, Quantity, ScenarioFlags, split_assignment
 from dcamodel.cli.output import JsonFlag, print_result
 from dcamodel.cli.progress import progress_on_stderr
@@ -20,14 +24,10 @@ from dcamodel.sim.options import (
     Slicing,
     checked_seed,
 )
-from dcamodel.spec import limits
-from dcamodel.spec.errors import InputError, located, shown
 from dcamodel.spec.keys import parse_choice
-from dcamodel.spec.machine import Machine
-from dcamodel.spec.masks import parse_cpu_list
+from dcamodel.spec.machine.machine import Machine
 from dcamodel.spec.scaling import scaled_down
 from dcamodel.spec.under_plan import under_plan_file
-from dcamodel.spec.units import parse_bytes, parse_count, parse_number, parse_seconds
 
 
 @Parameter(name="*", group="Simulation")

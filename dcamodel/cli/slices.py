@@ -6,16 +6,16 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from dcamodel.advise.slices import advise_slices, parse_address
-from dcamodel.advise.slices_file import load_slice_map
+from dcamodel.advice.slices.file import load_slice_map
+from dcamodel.advice.slices.placement import advise_slices, parse_address
+from dcamodel.base import limits
+from dcamodel.base.errors import InputError, located
+from dcamodel.base.units import parse_count
 from dcamodel.cli.options import Quantity
 from dcamodel.cli.output import JsonFlag, print_json, warn
-from dcamodel.spec import limits
-from dcamodel.spec.errors import InputError, located
-from dcamodel.spec.machine import Machine
-from dcamodel.spec.presets import find_preset
-from dcamodel.spec.slices import RING_PRESET, slice_map
-from dcamodel.spec.units import parse_count
+from dcamodel.spec.machine.machine import Machine
+from dcamodel.spec.machine.presets import find_preset
+from dcamodel.spec.machine.slices import RING_PRESET, slice_map
 
 
 def slices(

@@ -2,12 +2,12 @@
 
 from typing import Any
 
+from dcamodel.base.tables import format_table
 from dcamodel.cli import host_options
 from dcamodel.cli.host_options import REAL_ROOT, Root
 from dcamodel.cli.output import EXIT_CHECK_FAILED, JsonFlag, print_json, warn
-from dcamodel.host.diagnosis import read_status
+from dcamodel.host.inspect.diagnosis import read_status
 from dcamodel.host.resctrl import ROOT_GROUP
-from dcamodel.spec.tables import format_table
 
 _SWITCH = {True: "on", False: "off", None: "unknown"}
 

@@ -10,6 +10,9 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from dcamodel.base import limits
+from dcamodel.base.errors import InputError, located
+from dcamodel.base.files import atomic_write
 from dcamodel.cli.options import PlotFlag, Quantity, ScenarioFlags, key_value, split_assignment
 from dcamodel.cli.output import warn
 from dcamodel.cli.progress import progress_on_stderr
@@ -17,9 +20,6 @@ from dcamodel.cli.simulate import RunFlags
 from dcamodel.grids.axes import check_rows, expand_range
 from dcamodel.grids.table import OK, Block, Sweep, csv_chunks
 from dcamodel.grids.workers import count_workers, open_executor
-from dcamodel.spec import limits
-from dcamodel.spec.errors import InputError, located
-from dcamodel.spec.files import atomic_write
 from dcamodel.spec.scenario import Scenario
 
 _WARNED_CAUSES = 5

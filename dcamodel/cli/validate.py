@@ -3,11 +3,11 @@
 import dataclasses
 from pathlib import Path
 
+from dcamodel.base.errors import InputError
 from dcamodel.cli.log_options import IntervalOption, SamplesOption, SocketOption, TraceOption
 from dcamodel.cli.options import PlotFlag, ScenarioFlags
 from dcamodel.cli.output import EXIT_CHECK_FAILED, JsonFlag, print_result, warn
-from dcamodel.compare import validating
-from dcamodel.spec.errors import InputError
+from dcamodel.compare.validation import api as validating
 
 
 def validate(

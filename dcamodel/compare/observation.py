@@ -6,16 +6,16 @@ from statistics import fmean
 
 import numpy as np
 
+from dcamodel.base.errors import InputError
+from dcamodel.base.units import LINE_BYTES
 from dcamodel.compare.runs import ANY_WRITE_HIT, Measured, Run, error_scale
 from dcamodel.compare.series import Log, Series
 from dcamodel.compare.steady import steady_samples
-from dcamodel.spec.errors import InputError
-from dcamodel.spec.report import LABELS
-from dcamodel.spec.results import HIT_METRICS, TRAFFIC_METRICS
+from dcamodel.model.results.types import HIT_METRICS, TRAFFIC_METRICS
+from dcamodel.spec.figures import LABELS
 from dcamodel.spec.scenario import Scenario
-from dcamodel.spec.units import LINE_BYTES
-from dcamodel.spec.workloads import Network
-from dcamodel.traces.counters.pcm_pcie import NO_HIT_RATES
+from dcamodel.spec.workload.kinds import Network
+from dcamodel.traces.counters.pcm.pcie import NO_HIT_RATES
 
 _UNSTEADY_POINTS = 0.05  # a standard deviation between samples, or a spread between logs
 _SECOND_SOCKET_SHARE = 0.5

@@ -4,11 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from dcamodel.model.estimates import estimate_all
-from dcamodel.spec.figures import is_traffic, with_pooled
+from dcamodel.model.results.estimates import estimate_all
+from dcamodel.model.results.types import with_pooled
+from dcamodel.spec.figures import is_traffic
 from dcamodel.spec.measurements import Measurement
 from dcamodel.spec.scenario import Scenario
-from dcamodel.spec.workloads import Network
+from dcamodel.spec.workload.kinds import Network
 
 # Memory counters cover the whole socket. The measured hosts idle at 40 to 190 MB/s each way.
 IDLE_BYTES_PER_S = 200e6

@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from dcamodel.spec.files import StrPath
+from dcamodel.base.files import StrPath
 from dcamodel.traces.counters.notes import LogNotes
 from dcamodel.traces.counters.samples import SocketSample
 from dcamodel.traces.counters.stream import read_samples
 from dcamodel.traces.counters.summary import check_usable
 from dcamodel.traces.counters.totals import RATES, HitRate, TransferSum, bytes_per_s, hit_rate
-from dcamodel.traces.streams import display_name, open_lines
+from dcamodel.traces.text.streams import display_name, open_lines
 
 _KINDS = ("full_writes", "partial_writes", "reads")
 _COUNTS = ("total", "hits", "total_slack", "hits_slack")

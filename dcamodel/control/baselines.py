@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from dcamodel.base.errors import InputError
+from dcamodel.base.masks import low_ways
 from dcamodel.control.inputs import Geometry, Sample, Tenant
 from dcamodel.control.step import Step
-from dcamodel.spec.errors import InputError
-from dcamodel.spec.machine import MIN_DDIO_WAYS
-from dcamodel.spec.masks import low_ways
+from dcamodel.spec.machine.machine import MIN_DDIO_WAYS
 from dcamodel.spec.plan import Plan
 
 

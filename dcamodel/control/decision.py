@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
+from dcamodel.base.masks import format_mask
+from dcamodel.base.tables import format_table
+from dcamodel.base.units import format_seconds
 from dcamodel.control.inputs import Sample
 from dcamodel.control.step import Step
-from dcamodel.spec.masks import format_mask
 from dcamodel.spec.plan import Plan
-from dcamodel.spec.tables import format_table
-from dcamodel.spec.units import format_seconds
 
 FORMAT_VERSION = 1
 _ENCODER = json.JSONEncoder(allow_nan=False, check_circular=False)

@@ -3,12 +3,12 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from dcamodel.base.masks import low_ways, top_ways
 from dcamodel.control.settable import Support, settable_on
-from dcamodel.spec.machine import MIN_DDIO_WAYS, Machine
-from dcamodel.spec.masks import low_ways, top_ways
+from dcamodel.spec.machine.machine import MIN_DDIO_WAYS, Machine
 from dcamodel.spec.plan import Plan, WorkloadPlan, splits_ddio_pair
 from dcamodel.spec.scenario import Scenario
-from dcamodel.spec.workloads import Memory, Workload
+from dcamodel.spec.workload.kinds import Memory, Workload
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any, NamedTuple, Protocol
 
-from dcamodel.control.a4 import A4
+from dcamodel.base.errors import InputError
+from dcamodel.base.units import format_percent
+from dcamodel.control.a4.planner import A4
 from dcamodel.control.baselines import Default
 from dcamodel.control.inputs import Geometry, Sample, Tenant, TenantSample
 from dcamodel.control.step import Planner, Step, hold, no_counters
-from dcamodel.spec.errors import InputError
 from dcamodel.spec.plan import Plan
-from dcamodel.spec.units import format_percent
 
 OBJECTIVES = ("priority", "everyone", "traffic")
 QUIET_REFERENCES_PER_S = 1e5  # so few make a miss rate both noisy and unimportant

@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from dcamodel.base.errors import InputError, located, shown
+from dcamodel.base.masks import format_mask, is_contiguous, top_ways
 from dcamodel.control.baselines import Default
 from dcamodel.control.inputs import Geometry, Sample, Tenant
 from dcamodel.control.step import Step, hold, no_counters
-from dcamodel.spec.errors import InputError, located, shown
-from dcamodel.spec.masks import format_mask, is_contiguous, top_ways
 from dcamodel.spec.plan import Plan
 
 # (state, sample) -> (state, plan, reason). The first state is the starting plan.

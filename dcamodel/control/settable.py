@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import IntEnum
 
-from dcamodel.spec.machine import MIN_DDIO_WAYS, Machine
-from dcamodel.spec.masks import format_mask, low_ways
+from dcamodel.base.masks import format_mask, low_ways
+from dcamodel.spec.machine.machine import MIN_DDIO_WAYS, Machine
 from dcamodel.spec.plan import Plan, splits_ddio_pair
 
 OPT_IN_FLAG = "--allow-unverified"

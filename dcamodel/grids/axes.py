@@ -8,8 +8,9 @@ from decimal import Decimal
 from itertools import islice
 from typing import Any
 
-from dcamodel.spec import keys, limits
-from dcamodel.spec.errors import InputError, OutOfRangeError, located, shown
+from dcamodel.base import limits
+from dcamodel.base.errors import InputError, OutOfRangeError, located, shown
+from dcamodel.spec import keys
 from dcamodel.spec.scenario import PRESET_KEY, Scenario, locate_key
 
 _NUMBER = r"(\d{1,18}(?:\.\d{1,9})?)"

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dcamodel.base.errors import InputError, check_format_version, located
+from dcamodel.base.files import StrPath, atomic_write, os_errors_named
 from dcamodel.grids import checkpoint_v1
 from dcamodel.grids.axes import Axis
-from dcamodel.spec.errors import InputError, check_format_version, located
-from dcamodel.spec.files import StrPath, atomic_write, os_errors_named
 from dcamodel.spec.scenario import Scenario
 
 FORMAT_VERSION = 2

@@ -14,8 +14,8 @@ from typing import Any
 
 from dcamodel.grids.axes import Axis
 from dcamodel.spec import keys
-from dcamodel.spec.machine import Machine
-from dcamodel.spec.presets import find_preset
+from dcamodel.spec.machine.machine import Machine
+from dcamodel.spec.machine.presets import find_preset
 from dcamodel.spec.scenario import Scenario
 
 _DESCRIPTIVE = ("preset", "generation", "validation", "validation_note")  # no key sets these

@@ -9,9 +9,9 @@ from dcamodel.grids.kernel.records import Chains, Scratch, Solutions, Table, Way
 from dcamodel.grids.kernel.solver import solve_lanes
 from dcamodel.grids.kernel.xeon import NEW
 from dcamodel.model.arrays import Index, strung
-from dcamodel.model.paths import FIRST_PROBE
-from dcamodel.model.solver import Law, Problem, Solution, most_iterations
-from dcamodel.model.xeon import XeonLaw
+from dcamodel.model.chain.paths import FIRST_PROBE
+from dcamodel.model.fixed_point import Law, Problem, Solution, most_iterations
+from dcamodel.model.survival.xeon import XeonLaw
 
 
 def solve(problem: Problem, law: Law) -> Solution | None:

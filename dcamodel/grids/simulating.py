@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from dcamodel.base import limits
+from dcamodel.base.errors import InputError, located
+from dcamodel.base.files import StrPath
 from dcamodel.grids.axes import configuration, make_axes
 from dcamodel.grids.checkpoint import Result, SweepIdentity, open_checkpoint
 from dcamodel.grids.table import NOT_CONVERGED, OK, Block, Sweep, impossible
+from dcamodel.model.results.types import METRICS
 from dcamodel.sim.options import LAYOUTS, POLICIES
-from dcamodel.spec import limits
-from dcamodel.spec.errors import InputError, located
-from dcamodel.spec.files import StrPath
 from dcamodel.spec.keys import parse_choice
-from dcamodel.spec.results import METRICS
 from dcamodel.spec.scenario import Scenario
 
 _IN_FLIGHT = 1024

@@ -11,19 +11,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from dcamodel.base import limits
+from dcamodel.base.errors import InputError, unknown
 from dcamodel.grids.axes import make_axes
 from dcamodel.grids.table import NOT_CONVERGED, OK, Block, Sweep, impossible
 from dcamodel.grids.templates import Templates
 from dcamodel.grids.workers import count_workers, local_processes, threads
 from dcamodel.model.arrays import Array, Index
 from dcamodel.model.batch import lanes_at_once, solve
-from dcamodel.model.figures import POLICIES
+from dcamodel.model.fixed_point import twin
 from dcamodel.model.lanes import Lanes
-from dcamodel.model.ranges import Ranged
-from dcamodel.model.solver import twin
-from dcamodel.spec import limits
-from dcamodel.spec.errors import InputError, unknown
-from dcamodel.spec.results import METRICS, Metric
+from dcamodel.model.results.ranges import Ranged
+from dcamodel.model.results.types import METRICS, Metric
+from dcamodel.model.solve import POLICIES
 from dcamodel.spec.scenario import Scenario
 
 _BATCHES_IN_A_BLOCK = 8

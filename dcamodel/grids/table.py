@@ -9,11 +9,11 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from dcamodel.base.errors import InputError, shown, unknown
+from dcamodel.base.files import StrPath, atomic_write
+from dcamodel.base.tables import Printable, format_table
 from dcamodel.grids.axes import Axis
-from dcamodel.spec.errors import InputError, shown, unknown
-from dcamodel.spec.files import StrPath, atomic_write
-from dcamodel.spec.results import METRICS
-from dcamodel.spec.tables import Printable, format_table
+from dcamodel.model.results.types import METRICS
 
 if TYPE_CHECKING:
     import pandas

@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from dcamodel.base.errors import Faults, InputError
+from dcamodel.base.units import NetworkRate
 from dcamodel.grids.axes import Axis, configuration
 from dcamodel.model.arrays import Index, alike
 from dcamodel.model.lanes import ZERO_IS_A_SHAPE, Lanes, Path, numbers_of
-from dcamodel.spec.errors import Faults, InputError
 from dcamodel.spec.scenario import Scenario
-from dcamodel.spec.units import NetworkRate
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor, Th
 from contextlib import contextmanager
 from multiprocessing.connection import Connection
 
-from dcamodel.spec import limits
-from dcamodel.spec.errors import InputError, located
-from dcamodel.spec.units import parse_count
+from dcamodel.base import limits
+from dcamodel.base.errors import InputError, located
+from dcamodel.base.units import parse_count
 
 _WORKER_LOST = (
     "a worker was killed, perhaps for lack of memory; try fewer --jobs. "

@@ -3,12 +3,12 @@
 import os
 from pathlib import Path
 
+from dcamodel.base.errors import InputError
+from dcamodel.base.files import os_errors_named
+from dcamodel.base.masks import low_ways
 from dcamodel.host import parts
-from dcamodel.host.kernel import Host
-from dcamodel.host.topology import read_attribute
-from dcamodel.spec.errors import InputError
-from dcamodel.spec.files import os_errors_named
-from dcamodel.spec.masks import low_ways
+from dcamodel.host.change.kernel import Host
+from dcamodel.host.inspect.topology import read_attribute
 
 IIO_LLC_WAYS = 0xC8B
 _REGISTER_BYTES = 8

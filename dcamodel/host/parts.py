@@ -1,7 +1,7 @@
 """The allow-list: the CPUs whose registers are known, and how well."""
 
-from dcamodel.host.topology import Cache, Topology
-from dcamodel.spec.errors import InputError
+from dcamodel.base.errors import InputError
+from dcamodel.host.inspect.topology import Cache, Topology
 
 INTEL_FAMILY = 6
 HASWELL, BROADWELL, SKYLAKE, SIERRA_FOREST = 0x3F, 0x4F, 0x55, 0xAF

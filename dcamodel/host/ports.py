@@ -3,12 +3,12 @@
 import os
 from pathlib import Path
 
+from dcamodel.base.errors import InputError
+from dcamodel.base.files import os_errors_named
 from dcamodel.host import parts
-from dcamodel.host.devices import PCI_FOLDER
-from dcamodel.host.kernel import Host
-from dcamodel.host.topology import read_number
-from dcamodel.spec.errors import InputError
-from dcamodel.spec.files import os_errors_named
+from dcamodel.host.change.kernel import Host
+from dcamodel.host.inspect.devices import PCI_FOLDER
+from dcamodel.host.inspect.topology import read_number
 
 PERFCTRLSTS = 0x180
 ALLOCATING_WRITES = 1 << 7  # Use_Allocating_Flow_Wr

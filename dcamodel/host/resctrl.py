@@ -7,12 +7,13 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from dcamodel.host import cgroups, parts
-from dcamodel.host.kernel import Host, opened, take_lock
-from dcamodel.host.topology import read_attribute, read_number
-from dcamodel.spec.errors import InputError
-from dcamodel.spec.files import os_errors_named
-from dcamodel.spec.masks import format_cpu_list, parse_cpu_list
+from dcamodel.base.errors import InputError
+from dcamodel.base.files import os_errors_named
+from dcamodel.base.masks import format_cpu_list, parse_cpu_list
+from dcamodel.host import parts
+from dcamodel.host.change.kernel import Host, opened, take_lock
+from dcamodel.host.inspect import cgroups
+from dcamodel.host.inspect.topology import read_attribute, read_number
 
 MOUNT = "sys/fs/resctrl"
 ROOT_GROUP = "."

@@ -11,9 +11,9 @@ from typing import Literal
 
 import msgspec
 
-from dcamodel.host import journal
-from dcamodel.host.kernel import Host, publish
-from dcamodel.spec.errors import InputError, unknown
+from dcamodel.base.errors import InputError, unknown
+from dcamodel.host.change import journal
+from dcamodel.host.change.kernel import Host, publish
 
 UNITS = {"controller": "dcamodel.service", "plan": "dcamodel-plan.service"}
 _UNIT_PYTHON = "/opt/dcamodel/bin/python"

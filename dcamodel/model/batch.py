@@ -8,14 +8,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from dcamodel.base.units import LINE_BYTES
 from dcamodel.model.arrays import Array, Index, strung
-from dcamodel.model.cores import Core, cores_of, like_cores, merged_sizes
-from dcamodel.model.figures import COUNTS, Solved, is_ideal
+from dcamodel.model.chain.cores import Core, cores_of, like_cores, merged_sizes
+from dcamodel.model.fixed_point import TOLERANCE
 from dcamodel.model.lanes import Lanes
 from dcamodel.model.queues import Queue, balanced_service_s, settle_queue
-from dcamodel.model.solver import TOLERANCE
-from dcamodel.spec.units import LINE_BYTES
-from dcamodel.spec.workloads import Memory, Network, Service
+from dcamodel.model.solve import COUNTS, Solved, is_ideal
+from dcamodel.spec.workload.kinds import Memory, Network, Service
 
 _SERVICE_TOLERANCE = 1e-4
 _MAX_QUEUE_ITERATIONS = 100

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from dcamodel.model.arrays import Index, alike
 from dcamodel.spec.scenario import Scenario
-from dcamodel.spec.workloads import Memory, Network, Workload
+from dcamodel.spec.workload.kinds import Memory, Network, Workload
 
 Path = tuple[int | None, str]  # a workload, or None for the machine, and a field such as queues.rx
 Part = TypeVar("Part")

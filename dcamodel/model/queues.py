@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from dcamodel.model.arrays import Array, ratio
-from dcamodel.spec.machine import Machine
-from dcamodel.spec.workloads import Service
+from dcamodel.spec.machine.machine import Machine
+from dcamodel.spec.workload.kinds import Service
 
 MAX_MEMORY_LOAD = 0.95
 QUEUEING, QUEUEING_POWER = 5.0, 3  # fitted by validation/throughput.py

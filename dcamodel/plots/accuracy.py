@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from dcamodel.base.errors import InputError
 from dcamodel.plots import style
 from dcamodel.plots.style import Result
-from dcamodel.spec.errors import InputError
 from dcamodel.spec.figures import FIGURES, is_traffic
 
 

@@ -9,14 +9,14 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator, NullLocator
 
+from dcamodel.base.errors import InputError, unknown
 from dcamodel.grids.table import Sweep, label
+from dcamodel.model.results.types import HIT_METRICS, TRAFFIC_METRICS
 from dcamodel.plots import style
 from dcamodel.plots.quantities import key_quantity, metric_quantity
-from dcamodel.spec.errors import InputError, unknown
 from dcamodel.spec.measurements import bundled_measurements
-from dcamodel.spec.results import HIT_METRICS, TRAFFIC_METRICS
 from dcamodel.spec.scenario import Scenario
-from dcamodel.spec.workloads import Network
+from dcamodel.spec.workload.kinds import Network
 
 _PARTS = ("estimate", "low", "high", "lru", "bip")
 _MOST_CURVES = 12

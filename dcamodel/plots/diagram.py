@@ -10,10 +10,10 @@ from matplotlib.colors import to_rgba
 from matplotlib.patches import Ellipse, FancyArrowPatch
 from matplotlib.path import Path
 
+from dcamodel.base.errors import InputError
+from dcamodel.model.results.markov import Chain
 from dcamodel.plots import style
 from dcamodel.plots.style import SMALL_PT
-from dcamodel.spec.errors import InputError
-from dcamodel.spec.markov import Chain
 
 _MOST_STATES = 8  # that a column has room for
 _LEAST_CHANCE = 0.0005

@@ -6,9 +6,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, NullFormatter
 
+from dcamodel.base.errors import InputError
 from dcamodel.plots import style
 from dcamodel.sim.results import Latencies, Simulation
-from dcamodel.spec.errors import InputError
 
 _PERCENTILES = (0, 50, 90, 99, 99.9, 99.99, 99.999)
 _FEWEST_PACKETS_BEYOND = 10  # of a percentile that is drawn

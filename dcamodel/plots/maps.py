@@ -12,11 +12,11 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
+from dcamodel.advice.result import Recommendation
+from dcamodel.base.errors import InputError
+from dcamodel.base.units import format_bytes_per_s, format_seconds
 from dcamodel.plots import style
 from dcamodel.plots.style import GREY, SERIES, SMALL_PT, VERMILION
-from dcamodel.spec.advice import Recommendation
-from dcamodel.spec.errors import InputError
-from dcamodel.spec.units import format_bytes_per_s, format_seconds
 
 _STATE_LABELS_PER_IN = 5
 

@@ -7,10 +7,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
+from dcamodel.base.errors import InputError, unknown
 from dcamodel.plots import style
 from dcamodel.plots.quantities import metric_quantity
 from dcamodel.plots.style import GREY, SERIES, SMALL_PT, Result, as_json
-from dcamodel.spec.errors import InputError, unknown
 
 
 def plan_map(planned: Result | Mapping[str, Any], ax: Axes | None = None) -> Axes:

@@ -4,10 +4,9 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from dcamodel.spec import limits
-from dcamodel.spec.errors import InputError
-from dcamodel.spec.report import LABELS
-from dcamodel.spec.units import (
+from dcamodel.base import limits
+from dcamodel.base.errors import InputError
+from dcamodel.base.units import (
     parse_bytes,
     parse_bytes_per_s,
     parse_fraction,
@@ -15,6 +14,7 @@ from dcamodel.spec.units import (
     parse_number,
     parse_seconds,
 )
+from dcamodel.spec.figures import LABELS
 
 
 class Quantity(NamedTuple):

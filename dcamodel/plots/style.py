@@ -14,8 +14,8 @@ from matplotlib.font_manager import FontProperties
 from matplotlib.textpath import text_to_path
 from matplotlib.transforms import offset_copy
 
-from dcamodel.spec.errors import InputError
-from dcamodel.spec.files import StrPath, atomic_write
+from dcamodel.base.errors import InputError
+from dcamodel.base.files import StrPath, atomic_write
 
 # Okabe and Ito's palette, which stays distinct under colour blindness.
 BLUE, VERMILION, GREEN, ORANGE = "#0072B2", "#D55E00", "#009E73", "#E69F00"

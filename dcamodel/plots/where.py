@@ -3,12 +3,12 @@
 import numpy as np
 from matplotlib.axes import Axes
 
-from dcamodel.model.distributions import line_states
+from dcamodel.base.errors import unknown
+from dcamodel.model.results.chains import line_states
+from dcamodel.model.results.types import Prediction
 from dcamodel.plots import style
-from dcamodel.spec.errors import unknown
-from dcamodel.spec.results import Prediction
 from dcamodel.spec.scenario import Scenario
-from dcamodel.spec.workloads import Memory
+from dcamodel.spec.workload.kinds import Memory
 
 _PLACES = {
     "DDIO": ("DDIO ways", style.BLUE),

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from io import FileIO
 from pathlib import Path
 
+from dcamodel.base.files import os_errors_named
 from dcamodel.control.decision import Decision
-from dcamodel.spec.files import os_errors_named
 
 _BLOCKED_POLL_S = 0.2
 

@@ -3,15 +3,15 @@
 from collections.abc import Callable
 from pathlib import Path
 
+from dcamodel.base.errors import InputError
 from dcamodel.control.decision import Decision
 from dcamodel.control.step import no_counters
 from dcamodel.host import service
-from dcamodel.host.kernel import publish
+from dcamodel.host.change.kernel import publish
 from dcamodel.runtime.guard import RETURNED
-from dcamodel.runtime.live import LEAST_SILENCE_S, STALE_INTERVALS, LiveSource
 from dcamodel.runtime.metrics import Tally, format_metrics
-from dcamodel.spec.errors import InputError
-from dcamodel.traces.streams import Warn
+from dcamodel.runtime.sources.live import LEAST_SILENCE_S, STALE_INTERVALS, LiveSource
+from dcamodel.traces.text.streams import Warn
 
 DEAD_SAMPLES = 5  # in a row without usable counters; a change of plan alone costs up to three
 REPORT_STEPS = 15  # between looks for drift, and metrics, unless something happens

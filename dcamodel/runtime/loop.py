@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Protocol
 
+from dcamodel.base.errors import InputError
+from dcamodel.base.masks import low_ways
 from dcamodel.control.decision import Decision
 from dcamodel.control.inputs import Geometry, Sample, Tenant, tenants_of
 from dcamodel.control.step import Planner, Step, hold
-from dcamodel.spec.errors import InputError
-from dcamodel.spec.masks import low_ways
 from dcamodel.spec.plan import Plan
 from dcamodel.spec.scenario import Scenario
 

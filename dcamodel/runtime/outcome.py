@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
+from dcamodel.base.tables import Printable, format_table
+from dcamodel.base.units import format_bytes_per_s, format_percent
 from dcamodel.control.decision import Decision, format_way_map
 from dcamodel.control.inputs import Sample, TenantSample
 from dcamodel.spec.plan import Plan
-from dcamodel.spec.tables import Printable, format_table
-from dcamodel.spec.units import format_bytes_per_s, format_percent
 
 COMPARED_SAMPLES = 3  # at most, on each side
 

@@ -10,33 +10,33 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from dcamodel.control.a4 import require_resumable
-from dcamodel.control.decision import Decision
-from dcamodel.control.inputs import Geometry, Sample, tenants_of
-from dcamodel.control.own import StepFunction, name_of
-from dcamodel.control.planners import MODEL, make_planner
-from dcamodel.control.step import Planner
-from dcamodel.host import signals
-from dcamodel.runtime.decision_log import DecisionLog
-from dcamodel.runtime.guard import Guard
-from dcamodel.runtime.health import REPORT_STEPS, Monitor
-from dcamodel.runtime.live import Live, LiveSource, open_live
-from dcamodel.runtime.loop import Source, control
-from dcamodel.runtime.outcome import COMPARED_SAMPLES, Run, mean_sample
-from dcamodel.runtime.replayed import ReplayedSource
-from dcamodel.runtime.schedule import KeysByStep, Schedule
-from dcamodel.spec.errors import InputError, located
-from dcamodel.spec.files import StrPath, os_errors_named
-from dcamodel.spec.plan import Plan, PlanLike, plan_from
-from dcamodel.spec.scenario import Scenario
-from dcamodel.spec.units import (
+from dcamodel.base.errors import InputError, located
+from dcamodel.base.files import StrPath, os_errors_named
+from dcamodel.base.units import (
     format_seconds,
     parse_bytes,
     parse_count,
     parse_fraction,
     parse_seconds,
 )
-from dcamodel.traces.streams import Warn, ignore
+from dcamodel.control.a4.planner import require_resumable
+from dcamodel.control.decision import Decision
+from dcamodel.control.inputs import Geometry, Sample, tenants_of
+from dcamodel.control.own import StepFunction, name_of
+from dcamodel.control.registry import MODEL, make_planner
+from dcamodel.control.step import Planner
+from dcamodel.host.change import signals
+from dcamodel.runtime.decision_log import DecisionLog
+from dcamodel.runtime.guard import Guard
+from dcamodel.runtime.health import REPORT_STEPS, Monitor
+from dcamodel.runtime.loop import Source, control
+from dcamodel.runtime.outcome import COMPARED_SAMPLES, Run, mean_sample
+from dcamodel.runtime.schedule import KeysByStep, Schedule
+from dcamodel.runtime.sources.live import Live, LiveSource, open_live
+from dcamodel.runtime.sources.replayed import ReplayedSource
+from dcamodel.spec.plan import Plan, PlanLike, plan_from
+from dcamodel.spec.scenario import Scenario
+from dcamodel.traces.text.streams import Warn, ignore
 
 SIMULATED_STEPS = 60
 SHORTEST_LIVE_INTERVAL_S = 0.01  # perf's own limit
@@ -256,7 +256,7 @@ def _planner(
         geometry = dataclasses.replace(geometry, ddio_ways=first_plan.ddio_mask.bit_count())
     if name_of(planner) != MODEL:
         return make_planner(planner, geometry, parameters)
-    from dcamodel.advise.adviser import ModelAdviser  # loads the model
+    from dcamodel.plans.adviser import ModelAdviser  # loads the model
 
     adviser = ModelAdviser(scenario.machine, bool(live and live.allow_unverified))
     return make_planner(planner, geometry, parameters, adviser)
@@ -265,7 +265,7 @@ def _planner(
 def _simulated(
     scenario: Scenario, interval_s: float | None, policy: str, seed: int, steps: int, warn: Warn
 ) -> Source:
-    from dcamodel.runtime.simulated import SimulatedSource  # loads numba
+    from dcamodel.runtime.sources.simulated import SimulatedSource  # loads numba
 
     source = SimulatedSource(scenario, interval_s, policy=policy, seed=seed, steps=steps)
     if source.accesses_per_step > _SLOW_STEP_ACCESSES:

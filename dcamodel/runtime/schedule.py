@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Mapping
 
+from dcamodel.base.errors import InputError, located
 from dcamodel.control.decision import Decision
-from dcamodel.spec.errors import InputError, located
 from dcamodel.spec.scenario import Scenario
 
 KeysByStep = Mapping[int, Mapping[str, object]]

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
-from dcamodel.host.signals import ENDING_SIGNALS, handled
+from dcamodel.host.change.signals import ENDING_SIGNALS, handled
 
 RELOAD_SIGNAL = signal.SIGHUP
 OUTPUT_PATIENCE_S = 0.5

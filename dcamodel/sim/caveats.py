@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 
+from dcamodel.base.units import format_seconds
 from dcamodel.sim import warmup
 from dcamodel.sim.counters import Counters
 from dcamodel.sim.options import Slicing
 from dcamodel.sim.results import WorkloadSimulation
-from dcamodel.spec.oddities import key_warnings
 from dcamodel.spec.scenario import Scenario
-from dcamodel.spec.units import format_seconds
-from dcamodel.spec.workloads import Network
+from dcamodel.spec.workload.kinds import Network
+from dcamodel.spec.workload.warnings import key_warnings
 
 MIGRATED_MISSES = 3  # once the average line has missed this often, nearly every line has
 

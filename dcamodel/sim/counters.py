@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from dcamodel.base.errors import unknown
+from dcamodel.base.units import LINE_BYTES
 from dcamodel.sim.kernel import records
 from dcamodel.sim.kernel.records import Record, Records
 from dcamodel.sim.kernel.timing import loaded_latency_s
 from dcamodel.sim.regions import ticks_per_unit
 from dcamodel.sim.results import Latencies
-from dcamodel.spec.errors import unknown
-from dcamodel.spec.machine import Machine
-from dcamodel.spec.units import LINE_BYTES
-from dcamodel.spec.workloads import Network, Workload
+from dcamodel.spec.machine.machine import Machine
+from dcamodel.spec.workload.kinds import Network, Workload
 
 
 def ratio(part: float, whole: float) -> float | None:

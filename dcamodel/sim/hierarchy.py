@@ -6,6 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dcamodel.base.errors import InputError
+from dcamodel.base.masks import format_mask, is_contiguous
+from dcamodel.base.units import format_bytes
 from dcamodel.sim import levels, rules
 from dcamodel.sim.kernel import codes, records
 from dcamodel.sim.kernel.records import Cache, Records
@@ -14,13 +17,10 @@ from dcamodel.sim.placement import Placement
 from dcamodel.sim.regions import Cycle, RegionKey, Shape
 from dcamodel.sim.rules import STATES, Event, Row, Rulebook, Tally
 from dcamodel.sim.stages import Stage, stages_of
-from dcamodel.spec.errors import InputError
-from dcamodel.spec.lifecycles import ways_of
-from dcamodel.spec.masks import format_mask, is_contiguous
-from dcamodel.spec.protocols import WAYS
+from dcamodel.spec.machine.protocols import WAYS
 from dcamodel.spec.scenario import Scenario
-from dcamodel.spec.units import format_bytes
-from dcamodel.spec.workloads import Workload
+from dcamodel.spec.workload.kinds import Workload
+from dcamodel.spec.workload.lifecycles import ways_of
 
 MOST_NUMBERED = 1 << 32  # lines and sets have 32-bit numbers
 Cycles = Mapping[str, list[list[Cycle]]]  # by workload and core

@@ -4,12 +4,12 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Integral
 
+from dcamodel.base import limits
+from dcamodel.base.errors import InputError, located, shown
+from dcamodel.base.units import parse_count
 from dcamodel.sim.kernel import codes
-from dcamodel.spec import limits
-from dcamodel.spec.errors import InputError, located, shown
 from dcamodel.spec.keys import parse_choice
-from dcamodel.spec.slices import SliceMap
-from dcamodel.spec.units import parse_count
+from dcamodel.spec.machine.slices import SliceMap
 
 Progress = Callable[[str, float], None]  # a stage's name, and the part of it that is done
 

@@ -5,15 +5,15 @@ from itertools import pairwise
 
 import numpy as np
 
+from dcamodel.base.errors import InputError, located, unknown
 from dcamodel.sim.kernel.records import Records
 from dcamodel.sim.options import Options, Slicing
 from dcamodel.sim.regions import RegionKey, Shape
 from dcamodel.sim.rules import calm
-from dcamodel.spec.errors import InputError, located, unknown
-from dcamodel.spec.pools import PAGE_LINES, Pool
+from dcamodel.spec.machine.slices import HEADROOM_CHOICES, Integers, slice_hash, slice_map
 from dcamodel.spec.scenario import Scenario
-from dcamodel.spec.slices import HEADROOM_CHOICES, Integers, slice_hash, slice_map
-from dcamodel.spec.workloads import Network, Workload
+from dcamodel.spec.workload.kinds import Network, Workload
+from dcamodel.spec.workload.pools import PAGE_LINES, Pool
 
 HUGE_PAGE_LINES = 1 << 24  # 1 GiB
 HUGE_PAGES = 128

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 from dcamodel.sim.kernel.codes import ON_ARRIVAL, ON_HANDOVER, ON_SERVICE
 from dcamodel.sim.rules import DONE
-from dcamodel.spec.lifecycles import pools_of
-from dcamodel.spec.machine import Machine
-from dcamodel.spec.pools import Pool, Step, lines_in
-from dcamodel.spec.stacks import stack_pools
-from dcamodel.spec.workloads import CoreQueues, Network, Service, Storage, Workload
+from dcamodel.spec.machine.machine import Machine
+from dcamodel.spec.workload.kinds import CoreQueues, Network, Service, Storage, Workload
+from dcamodel.spec.workload.lifecycles import pools_of
+from dcamodel.spec.workload.pools import Pool, Step, lines_in
+from dcamodel.spec.workload.stacks import stack_pools
 
 
 class RegionKey(NamedTuple):

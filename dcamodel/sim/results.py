@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
 
-from dcamodel.spec.errors import InputError, shown
-from dcamodel.spec.tables import Printable, format_table
-from dcamodel.spec.units import format_bytes_per_s, format_percent, format_seconds
+from dcamodel.base.errors import InputError, shown
+from dcamodel.base.tables import Printable, format_table
+from dcamodel.base.units import format_bytes_per_s, format_percent, format_seconds
 
 Interval = tuple[float, float]
 

@@ -12,12 +12,12 @@ import numpy as np
 
 from dcamodel.sim.kernel import codes
 from dcamodel.sim.kernel.records import RULE, Records
-from dcamodel.spec.lifecycles import protocol_of, ways_of
-from dcamodel.spec.machine import Machine
-from dcamodel.spec.pools import Pool
-from dcamodel.spec.protocols import MOST_STATES, WAYS, WRITES, Protocol, State
+from dcamodel.spec.machine.machine import Machine
+from dcamodel.spec.machine.protocols import MOST_STATES, WAYS, WRITES, Protocol, State
 from dcamodel.spec.scenario import Scenario
-from dcamodel.spec.workloads import Workload
+from dcamodel.spec.workload.kinds import Workload
+from dcamodel.spec.workload.lifecycles import protocol_of, ways_of
+from dcamodel.spec.workload.pools import Pool
 
 STATES = MOST_STATES << codes.STATE_SHIFT
 DONE = "done"  # no access: it marks the end of a buffer's use

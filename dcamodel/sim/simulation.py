@@ -6,6 +6,8 @@ from functools import partial
 
 import numpy as np
 
+from dcamodel.base.errors import InputError, located
+from dcamodel.base.units import parse_count, parse_number
 from dcamodel.sim import caveats, summary, warmup
 from dcamodel.sim.counters import Span, memory_latency_s
 from dcamodel.sim.options import (
@@ -18,10 +20,8 @@ from dcamodel.sim.options import (
 )
 from dcamodel.sim.results import Simulation
 from dcamodel.sim.simulator import Simulator, check_length, check_seconds
-from dcamodel.spec.errors import InputError, located
 from dcamodel.spec.scenario import Scenario
-from dcamodel.spec.units import parse_count, parse_number
-from dcamodel.spec.workloads import Network
+from dcamodel.spec.workload.kinds import Network
 
 DEFAULT_RUNS = 4
 # A longer warm-up is not repeated by default. With that many lines, layouts differ little anyway.

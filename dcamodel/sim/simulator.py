@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
+from dcamodel.base.errors import InputError, shown
 from dcamodel.sim import counters, levels
 from dcamodel.sim.counters import Counters, Span
 from dcamodel.sim.hierarchy import Cycles, Hierarchy
@@ -12,7 +13,6 @@ from dcamodel.sim.kernel.loop import run_plain_until, run_until
 from dcamodel.sim.options import DEFAULT_MEMORY_BYTES, Options, Slicing, checked_seed
 from dcamodel.sim.regions import accesses_per_s, core_cycles
 from dcamodel.sim.traffic import Sources, schedule
-from dcamodel.spec.errors import InputError, shown
 from dcamodel.spec.scenario import Scenario
 
 ACCESSES_PER_CALL = 5e6  # Python sees Ctrl-C and reports progress only between calls

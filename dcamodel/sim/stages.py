@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from dcamodel.sim.regions import Cycle
 from dcamodel.sim.rules import DONE, Event
-from dcamodel.spec.pools import ALL_LINES, Step
+from dcamodel.spec.workload.pools import ALL_LINES, Step
 
 
 class Stage(NamedTuple):

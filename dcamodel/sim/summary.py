@@ -5,6 +5,7 @@ import statistics
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from dcamodel.base.units import LINE_BYTES
 from dcamodel.sim.counters import Counters, added, ratio
 from dcamodel.sim.results import (
     Interval,
@@ -14,8 +15,7 @@ from dcamodel.sim.results import (
     Timing,
     WorkloadSimulation,
 )
-from dcamodel.spec.units import LINE_BYTES
-from dcamodel.spec.workloads import Network, Workload
+from dcamodel.spec.workload.kinds import Network, Workload
 
 Ratio = Callable[[Counters], tuple[float, float]]  # a figure's part and whole
 Ratios = Mapping[str, Ratio]

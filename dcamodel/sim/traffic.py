@@ -6,16 +6,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dcamodel.base.units import LINE_BYTES
 from dcamodel.sim.hierarchy import Cycles, Hierarchy
 from dcamodel.sim.kernel import codes, records
 from dcamodel.sim.kernel.records import Record, Records, Traffic
 from dcamodel.sim.options import Options
 from dcamodel.sim.regions import Cycle, service_of, ticks_per_unit
 from dcamodel.sim.stages import Stage, stages_of, sweep_part
-from dcamodel.spec.machine import Machine
+from dcamodel.spec.machine.machine import Machine
 from dcamodel.spec.scenario import Scenario
-from dcamodel.spec.units import LINE_BYTES
-from dcamodel.spec.workloads import Network, Service, Storage, Workload
+from dcamodel.spec.workload.kinds import Network, Service, Storage, Workload
 
 Settings = dict[str, Any]  # some fields of a CORE or a STAGE
 

@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
+from dcamodel.base.units import LINE_BYTES
 from dcamodel.sim.counters import Counters, Span, added
 from dcamodel.sim.regions import Cycle, core_cycles, service_of
 from dcamodel.sim.rules import spare_decay
 from dcamodel.sim.simulator import Simulator
-from dcamodel.spec.machine import Machine
+from dcamodel.spec.machine.machine import Machine
 from dcamodel.spec.scenario import Scenario
-from dcamodel.spec.units import LINE_BYTES
-from dcamodel.spec.workloads import Network, Workload
+from dcamodel.spec.workload.kinds import Network, Workload
 
 TOLERANCE = 0.002  # on each rate, between one span and the next
 NOISE_SIGMAS = 2.0

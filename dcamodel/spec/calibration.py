@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from dcamodel.spec import limits
-from dcamodel.spec.errors import InputError, check_format_version, located, shown, unknown
-from dcamodel.spec.files import StrPath, atomic_write, read_text
-from dcamodel.spec.machine import Machine
+from dcamodel.base import limits
+from dcamodel.base.errors import InputError, check_format_version, located, shown, unknown
+from dcamodel.base.files import StrPath, atomic_write, read_text
+from dcamodel.spec.machine.machine import Machine
 from dcamodel.spec.scenario import Scenario
-from dcamodel.spec.workloads import Network
+from dcamodel.spec.workload.kinds import Network
 
 FORMAT_VERSION = 1
 _FILE_KEYS = ("format_version", "machine", "constants", "workloads", "evidence")

@@ -5,13 +5,10 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
-from dcamodel.spec import limits
-from dcamodel.spec.drivers import DRIVERS
-from dcamodel.spec.errors import InputError, located, shown, unknown
-from dcamodel.spec.masks import format_mask, parse_cpu_list, parse_mask
-from dcamodel.spec.protocols import Protocol, bundled_names, read_protocol
-from dcamodel.spec.stacks import STACKS
-from dcamodel.spec.units import (
+from dcamodel.base import limits
+from dcamodel.base.errors import InputError, located, shown, unknown
+from dcamodel.base.masks import format_mask, parse_cpu_list, parse_mask
+from dcamodel.base.units import (
     LINE_BYTES,
     parse_bytes,
     parse_bytes_per_s,
@@ -21,7 +18,9 @@ from dcamodel.spec.units import (
     parse_number,
     parse_seconds,
 )
-from dcamodel.spec.workloads import (
+from dcamodel.spec.machine.protocols import Protocol, bundled_names, read_protocol
+from dcamodel.spec.workload.drivers import DRIVERS
+from dcamodel.spec.workload.kinds import (
     ALL_LINES,
     PacketSizes,
     PerCore,
@@ -30,6 +29,7 @@ from dcamodel.spec.workloads import (
     Touch,
     implied_defaults,
 )
+from dcamodel.spec.workload.stacks import STACKS
 
 IMIX = {64: 7, 576: 4, 1500: 1}
 # Persian words and some emoji need these, though Python counts them as unprintable.

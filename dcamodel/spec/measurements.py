@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from dcamodel.spec import keys
-from dcamodel.spec.presets import generation_of
+from dcamodel.spec.machine.presets import generation_of
 from dcamodel.spec.scenario import Scenario
 
-BUNDLED_TABLE = Path(__file__).parent / "machines" / "measurements.csv"
+BUNDLED_TABLE = Path(__file__).parent / "machine" / "data" / "measurements.csv"
 _BUNDLED_RUNS = BUNDLED_TABLE.with_name("runs.json")
 _QUEUE_COLUMNS = {"rx_queue": "rx", "tx_queue": "tx", "swing": "swing"}
 _FIGURE_COLUMNS = {

@@ -7,12 +7,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
-from dcamodel.spec import keys, limits
-from dcamodel.spec.errors import InputError, check_format_version, located, shown, unknown
-from dcamodel.spec.files import StrPath, read_text
-from dcamodel.spec.machine import MIN_DDIO_WAYS
-from dcamodel.spec.masks import format_cpu_list, format_mask, parse_cpu_list, parse_mask, top_ways
-from dcamodel.spec.units import parse_count
+from dcamodel.base import limits
+from dcamodel.base.errors import InputError, check_format_version, located, shown, unknown
+from dcamodel.base.files import StrPath, read_text
+from dcamodel.base.masks import format_cpu_list, format_mask, parse_cpu_list, parse_mask, top_ways
+from dcamodel.base.units import parse_count
+from dcamodel.spec import keys
+from dcamodel.spec.machine.machine import MIN_DDIO_WAYS
 
 FORMAT_VERSION = 1
 _PLAN_BYTES = 16 << 20

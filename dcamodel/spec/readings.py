@@ -4,8 +4,8 @@ from pathlib import Path
 
 import msgspec
 
-from dcamodel.spec.errors import InputError, check_format_version, located
-from dcamodel.spec.files import read_text
+from dcamodel.base.errors import InputError, check_format_version, located
+from dcamodel.base.files import read_text
 
 FORMAT_VERSION = 1
 _LIMIT_BYTES = 1 << 22

@@ -4,14 +4,14 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 
-from dcamodel.spec.drivers import REFILL_BUFFERS
-from dcamodel.spec.errors import InputError
-from dcamodel.spec.lifecycles import pools_of
-from dcamodel.spec.pools import Pool
+from dcamodel.base.errors import InputError
+from dcamodel.base.units import LINE_BYTES, parse_count
 from dcamodel.spec.scenario import Scenario
-from dcamodel.spec.stacks import stack_pools
-from dcamodel.spec.units import LINE_BYTES, parse_count
-from dcamodel.spec.workloads import Memory, Network, Queues, Service, Storage, Workload
+from dcamodel.spec.workload.drivers import REFILL_BUFFERS
+from dcamodel.spec.workload.kinds import Memory, Network, Queues, Service, Storage, Workload
+from dcamodel.spec.workload.lifecycles import pools_of
+from dcamodel.spec.workload.pools import Pool
+from dcamodel.spec.workload.stacks import stack_pools
 
 LEAST_L2_SETS = 16
 FOOTPRINT_TOLERANCE = 0.1

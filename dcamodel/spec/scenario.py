@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from dcamodel.spec import keys, limits
-from dcamodel.spec.errors import (
+from dcamodel.base import limits
+from dcamodel.base.errors import (
     Faults,
     InputError,
     check_format_version,
@@ -15,10 +15,11 @@ from dcamodel.spec.errors import (
     shown,
     unknown,
 )
-from dcamodel.spec.machine import Machine
-from dcamodel.spec.masks import format_cpu_list
-from dcamodel.spec.presets import find_preset, preset_under
-from dcamodel.spec.workloads import Memory, Network, Storage, Workload, implied_defaults
+from dcamodel.base.masks import format_cpu_list
+from dcamodel.spec import keys
+from dcamodel.spec.machine.machine import Machine
+from dcamodel.spec.machine.presets import find_preset, preset_under
+from dcamodel.spec.workload.kinds import Memory, Network, Storage, Workload, implied_defaults
 
 FORMAT_VERSION = 1
 PRESET_KEY = keys.Key("preset", find_preset, required=True)

@@ -2,12 +2,12 @@
 
 import dataclasses
 
-from dcamodel.spec.errors import InputError, located, unknown
-from dcamodel.spec.files import StrPath
-from dcamodel.spec.masks import format_mask, top_ways
+from dcamodel.base.errors import InputError, located, unknown
+from dcamodel.base.files import StrPath
+from dcamodel.base.masks import format_mask, top_ways
 from dcamodel.spec.plan import Plan, WorkloadPlan, read_plan
 from dcamodel.spec.scenario import Scenario
-from dcamodel.spec.workloads import Memory, Workload
+from dcamodel.spec.workload.kinds import Memory, Workload
 
 
 def under_plan(scenario: Scenario, plan: Plan) -> Scenario:

@@ -6,10 +6,10 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
-from dcamodel.spec import limits
-from dcamodel.spec.errors import InputError
-from dcamodel.spec.files import StrPath
-from dcamodel.traces.streams import Warn, ignore, open_bytes
+from dcamodel.base import limits
+from dcamodel.base.errors import InputError
+from dcamodel.base.files import StrPath
+from dcamodel.traces.text.streams import Warn, ignore, open_bytes
 
 PACKET_RECORD_LIMIT = 1 << 20  # four times tcpdump's largest snapshot length
 BLOCK_LIMIT = 1 << 24

@@ -6,16 +6,16 @@ from dataclasses import dataclass
 from itertools import chain, islice
 from typing import Any
 
-from dcamodel.spec.files import StrPath
-from dcamodel.spec.tables import Printable, format_table
-from dcamodel.spec.units import format_bytes, format_bytes_per_s, format_percent
-from dcamodel.traces import nic
+from dcamodel.base.files import StrPath
+from dcamodel.base.tables import Printable, format_table
+from dcamodel.base.units import format_bytes, format_bytes_per_s, format_percent
 from dcamodel.traces.counters.choices import parse_interval, parse_snc
 from dcamodel.traces.counters.notes import LogNotes
 from dcamodel.traces.counters.stream import read_samples
 from dcamodel.traces.counters.summary import summarise
-from dcamodel.traces.nic_sizes import size_buckets, sizes_of
-from dcamodel.traces.streams import open_lines
+from dcamodel.traces.nic import ports as nic
+from dcamodel.traces.nic.sizes import size_buckets, sizes_of
+from dcamodel.traces.text.streams import open_lines
 
 _HEAD_LINES = 12
 # JSON key: the column's title, and how a value is shown.

@@ -11,10 +11,10 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
 
-from dcamodel.spec.errors import InputError
-from dcamodel.spec.masks import parse_cpu_list
-from dcamodel.spec.units import LINE_BYTES
-from dcamodel.traces.cells import plain_line
+from dcamodel.base.errors import InputError
+from dcamodel.base.masks import parse_cpu_list
+from dcamodel.base.units import LINE_BYTES
+from dcamodel.traces.text.cells import plain_line
 
 _LINES_LIMIT = 5000
 _LINE_LIMIT = 20_000  # compact JSON is one line

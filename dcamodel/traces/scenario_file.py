@@ -6,10 +6,10 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from dcamodel.spec import limits
-from dcamodel.spec.errors import InputError, located, shown
-from dcamodel.spec.files import StrPath, read_text
-from dcamodel.spec.protocols import bundled_names
+from dcamodel.base import limits
+from dcamodel.base.errors import InputError, located, shown
+from dcamodel.base.files import StrPath, read_text
+from dcamodel.spec.machine.protocols import bundled_names
 from dcamodel.spec.scenario import Scenario
 
 

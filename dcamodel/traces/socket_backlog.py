@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from dcamodel.spec.errors import InputError
-from dcamodel.traces.cells import plain_line
+from dcamodel.base.errors import InputError
+from dcamodel.traces.text.cells import plain_line
 
 _ROW = re.compile(
     r"\s*(?:(?P<kind>[a-z_]+\d?) +)?(?:(?P<state>[A-Z][A-Z_\d-]+) +)?"

@@ -10,11 +10,11 @@ The tail's gain grows with the load, so a match at the highest shows only that t
 from findings import Study, draw, falls, figure, listed, main, shape, shrunk
 
 from dcamodel import Scenario, plots, simulate
-from dcamodel.advise.slices import Headroom, headroom_distribution
+from dcamodel.advice.slices.placement import Headroom, headroom_distribution
 from dcamodel.plots.style import panels
 from dcamodel.sim.options import Slicing
-from dcamodel.spec.presets import find_preset
-from dcamodel.spec.slices import slice_map
+from dcamodel.spec.machine.presets import find_preset
+from dcamodel.spec.machine.slices import slice_map
 
 HASWELL, CLOCK_HZ, REQUEST_CYCLES = "xeon-e5-2667v3", 3.2e9, 194
 LOADS, PERCENTILES = (0.8, 0.95, 0.99), (75, 90, 95, 99)

@@ -206,7 +206,7 @@ def test_damaged_readings_give_a_scenario_or_a_refusal(cli, host):
 _ON_A_VETH_PAIR = """
 import socket, subprocess, sys
 from dcamodel.cli.main import run
-from dcamodel.host.survey import Survey
+from dcamodel.host.inspect.survey import Survey
 
 for line in ("add name va numrxqueues 3 type veth peer name vb", "set va up", "set vb up"):
     if subprocess.run(["ip", "link", *line.split()]).returncode:

@@ -27,7 +27,7 @@ def test_the_import_and_a_recommendation_load_nothing_heavy():
     assert not HEAVY & modules_after("import dcamodel")
     arguments = ["recommend", *ROUTER_FLAGS, "--budget", "1GB/s"]
     loaded = modules_after(f"from dcamodel.cli.main import run; run({arguments})")
-    assert "dcamodel.model.solver" in loaded
+    assert "dcamodel.model.fixed_point" in loaded
     assert HEAVY & loaded == {"numpy"}
 
 

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from dcamodel import predict
-from dcamodel.spec.results import METRICS
+from dcamodel.model.results.types import METRICS
 from tests.scenarios import ROUTER_FLAGS, ROUTER_TOML, router
 
 

@@ -4,11 +4,11 @@ import pytest
 from pytest import approx
 
 import dcamodel
-from dcamodel.compare.fitting import Problem
+from dcamodel.compare.calibration.fitting import Problem
+from dcamodel.compare.calibration.unknowns import find_unknown
 from dcamodel.compare.runs import Run
-from dcamodel.compare.unknowns import find_unknown
 from dcamodel.spec.measurements import BUNDLED_TABLE
-from dcamodel.traces.measurement_table import read_measurements
+from dcamodel.traces.tables.measurements import read_measurements
 from tests.compare.hosts import ROUTER, level_of, memory_log, pcie_log, save, scenario_file
 from tests.traces.counters.layouts import PCIE_TEXT, PQOS_TEXT
 from validation.constructed_logs import memory_csv, pcie_csv

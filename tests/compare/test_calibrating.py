@@ -2,7 +2,7 @@ import pytest
 from pytest import approx
 
 from dcamodel import InputError, simulate
-from dcamodel.compare.calibrating import calibrate, mean_error
+from dcamodel.compare.calibration.calibrating import calibrate, mean_error
 from dcamodel.compare.runs import Run, estimates_of
 from dcamodel.spec.measurements import Measurement, bundled_measurements
 from tests.compare.hosts import ROUTER

@@ -2,10 +2,10 @@ import dataclasses
 
 import pytest
 
-from dcamodel.control.a4 import A4
-from dcamodel.control.a4_state import A4Settings
+from dcamodel.base.errors import InputError
+from dcamodel.control.a4.planner import A4
+from dcamodel.control.a4.state import A4Settings
 from dcamodel.control.inputs import Geometry, Sample, Tenant, TenantSample
-from dcamodel.spec.errors import InputError
 
 SKYLAKE = Geometry(llc_sets=36864, llc_ways=11, shared_ways=2)
 NET = Tenant(name="net", kind="network")

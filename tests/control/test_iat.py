@@ -3,10 +3,10 @@ import random
 
 import pytest
 
-from dcamodel.control.iat import Iat
-from dcamodel.control.iat_state import IatSettings, Phase
+from dcamodel.base.errors import InputError
+from dcamodel.control.iat.planner import Iat
+from dcamodel.control.iat.state import IatSettings, Phase
 from dcamodel.control.inputs import Geometry, Sample, Tenant, TenantSample
-from dcamodel.spec.errors import InputError
 
 NET = Tenant(name="net", kind="network")
 OTHER_NET = Tenant(name="other", kind="network")

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from dcamodel.control.a4_state import A4Settings
+from dcamodel.base.errors import InputError
+from dcamodel.control.a4.state import A4Settings
 from dcamodel.control.inputs import Geometry, Sample, Tenant, TenantSample
-from dcamodel.control.planners import NAMES, make_planner
-from dcamodel.spec.errors import InputError
+from dcamodel.control.registry import NAMES, make_planner
 
 SKYLAKE = Geometry(llc_sets=36864, llc_ways=11, shared_ways=2)
 STEPS = 120

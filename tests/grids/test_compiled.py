@@ -5,8 +5,9 @@ import pytest
 
 from dcamodel import InputError, sweep
 from dcamodel.grids import compiled, solving
-from dcamodel.model import batch, solver
-from dcamodel.spec.results import METRICS
+from dcamodel.model import batch
+from dcamodel.model import fixed_point as solver
+from dcamodel.model.results.types import METRICS
 from tests.scenarios import router
 
 RINGS = {"rx_ring": [64, 512, 2216, 8192], "ddio_ways": [2, 5, 9]}

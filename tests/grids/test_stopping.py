@@ -9,8 +9,8 @@ import time
 import pytest
 
 from dcamodel import InputError
+from dcamodel.base.files import atomic_write
 from dcamodel.grids.workers import open_executor
-from dcamodel.spec.files import atomic_write
 
 BUSY_WORKER = """
 import os, time

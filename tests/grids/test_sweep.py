@@ -7,8 +7,8 @@ import pytest
 
 from dcamodel import InputError, predict, sweep
 from dcamodel.grids.axes import expand_range
-from dcamodel.model import solver
-from dcamodel.spec.results import METRICS
+from dcamodel.model import fixed_point as solver
+from dcamodel.model.results.types import METRICS
 from tests.scenarios import router
 
 MIX = router().with_workload(name="cache", kind="memory", cores=2, working_set="4M", rate="5GB/s")

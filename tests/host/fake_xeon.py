@@ -8,8 +8,8 @@ import os
 import shutil
 from pathlib import Path
 
-from dcamodel.host.kernel import Host
-from dcamodel.spec.masks import format_cpu_list, is_contiguous, parse_cpu_list
+from dcamodel.base.masks import format_cpu_list, is_contiguous, parse_cpu_list
+from dcamodel.host.change.kernel import Host
 
 PARTS = {  # model, ways, root port's device id
     "skylake": (0x55, 11, 0x2030),

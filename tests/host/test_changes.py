@@ -6,10 +6,10 @@ import signal
 
 import pytest
 
-from dcamodel.host import journal, kernel
-from dcamodel.host.changes import apply_plan, preview_plan, preview_restore, restore_host
-from dcamodel.host.checks import Permissions
-from dcamodel.spec.errors import InputError
+from dcamodel.base.errors import InputError
+from dcamodel.host.change import journal, kernel
+from dcamodel.host.change.changes import apply_plan, preview_plan, preview_restore, restore_host
+from dcamodel.host.change.checks import Permissions
 from tests.host import fake_xeon as fake
 from tests.host.fake_xeon import FakeHost, ddio_mask, port_byte, snapshot
 from tests.host.plans import FIRST, SECOND, backup, cache, plan, router

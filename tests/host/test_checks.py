@@ -2,10 +2,10 @@ import shutil
 
 import pytest
 
-from dcamodel.host import devices
-from dcamodel.host.changes import apply_plan
-from dcamodel.host.checks import Permissions
-from dcamodel.spec.errors import InputError
+from dcamodel.base.errors import InputError
+from dcamodel.host.change.changes import apply_plan
+from dcamodel.host.change.checks import Permissions
+from dcamodel.host.inspect import devices
 from tests.host import fake_xeon as fake
 from tests.host.fake_xeon import FakeHost, build_xeon, ddio_mask, port_byte, snapshot
 from tests.host.plans import FIRST, backup, cache, plan, router

@@ -11,11 +11,11 @@ from pathlib import Path
 
 import pytest
 
+from dcamodel.base.errors import InputError
 from dcamodel.cli import host_options
-from dcamodel.host import drift, journal
-from dcamodel.host.actions import apply, restore
+from dcamodel.host.change import drift, journal
+from dcamodel.host.change.actions import apply, restore
 from dcamodel.host.service import UNITS
-from dcamodel.spec.errors import InputError
 from dcamodel.spec.plan import Plan
 from tests.host import fake_xeon as fake
 from tests.host.fake_xeon import FakeHost, ddio_mask, port_byte, snapshot

@@ -3,9 +3,9 @@ import dataclasses
 import pytest
 
 from dcamodel import InputError
+from dcamodel.host.inspect.topology import read_topology
 from dcamodel.host.parts import require_known_cpu
-from dcamodel.host.topology import read_topology
-from dcamodel.spec.generations import generation_of_cpuid
+from dcamodel.spec.machine.generations import generation_of_cpuid
 
 
 @pytest.mark.parametrize("model", [0x2D, 0x3E, 0x56, 0x6C, 0xAE, 0xAF])

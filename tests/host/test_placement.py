@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dcamodel.host.actions import apply, restore
-from dcamodel.host.drift import find_drift
-from dcamodel.host.settings import GROUP_PREFIX, PLAIN_NAME, group_name
-from dcamodel.spec.errors import InputError
+from dcamodel.base.errors import InputError
+from dcamodel.host.change.actions import apply, restore
+from dcamodel.host.change.drift import find_drift
+from dcamodel.host.change.settings import GROUP_PREFIX, PLAIN_NAME, group_name
 from tests.host import fake_xeon as fake
 from tests.host.fake_xeon import FakeHost, ddio_mask, snapshot
 from tests.host.plans import cache, plan, router

@@ -1,7 +1,7 @@
 import pytest
 
-from dcamodel.host.topology import Cache, read_topology
-from dcamodel.spec.errors import InputError
+from dcamodel.base.errors import InputError
+from dcamodel.host.inspect.topology import Cache, read_topology
 from tests.host.fake_xeon import put
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from dcamodel import predict
-from dcamodel.spec.figures import predicted_figure
+from dcamodel.model.results.types import predicted_figure
 from dcamodel.spec.measurements import bundled_measurements
 from validation import fitting
 

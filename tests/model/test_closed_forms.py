@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import betainc, hyp1f1
 
-from dcamodel.model.paper_equations import placement_share
-from dcamodel.model.survival import collisions, crowded_mean, survival, visitor_factor
+from dcamodel.model.paper.equations import placement_share
+from dcamodel.model.survival.collisions import collisions, crowded_mean, survival, visitor_factor
 
 p, rho = sp.symbols("p rho", positive=True)
 

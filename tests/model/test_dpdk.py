@@ -3,9 +3,9 @@
 import pytest
 
 from dcamodel import InputError, predict
-from dcamodel.model.estimates import estimate_all
-from dcamodel.spec.drivers import DRIVERS
-from dcamodel.spec.oddities import key_warnings
+from dcamodel.model.results.estimates import estimate_all
+from dcamodel.spec.workload.drivers import DRIVERS
+from dcamodel.spec.workload.warnings import key_warnings
 from tests.scenarios import router
 
 WRITTEN = "memory_write_bytes_per_s"

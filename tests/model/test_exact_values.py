@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from dcamodel import predict
-from dcamodel.model.ideal import joins, outlives
-from dcamodel.model.paper_equations import bip_survival, l2_to_l3, placement_share
-from dcamodel.model.survival import collisions, survival, visitor_factor
+from dcamodel.model.paper.equations import bip_survival, l2_to_l3, placement_share
+from dcamodel.model.survival.collisions import collisions, survival, visitor_factor
+from dcamodel.model.survival.ideal import joins, outlives
 from tests.exact_values import BUILDING_BLOCKS, METRICS, WHOLE_SYSTEM, scenario_of
 
 

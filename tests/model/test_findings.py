@@ -5,7 +5,7 @@ from itertools import pairwise
 import pytest
 
 from dcamodel import predict
-from dcamodel.model.estimates import estimate_all
+from dcamodel.model.results.estimates import estimate_all
 from tests.scenarios import router
 
 

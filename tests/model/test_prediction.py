@@ -5,8 +5,8 @@ import dataclasses
 import pytest
 
 from dcamodel import Scenario, predict, sweep
+from dcamodel.spec.machine.presets import find_preset, typical_presets
 from dcamodel.spec.measurements import bundled_measurements
-from dcamodel.spec.presets import find_preset, typical_presets
 from tests.scenarios import router
 
 PACKETS_PER_S = 100e9 / (8 * 1524)

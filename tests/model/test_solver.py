@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given, settings
 
 from dcamodel import line_states, predict
-from dcamodel.model import solver
-from dcamodel.spec import limits
-from dcamodel.spec.results import HIT_METRICS, TRAFFIC_METRICS
+from dcamodel.base import limits
+from dcamodel.model import fixed_point as solver
+from dcamodel.model.results.types import HIT_METRICS, TRAFFIC_METRICS
 from tests.scenarios import any_scenario, router
 
 pytestmark = pytest.mark.filterwarnings("error")

@@ -5,7 +5,7 @@ from statistics import fmean
 import pytest
 
 from dcamodel import Scenario, predict, sweep
-from dcamodel.spec.results import METRICS
+from dcamodel.model.results.types import METRICS
 from validation import stacks
 from validation.agreement import unsaturated
 

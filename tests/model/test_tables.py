@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from dcamodel import InputError, chains, load, predict, simulate
-from dcamodel.spec.protocols import EVENTS, bundled, bundled_names
+from dcamodel.spec.machine.protocols import EVENTS, bundled, bundled_names
 from tests.scenarios import ROUTER_FLAGS, ROUTER_TOML, router
 from tests.sim.scenarios import MEMORY, NETWORK, STORAGE, small
 

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from dcamodel import InputError, calibrate, predict
-from dcamodel.spec.pace import TYPICAL_PAUSE_S
+from dcamodel.spec.workload.pace import TYPICAL_PAUSE_S
 from tests.scenarios import ROUTER_FLAGS, router
 
 BALANCER = {

@@ -5,7 +5,7 @@ import pytest
 from matplotlib.figure import Figure
 
 from dcamodel import InputError, chains, plan, plots, predict, recommend, simulate, sweep
-from dcamodel.compare.table import score_measurements
+from dcamodel.compare.validation.table import score_measurements
 from dcamodel.spec.measurements import bundled_measurements
 from tests.scenarios import ROUTER_FLAGS, router
 

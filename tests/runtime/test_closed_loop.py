@@ -5,7 +5,7 @@ from itertools import pairwise
 import pytest
 
 import dcamodel
-from dcamodel.advise.planning import plan
+from dcamodel.plans.api import plan
 from validation import closed_loop
 from validation.closed_loop import MIX, run
 

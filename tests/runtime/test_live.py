@@ -8,15 +8,15 @@ from types import SimpleNamespace
 import pytest
 
 import dcamodel
+from dcamodel.base.errors import InputError
 from dcamodel.control.inputs import Geometry, Sample
-from dcamodel.control.planners import make_planner
-from dcamodel.host import counter_tools
-from dcamodel.host.checks import Permissions
-from dcamodel.runtime import live
-from dcamodel.runtime.feed import Arrival
-from dcamodel.runtime.live import live_source
+from dcamodel.control.registry import make_planner
+from dcamodel.host.change.checks import Permissions
+from dcamodel.host.counters import tools as counter_tools
 from dcamodel.runtime.loop import Gap, control
-from dcamodel.spec.errors import InputError
+from dcamodel.runtime.sources import live
+from dcamodel.runtime.sources.feed import Arrival
+from dcamodel.runtime.sources.live import live_source
 from dcamodel.traces.counters.samples import Sample as LogSample
 from tests.host import fake_xeon as fake
 from tests.host.fake_xeon import FakeHost, port_byte, snapshot

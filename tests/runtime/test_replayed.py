@@ -1,8 +1,8 @@
 import pytest
 
 import dcamodel
-from dcamodel.runtime.replayed import ReplayedSource
-from dcamodel.spec.errors import InputError
+from dcamodel.base.errors import InputError
+from dcamodel.runtime.sources.replayed import ReplayedSource
 from dcamodel.spec.scenario import Scenario
 from validation import planner_speed
 

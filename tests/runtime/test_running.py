@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 import dcamodel
+from dcamodel.base.errors import InputError
 from dcamodel.runtime.running import run
-from dcamodel.spec.errors import InputError
 from dcamodel.spec.plan import plan_from
 
 SMALL = Path(__file__).parents[2] / "examples/a4-mix-small.toml"

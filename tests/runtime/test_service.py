@@ -14,13 +14,15 @@ import time
 import pytest
 
 import dcamodel
-from dcamodel.host import counter_tools, journal, service
-from dcamodel.host.actions import apply
-from dcamodel.host.signals import handled
+from dcamodel.base.errors import InputError
+from dcamodel.host import service
+from dcamodel.host.change import journal
+from dcamodel.host.change.actions import apply
+from dcamodel.host.change.signals import handled
+from dcamodel.host.counters import tools as counter_tools
 from dcamodel.runtime import health
-from dcamodel.runtime.live import Live
 from dcamodel.runtime.running import run
-from dcamodel.spec.errors import InputError
+from dcamodel.runtime.sources.live import Live
 from tests.host import fake_xeon as fake
 from tests.host.fake_xeon import FakeHost, snapshot
 from tests.host.plans import cache, plan
@@ -118,7 +120,7 @@ def test_dead_counters_fail_the_health_check_and_starve_the_watchdog(
 
 
 def test_a_run_whose_counters_never_lived_exits_1(root, file, tools, cli, monkeypatch):
-    for module in (health, dcamodel.runtime.live):
+    for module in (health, dcamodel.runtime.sources.live):
         monkeypatch.setattr(module, "LEAST_SILENCE_S", 0)
     (tools / "zero").touch()
     outcome = cli("run", file, "--live", "--root", root, "--interval", "30ms", "--steps", 6)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from dcamodel.spec.results import HIT_METRICS
+from dcamodel.model.results.types import HIT_METRICS
 from dcamodel.spec.scaling import scaled_down
 from tests.scenarios import router
 from validation import agreement, model_vs_simulator

@@ -12,7 +12,7 @@ from dcamodel.sim.kernel.loop import replay
 from dcamodel.sim.options import DEFAULT_MEMORY_BYTES, L2_POLICIES, Options
 from dcamodel.sim.regions import core_cycles
 from dcamodel.sim.rules import DONE, Event, Rulebook
-from dcamodel.spec.lifecycles import protocol_of
+from dcamodel.spec.workload.lifecycles import protocol_of
 from tests.sim import reference
 
 ACCESSES_PER_PHASE = 120

@@ -7,9 +7,8 @@ import sys
 
 import pytest
 
-from dcamodel.sim.kernel import streams
-from dcamodel.spec import jit
-from dcamodel.spec.units import LINE_BYTES
+from dcamodel.base.units import LINE_BYTES
+from dcamodel.sim.kernel import jit, streams
 
 CALLEE = "from jit import inlined\n@inlined\ndef value(): return {}\n"
 CALLER = """

@@ -4,7 +4,7 @@ import pytest
 
 from dcamodel import InputError, Scenario, simulate
 from dcamodel.spec.scaling import scaled_down
-from dcamodel.spec.workloads import Service
+from dcamodel.spec.workload.kinds import Service
 from tests.sim.scenarios import MEMORY, NETWORK, STORAGE, small
 
 FULL = Scenario.build("xeon-gold-6140", **NETWORK | {"rx_ring": 512})

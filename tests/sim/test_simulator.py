@@ -13,7 +13,7 @@ from dcamodel.sim.counters import added
 from dcamodel.sim.hierarchy import Hierarchy
 from dcamodel.sim.kernel import codes, records
 from dcamodel.sim.simulator import Simulator
-from dcamodel.spec.lifecycles import protocol_of
+from dcamodel.spec.workload.lifecycles import protocol_of
 from tests.sim.scenarios import MEMORY, NETWORK, STORAGE, mix, small
 
 

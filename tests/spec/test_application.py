@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from dcamodel import predict, sweep
-from dcamodel.spec.stacks import stack_pools
+from dcamodel.spec.workload.stacks import stack_pools
 from tests.scenarios import router
 
 STORE = {"app_working_set": "64 MiB", "app_lines_per_packet": 16, "app_zipf_exponent": 0.99}

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dcamodel.spec.errors import InputError
+from dcamodel.base.errors import InputError
 from dcamodel.spec.plan import Plan, WorkloadPlan, read_plan
 
 PLAN = Plan(

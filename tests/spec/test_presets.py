@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dcamodel import InputError, Scenario
-from dcamodel.spec.cpu_names import likely_generation, parse_cpu_name, require_ddio
-from dcamodel.spec.generations import MIB, generation_names
-from dcamodel.spec.parts import listed_parts
-from dcamodel.spec.presets import find_preset, preset_names, presets, typical_presets
+from dcamodel.spec.machine.cpu_names import likely_generation, parse_cpu_name, require_ddio
+from dcamodel.spec.machine.generations import MIB, generation_names
+from dcamodel.spec.machine.parts import listed_parts
+from dcamodel.spec.machine.presets import find_preset, preset_names, presets, typical_presets
 from tests.traces.mangling import mangled
 
 TRAFFIC = {"cores": 4, "rx_ring": 256, "packet_bytes": 1500, "rate": "100G"}

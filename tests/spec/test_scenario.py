@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 
 from dcamodel import InputError, Scenario
-from dcamodel.spec import limits
+from dcamodel.base import limits
 from tests.scenarios import any_scenario, router
 
 NEIGHBOUR = {"name": "cache", "kind": "memory", "cores": 2, "working_set": "4 MiB", "rate": "5GB/s"}

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from dcamodel.spec.errors import InputError
+from dcamodel.base.errors import InputError
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.under_plan import under_plan_file
 

@@ -9,15 +9,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dcamodel import InputError, load
-from dcamodel.advise.slices_file import load_slice_map
+from dcamodel.advice.slices.file import load_slice_map
 from dcamodel.compare.series import read_log
 from dcamodel.grids.checkpoint import SweepIdentity, open_checkpoint
 from dcamodel.spec.calibration import load_calibration
 from dcamodel.spec.plan import read_plan
 from dcamodel.traces.capture import read_packet_sizes
-from dcamodel.traces.histogram import read_histogram
-from dcamodel.traces.measurement_table import read_measurements
-from dcamodel.traces.streams import open_lines
+from dcamodel.traces.tables.histogram import read_histogram
+from dcamodel.traces.tables.measurements import read_measurements
+from dcamodel.traces.text.streams import open_lines
 from tests.scenarios import router
 from tests.traces.counters import layouts
 from tests.traces.mangling import damaged

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 
 from dcamodel import InputError, Scenario
-from dcamodel.traces.drafting.machine import machine_table
+from dcamodel.drafting.machine import machine_table
 from dcamodel.traces.lscpu import read_lscpu
 from tests.traces.mangling import mangled
 

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dcamodel import InputError
-from dcamodel.traces.nic import NicReport, read_nic_report
-from dcamodel.traces.nic_sizes import sizes_of
+from dcamodel.traces.nic.ports import NicReport, read_nic_report
+from dcamodel.traces.nic.sizes import sizes_of
 from tests.traces.mangling import mangled
 from tests.traces.nic_outputs import DRIVERS, counters, reading, two_readings
 

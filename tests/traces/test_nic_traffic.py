@@ -1,9 +1,9 @@
 import pytest
 
-from dcamodel.spec.drivers import DRIVERS as MODELLED
-from dcamodel.traces import nic_drivers
-from dcamodel.traces.nic_sizes import sizes_of
-from dcamodel.traces.nic_traffic import read_traffic
+from dcamodel.spec.workload.drivers import DRIVERS as MODELLED
+from dcamodel.traces.nic import drivers as nic_drivers
+from dcamodel.traces.nic.sizes import sizes_of
+from dcamodel.traces.nic.traffic import read_traffic
 from tests.traces.nic_outputs import (
     DRIVERS,
     LOST,

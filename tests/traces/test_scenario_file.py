@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dcamodel import InputError, Scenario, load
-from dcamodel.spec import limits
+from dcamodel.base import limits
 from tests.scenarios import ROUTER_TOML, router
 
 

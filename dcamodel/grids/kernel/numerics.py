@@ -3,7 +3,7 @@
 import math
 
 from dcamodel.grids.kernel.records import Table
-from dcamodel.spec.jit import inlined
+from dcamodel.sim.kernel.jit import inlined
 
 _HALVINGS = 10
 

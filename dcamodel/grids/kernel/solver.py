@@ -3,9 +3,9 @@
 from dcamodel.grids.kernel import xeon
 from dcamodel.grids.kernel.numerics import damped, ratio, solve
 from dcamodel.grids.kernel.records import Chains, Scratch, Solutions, Table, Ways
-from dcamodel.model.paths import FIRST_PROBE, ZERO
-from dcamodel.model.solver import FEW_STUCK, RESTART, TOLERANCE
-from dcamodel.spec.jit import entry_point, inlined
+from dcamodel.model.chain.paths import FIRST_PROBE, ZERO
+from dcamodel.model.fixed_point import FEW_STUCK, RESTART, TOLERANCE
+from dcamodel.sim.kernel.jit import entry_point, inlined
 
 
 @inlined

@@ -13,9 +13,9 @@ from dcamodel.grids.kernel.numerics import (
     visitor_factor,
 )
 from dcamodel.grids.kernel.records import Scratch, Table, Ways
-from dcamodel.model.survival import ALMOST_ONE
-from dcamodel.model.xeon import ANYWHERE, LEAST_ROOM
-from dcamodel.spec.jit import inlined, unsigned
+from dcamodel.model.survival.collisions import ALMOST_ONE
+from dcamodel.model.survival.xeon import ANYWHERE, LEAST_ROOM
+from dcamodel.sim.kernel.jit import inlined, unsigned
 
 PER_S, AGE_S, VARIANCE, RATE, PASSING, ADMITTED, STRUCK, NEW = range(8)  # rows of by_probe
 

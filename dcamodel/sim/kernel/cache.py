@@ -2,6 +2,7 @@
 
 from dcamodel.sim.kernel import codes
 from dcamodel.sim.kernel.draws import uniform
+from dcamodel.sim.kernel.jit import inlined, signed, unsigned
 from dcamodel.sim.kernel.lookahead import prefetch_step
 from dcamodel.sim.kernel.records import Cache, Level, Record, Records
 from dcamodel.sim.kernel.replacement import (
@@ -14,7 +15,6 @@ from dcamodel.sim.kernel.replacement import (
     refresh,
     vacate,
 )
-from dcamodel.spec.jit import inlined, signed, unsigned
 
 HOLDER_BITS = 8
 NO_WAY = -1

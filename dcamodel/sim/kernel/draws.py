@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from dcamodel.sim.kernel.jit import inlined
 from dcamodel.sim.kernel.records import Record
-from dcamodel.spec.jit import inlined
 
 
 @inlined

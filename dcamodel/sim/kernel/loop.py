@@ -2,8 +2,8 @@
 
 from dcamodel.sim.kernel import codes, streams, timing
 from dcamodel.sim.kernel.cache import carry_out
+from dcamodel.sim.kernel.jit import entry_point, inlined
 from dcamodel.sim.kernel.records import CLOCK_LIMIT, Cache, Level, Record, Records, Traffic
-from dcamodel.spec.jit import entry_point, inlined
 
 
 @entry_point

@@ -2,8 +2,8 @@
 
 from dcamodel.sim.kernel import codes
 from dcamodel.sim.kernel.draws import below, uniform
+from dcamodel.sim.kernel.jit import inlined, signed, unsigned
 from dcamodel.sim.kernel.records import NO_TURNS, Record, Records, Traffic
-from dcamodel.spec.jit import inlined, signed, unsigned
 
 LINE_BYTES = 64  # stated again, as the compiled code's cache watches this folder alone
 

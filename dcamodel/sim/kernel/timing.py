@@ -4,6 +4,7 @@ import math
 
 from dcamodel.sim.kernel import codes
 from dcamodel.sim.kernel.draws import uniform
+from dcamodel.sim.kernel.jit import inlined
 from dcamodel.sim.kernel.records import (
     LATENCY_BINS,
     LATENCY_BINS_PER_OCTAVE,
@@ -11,7 +12,6 @@ from dcamodel.sim.kernel.records import (
     Record,
     Traffic,
 )
-from dcamodel.spec.jit import inlined
 
 MAX_UTILISATION = 0.95
 QUEUEING, QUEUEING_POWER = 5, 3

@@ -2,8 +2,8 @@
 
 import re
 
-from dcamodel.spec.errors import InputError, located, shown
-from dcamodel.spec.units import parse_count, parse_seconds
+from dcamodel.base.errors import InputError, located, shown
+from dcamodel.base.units import parse_count, parse_seconds
 
 _MOST_CLUSTERS = 6
 

@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from dcamodel.traces.cells import read_decimal
-from dcamodel.traces.streams import Warn, ignore
+from dcamodel.traces.text.cells import read_decimal
+from dcamodel.traces.text.streams import Warn, ignore
 
 WRAPPED = "dropped counters that wrapped around, or hold impossible values"
 DAMAGED = "dropped a sample that is cut short or damaged"

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from dcamodel.traces import cells
 from dcamodel.traces.counters.clock import with_intervals
-from dcamodel.traces.counters.grouped_csv import is_cut
 from dcamodel.traces.counters.notes import LogNotes
+from dcamodel.traces.counters.pcm.grouped_csv import is_cut
 from dcamodel.traces.counters.rows import Mark, gather
 from dcamodel.traces.counters.samples import CoreSample, Sample, SocketSample, Transfers, scaled
+from dcamodel.traces.text import cells
 
 _ZEROES = "dropped a sample of dead counters, all zero; pqos starts with one"
 _UNCORE = (

@@ -4,7 +4,7 @@ import enum
 from collections.abc import Hashable, Iterable, Iterator
 from typing import TypeVar
 
-from dcamodel.spec.errors import InputError
+from dcamodel.base.errors import InputError
 from dcamodel.traces.counters.notes import DAMAGED, LogNotes
 
 ROWS_LIMIT = 200_000  # in one sample: a hundred events on each of 2,000 CPUs

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from dcamodel.spec.units import LINE_BYTES
+from dcamodel.base.units import LINE_BYTES
 from dcamodel.traces.counters.freezes import BUSY_BYTES_PER_S, FreezeWatch
 from dcamodel.traces.counters.notes import WRAPPED, LogNotes
 from dcamodel.traces.counters.samples import (

@@ -4,12 +4,17 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
 from typing import NamedTuple
 
-from dcamodel.spec.errors import InputError
-from dcamodel.traces import cells
-from dcamodel.traces.counters import pcm, pcm_iio, pcm_memory, pcm_pcie, perf, pqos
+from dcamodel.base.errors import InputError
+from dcamodel.traces.counters import pqos
 from dcamodel.traces.counters.notes import LogNotes
+from dcamodel.traces.counters.pcm import iio as pcm_iio
+from dcamodel.traces.counters.pcm import memory as pcm_memory
+from dcamodel.traces.counters.pcm import pcie as pcm_pcie
+from dcamodel.traces.counters.pcm import system as pcm
+from dcamodel.traces.counters.perf import stat as perf
 from dcamodel.traces.counters.samples import Sample
 from dcamodel.traces.counters.screening import screened
+from dcamodel.traces.text import cells
 
 PREAMBLE_LINES = 20_000  # banners and a program's own output, before the first header
 _LEAD_LINES = 3  # kept from before a header: the groups of a CSV, a time, or a socket's title

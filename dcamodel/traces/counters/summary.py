@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
-from dcamodel.spec.errors import InputError
+from dcamodel.base.errors import InputError
 from dcamodel.traces.counters.notes import DAMAGED, WRAPPED, LogNotes
-from dcamodel.traces.counters.perf import NOT_COUNTED
+from dcamodel.traces.counters.perf.stat import NOT_COUNTED
 from dcamodel.traces.counters.rows import ROWS_LIMIT
 from dcamodel.traces.counters.samples import CoreSample, Sample, SocketSample
 from dcamodel.traces.counters.totals import Mean, SocketTotals

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from dcamodel.spec.units import LINE_BYTES
+from dcamodel.base.units import LINE_BYTES
 from dcamodel.traces.counters.samples import SocketSample, Transfers
 
 TRANSFER_KINDS = (

@@ -1,0 +1,1 @@
+"""`recommend`: what to change on a host, and how sure that is."""

@@ -1,0 +1,265 @@
+"""What an operator can turn under each stack, to which values, and at what price.
+
+A price is in the units of `outlook.harm`: 0.01 weighs as much as 1% of the memory channels.
+The prices are judgements, not measurements; `docs/recommend.md` lists them.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+from dcamodel.base.masks import format_cpu_list, format_mask, low_ways
+from dcamodel.model.results.evidence import VERIFIED_GENERATIONS
+from dcamodel.spec.edits import ENOUGH, enough_buffers
+from dcamodel.spec.machine.machine import MIN_DDIO_WAYS, Machine
+from dcamodel.spec.scenario import Scenario
+from dcamodel.spec.workload.drivers import DRIVERS, REFILL_BUFFERS
+from dcamodel.spec.workload.kinds import Memory, Network, Storage, Workload
+from dcamodel.spec.workload.pace import PAUSE_RANGE_S, absorbed_stall_s, least_packet_s
+from dcamodel.spec.workload.stacks import AF_XDP_FRAMES
+
+RINGS = tuple(2**power for power in range(6, 14))
+
+_SETTING = 0.002  # any setting, and each halving or doubling of it
+_REGISTER = 0.008  # needs root on bare metal, and is lost at each boot
+_UNVERIFIED = 0.02
+_REWORK = 0.005  # moves or rewrites the application
+_CORE = 0.01
+_BLIND_CORE = 0.03  # taken away without knowing what a packet costs
+_LEAST_IN_FLIGHT_S = 150e-6  # an SSD's read latency, with a margin
+_LEAST_TX_RING = 128
+_POOL_CACHE = 256  # as l2fwd has
+_SOCKET_BYTES = tuple(1 << power for power in range(17, 22))
+_MOST_TUNED = 4  # workloads; `plan` is for larger mixes
+
+
+class Move(NamedTuple):
+    """One knob turned to one value."""
+
+    owner: int | None  # the workload's index; None is the machine
+    knob: str  # the scenario key that it is known by
+    keys: dict[str, Any]
+    price: float
+
+
+Turn = tuple[dict[str, Any], float]  # keys, of which the first names the knob, and a price
+Knob = Callable[[Scenario, Any], Iterator[Turn]]
+
+
+def _by_factor(key: str, present: float, value: float) -> Turn:
+    return {key: value}, _SETTING * max(1.0, abs(math.log2(value / present)))
+
+
+def _register_price(machine: Machine) -> float:
+    return _REGISTER + _UNVERIFIED * (machine.generation not in VERIFIED_GENERATIONS)
+
+
+def rx_ring(_: Scenario, flow: Network) -> Iterator[Turn]:
+    if flow.mode == "transmit" or flow.verb == "write":
+        return
+    for ring in RINGS if flow.stack == "rdma" else offered_rings(flow):
+        if ring != flow.rx_ring:
+            keys, price = _by_factor("rx_ring", flow.rx_ring, ring)
+            added = (ring - flow.rx_ring) * flow.rings_per_core
+            pool = flow.pool_buffers or AF_XDP_FRAMES * (flow.stack == "af_xdp")
+            starved = added > 0 and 0 < pool < enough_buffers(flow) + added
+            yield keys | ({"pool_buffers": ENOUGH} if starved else {}), price
+
+
+def offered_rings(flow: Network) -> list[int]:
+    """The powers of two that the driver takes as they are, and its largest ring."""
+    sizes = {min(ring, flow.rings.most) for ring in RINGS}
+    return sorted(size for size in sizes if flow.rings.accepts(size))
+
+
+def tx_ring(_: Scenario, flow: Network) -> Iterator[Turn]:
+    holds = flow.stack == "dpdk" and DRIVERS[flow.driver].holds_tx_ring
+    backed_up = flow.queues.tx is not None or flow.queues.recycle is not None
+    if flow.mode != "receive" and (holds or backed_up):
+        for ring in offered_rings(flow):
+            if _LEAST_TX_RING <= ring < flow.tx_slots:
+                yield _by_factor("tx_ring", flow.tx_slots, ring)
+
+
+def pool(_: Scenario, flow: Network) -> Iterator[Turn]:
+    cycles_whole = flow.pool_buffers is not None and flow.pool_cache < REFILL_BUFFERS
+    if cycles_whole or flow.stack == "af_xdp":
+        yield {"pool_buffers": ENOUGH}, 2 * _SETTING
+
+
+def pool_cache(_: Scenario, flow: Network) -> Iterator[Turn]:
+    spare = (flow.pool_buffers or 0) - flow.rx_slots
+    if flow.pool_cache < REFILL_BUFFERS and spare >= 2 * _POOL_CACHE:
+        yield {"pool_cache": _POOL_CACHE}, _SETTING
+
+
+def frame_size(_: Scenario, flow: Network) -> Iterator[Turn]:
+    headroom_bytes = 256
+    if not flow.stride_given and flow.packet_sizes[-1][0] <= 2048 - headroom_bytes:
+        yield {"stride_bytes": 2048}, _SETTING
+
+
+def rings_per_core(_: Scenario, flow: Network) -> Iterator[Turn]:
+    if flow.rings_per_core > 1 and flow.mode != "transmit":
+        yield {"rings_per_core": 1}, _REWORK
+
+
+def cores(scenario: Scenario, flow: Network) -> Iterator[Turn]:
+    """One queue a core. Only a known cost for each packet justifies more than a cautious step."""
+    if flow.core_shares or any(isinstance(each, tuple) for each in vars(flow.queues).values()):
+        return  # nothing says how the flows would spread again
+    now, machine = flow.cores, scenario.machine
+    near = (each.cores for each in scenario.workloads if each.socket == flow.socket)
+    most = now + max(0, machine.cores * (1 + machine.smt) - sum(near))
+    counts = {now * 3 // 4}
+    if flow.service:
+        counts |= {now // 2, now - 2, now - 1, now + 1, now + 2, now * 3 // 2, 2 * now}
+    for count in sorted(counts - {now}):
+        if now < count <= most:
+            yield {"cores": count}, _CORE * (count - now)
+        elif flow.packets_per_s * least_packet_s(flow) < count < now and count > 0:
+            kept = format_cpu_list(flow.cpus[:count]) if flow.cpus else count
+            kept = f"{kept}-{kept}" if flow.cpus and count == 1 else kept
+            yield {"cores": kept}, _REWORK if flow.service else _BLIND_CORE
+
+
+def socket_buffers(_: Scenario, flow: Network) -> Iterator[Turn]:
+    """The limits of TCP's buffers, as the backlog that each allows."""
+    for name in ("software", "tx"):
+        longest = max(getattr(core, name) for core in flow.core_queues())
+        for size_bytes in _SOCKET_BYTES:
+            if 0 < (packets := round(size_bytes / flow.mean_packet_bytes)) < 0.75 * longest:
+                yield _by_factor(f"queues.{name}", longest, packets)
+
+
+def user_buffer(_: Scenario, flow: Network) -> Iterator[Turn]:
+    for size_bytes in _SOCKET_BYTES:
+        if size_bytes < flow.user_buffer_bytes:
+            yield _by_factor("user_buffer_bytes", flow.user_buffer_bytes, size_bytes)
+
+
+def in_flight(_: Scenario, disk: Storage) -> Iterator[Turn]:
+    """Fewer or smaller blocks, while enough stay in flight to keep the disks busy."""
+    room = disk.cores * disk.queue_depth / disk.work_per_s / _LEAST_IN_FLIGHT_S
+    for halvings in range(1, math.floor(math.log2(max(1.0, room))) + 1):
+        if (depth := disk.queue_depth >> halvings) >= 2:
+            yield _by_factor("queue_depth", disk.queue_depth, depth)
+        if block_bytes := (disk.block_bytes >> halvings) // 4096 * 4096:
+            yield _by_factor("block_bytes", disk.block_bytes, block_bytes)
+
+
+def streaming_stores(_: Scenario, disk: Storage) -> Iterator[Turn]:
+    if disk.then == "encrypt":
+        yield {"streaming_stores": not disk.streaming_stores}, _REWORK
+
+
+def device_ddio(scenario: Scenario, user: Network | Storage) -> Iterator[Turn]:
+    """Only Skylake's and Cascade Lake's ports have a known switch."""
+    shares = any(
+        each is not user and not isinstance(each, Memory) and each.device == user.device
+        for each in scenario.workloads
+    )
+    known = scenario.machine.generation in VERIFIED_GENERATIONS
+    if not user.ddio or (known and len(scenario.workloads) > 1 and not (user.device and shares)):
+        yield {"ddio": not user.ddio}, _register_price(scenario.machine)
+
+
+def placement(scenario: Scenario, user: Workload) -> Iterator[Turn]:
+    """I/O goes to its device's socket, and a neighbour to another that the scenario has."""
+    if isinstance(user, Memory):
+        homes = {each.socket for each in scenario.workloads}
+    else:
+        homes = {user.device_home}
+    for home in sorted(homes):
+        if (user.socket, user.memory_home) != (home, home):
+            keys = {"socket": home} | (
+                {} if user.memory_socket is None else {"memory_socket": home}
+            )
+            yield (
+                keys | ({"cores": user.cores} if user.cpus and home != user.socket else {}),
+                _REWORK,
+            )
+    if scenario.machine.snc > 1 and user.node != "interleave":
+        yield {"node": "interleave"}, _REWORK
+
+
+def cat_mask(scenario: Scenario, user: Workload) -> Iterator[Turn]:
+    """Slide or narrow a mask, or give a first one. `plan` searches all masks together."""
+    machine, present = scenario.machine, scenario.cat_mask(user)
+    if user.pinned or sum(each.socket == user.socket for each in scenario.workloads) < 2:
+        return
+    from dcamodel.spec.plan import splits_ddio_pair  # which only a mix should pay to load
+
+    width = present.bit_count()
+    masks = {low_ways(width) << shift for shift in range(machine.llc_ways - width + 1)}
+    masks |= {present & ~machine.ddio_mask}
+    if user.priority == "low" or isinstance(user, Storage):
+        inner = present & ~machine.ddio_mask or present
+        masks |= {inner & ~low_ways(max(0, inner.bit_length() - ways)) for ways in (1, 2, 3)}
+    for mask in sorted(masks - {present}):
+        if mask.bit_count() >= user.min_ways and not splits_ddio_pair(mask, machine.llc_ways):
+            yield {"cat_mask": format_mask(mask)}, _REWORK
+
+
+_ANY_DEVICE: tuple[Knob, ...] = (device_ddio, placement, cat_mask)
+_ANY_NIC: tuple[Knob, ...] = (rx_ring, rings_per_core, cores, *_ANY_DEVICE)
+KNOBS: dict[str, tuple[Knob, ...]] = {
+    "dpdk": (*_ANY_NIC, tx_ring, pool, pool_cache),
+    "xdp": (*_ANY_NIC, tx_ring),
+    "af_xdp": (*_ANY_NIC, tx_ring, pool, frame_size),
+    "kernel": (*_ANY_NIC, socket_buffers, user_buffer),
+    "rdma": (rx_ring, rings_per_core, pool, *_ANY_DEVICE),
+    "storage": (in_flight, streaming_stores, *_ANY_DEVICE),
+    "memory": (placement, cat_mask),
+}
+
+
+def ways_move(machine: Machine, ways: int) -> Move:
+    price = _register_price(machine) + _SETTING * max(0, ways - machine.ddio_ways)
+    return Move(None, "ddio_ways", {"ddio_ways": ways}, price)
+
+
+def bytes_per_s(user: Workload) -> float:
+    if isinstance(user, Network):
+        return user.packets_per_s * user.mean_packet_bytes
+    return user.bytes_per_s
+
+
+def busiest(scenario: Scenario) -> list[int]:
+    """The workloads whose knobs and assumptions are tried."""
+    indices = range(len(scenario.workloads))
+    return sorted(indices, key=lambda index: -bytes_per_s(scenario.workloads[index]))[:_MOST_TUNED]
+
+
+def _is_needless_growth(user: Workload, keys: dict[str, Any], stall_s: float) -> bool:
+    """A ring grows only to ride out a pause, or the bursts of a service."""
+    if not isinstance(user, Network) or keys.get("rx_ring", 0) <= user.rx_ring or user.service:
+        return False
+    return (absorbed_stall_s(user, user.packets_per_s) or 0) >= max(stall_s, PAUSE_RANGE_S[1])
+
+
+def moves(scenario: Scenario, stall_s: float | None = None) -> list[Move]:
+    machine = scenario.machine
+    every_ways = range(MIN_DDIO_WAYS, machine.llc_ways + 1)
+    found = [ways_move(machine, ways) for ways in every_ways if ways != machine.ddio_ways]
+    for index in busiest(scenario):
+        user = scenario.workloads[index]
+        for knob in KNOBS[user.stack if isinstance(user, Network) else user.kind]:
+            found += [
+                Move(index, next(iter(k)), k, price)
+                for k, price in knob(scenario, user)
+                if not _is_needless_growth(user, k, stall_s or 0.0)
+            ]
+    return found
+
+
+def bundles(singles: list[Move]) -> Iterator[tuple[Move, ...]]:
+    """A ring with the TX ring and the pool that suit it: often none helps without the others."""
+    for ring in (move for move in singles if move.knob == "rx_ring"):
+        own = [move for move in singles if move.owner == ring.owner]
+        size = max(2 * _LEAST_TX_RING, ring.keys["rx_ring"])
+        others = [move for move in own if move.keys.get("tx_ring") == size]
+        pools = [move for move in own if move.knob in ("pool_buffers", "pool_cache")]
+        for extra in [others, *([*others, move] for move in pools)]:
+            if extra:
+                yield ring, *extra

@@ -1,0 +1,1 @@
+"""Slice-aware placement, after CacheDirector."""

@@ -1,0 +1,122 @@
+"""A move in words: what it does, and what it costs."""
+
+from collections.abc import Callable
+from typing import Any
+
+from dcamodel.advice.knobs import Move
+from dcamodel.base.masks import format_mask
+from dcamodel.base.units import format_bytes, format_seconds
+from dcamodel.model.results.evidence import VERIFIED_GENERATIONS
+from dcamodel.spec.scenario import Scenario
+from dcamodel.spec.workload.kinds import Network
+from dcamodel.spec.workload.pace import PAUSE_RANGE_S, absorbed_stall_s
+
+# knob: (what to do, the price). `old` and `new` are the workload, or the machine.
+_WORDS = {
+    "ddio_ways": (
+        "give DDIO {new.ddio_ways} ways in place of {old.ddio_ways}",
+        "an MSR write as root after each boot, and I/O may fill {share:.0%} of the LLC{unverified}",
+    ),
+    "rx_ring": ("{resize} {the} RX ring from {old.rx_ring} to {new.rx_ring}", "{absorbs}"),
+    "tx_ring": (
+        "shrink {the} TX ring from {old.tx_slots} to {new.tx_slots}",
+        "less room when the link is congested or paused",
+    ),
+    "pool_buffers": (
+        "cut {the} pool to {new.pool_buffers} buffers a core",
+        "no spare buffers for an application that holds packets",
+    ),
+    "pool_cache": (
+        "give {the} pool a cache of {new.pool_cache} for each core",
+        "it works only if the core that receives a packet also frees it",
+    ),
+    "stride_bytes": ("halve {the} frames to {new.stride_bytes} bytes", "no room for jumbo frames"),
+    "rings_per_core": (
+        "cut {the} queues from {old.rings_per_core} a core to one",
+        "flows or ports must share a queue; {absorbs}",
+    ),
+    "cores": ("run {it} on {new.cores} queues and cores in place of {old.cores}", "{cores}"),
+    "queues.software": (
+        "cap {the} TCP receive backlog at {backlog} a core",
+        "a smaller window, which slows flows with a long round trip",
+    ),
+    "queues.tx": ("cap {the} unsent TCP data at {unsent} a core", "the sender wakes more often"),
+    "user_buffer_bytes": ("cut {the} user buffer to {buffer}", "more system calls"),
+    "queue_depth": (
+        "cut {the} queue depth from {old.queue_depth} to {new.queue_depth}",
+        "less in flight, so check that the disks keep their rate",
+    ),
+    "block_bytes": (
+        "cut {the} blocks to {block}",
+        "more requests and less in flight, so check that the disks keep their rate",
+    ),
+    "streaming_stores": ("turn {the} streaming stores {streams}", "a change to the code"),
+    "ddio": (
+        "turn DDIO {switch} for {the} device",
+        "a PCI register write as root, which affects every device on that root port{unverified}",
+    ),
+    "socket": ("move {the} cores and memory to socket {new.socket}", "it needs free cores there"),
+    "node": ("interleave {the} buffers over the socket's clusters", "a longer path to some slices"),
+    "cat_mask": ("set {the} CAT mask to {mask}", "a resctrl group, which needs root"),
+}
+
+
+def _absorbs(old: Any, new: Any) -> str:
+    before_s, after_s = (absorbed_stall_s(flow, flow.packets_per_s) or 0.0 for flow in (old, new))
+    text = f"the ring absorbs a pause of {format_seconds(after_s)}, not {format_seconds(before_s)}"
+    if after_s < PAUSE_RANGE_S[1]:
+        text += f", and measured hosts pause for up to {format_seconds(PAUSE_RANGE_S[1])}"
+    return text
+
+
+def _cores(old: Network, new: Network) -> str:
+    if new.cores > old.cores:
+        return f"{new.cores - old.cores} more of the socket's cores"
+    interval = format_seconds(new.cores / new.packets_per_s)
+    check = "" if new.service else ", which nothing has checked (see calibrate --throughput)"
+    return f"each core has {interval} for a packet{check}"
+
+
+def describe(move: Move, before: Scenario, after: Scenario) -> tuple[str, str]:
+    machine = after.machine
+    old: Any = before.machine if move.owner is None else before.workloads[move.owner]
+    new: Any = machine if move.owner is None else after.workloads[move.owner]
+    named = move.owner is not None and len(after.workloads) > 1
+
+    def socket_bytes(queue: str) -> str:
+        return format_bytes(getattr(new.queues_of(0), queue) * new.mean_packet_bytes)
+
+    fields: dict[str, Callable[[], object]] = {
+        "old": lambda: old,
+        "new": lambda: new,
+        "the": lambda: f"{new.name}'s" if named else "the",
+        "it": lambda: new.name if named else "it",
+        "resize": lambda: "grow" if new.rx_ring > old.rx_ring else "shrink",
+        "share": lambda: machine.ddio_ways / machine.llc_ways,
+        "unverified": lambda: (
+            "; its effect on this CPU is unverified"
+            * (machine.generation not in VERIFIED_GENERATIONS)
+        ),
+        "absorbs": lambda: _absorbs(old, new),
+        "cores": lambda: _cores(old, new),
+        "backlog": lambda: socket_bytes("software"),
+        "unsent": lambda: socket_bytes("tx"),
+        "buffer": lambda: format_bytes(new.user_buffer_bytes),
+        "block": lambda: format_bytes(new.block_bytes),
+        "streams": lambda: "on" if new.streaming_stores else "off",
+        "switch": lambda: "on" if new.ddio else "off",
+        "mask": lambda: format_mask(after.cat_mask(new)),
+    }
+    action, price = (
+        text.format(**{name: get() for name, get in fields.items() if f"{{{name}" in text})
+        for text in _WORDS[move.knob]
+    )
+    return action, price
+
+
+def title(moves: tuple[Move, ...], before: Scenario, after: Scenario) -> str:
+    *first, last = (describe(move, before, after)[0] for move in moves)
+    return f"{', '.join(first)} and {last}" if first else last
+
+
+KNOB_NAMES = tuple(_WORDS)

@@ -1,1 +1,0 @@
-"""Advice built on the model: recommendations, plans and what-ifs."""

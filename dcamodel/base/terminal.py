@@ -1,0 +1,79 @@
+"""A document as plain text, which survives a pipe."""
+
+import textwrap
+from collections.abc import Iterator
+
+from dcamodel.base.document import (
+    Block,
+    Bullets,
+    Cell,
+    Code,
+    Document,
+    Fields,
+    Note,
+    Section,
+    Table,
+    Verdict,
+)
+
+COLUMNS = 100
+
+
+def as_text(document: Document) -> str:
+    return "\n\n".join(filter(None, ("\n".join(_lines(block)) for block in document)))
+
+
+def wrapped(text: str, label: str = "") -> Iterator[str]:
+    """Each line keeps its own indent, and all hang behind the label."""
+    for line in text.splitlines():
+        hanging = " " * (len(label) + len(line) - len(line.lstrip()))
+        yield from textwrap.wrap(
+            line,
+            COLUMNS,
+            initial_indent=label,
+            subsequent_indent=hanging,
+            break_long_words=False,
+            break_on_hyphens=False,
+        ) or [""]
+        label = " " * len(label)
+
+
+def _lines(block: Block) -> Iterator[str]:
+    match block:
+        case str(text) | Note(text):
+            yield from wrapped(text)
+        case Verdict(headline, details):
+            yield from wrapped("\n".join(filter(None, [headline, *details])))
+        case Code(lines, indent):
+            yield from (" " * indent + line for line in lines)
+        case Bullets(items):
+            yield from (line for item in items for line in wrapped(item, "- "))
+        case Fields():
+            yield from _fields(block)
+        case Table(rows=rows) if rows:
+            yield from _table(block)
+        case Section(title, blocks) if body := as_text(blocks):
+            yield from (*wrapped(title), body)
+
+
+def _fields(fields: Fields) -> Iterator[str]:
+    width = 2 + max((len(label) for label, _ in fields.rows), default=0)
+    for label, content in fields.rows:
+        if isinstance(content, str):
+            yield from wrapped(content, label.ljust(width))
+        else:
+            for number, line in enumerate(content.lines):
+                yield ("" if number else label).ljust(width) + line
+
+
+def _table(table: Table) -> Iterator[str]:
+    rows = [
+        [f"{cell.text} {cell.note}".strip() if isinstance(cell, Cell) else cell for cell in row]
+        for row in table.rows
+    ]
+    widths = [max(map(len, column)) for column in zip(table.header, *rows, strict=True)]
+    for row in (table.header, ["-" * width for width in widths], *rows):
+        yield "  ".join(
+            cell.ljust(width) if column < table.left else cell.rjust(width)
+            for column, (cell, width) in enumerate(zip(row, widths, strict=True))
+        ).rstrip()

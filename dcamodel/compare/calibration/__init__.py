@@ -1,0 +1,1 @@
+"""`calibrate`: fitting what the user does not know."""

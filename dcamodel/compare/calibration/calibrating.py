@@ -1,0 +1,289 @@
+"""`calibrate`: choose what to fit, fit it, and say what the data leaves open."""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from statistics import fmean
+from typing import Any
+
+from dcamodel.base.errors import InputError, located
+from dcamodel.base.tables import Printable, format_table
+from dcamodel.compare.calibration import unknowns
+from dcamodel.compare.calibration.fitting import AS_GOOD, Fit, Problem, cost_limit, range_ends
+from dcamodel.compare.calibration.unknowns import POOL, USUAL_CONSTANTS, Unknown
+from dcamodel.compare.runs import Run, error_scale, estimates_for, estimates_of
+from dcamodel.spec.calibration import Calibration, machine_identity
+from dcamodel.spec.figures import LABELS
+from dcamodel.spec.machine.machine import MIN_DDIO_WAYS
+from dcamodel.spec.scenario import Scenario
+
+LEAVE_ONE_OUT_RUNS = 3
+MOST_RUNS = 200
+_SUSPECTS = ("queues.tx", "queues.rx", POOL, "queues.swing")  # the likeliest first
+_POOR_FIT = 0.05
+_NEGLIGIBLE = 0.005
+_WIDE_RANGE = 0.5  # of an unknown's line
+_TRADED = 0.1  # how far along its line another unknown moves to make up for this one
+_TELLING_POINTS = 0.08
+_LOGGED = [name for name in LABELS if name != "cpu_first_touch_hit"]  # what counters can measure
+
+
+@dataclass(frozen=True, kw_only=True)
+class FittedValue:
+    key: str
+    given: float
+    value: float
+    low: float  # values from here to `high` fit as well
+    high: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunFit:
+    """Mean absolute errors: hit rates as fractions, traffic as a share of the data rate."""
+
+    name: str
+    error_before: float
+    error_after: float
+    error_left_out: float | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class CalibrationReport(Printable):
+    calibration: Calibration
+    fitted: tuple[FittedValue, ...]
+    rules: dict[str, int | str]  # machine keys with few values, changed to the one that fits
+    runs: tuple[RunFit, ...]
+    ambiguities: tuple[str, ...]
+    warnings: tuple[str, ...]
+
+    @property
+    def leave_one_out_error(self) -> float | None:
+        errors = [run.error_left_out for run in self.runs if run.error_left_out is not None]
+        return fmean(errors) if errors else None
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "fitted": [dataclasses.asdict(value) for value in self.fitted],
+            "rules": self.rules,
+            "runs": [dataclasses.asdict(run) for run in self.runs],
+            "error_before": fmean(run.error_before for run in self.runs),
+            "error_after": fmean(run.error_after for run in self.runs),
+            "leave_one_out_error": self.leave_one_out_error,
+            "ambiguities": list(self.ambiguities),
+            "warnings": list(self.warnings),
+        }
+
+    def __str__(self) -> str:
+        rows = [[key, "-", str(value), "-"] for key, value in self.rules.items()]
+        rows += [
+            [v.key, f"{v.given:.7g}", f"{v.value:.7g}", f"{v.low:.7g} to {v.high:.7g}"]
+            for v in self.fitted
+        ]
+        changes = (
+            format_table(["key", "was", "fitted", "fits as well"], rows)
+            if rows
+            else "Nothing was changed: no fit explains the logs better than the scenario as it is."
+        )
+        errors = format_table(
+            ["mean error in points", "before", "after", "left out"],
+            (
+                [run.name, *map(_points, (run.error_before, run.error_after, run.error_left_out))]
+                for run in self.runs
+            ),
+        )
+        left_out = (
+            f"A leave-one-out error needs {LEAVE_ONE_OUT_RUNS} runs; 'after' flatters the fit."
+            if self.leave_one_out_error is None
+            else f"Leave-one-out error: {_points(self.leave_one_out_error)} points."
+        )
+        return "\n".join([changes, "", errors, "", left_out, *self.ambiguities])
+
+
+def _points(error: float | None) -> str:
+    return "-" if error is None else f"{100 * error:.1f}"
+
+
+def mean_error(run: Run, calibration: Calibration | None = None) -> float:
+    scenario = calibration.apply(run.scenario) if calibration else run.scenario
+    return fmean(map(abs, run.errors(estimates_for([run], [scenario])[0]).values()))
+
+
+def calibrate(
+    runs: Sequence[Run], keys: Sequence[str] = (), *, queues_known: bool = False
+) -> CalibrationReport:
+    """Fit `keys` to the runs. With none, fit the simplest thing that explains them."""
+    runs = _checked(runs)
+    scenarios = [run.scenario for run in runs]
+    asked = tuple(dict.fromkeys(unknowns.find_unknown(key, scenarios) for key in keys))
+    only_constants = asked and all(unknown.workload is None for unknown in asked)
+    explanations = [] if only_constants else explanations_of(runs, queues_known)
+    best = Problem(runs, asked).solve() if asked else simplest(explanations)
+    ends = [range_ends(best, index) for index in range(len(best.positions))]
+    fitted = tuple(
+        FittedValue(
+            key=unknown.name,
+            given=unknown.given,
+            value=value,
+            low=low.values[unknown],
+            high=high.values[unknown],
+        )
+        for (unknown, value), (low, high) in zip(best.values.items(), ends, strict=True)
+    )
+    run_fits = tuple(
+        RunFit(
+            name=run.name,
+            error_before=mean_error(run),
+            error_after=mean_error(run, best.calibration),
+            error_left_out=_left_out_error(best, index),
+        )
+        for index, run in enumerate(runs)
+    )
+    report = CalibrationReport(
+        calibration=best.calibration,
+        fitted=fitted,
+        rules=dict(best.problem.rules),
+        runs=run_fits,
+        ambiguities=(*_rivals(best, explanations), *_loose_unknowns(best, ends)),
+        warnings=tuple(_warnings(best, explanations, run_fits)),
+    )
+    saved = dataclasses.replace(best.calibration, evidence=report.to_dict())
+    return dataclasses.replace(report, calibration=saved)
+
+
+def _checked(runs: Sequence[Run]) -> tuple[Run, ...]:
+    if not 1 <= len(runs) <= MOST_RUNS:
+        raise InputError(f"a calibration takes 1 to {MOST_RUNS} runs, got {len(runs)}")
+    for run, estimates in zip(
+        runs, estimates_for(runs, [run.scenario for run in runs]), strict=True
+    ):
+        with located(run.name):
+            if machine_identity(run.scenario.machine) != machine_identity(runs[0].scenario.machine):
+                raise InputError(f"is of another machine than {runs[0].name}; calibrate each alone")
+            if not run.errors(estimates):
+                raise InputError("measures nothing that occurs in its scenario")
+    return tuple(runs)
+
+
+def explanations_of(runs: tuple[Run, ...], queues_known: bool) -> list[Fit]:
+    """Fits of nothing, of each queue and of the constants; pairs and rules if those fall short."""
+    scenarios = [run.scenario for run in runs]
+    suspects = [
+        unknowns.workload_unknown(key, unknowns.across_runs(workload.name, scenarios))
+        for workload in unknowns.networks(scenarios[0])
+        for key in (() if queues_known else _SUSPECTS)
+        if key in unknowns.fittable_keys(workload) and not unknowns.is_sampled(workload, key)
+    ]
+    fits = [Problem(runs, ()).solve()]
+    fits += [Problem(runs, (suspect,)).solve() for suspect in suspects]
+    measured = fits[0].problem.misfits(fits[0].positions[None]).size
+    if measured > 1 and min(fit.cost for fit in fits) > AS_GOOD:
+        # Pairs among the best three, which bounds the work however many workloads there are.
+        leading = {fit.problem.unknowns[0] for fit in sorted(fits[1:], key=lambda f: f.cost)[:3]}
+        pairs = combinations([suspect for suspect in suspects if suspect in leading], 2)
+        fits += [Problem(runs, pair).solve() for pair in pairs]
+    constants = tuple(unknowns.constant_unknown(key, scenarios[0]) for key in USUAL_CONSTANTS)
+    fits.append(Problem(runs, constants).solve())
+    if min(fit.cost for fit in fits) > AS_GOOD:
+        rules = dict.fromkeys(rule for each in scenarios for rule in unknowns.other_rules(each))
+        fits += [Problem(runs, keys, (rule,)).solve() for keys in ((), constants) for rule in rules]
+    return fits
+
+
+def simplest(fits: Sequence[Fit]) -> Fit:
+    """The first fit that is as good as any: they come with the simplest and likeliest first."""
+    least = min(fit.cost for fit in fits)
+    return next(fit for fit in fits if fit.cost <= least + AS_GOOD)
+
+
+def _left_out_error(best: Fit, index: int) -> float | None:
+    runs = best.problem.runs
+    if len(runs) < LEAVE_ONE_OUT_RUNS:
+        return None
+    refit = dataclasses.replace(best.problem, runs=runs[:index] + runs[index + 1 :]).solve()
+    return mean_error(runs[index], refit.calibration)
+
+
+def describe(fit: Fit) -> str:
+    settings = [f"{key} = {value}" for key, value in fit.problem.rules]
+    settings += [f"{unknown.name} = {value:.10g}" for unknown, value in fit.values.items()]
+    return " with ".join(settings) or "the scenario as it is"
+
+
+def _rivals(best: Fit, explanations: Sequence[Fit]) -> Iterator[str]:
+    """Other explanations that fit as well, and are not just this one with more unknowns."""
+    limit = cost_limit(best)
+    accepted = [{*best.problem.unknowns, *best.problem.rules}]
+    for fit in explanations:
+        keys = {*fit.problem.unknowns, *fit.problem.rules}
+        if fit.cost <= limit and not any(simpler <= keys for simpler in accepted):
+            accepted.append(keys)
+            yield (
+                f"The data cannot tell {describe(best)} from {describe(fit)}. "
+                f"{_deciding_run(best, fit)}"
+            )
+
+
+def _deciding_run(one: Fit, other: Fit) -> str:
+    """The measurement on which two fits disagree the most."""
+    base = one.problem.runs[0].scenario
+    trials = {"these settings": base, **dict(_other_settings(base))}
+    widest, advice = (
+        _TELLING_POINTS,
+        "Other ring sizes or ways would not either; sample the queues.",
+    )
+    for setting, scenario in trials.items():
+        first, second = estimates_of([fit.calibration.apply(scenario) for fit in (one, other)])
+        for metric in [name for name in _LOGGED if name in first and name in second]:
+            gap = abs(first[metric] - second[metric]) / error_scale(scenario, metric)
+            if gap > widest:
+                widest = gap
+                advice = f"A log of {LABELS[metric]} with {setting} would ({100 * gap:.0f} points)."
+    return advice
+
+
+def _other_settings(scenario: Scenario) -> Iterator[tuple[str, Scenario]]:
+    machine = scenario.machine
+    changes = [{"ddio_ways": max(MIN_DDIO_WAYS, min(2 * machine.ddio_ways, machine.llc_ways))}]
+    for workload in unknowns.networks(scenario):
+        rings = (workload.rx_ring // 4, workload.rx_ring * 4)
+        changes += [{f"{workload.name}.rx_ring": ring} for ring in rings if ring]
+    for change in changes:
+        try:
+            changed = scenario.replace(change)
+        except InputError:  # a ring that the given queues or pool do not allow
+            continue
+        yield ", ".join(f"{key} = {value}" for key, value in change.items()), changed
+
+
+def _loose_unknowns(best: Fit, ends: Sequence[tuple[Fit, Fit]]) -> Iterator[str]:
+    fitted = best.problem.unknowns
+    traded: set[frozenset[Unknown]] = set()
+    for index, (unknown, (low, high)) in enumerate(zip(fitted, ends, strict=True)):
+        moves = abs(high.positions - low.positions)
+        partners = [each for each, move in zip(fitted, moves, strict=True) if move > _TRADED]
+        if unknown in partners and len(partners) > 1:
+            if frozenset(partners) not in traded:
+                traded.add(frozenset(partners))
+                yield (
+                    f"The data cannot tell {describe(low)} from {describe(high)}: "
+                    "one makes up for the other."
+                )
+        elif moves[index] > _WIDE_RANGE or (high.positions[index] == 1 and unknown.key == POOL):
+            yield (
+                f"The data does not settle {unknown.name}: anything from "
+                f"{low.values[unknown]} to {high.values[unknown]} fits as well."
+            )
+
+
+def _warnings(best: Fit, explanations: Sequence[Fit], runs: Sequence[RunFit]) -> Iterator[str]:
+    if (worst := max(runs, key=lambda run: run.error_after)).error_after > _POOR_FIT:
+        yield (
+            f"the fit still misses {worst.name} by {100 * worst.error_after:.1f} points, so "
+            "something else differs from the scenario; `dcamodel validate` lists the usual causes"
+        )
+    if explanations and (better := simplest(explanations)).cost + AS_GOOD < best.cost:
+        yield f"{describe(better)} fits better than the keys that were asked for"
+    left_out = [run.error_left_out for run in runs if run.error_left_out is not None]
+    if left_out and fmean(left_out) > fmean(run.error_before for run in runs) + _NEGLIGIBLE:
+        yield "runs that are left out of the fit get worse, not better: do not rely on it"

@@ -1,0 +1,1 @@
+"""`validate`: a prediction beside what was measured."""

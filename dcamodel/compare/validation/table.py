@@ -1,0 +1,220 @@
+"""Scoring the model on a table of measurements."""
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
+
+from dcamodel.base.tables import Printable, format_table
+from dcamodel.base.units import format_bytes_per_s, format_percent
+from dcamodel.compare.runs import error_scale
+from dcamodel.model.results.prediction import predict
+from dcamodel.model.results.types import predicted_figure
+from dcamodel.spec.figures import FIGURES, is_traffic
+from dcamodel.spec.measurements import Measurement, bundled_measurements
+from dcamodel.spec.scenario import Scenario
+
+SATURATED_HIT = 0.97  # above this any model is right, which would flatter the mean
+
+
+@dataclass(frozen=True, kw_only=True)
+class Score:
+    measured: float
+    estimate: float
+    low: float
+    high: float
+    error: float  # estimate less measured
+    relative_error: float  # traffic as a share of the incoming data rate; a hit rate's is `error`
+    relative_width: float  # of low..high, likewise
+
+    @property
+    def inside(self) -> bool:
+        return self.low <= self.measured <= self.high
+
+
+@dataclass(frozen=True, kw_only=True)
+class RowScore:
+    case: str
+    preset: str
+    fitted: bool  # one of the rows that the presets' constants were fitted to
+    metrics: dict[str, Score]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Errors:
+    """Of absolute errors, as fractions: 0.03 is 3 points, or 3% of the incoming data rate."""
+
+    rows: int
+    mean_error: float
+    max_error: float
+    inside_share: float
+    mean_width: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class GroupScore:
+    preset: str
+    metric: str
+    all_rows: Errors
+    below_97: Errors | None  # for a hit rate that some row measured below 97%
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableScore(Printable):
+    rows: tuple[RowScore, ...]
+    groups: tuple[GroupScore, ...]
+    warnings: tuple[str, ...]
+    tolerance: float | None = None  # of each group's mean error; without one, any table passes
+
+    @property
+    def passed(self) -> bool:
+        limit = self.tolerance
+        return limit is None or all(group.all_rows.mean_error <= limit for group in self.groups)
+
+    @property
+    def fitted_rows(self) -> int:
+        return sum(row.fitted for row in self.rows)
+
+    def group(self, preset: str, metric: str) -> GroupScore | None:
+        return next((g for g in self.groups if (g.preset, g.metric) == (preset, metric)), None)
+
+    def to_dict(self) -> dict[str, Any]:
+        rows = [dataclasses.asdict(row) for row in self.rows]
+        for row in rows:
+            row |= row.pop("metrics")
+        return {
+            "rows": rows,
+            "summary": [dataclasses.asdict(group) for group in self.groups],
+            "fitted_rows": self.fitted_rows,
+            "warnings": list(self.warnings),
+            "tolerance": self.tolerance,
+            "passed": self.passed,
+        }
+
+    def format_rows(self) -> str:
+        return format_table(
+            ["case", "metric", "measured", "estimate", "low", "high", "error"],
+            (
+                [
+                    row.case,
+                    FIGURES[metric],
+                    *(_shown(metric, x) for x in (s.measured, s.estimate, s.low, s.high)),
+                    f"{100 * s.relative_error:+z.1f}",
+                ]
+                for row in self.rows
+                for metric, s in row.metrics.items()
+            ),
+            left=2,
+        )
+
+    def format_summary(self) -> str:
+        return format_table(
+            ["preset", "metric", "measured", "rows", "mean", "max", "in range", "width"],
+            (
+                [
+                    group.preset,
+                    FIGURES[group.metric],
+                    subset,
+                    str(errors.rows),
+                    f"{100 * errors.mean_error:.1f}",
+                    f"{100 * errors.max_error:.1f}",
+                    f"{errors.inside_share:.0%}",
+                    f"{100 * errors.mean_width:.1f}",
+                ]
+                for group in self.groups
+                for subset, errors in (("any", group.all_rows), ("below 97%", group.below_97))
+                if errors
+            ),
+            left=3,
+        )
+
+    def __str__(self) -> str:
+        notes = ["Errors and widths are in points, and for memory in % of the incoming data rate."]
+        if fitted := self.fitted_rows:
+            which = "These" if fitted == len(self.rows) else f"{fitted} of these {len(self.rows)}"
+            notes.append(
+                f"{which} rows are ones that the model's constants were fitted to, "
+                "so they understate its error elsewhere."
+            )
+        if self.tolerance is not None:
+            verdict = (
+                "Passed: every mean error is within" if self.passed else "Failed: a mean is beyond"
+            )
+            notes.append(f"{verdict} {100 * self.tolerance:g} points.")
+        return "\n\n".join([self.format_rows(), self.format_summary(), "\n".join(notes)])
+
+
+def _shown(figure: str, value: float) -> str:
+    return format_bytes_per_s(value) if is_traffic(figure) else format_percent(value)
+
+
+def _is_fitted(measurement: Measurement) -> bool:
+    def setup(scenario: Scenario) -> object:
+        return scenario.machine.preset, scenario.machine.ddio_ways, scenario.workloads
+
+    return any(
+        setup(bundled.scenario) == setup(measurement.scenario)
+        and any(
+            abs(value - bundled.measured.get(metric, -1)) <= 1e-9 * max(value, 1)
+            for metric, value in measurement.measured.items()
+        )
+        for bundled in bundled_measurements()
+    )
+
+
+def _errors(scores: Sequence[Score]) -> Errors | None:
+    if not scores:
+        return None
+    return Errors(
+        rows=len(scores),
+        mean_error=fmean(abs(score.relative_error) for score in scores),
+        max_error=max(abs(score.relative_error) for score in scores),
+        inside_share=fmean(score.inside for score in scores),
+        mean_width=fmean(score.relative_width for score in scores),
+    )
+
+
+def _score_row(measurement: Measurement, warnings: list[str]) -> RowScore:
+    prediction = predict(measurement.scenario)
+    if not prediction.converged:
+        warnings.append(f"{measurement.case}: the solver did not converge")
+    scores = {}
+    for name, measured in measurement.measured.items():
+        if (metric := predicted_figure(prediction, name)) is None:
+            warnings.append(f"{measurement.case}: its scenario has no {FIGURES[name]} to score")
+            continue
+        scale = error_scale(measurement.scenario, name)
+        scores[name] = Score(
+            measured=measured,
+            estimate=metric.estimate,
+            low=metric.low,
+            high=metric.high,
+            error=metric.estimate - measured,
+            relative_error=(metric.estimate - measured) / scale,
+            relative_width=(metric.high - metric.low) / scale,
+        )
+    return RowScore(
+        case=measurement.case,
+        preset=measurement.scenario.machine.preset,
+        fitted=_is_fitted(measurement),
+        metrics=scores,
+    )
+
+
+def score_measurements(measurements: Sequence[Measurement]) -> TableScore:
+    """Predict each measurement, and sum the errors up by preset and metric."""
+    warnings: list[str] = []
+    rows = tuple(_score_row(measurement, warnings) for measurement in measurements)
+    groups = []
+    for preset in dict.fromkeys(row.preset for row in rows):
+        for metric in FIGURES:
+            scores = [r.metrics[metric] for r in rows if r.preset == preset and metric in r.metrics]
+            leaky = [s for s in scores if metric.endswith("hit") and s.measured < SATURATED_HIT]
+            if all_rows := _errors(scores):
+                groups.append(
+                    GroupScore(
+                        preset=preset, metric=metric, all_rows=all_rows, below_97=_errors(leaky)
+                    )
+                )
+    return TableScore(rows=rows, groups=tuple(groups), warnings=tuple(warnings))

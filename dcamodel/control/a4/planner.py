@@ -1,0 +1,260 @@
+"""A4 (Park et al., ISCA 2025, §5) as a state machine. `docs/planners.md` lists the transitions."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from dcamodel.base.errors import InputError
+from dcamodel.control.a4 import detectors as detect
+from dcamodel.control.a4.state import (
+    INITIAL_LOW_WAYS,
+    A4Settings,
+    A4State,
+    Phase,
+    Reading,
+    Seed,
+    Signature,
+    Variant,
+    Zone,
+    plan_of,
+    standard_ways,
+)
+from dcamodel.control.inputs import Geometry, Sample, Tenant
+from dcamodel.control.step import Step, hold, no_counters
+from dcamodel.spec.plan import Plan
+
+_Move = tuple[A4State, str]
+
+
+@dataclass(frozen=True)
+class A4:
+    """One planner for one LLC. It never resizes DDIO."""
+
+    geometry: Geometry
+    settings: A4Settings = field(default_factory=A4Settings)
+    variant: Variant = "d"
+
+    def __post_init__(self) -> None:
+        standard_ways(self.geometry)
+
+    def start(self, tenants: Sequence[Tenant], previous: A4State | None = None) -> Step[A4State]:
+        if previous is None:
+            return self._step(A4State(tenants=tuple(tenants)), "starting on the initial partition")
+        staying = {tenant.name for tenant in tenants if tenant in previous.tenants}
+        known = {name: was for name, was in previous.antagonists.items() if name in staying}
+        state = A4State(tenants=tuple(tenants), antagonists=known)
+        return self._step(state, "the workloads changed: back to the initial partition")
+
+    def resume(self, tenants: Sequence[Tenant], plan: Plan) -> Step[A4State]:
+        """Start from a plan that A4 reached elsewhere. Measurements may overrule all of it."""
+        require_resumable(plan, tenants)
+        planned = {workload.name: workload for workload in plan.workloads}
+        # The narrowest mask in a zone is the zone's own, as `min_ways` only widens one.
+        free = [planned[tenant.name] for tenant in tenants if not tenant.pinned_mask]
+        free.sort(key=lambda workload: -workload.cat_mask.bit_count())
+        widths = {workload.zone: workload.cat_mask.bit_count() for workload in free}
+        demoted = [t for t in tenants if planned[t.name].zone == Zone.TRASH and self._watches(t)]
+        most = standard_ways(self.geometry)
+        low = widths.get(Zone.LOW, widths.get(Zone.TRASH, INITIAL_LOW_WAYS))
+        low = min(max(low, INITIAL_LOW_WAYS), most)
+        trash = min(max(widths.get(Zone.TRASH, low), self.geometry.min_ways), low)
+        state = A4State(
+            tenants=tuple(tenants),
+            phase=Phase.SEED,
+            low_ways=low,
+            trash_ways=trash if demoted and self.variant == "d" else None,
+            antagonists={tenant.name: Signature() for tenant in demoted},
+        )
+        return self._step(state, "starting from the given plan")
+
+    def step(self, state: A4State, sample: Sample) -> Step[A4State]:
+        if missing := self._missing(state, sample):
+            return hold(state, plan_of(state, self.geometry, self.variant), no_counters(missing))
+        state = replace(state, samples=state.samples + 1)
+        probing = state.phase is Phase.PROBE
+        if state.samples < (
+            self.settings.probe_samples if probing else self.settings.settle_samples
+        ):
+            return self._step(state, "waiting for the cache to settle")
+        handler = {
+            Phase.SEED: self._seed,
+            Phase.INIT: self._init,
+            Phase.EXPAND: self._expand,
+            Phase.SHRINK: self._shrink,
+            Phase.STABLE: self._stable,
+            Phase.PROBE: self._probe,
+        }[state.phase]
+        return self._step(*handler(state, sample, detect.reading_of(state, sample)))
+
+    def needs_ddio_counters(self, tenants: Sequence[Tenant]) -> bool:
+        return any(tenant.does_io and self._watches(tenant) for tenant in tenants)
+
+    def _step(self, state: A4State, reason: str) -> Step[A4State]:
+        return Step(state, plan_of(state, self.geometry, self.variant), reason)
+
+    def _watches(self, tenant: Tenant) -> bool:
+        """Whether this variant can find the tenant to be an antagonist."""
+        if not tenant.demotable:
+            return False
+        if tenant.kind == "storage":
+            return self.variant in ("c", "d")
+        return tenant.kind == "memory" and self.variant == "d"
+
+    def _missing(self, state: A4State, sample: Sample) -> list[str]:
+        storage = [t.name for t in state.tenants if t.does_io and self._watches(t)]
+        missing = sample.missing(state.tenants, needs_ddio=bool(storage)) or [
+            f"{name}'s device" for name in storage if sample.workloads[name].io_bytes_per_s is None
+        ]
+        judging_by = state.settled if state.phase is Phase.SHRINK else None
+        had_memory = judging_by is not None and judging_by.memory_bytes_per_s is not None
+        return missing + ["memory"] * (had_memory and sample.memory_bytes_per_s is None)
+
+    def _seed(self, state: A4State, sample: Sample, now: Reading) -> _Move:
+        confirmed = {}
+        for tenant in state.tenants:
+            if (signature := now.antagonists.get(tenant.name)) is None:
+                continue
+            # With its DDIO off, only the share of a storage workload can still be checked.
+            busy = detect.storage_share(state, sample) > self.settings.storage_share
+            if busy if tenant.does_io else detect.thrashing(tenant.name, signature, self.settings):
+                confirmed[tenant.name] = signature
+        if cleared := [name for name in state.antagonists if name not in confirmed]:
+            return _restart(state, confirmed, f"{', '.join(cleared)} measures as no antagonist")
+        seed = Seed(low_ways=state.low_ways, trash_ways=state.trash_ways, reading=now)
+        checking = A4State(tenants=state.tenants, antagonists=confirmed, seed=seed)
+        return checking, "measured the given plan: comparing it with the initial partition"
+
+    def _init(self, state: A4State, sample: Sample, now: Reading) -> _Move:
+        if move := self._demote_thrashing(state, state.high_priority, sample):
+            return move
+        seed = state.seed
+        state = replace(state, initial=now.hit_rates, seed=None)
+        if seed is None:
+            return self._grow(state, "measured the initial partition")
+        if harm := detect.hit_drop(now.hit_rates, seed.reading.hit_rates, self.settings):
+            return self._grow(state, f"under the given plan, {harm}, so it is dropped")
+        state = replace(state, low_ways=seed.low_ways)
+        if harm := detect.instability(now, seed.reading, self.settings):
+            return self._grow(state, f"on the given trash ways, {harm}, so they are dropped")
+        return self._grow(replace(state, trash_ways=seed.trash_ways), "the given plan holds")
+
+    def _expand(self, state: A4State, sample: Sample, now: Reading) -> _Move:
+        if harm := detect.hit_drop(state.initial, now.hit_rates, self.settings):
+            state = replace(state, low_ways=state.low_ways - 1)
+            return self._end_growth(state, f"{harm}: low priority returns to {state.low_ways} ways")
+        return self._grow(state, "high priority is unharmed")
+
+    def _grow(self, state: A4State, because: str) -> _Move:
+        if len(state.high_priority) == len(state.tenants):
+            return self._end_growth(state, f"{because}: no workload has low priority")
+        if state.low_ways >= standard_ways(self.geometry):
+            return self._end_growth(state, f"{because}: low priority has all that it may have")
+        state = _enter(replace(state, low_ways=state.low_ways + 1), Phase.EXPAND)
+        return state, f"{because}: low priority grows to {state.low_ways} ways"
+
+    def _end_growth(self, state: A4State, reason: str) -> _Move:
+        can_shrink = (state.trash_ways or state.low_ways) > self.geometry.min_ways
+        shrinks = self.variant == "d" and state.antagonists and can_shrink
+        return _enter(state, Phase.SHRINK if shrinks else Phase.STABLE), reason
+
+    def _shrink(self, state: A4State, sample: Sample, now: Reading) -> _Move:
+        ways = state.trash_ways or state.low_ways
+        if state.settled is None:
+            # The low zone has just settled (§5.5). Shrinking would hide the other antagonists.
+            if move := self._demote_thrashing(state, state.tenants, sample):
+                return move
+            state, because = replace(state, settled=now), "measured the antagonists"
+        elif harm := detect.instability(state.settled, now, self.settings):
+            state = _enter(replace(state, trash_ways=ways + 1), Phase.STABLE)
+            return state, f"{harm}: the trash ways return to {ways + 1}"
+        else:
+            because = "the antagonists are unharmed"
+        if ways <= self.geometry.min_ways:
+            return _enter(state, Phase.STABLE), f"{because}: the trash ways are at their fewest"
+        state = replace(state, trash_ways=ways - 1, samples=0)
+        return state, f"{because}: the trash ways shrink to {ways - 1}"
+
+    def _stable(self, state: A4State, sample: Sample, now: Reading) -> _Move:
+        arriving = state.settled is None
+        if arriving:
+            state = replace(state, settled=now)
+        if move := (
+            self._demote_leaking(state, sample)
+            or self._demote_thrashing(state, state.tenants, sample)
+            or self._recover(state, now)
+        ):
+            return move
+        if change := detect.phase_change(state, now.hit_rates, self.settings):
+            return _restart(state, state.antagonists, f"phase change, as {change}")
+        if arriving or state.samples < self.settings.stable_samples:
+            return state, "stable"
+        probing = replace(state, phase=Phase.PROBE, samples=0, latest=now.hit_rates)
+        return probing, "probing the initial partition"
+
+    def _probe(self, state: A4State, sample: Sample, now: Reading) -> _Move:
+        if loss := detect.hit_drop(now.hit_rates, state.latest, self.settings):
+            return _restart(state, state.antagonists, f"from the probe to the stable masks, {loss}")
+        return replace(state, phase=Phase.STABLE, samples=0), "the probe found no better hit rate"
+
+    def _suspects(self, state: A4State, tenants: Sequence[Tenant], kind: str) -> list[Tenant]:
+        watched = [tenant for tenant in tenants if tenant.kind == kind and self._watches(tenant)]
+        return [tenant for tenant in watched if tenant.name not in state.antagonists]
+
+    def _demote_leaking(self, state: A4State, sample: Sample) -> _Move | None:
+        evidence = {
+            tenant: f"{found}, so it is demoted"
+            + (", with DDIO off" if tenant.ddio_switchable else ", though its DDIO must stay on")
+            for tenant in self._suspects(state, state.tenants, "storage")
+            if (found := detect.leak(tenant, state, sample, self.settings))
+        }
+        return _demote(state, sample, evidence)
+
+    def _demote_thrashing(
+        self, state: A4State, tenants: Sequence[Tenant], sample: Sample
+    ) -> _Move | None:
+        signatures = {
+            t: detect.signature_of(t, sample) for t in self._suspects(state, tenants, "memory")
+        }
+        evidence = {
+            tenant: f"{found}, so it is demoted"
+            for tenant, signature in signatures.items()
+            if (found := detect.thrashing(tenant.name, signature, self.settings))
+        }
+        return _demote(state, sample, evidence)
+
+    def _recover(self, state: A4State, now: Reading) -> _Move | None:
+        for tenant in state.tenants:
+            if tenant.name not in state.antagonists:
+                continue
+            if change := detect.recovery(tenant, state, now, self.settings):
+                others = {
+                    name: was for name, was in state.antagonists.items() if name != tenant.name
+                }
+                if tenant.high_priority or tenant.does_io:
+                    return _restart(state, others, f"{change}, so its demotion ends")
+                state = _enter(replace(state, antagonists=others), Phase.STABLE)
+                return state, f"{change}: it rejoins the low-priority zone"
+        return None
+
+
+def require_resumable(plan: Plan, tenants: Sequence[Tenant]) -> None:
+    names = [workload.name for workload in plan.workloads]
+    if set(names) != {tenant.name for tenant in tenants}:
+        raise InputError(f"the plan is for other workloads: {', '.join(names) or 'none'}")
+    if any(workload.zone not in tuple(Zone) for workload in plan.workloads):
+        raise InputError("the plan has no zones; make it with `dcamodel plan --planner a4`")
+
+
+def _enter(state: A4State, phase: Phase) -> A4State:
+    return replace(state, phase=phase, samples=0, settled=None)
+
+
+def _restart(state: A4State, antagonists: Mapping[str, Signature], because: str) -> _Move:
+    restarted = A4State(tenants=state.tenants, antagonists=antagonists)
+    return restarted, f"{because}: back to the initial partition"
+
+
+def _demote(state: A4State, sample: Sample, evidence: Mapping[Tenant, str]) -> _Move | None:
+    if not evidence:
+        return None
+    found = {tenant.name: detect.signature_of(tenant, sample) for tenant in evidence}
+    return _restart(state, {**state.antagonists, **found}, "; ".join(evidence.values()))

@@ -1,0 +1,1 @@
+"""The IAT planner, and its paper's baselines."""

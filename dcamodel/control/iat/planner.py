@@ -1,0 +1,281 @@
+"""IAT (Yuan et al., ISCA 2021, §IV) as a state machine. `docs/planners.md` lists the transitions.
+
+Taken as printed it oscillates: a way that helps lowers the misses, which reads as a reason to
+take it back. So it remembers how many ways proved too few, and under what load, and that
+more ways for the cores did not help.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from dcamodel.base.errors import InputError, located, unknown
+from dcamodel.base.masks import top_ways
+from dcamodel.control.iat.state import (
+    IatSettings,
+    IatState,
+    Phase,
+    Shortage,
+    idle_ways,
+    initial_ways,
+    masks_of,
+    plan_of,
+    room_for,
+    spare_ways,
+)
+from dcamodel.control.iat.trends import Trends, load_changed, miss_share, trend, trends_between
+from dcamodel.control.inputs import Geometry, Sample, Tenant
+from dcamodel.control.step import Step, hold, no_counters
+from dcamodel.spec.machine.machine import MIN_DDIO_WAYS
+
+LOADS_REMEMBERED = 8
+
+_Move = tuple[IatState, str]
+
+
+@dataclass(frozen=True)
+class Iat:
+    geometry: Geometry
+    settings: IatSettings = field(default_factory=IatSettings)
+
+    def __post_init__(self) -> None:
+        if self.settings.max_ddio_ways < MIN_DDIO_WAYS:
+            raise InputError(f"max_ddio_ways: must be at least {MIN_DDIO_WAYS}")
+        if not MIN_DDIO_WAYS <= self.settings.min_ddio_ways <= self._max_ddio_ways:
+            raise InputError(
+                f"min_ddio_ways: must be between {MIN_DDIO_WAYS} and {self._max_ddio_ways}, "
+                f"got {self.settings.min_ddio_ways}"
+            )
+
+    @property
+    def _max_ddio_ways(self) -> int:
+        return min(self.settings.max_ddio_ways, self.geometry.llc_ways)
+
+    def start(self, tenants: Sequence[Tenant], previous: IatState | None = None) -> Step[IatState]:
+        names = [tenant.name for tenant in tenants]
+        if self.settings.switch not in (None, *names):
+            with located("switch"):
+                raise unknown("workload", self.settings.switch, names)
+        # The traffic has not changed with the tenants, so DDIO keeps its ways for now.
+        ddio_ways = previous.ddio_ways if previous else self.settings.min_ddio_ways
+        room = room_for(tenants, self.geometry, self.geometry.full_mask)
+        state = IatState(
+            tenants=tuple(sorted(tenants, key=lambda t: (not t.high_priority, t.demotable))),
+            room=room,
+            ways=initial_ways(tenants, self.geometry, room),
+            ddio_ways=ddio_ways,
+            phase=Phase.RECLAIM if ddio_ways > self.settings.min_ddio_ways else Phase.LOW_KEEP,
+        )
+        because = "the workloads changed" if previous else "starting"
+        return Step(state, plan_of(state, self.geometry), f"{because}: each has its initial ways")
+
+    def step(self, state: IatState, sample: Sample) -> Step[IatState]:
+        if missing := sample.missing(state.tenants, needs_ddio=True):
+            return hold(state, plan_of(state, self.geometry), no_counters(missing))
+        after, reason = self._decide(state, sample)
+        after, shuffled = self._shuffle(after, sample)
+        plan = plan_of(after, self.geometry)
+        changed = after is not state and plan != plan_of(state, self.geometry)
+        after = replace(
+            after,
+            previous=sample,
+            busy=changed or after.phase is not state.phase,
+            calm_samples=0 if changed else state.calm_samples + 1,
+            ddio_shrank=after.ddio_ways < state.ddio_ways if changed else state.ddio_shrank,
+        )
+        return Step(after, plan, reason + shuffled)
+
+    def needs_ddio_counters(self, tenants: Sequence[Tenant]) -> bool:
+        return True
+
+    def _decide(self, state: IatState, sample: Sample) -> _Move:
+        trends = trends_between(state, sample, self.settings)
+        if trends.misses_collapsed and not (trends.our_doing or trends.load_changed):
+            # Something else has relieved the cache, so this load may now need less.
+            state = replace(state, shortages=self._shortages(state, sample, same_load=False))
+        # A slow drift never shows between two samples, so these are checked regardless.
+        overdue = trends.pressed and state.phase in (Phase.LOW_KEEP, Phase.RECLAIM)
+        overdue |= state.phase is Phase.RECLAIM and self._ddio_can_shrink(state, sample)
+        if not (state.busy or overdue or trends.ddio_moved):
+            if not trends.tenants_moved:
+                return state, "nothing changed"
+            if not trends.our_doing and (move := self._allocate_for_cores(state, sample, trends)):
+                return move
+        elif not state.busy and self._shuffles_first(state, sample, trends):
+            return state, "a tenant on DDIO's ways changed along with DDIO"
+        phase, because = self._transition(state, sample, trends)
+        state, undone = _entering(state, phase, sample, trends)
+        state, action = self._act(state, sample, trends)
+        keeps = phase in (Phase.LOW_KEEP, Phase.HIGH_KEEP) and not (undone or trends.our_doing)
+        if keeps and (move := self._allocate_for_cores(state, sample, trends)):
+            return move  # or noise in DDIO's counts would hide a tenant's change for good
+        return state, f"{because}: {undone}{action}"
+
+    def _transition(self, state: IatState, sample: Sample, trends: Trends) -> tuple[Phase, str]:
+        """The first row that matches wins."""
+        pressed, rose, fell = trends.pressed, trends.misses > 0, trends.misses < 0
+        hits_fell = trends.hits < 0 and not fell
+        relieved = not pressed or (trends.misses_collapsed and not trends.our_doing)
+        # Taking a DDIO way turns hits into misses too, and that is not the cores' doing.
+        cores_press = hits_fell and not (trends.our_doing and state.ddio_shrank)
+        if state.tried_miss is not None:  # or each dip in a bursty load would repeat the trial
+            cores_press &= miss_share(sample) > state.tried_miss + self.settings.load_change
+        surplus = self._tenant_with_surplus(state, sample) is not None
+        full = state.ddio_ways >= self._max_ddio_ways
+        rows = {
+            Phase.LOW_KEEP: [
+                (pressed and cores_press and trends.references > 0, Phase.CORE_DEMAND, _CORES),
+                (pressed, Phase.IO_DEMAND, "are above the threshold"),
+                (surplus, Phase.RECLAIM, "are low, and a tenant's references fell"),
+            ],
+            Phase.CORE_DEMAND: [
+                (fell or not pressed, Phase.RECLAIM, "fell"),
+                (rose and not hits_fell, Phase.IO_DEMAND, "rose, with no fewer hits"),
+                (not self._can_give(state), Phase.IO_DEMAND, "did not fall with more core ways"),
+            ],
+            Phase.IO_DEMAND: [
+                (relieved, Phase.RECLAIM, "fell"),
+                (cores_press and not trends.our_doing, Phase.CORE_DEMAND, _CORES),
+                (full, Phase.HIGH_KEEP, "stay high, with DDIO at its most ways"),
+            ],
+            Phase.HIGH_KEEP: [
+                (relieved, Phase.RECLAIM, "fell"),
+                (cores_press and not trends.our_doing, Phase.CORE_DEMAND, _CORES),
+            ],
+            Phase.RECLAIM: [
+                (pressed and rose and cores_press, Phase.CORE_DEMAND, _CORES),
+                (pressed and not fell, Phase.IO_DEMAND, "are above the threshold"),
+                (self._ddio_is_fewest(state) and not surplus, Phase.LOW_KEEP, _FEWEST),
+            ],
+        }[state.phase]
+        matches = ((phase, because) for condition, phase, because in rows if condition)
+        phase, because = next(matches, (state.phase, "are high" if pressed else "are low"))
+        return phase, f"DDIO misses ({(sample.ddio_misses_per_s or 0) / 1e6:.3g} M/s) {because}"
+
+    def _act(self, state: IatState, sample: Sample, trends: Trends) -> _Move:
+        if state.phase is Phase.IO_DEMAND and state.ddio_ways < self._max_ddio_ways:
+            others = self._shortages(state, sample, same_load=False)
+            shortages = (*others, Shortage(state.ddio_ways, sample))[-LOADS_REMEMBERED:]
+            state = replace(state, ddio_ways=state.ddio_ways + 1, shortages=shortages)
+            return state, f"DDIO grows to {state.ddio_ways} ways"
+        if state.phase is Phase.CORE_DEMAND and self._can_give(state):
+            name = max(self._borrowers(state), key=trends.miss_rate_rises.__getitem__)
+            return lend(replace(state, gifts=(*state.gifts, name)), name, sample)
+        if state.phase is Phase.RECLAIM:
+            if self._ddio_can_shrink(state, sample):
+                state = replace(state, ddio_ways=state.ddio_ways - 1)
+                return state, f"DDIO shrinks to {state.ddio_ways} ways"
+            if borrower := self._tenant_with_surplus(state, sample):
+                return take_back(state, borrower)
+            if not self._ddio_is_fewest(state):
+                return state, f"DDIO keeps {state.ddio_ways} ways, as fewer proved too few"
+        return state, "no resizing"
+
+    def _ddio_is_fewest(self, state: IatState) -> bool:
+        return state.ddio_ways <= self.settings.min_ddio_ways
+
+    def _shortages(self, state: IatState, sample: Sample, same_load: bool) -> tuple[Shortage, ...]:
+        return tuple(
+            shortage
+            for shortage in state.shortages
+            if load_changed(state, shortage.sample, sample, self.settings) != same_load
+        )
+
+    def _ddio_can_shrink(self, state: IatState, sample: Sample) -> bool:
+        known = self._shortages(state, sample, same_load=True)
+        too_few = any(state.ddio_ways - 1 <= shortage.ddio_ways for shortage in known)
+        return not too_few and not self._ddio_is_fewest(state)
+
+    def _can_give(self, state: IatState) -> bool:
+        return (
+            len(state.gifts) < self.settings.trial_ways
+            and spare_ways(state, self.geometry) > 0
+            and bool(self._borrowers(state))
+        )
+
+    def _borrowers(self, state: IatState) -> list[str]:
+        switch = self.settings.switch
+        free = [tenant for tenant in state.tenants if not tenant.pinned_mask]
+        return [t.name for t in free if (t.name == switch if switch else t.does_io)]
+
+    def _tenant_with_surplus(self, state: IatState, sample: Sample) -> str | None:
+        """A tenant whose references have fallen since it was last given a way."""
+        for name, loans in state.loans.items():
+            references = sample.workloads[name].llc_references_per_s
+            if loans and references < loans[-1] * (1 - self.settings.load_change):
+                return name
+        return None
+
+    def _on_ddio_ways(self, state: IatState) -> list[str]:
+        ddio_mask = top_ways(state.ddio_ways, self.geometry.llc_ways)
+        return [name for name, mask in masks_of(state, self.geometry).items() if mask & ddio_mask]
+
+    def _shuffles_first(self, state: IatState, sample: Sample, trends: Trends) -> bool:
+        moved = any(name in trends.core_misses for name in self._on_ddio_ways(state))
+        return moved and trends.ddio_moved and self._shuffle(state, sample)[0] is not state
+
+    def _allocate_for_cores(self, state: IatState, sample: Sample, trends: Trends) -> _Move | None:
+        """Stands in for the core-only allocators that the paper defers to."""
+        overlapping = self._on_ddio_ways(state)
+        movers = {name: way for name, way in trends.core_misses.items() if name not in overlapping}
+        for name, direction in movers.items():
+            # For high priority, DDIO's ways count too: best effort is shuffled onto them (§VI-B).
+            urgent = any(tenant.name == name and tenant.high_priority for tenant in state.tenants)
+            room = (spare_ways if urgent else idle_ways)(state, self.geometry)
+            if direction > 0 and state.ways[name] and room > 0:
+                state, action = lend(state, name, sample)
+                return state, f"only {name}'s LLC misses rose: {action}"
+            if direction < 0 and state.loans.get(name):
+                state, action = take_back(state, name)
+                return state, f"only {name}'s LLC misses fell: {action}"
+        return (state, f"only {', '.join(movers)} changed: no way to move") if movers else None
+
+    def _shuffle(self, state: IatState, sample: Sample) -> _Move:
+        """Leave DDIO's ways to the best-effort tenants with the fewest LLC references."""
+        overlapping = self._on_ddio_ways(state)
+        if not overlapping:
+            return state, ""
+        load = {t.name: sample.workloads[t.name].llc_references_per_s for t in state.tenants}
+        best_effort = [tenant for tenant in state.tenants if not tenant.high_priority]
+        best_effort = [t for t in best_effort if t.demotable and not t.pinned_mask]
+        if not any(
+            trend(load[clear.name], load[name], self.settings, self.settings.load_change) > 0
+            for clear in best_effort
+            for name in overlapping
+            if clear.name not in overlapping and any(t.name == name for t in best_effort)
+        ):
+            return state, ""
+        critical = [tenant for tenant in state.tenants if tenant not in best_effort]
+        best_effort.sort(key=lambda tenant: -load[tenant.name])
+        state = replace(state, tenants=(*critical, *best_effort))
+        return state, f"; shuffled, to leave {', '.join(self._on_ddio_ways(state))} on DDIO's ways"
+
+
+_CORES = "are high, and hits fell"
+_FEWEST = "ask for no more than the fewest ways"
+
+
+def _entering(state: IatState, phase: Phase, sample: Sample, trends: Trends) -> _Move:
+    """Core Demand is a trial. It is remembered, and the ways that did not help go back."""
+    if not trends.pressed:
+        state = replace(state, tried_miss=None)
+    if phase is state.phase:
+        return state, ""
+    futile = state.gifts if phase is Phase.IO_DEMAND else ()
+    for name in futile:
+        state, _ = take_back(state, name)
+    tried_miss = miss_share(sample) if phase is Phase.CORE_DEMAND else state.tried_miss
+    undone = f"the ways lent to {', '.join(dict.fromkeys(futile))} go back; " if futile else ""
+    return replace(state, phase=phase, gifts=(), tried_miss=tried_miss), undone
+
+
+def lend(state: IatState, name: str, sample: Sample) -> _Move:
+    loans = (*state.loans.get(name, ()), sample.workloads[name].llc_references_per_s)
+    ways = {**state.ways, name: state.ways[name] + 1}
+    state = replace(state, ways=ways, loans={**state.loans, name: loans})
+    return state, f"{name} grows to {ways[name]} ways"
+
+
+def take_back(state: IatState, name: str) -> _Move:
+    ways = {**state.ways, name: state.ways[name] - 1}
+    state = replace(state, ways=ways, loans={**state.loans, name: state.loans.get(name, ())[:-1]})
+    return state, f"{name} shrinks to {ways[name]} ways"

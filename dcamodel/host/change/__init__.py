@@ -1,0 +1,1 @@
+"""Changing a host, through a journal that can undo it."""

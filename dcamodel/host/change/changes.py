@@ -1,0 +1,188 @@
+"""Applying and restoring. CAT and DDIO writes are no transaction, so a journal makes them one."""
+
+import signal
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from dcamodel.base.errors import InputError, located
+from dcamodel.base.files import os_errors_named
+from dcamodel.base.masks import format_mask
+from dcamodel.base.tables import Printable
+from dcamodel.host import parts, ports, resctrl, service
+from dcamodel.host.change import drift, journal, signals
+from dcamodel.host.change.checks import Permissions, settings_for
+from dcamodel.host.change.kernel import Host
+from dcamodel.host.change.settings import DdioWays, NoGroup, PortDdio, Setting, Write
+from dcamodel.spec.plan import Plan
+
+
+@dataclass(frozen=True)
+class Changes(Printable):
+    """The writes that were made, or in a dry run would be."""
+
+    writes: list[Write]
+    warnings: list[str] = field(default_factory=list)
+    dry_run: bool = False
+    verdict: str = ""  # what holds once they are made
+
+    def to_dict(self) -> dict[str, Any]:
+        writes = [{"path": str(write.path), "change": write.change} for write in self.writes]
+        return {"dry_run": self.dry_run, "writes": writes, "warnings": self.warnings}
+
+    def __str__(self) -> str:
+        lines = [f"{'would write' if self.dry_run else 'wrote'} {write}" for write in self.writes]
+        unmade = "Dry run: nothing was changed. Add --yes to make these writes."
+        return "\n".join([*lines, unmade if self.dry_run and self.writes else self.verdict])
+
+
+def preview_plan(host: Host, plan: Plan, permissions: Permissions) -> Changes:
+    """Check the whole plan and list its writes, creating not even a lock file."""
+    with resctrl.locked(host, exclusive=False):
+        _, wanted, warnings = settings_for(host, plan, permissions, _originals(host))
+        return Changes([write for setting in wanted for write in setting.writes(host)], warnings)
+
+
+def apply_plan(
+    host: Host,
+    plan: Plan,
+    permissions: Permissions,
+    last_words: Callable[[str], None] | None = None,
+) -> Changes:
+    """Set the whole plan, or leave the host as it was and raise InputError.
+
+    A signal that would end the process acts once the writes are rolled back.
+    """
+    preview = preview_plan(host, plan, permissions)
+    if not preview.writes and not drift.read_applied(host):
+        return preview
+    with journal.locked(host), signals.deferred(last_words) as arrived:
+        return apply_locked(host, plan, permissions, arrived)
+
+
+def apply_locked(
+    host: Host, plan: Plan, permissions: Permissions, arrived: Sequence[int] = ()
+) -> Changes:
+    """`apply_plan`, for a caller that holds the journal's lock and collects the signals."""
+    with resctrl.locked(host, exclusive=True):
+        earlier = _originals(host)
+        placed, wanted, warnings = settings_for(host, plan, permissions, earlier)
+        pending = [(setting, writes) for setting in wanted if (writes := setting.writes(host))]
+        before = [setting.current(host) for setting, _ in pending]
+        known = {original.subject for original in earlier}
+        originals = earlier + [setting for setting in before if setting.subject not in known]
+        if originals != earlier:
+            journal.write_originals(host, originals)
+        writes = [write for _, some in pending for write in some]
+        try:
+            for write in writes:
+                write.carry_out()
+                if arrived:
+                    raise InputError(f"stopped by {signal.Signals(arrived[0]).name}")
+            # What is back at its first value is no longer ours to restore.
+            if any(original in wanted for original in originals):
+                journal.write_originals(host, [old for old in originals if old not in wanted])
+            drift.record_applied(host, placed, wanted)
+        except BaseException as error:
+            outcome = _roll_back(host, before, earlier)
+            if isinstance(error, InputError | OSError):
+                raise InputError(f"{error}; {outcome}") from None
+            raise
+    return Changes(writes, warnings)
+
+
+def preview_restore(host: Host) -> Changes:
+    with resctrl.locked(host, exclusive=False):
+        originals = _undo_order(_originals(host))
+        writes = [write for original in originals for write in original.writes(host)]
+    return Changes(writes, _reboot_warning(host) + drift.stray_groups(host, originals))
+
+
+def restore_host(host: Host) -> Changes:
+    """Return all that we changed to its value before our first change. Signals wait for it."""
+    if not any(path.exists() for path in _records(host)):
+        return Changes([], drift.stray_groups(host, []))
+    _originals(host)  # an unusable journal is refused before a lock file is made
+    with journal.locked(host, if_possible=True), signals.deferred():
+        return restore_locked(host)
+
+
+def restore_locked(host: Host, remembered: Sequence[Setting] | None = None) -> Changes:
+    """`restore_host`, for a caller that holds the lock, and may know what the journal should say.
+
+    It returns only if every value reads back.
+    """
+    warnings = _reboot_warning(host) if remembered is None else []
+    with resctrl.locked(host, exclusive=True):
+        originals = _originals(host) if remembered is None else remembered
+        writes, failures = _bring_back(host, originals)
+        failures = failures or [
+            f"{old.subject} changed again at once" for old in originals if old.writes(host)
+        ]
+    if failures:
+        raise InputError(
+            f"{'; '.join(failures)}; all else is restored, and the journal is kept, "
+            "so run `dcamodel restore --yes` once this is fixed"
+        )
+    try:
+        for path in _records(host):
+            if path.exists():
+                with os_errors_named(path):
+                    path.unlink()
+    except InputError as error:
+        warnings.append(f"{error}, so it stays; restore again once it can be removed")
+    return Changes(writes, warnings + drift.stray_groups(host, []))
+
+
+def _records(host: Host) -> tuple[Path, ...]:
+    return journal.path_of(host), drift.path_of(host), service.heartbeat_path(host)
+
+
+def _originals(host: Host) -> list[Setting]:
+    """The journal's values, which must pass the allow-list too: it may be edited, or a copy."""
+    originals = journal.read_originals(host)
+    with located(journal.path_of(host)):
+        for original in originals:
+            parts.require_bare_metal(host.topology)
+            ways = parts.require_known_cpu(host.topology).ways
+            if isinstance(original, DdioWays) and original.mask.bit_length() > ways:
+                raise InputError(
+                    f"mask {format_mask(original.mask)} does not fit this host's {ways} ways"
+                )
+            if isinstance(original, PortDdio) and ports.config_of(host, original.port).exists():
+                ports.require_allowed(host, original.port, allow_unverified=True)
+    return originals
+
+
+def _reboot_warning(host: Host) -> list[str]:
+    if not journal.predates_boot(host):
+        return []
+    return ["the journal is from before a reboot, which reset those settings; it is not replayed"]
+
+
+def _undo_order(settings: Sequence[Setting]) -> list[Setting]:
+    """Last first, except that removing groups leads, as it frees classes."""
+    removals = [setting for setting in settings if isinstance(setting, NoGroup)]
+    return [*removals, *(setting for setting in reversed(settings) if setting not in removals)]
+
+
+def _bring_back(host: Host, settings: Sequence[Setting]) -> tuple[list[Write], list[str]]:
+    """Set all that can be set: one stuck register must not strand the others."""
+    done, failures = [], []
+    for setting in _undo_order(settings):
+        try:
+            for write in setting.writes(host):
+                write.carry_out()
+                done.append(write)
+        except (InputError, OSError) as error:
+            failures.append(str(error))
+    return done, failures
+
+
+def _roll_back(host: Host, before: Sequence[Setting], earlier: Sequence[Setting]) -> str:
+    _, failures = _bring_back(host, before)
+    if failures:
+        return f"rolling back failed too ({'; '.join(failures)}), so run `dcamodel restore --yes`"
+    journal.write_originals(host, earlier)
+    return "every change was rolled back"

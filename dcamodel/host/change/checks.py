@@ -1,0 +1,220 @@
+"""Checking a whole plan against a host, before anything is written."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from dcamodel.base.errors import InputError, located, shown
+from dcamodel.base.masks import format_cpu_list, format_mask, is_contiguous, low_ways, top_ways
+from dcamodel.host import ddio_register, parts, ports
+from dcamodel.host.change.groups import groups_for
+from dcamodel.host.change.kernel import Host
+from dcamodel.host.change.placement import placed, reach_of, sockets_of
+from dcamodel.host.change.settings import DdioWays, NoGroup, PortDdio, Setting
+from dcamodel.host.inspect import devices
+from dcamodel.host.inspect.topology import Cache
+from dcamodel.spec import keys
+from dcamodel.spec.machine.machine import MIN_DDIO_WAYS
+from dcamodel.spec.plan import Plan, WorkloadPlan, splits_ddio_pair
+
+
+@dataclass(frozen=True, kw_only=True)
+class Permissions:
+    allow_unverified: bool = False  # write registers whose effect on this part is unknown
+    unprotected: tuple[str, ...] = ()  # NICs that may lose DDIO along with a port's other devices
+    sockets: tuple[int, ...] = ()  # whose DDIO ways to set; by default, those that the plan uses
+
+    @classmethod
+    def given(
+        cls, allow_unverified: bool, unprotect: Sequence[str], sockets: Sequence[int] = ()
+    ) -> "Permissions":
+        with located("--unprotect"):
+            names = [unprotect] if isinstance(unprotect, str) else unprotect
+            nics = tuple(keys.NETWORK["device"].parse(name) for name in names)
+        return cls(allow_unverified=allow_unverified, unprotected=nics, sockets=tuple(sockets))
+
+
+def settings_for(
+    host: Host, plan: Plan, permissions: Permissions, originals: Sequence[Setting]
+) -> tuple[Plan, list[Setting], list[str]]:
+    """The plan on this host's CPUs, the settings that it means, and warnings. Or InputError.
+
+    A plan with workloads also undoes those of our earlier changes, the `originals`, that it
+    no longer needs.
+    """
+    parts.require_bare_metal(host.topology)
+    llc = parts.require_known_cpu(host.topology)
+    _check_geometry(plan, llc, host.topology.nodes_per_llc)
+    for workload in plan.workloads:
+        with located(f"workload {shown(workload.name)}"):
+            _check_mask(workload, llc)
+    plan, warnings = placed(host, plan)
+    wanted: list[Setting] = [*_ddio_ways(host, plan, permissions, llc, warnings)]
+    if not plan.workloads:
+        return plan, wanted, warnings
+    wanted += _ports(host, plan, permissions, originals, warnings)
+    ours = [original.name for original in originals if isinstance(original, NoGroup)]
+    groups = groups_for(host, plan.workloads, low_ways(llc.ways), ours)
+    warnings += [
+        f"the plan lists no CPUs for {group.name}, so it confines nothing until you write thread "
+        'ids to its `tasks`; or give `cores` as a CPU list, such as "2-5", or a `cgroup`'
+        for group in groups
+        if not (group.cpus or group.cgroup)
+    ]
+    wanted += groups
+    kept = {setting.subject for setting in wanted}
+    undone = [old for old in originals if old.subject not in kept and not isinstance(old, DdioWays)]
+    return plan, [*undone, *wanted], warnings  # removals first, as they free classes
+
+
+def ports_to_turn_off(
+    host: Host, workload: WorkloadPlan, plan: Plan, permissions: Permissions
+) -> list[str]:
+    """The root ports of a workload's device, if DDIO may be turned off at every one."""
+    if workload.device is None:
+        raise InputError(
+            "turning its DDIO off needs its `device`: a PCI address, interface or disk"
+        )
+    ddio_register.require_no_lockdown(host)
+    unprotected = [*permissions.unprotected]
+    protected: dict[str, str] = {}
+    for other in plan.workloads:
+        if other.device and other.kind == "network" and not other.ddio:
+            unprotected.append(other.device)
+        elif other.device and other.kind != "storage" and other.ddio:
+            protected |= dict.fromkeys(devices.functions_of(host.root, other.device), other.name)
+    exempt = {found for name in unprotected for found in devices.functions_of(host.root, name)}
+    endpoints = devices.endpoints_by_port(host.root)
+    found_ports = _ports_of(host, workload.device)
+    for port in found_ports:
+        ports.require_allowed(host, port, permissions.allow_unverified)
+        for function in endpoints.get(port, []):
+            shared = f"root port {port} is shared with the protected NIC {function}"
+            if function in protected:
+                raise InputError(f"{shared}, on which {protected[function]!r} keeps DDIO")
+            if devices.kind_of(host.root, function) == "NIC" and function not in exempt:
+                raise InputError(
+                    f"{shared}, which would lose DDIO too; move one device to another slot, "
+                    f"or give --unprotect {function}"
+                )
+        ports.require_writable(host, port)
+    return found_ports
+
+
+def _ports_of(host: Host, device: str) -> list[str]:
+    functions = devices.functions_of(host.root, device)
+    return sorted({devices.root_port_of(host.root, function) for function in functions})
+
+
+def _check_geometry(plan: Plan, llc: Cache, nodes_per_llc: int) -> None:
+    for_one_node = plan.llc_sets == llc.sets // nodes_per_llc
+    for unit, planned, actual in (
+        ("ways", plan.llc_ways, llc.ways),
+        ("sets", None if for_one_node else plan.llc_sets, llc.sets),
+    ):
+        if planned not in (None, actual):
+            raise InputError(
+                f"the plan is for another geometry: an LLC of {planned:,} {unit}, where this "
+                f"host's has {actual:,}; plan again from the scenario of `dcamodel init`"
+            )
+    ways, mask = plan.ddio_mask.bit_count(), format_mask(plan.ddio_mask)
+    if ways < MIN_DDIO_WAYS:
+        raise InputError(
+            f"ddio_mask {mask} has under {MIN_DDIO_WAYS} ways, the fewest that the register is "
+            "known to take; zero is no off switch, so set `ddio = false` on a workload instead"
+        )
+    if ways > llc.ways or plan.ddio_mask != top_ways(ways, llc.ways):
+        raise InputError(
+            f"ddio_mask {mask} is not the highest ways of this host's {llc.ways}; "
+            "the plan is for another geometry"
+        )
+
+
+def _check_mask(workload: WorkloadPlan, llc: Cache) -> None:
+    mask = format_mask(workload.cat_mask)
+    if not is_contiguous(workload.cat_mask) or workload.cat_mask > low_ways(llc.ways):
+        raise InputError(f"cat_mask {mask} is not one run within this host's {llc.ways} ways")
+    if splits_ddio_pair(workload.cat_mask, llc.ways):
+        raise InputError(
+            f"cat_mask {mask} splits the default DDIO pair "
+            f"{format_mask(top_ways(MIN_DDIO_WAYS, llc.ways))}; take both ways or neither"
+        )
+
+
+def _sockets(host: Host, plan: Plan, permissions: Permissions) -> list[int]:
+    known = host.topology.sockets
+    if absent := set(permissions.sockets) - set(known):
+        raise InputError(f"no socket {min(absent)}; this host has {format_cpu_list(known)}")
+    if permissions.sockets:
+        return sorted(set(permissions.sockets))
+    near = sockets_of(host, (cpu for each in plan.workloads for cpu in reach_of(host, each)))
+    far = (each.device_socket for each in plan.workloads if each.device_socket is not None)
+    return sorted({*near, *far} or known)
+
+
+def _ddio_ways(
+    host: Host, plan: Plan, permissions: Permissions, llc: Cache, warnings: list[str]
+) -> list[DdioWays]:
+    wanted = [DdioWays(socket, plan.ddio_mask) for socket in _sockets(host, plan, permissions)]
+    if plan.workloads:
+        # A plan that leaves the register as it is needs neither the opt-in nor the msr module.
+        try:
+            if all(setting.current(host) == setting for setting in wanted):
+                return wanted
+        except InputError as error:
+            if plan.ddio_mask != top_ways(MIN_DDIO_WAYS, llc.ways):
+                raise
+            warnings.append(f"the DDIO ways are taken to be at their default: {error}")
+            return []
+    if not permissions.allow_unverified:
+        ddio_register.require_verified_part(host)
+    ddio_register.require_no_lockdown(host)
+    for setting in wanted:
+        ddio_register.require_writable(host, setting.socket)
+    if host.topology.model != parts.SKYLAKE:
+        warnings.append(parts.unverified_effect("the DDIO way register", host.topology))
+    return wanted
+
+
+def _ports(
+    host: Host,
+    plan: Plan,
+    permissions: Permissions,
+    originals: Sequence[Setting],
+    warnings: list[str],
+) -> list[PortDdio]:
+    off: set[str] = set()
+    for workload in plan.workloads:
+        if not workload.ddio:
+            with located(f"workload {workload.name!r}"):
+                off.update(ports_to_turn_off(host, workload, plan, permissions))
+    if off and host.topology.model != parts.SKYLAKE:
+        warnings.append(parts.unverified_effect("a port's DDIO switch", host.topology))
+    ours = {original.port for original in originals if isinstance(original, PortDdio)}
+    on: set[str] = set()  # they need no write, but are watched for drift
+    for workload in plan.workloads:
+        for port in _switchable_ports(host, workload) if workload.ddio else ():
+            if port in off:
+                warnings.append(f"{workload.name!r} shares root port {port}, and loses DDIO too")
+            elif port in ours:
+                continue
+            elif ports.read_ddio(host, port):
+                on.add(port)
+            else:
+                # Whoever did that may rely on it, as RDMA to persistent memory does.
+                warnings.append(
+                    f"DDIO was already off at root port {port}, which {workload.name!r} uses; "
+                    "it stays off"
+                )
+    return [PortDdio(port, enabled=port in on) for port in sorted(off | on)]
+
+
+def _switchable_ports(host: Host, workload: WorkloadPlan) -> list[str]:
+    """A device's ports, or none if their switch is unknown or cannot be read."""
+    try:
+        found = _ports_of(host, workload.device) if workload.device else []
+        for port in found:
+            ports.require_allowed(host, port, allow_unverified=True)
+            ports.read_control(host, port)
+    except InputError:
+        return []
+    return found

@@ -1,0 +1,218 @@
+"""The things that can be set on a host. Each knows its present value and the writes it needs.
+
+Applying, rolling back and restoring are all the same act: bring a list of settings about.
+"""
+
+import re
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from dcamodel.base import limits
+from dcamodel.base.errors import InputError
+from dcamodel.base.masks import format_cpu_list, format_mask, low_ways
+from dcamodel.host import ddio_register, ports, resctrl
+from dcamodel.host.change.kernel import Host
+from dcamodel.host.inspect import cgroups, devices
+
+GROUP_PREFIX = "dcamodel-"
+PLAIN_NAME = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}"
+_MOVING_PASSES = 3  # a thread that is yet to be moved may start another
+
+
+def group_name(workload: str) -> str:
+    """Any name gives a plain one, and a checksum keeps apart those that would look alike."""
+    if re.fullmatch(PLAIN_NAME, workload):
+        return GROUP_PREFIX + workload
+    plain = re.sub(r"\W+", "_", workload, flags=re.ASCII)[:48] or "_"
+    return f"{GROUP_PREFIX}{plain}-{zlib.crc32(workload.encode(errors='replace')):08x}"
+
+
+@dataclass(frozen=True)
+class Write:
+    """One system call that changes the host."""
+
+    path: Path
+    change: str
+    perform: Callable[[], None]
+    took: Callable[[], bool]
+
+    def __str__(self) -> str:
+        return f"{self.path}: {self.change}"
+
+    def carry_out(self) -> None:
+        self.perform()
+        if not self.took():
+            raise InputError(f"{self}: the write was accepted, but does not read back")
+
+
+class DdioWays(Struct, frozen=True, tag="ddio_ways"):
+    socket: int
+    mask: Annotated[int, Meta(ge=0, le=low_ways(limits.WAYS))]
+
+    @property
+    def subject(self) -> str:
+        return f"socket {self.socket}"
+
+    @property
+    def state(self) -> str:
+        return f"the DDIO mask {format_mask(self.mask)}"
+
+    def current(self, host: Host) -> "DdioWays":
+        return DdioWays(self.socket, ddio_register.read_ddio_mask(host, self.socket))
+
+    def writes(self, host: Host) -> list[Write]:
+        if (now := self.current(host)) == self:
+            return []
+        return [
+            Write(
+                ddio_register.device_of(host, self.socket),
+                f"MSR {ddio_register.IIO_LLC_WAYS:#x} {format_mask(now.mask)} -> "
+                f"{format_mask(self.mask)} ({self.mask.bit_count()} DDIO ways on {self.subject})",
+                partial(ddio_register.write_ddio_mask, host, self.socket, self.mask),
+                lambda: self.current(host) == self,
+            )
+        ]
+
+
+class PortDdio(Struct, frozen=True, tag="port_ddio"):
+    port: Annotated[str, Meta(pattern=rf"\A{devices.PCI_ADDRESS.pattern}\Z")]
+    enabled: bool
+
+    @property
+    def subject(self) -> str:
+        return f"root port {self.port}"
+
+    @property
+    def state(self) -> str:
+        return "DDIO on" if self.enabled else "DDIO off"
+
+    def current(self, host: Host) -> "PortDdio":
+        return PortDdio(self.port, ports.read_ddio(host, self.port))
+
+    def writes(self, host: Host) -> list[Write]:
+        if self.current(host) == self:
+            return []
+        control = ports.read_control(host, self.port)
+        below = devices.endpoints_by_port(host.root).get(self.port, [])
+        return [
+            Write(
+                ports.config_of(host, self.port),
+                f"byte {ports.PERFCTRLSTS:#x} {control:#04x} -> "
+                f"{ports.with_ddio(control, self.enabled):#04x} (DDIO "
+                f"{'on' if self.enabled else 'off'} for {devices.describe(host.root, below)})",
+                partial(ports.write_ddio, host, self.port, self.enabled),
+                lambda: self.current(host) == self,
+            )
+        ]
+
+
+class _NamedGroup(Struct, frozen=True):
+    name: Annotated[str, Meta(pattern=rf"\A{GROUP_PREFIX}{PLAIN_NAME}\Z")]
+
+    @property
+    def subject(self) -> str:
+        return f"group {self.name}"
+
+    def exists(self, host: Host) -> bool:
+        return (resctrl.mount_of(host) / self.name).is_dir()
+
+    def current(self, host: Host) -> "Group | NoGroup":
+        if not self.exists(host):
+            return NoGroup(self.name)
+        masks, cpus = resctrl.read_masks(host, self.name), resctrl.read_cpus(host, self.name)
+        return Group(self.name, masks, cpus)
+
+
+class NoGroup(_NamedGroup, frozen=True, tag="no_group"):
+    """The absence of one of our groups. Removing it returns its CPUs to the root group."""
+
+    @property
+    def state(self) -> str:
+        return "no such group"
+
+    def writes(self, host: Host) -> list[Write]:
+        if not self.exists(host):
+            return []
+        remove = partial(resctrl.remove_group, host, self.name)
+        folder = resctrl.mount_of(host) / self.name
+        return [Write(folder, "remove", remove, lambda: not self.exists(host))]
+
+
+class Group(_NamedGroup, frozen=True, tag="group"):
+    masks: dict[str, dict[int, int]]  # by resource, then by cache domain; others stay as they are
+    cpus: tuple[int, ...]
+    cgroup: str | None = None  # whose threads are members, wherever they run
+
+    @property
+    def state(self) -> str:
+        masks = " ".join(resctrl.format_schemata(self.masks))
+        return f"{masks} for {f'CPUs {format_cpu_list(self.cpus)}' if self.cpus else 'no CPUs'}"
+
+    def writes(self, host: Host) -> list[Write]:
+        folder = resctrl.mount_of(host) / self.name
+        is_new = not self.exists(host)
+        writes = []
+        if is_new:
+            create = partial(resctrl.create_group, host, self.name)
+            writes.append(Write(folder, "create", create, partial(self.exists, host)))
+        # The mask goes first, so that no CPU ever runs with a new group's default.
+        if is_new or not self._has_masks(host):
+            writes.append(
+                Write(
+                    folder / "schemata",
+                    " ".join(resctrl.format_schemata(self.masks)),
+                    partial(resctrl.write_masks, host, self.name, self.masks),
+                    partial(self._has_masks, host),
+                )
+            )
+        if self.cpus != (() if is_new else resctrl.read_cpus(host, self.name)):
+            writes.append(
+                Write(
+                    folder / "cpus_list",
+                    format_cpu_list(self.cpus) or "no CPUs",
+                    partial(resctrl.write_cpus, host, self.name, self.cpus),
+                    lambda: resctrl.read_cpus(host, self.name) == self.cpus,
+                )
+            )
+        if self.cgroup and self.threads_outside(host):
+            writes.append(
+                Write(
+                    folder / "tasks",
+                    f"the threads of the cgroup {self.cgroup}",
+                    partial(self.gather_threads, host),
+                    lambda: not self.threads_outside(host),
+                )
+            )
+        return writes
+
+    def threads_outside(self, host: Host) -> set[int]:
+        if self.cgroup is None:
+            return set()
+        # Listed before and after, so that one that starts or ends meanwhile is not missed.
+        outside = cgroups.threads_of(host, self.cgroup) - resctrl.read_threads(host, self.name)
+        return outside and outside & cgroups.threads_of(host, self.cgroup)
+
+    def gather_threads(self, host: Host) -> None:
+        for _ in range(_MOVING_PASSES):
+            if not (outside := self.threads_outside(host)):
+                break
+            resctrl.move_threads(host, self.name, outside)
+
+    def is_set_but_for_threads(self, host: Host) -> bool:
+        return not Group(self.name, self.masks, self.cpus).writes(host)
+
+    def _has_masks(self, host: Host) -> bool:
+        now = resctrl.read_masks(host, self.name)
+        return all(
+            wanted.items() <= now.get(resource, {}).items()
+            for resource, wanted in self.masks.items()
+        )
+
+
+Setting = DdioWays | PortDdio | Group | NoGroup

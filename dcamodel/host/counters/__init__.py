@@ -1,0 +1,1 @@
+"""Live counters, from perf and PCM."""

@@ -1,0 +1,150 @@
+"""Which programs give live counters on a host, and running them."""
+
+import os
+import shutil
+import subprocess
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from dcamodel.base.errors import InputError
+from dcamodel.base.files import os_errors_named
+from dcamodel.host import parts
+from dcamodel.host.change.kernel import Host
+from dcamodel.host.inspect.topology import read_attribute
+
+PATIENCE_S = 10.0
+_KEPT_LINES = 12
+
+# Asked for by number, because an old perf has no names for a new CPU. The LLC's events count
+# stores and prefetches too; L2's count loads alone. Four fit the counters without multiplexing.
+_CORE_CODES = {
+    "longest_lat_cache.reference": (0x2E, 0x4F),
+    "longest_lat_cache.miss": (0x2E, 0x41),
+    "mem_load_retired.l2_hit": (0xD1, 0x02),
+    "mem_load_retired.l2_miss": (0xD1, 0x10),
+}
+_OTHER_CORE_CODES = {parts.SIERRA_FOREST: {"mem_load_retired.l2_miss": (0xD1, 0x80)}}
+_TOR_EVENTS = tuple(
+    f"unc_cha_tor_inserts.io_{outcome}_{opcode}"
+    for opcode in ("itom", "itomcachenear")
+    for outcome in ("hit", "miss")
+)
+# perf's own names for these lack tid_en, without which the kernel drops the filter for devices.
+_CBOX_EVENTS = tuple(
+    f"uncore_cbox/event=0x35,umask={umask:#x},filter_opc=0x1c8,filter_tid=0x3e,tid_en=1,name={name}/"
+    for name, umask in (("itom_total", 0x1), ("itom_miss", 0x3))
+)
+_MEMORY_EVENTS = (
+    ("unc_m_cas_count.rd", "unc_m_cas_count.wr"),
+    tuple(f"unc_m_cas_count_sch{channel}.{way}" for channel in (0, 1) for way in ("rd", "wr")),
+    ("llc_misses.mem_read", "llc_misses.mem_write"),
+)
+
+
+@dataclass(frozen=True)
+class Tools:
+    """One `perf stat` for all that it can count, and `pcm-pcie` if it cannot count DDIO."""
+
+    perf_events: tuple[str, ...]
+    uses_pcm: bool = False
+
+    def __str__(self) -> str:
+        return "perf, with pcm-pcie for DDIO" if self.uses_pcm else "perf"
+
+    def commands(self, interval_s: float) -> list[list[str]]:
+        # Every CPU is counted, so that reloading the workloads needs no new stream.
+        perf = ["perf", "stat", "-a", "-A", "-x", ";", "-I", str(round(interval_s * 1000))]
+        perf += [word for event in self.perf_events for word in ("-e", event)]
+        if not self.uses_pcm:
+            return [perf]
+        if interval_s != round(interval_s):
+            raise InputError("interval: must be whole seconds, as pcm-pcie may drop a fraction")
+        # Its text is flushed but cut to two digits. Its CSV is exact, but needs stdbuf.
+        return [perf, ["stdbuf", "-oL", "pcm-pcie", str(round(interval_s)), "-e", "-csv"]]
+
+
+def core_events(model: int | None) -> list[str]:
+    codes = _CORE_CODES | _OTHER_CORE_CODES.get(model or 0, {})
+    raw = (
+        f"cpu/event={e:#x},umask={umask:#04x},name={name}/" for name, (e, umask) in codes.items()
+    )
+    return ["instructions", "cycles", *raw]
+
+
+def choose_tools(host: Host, *, needs_ddio: bool = True) -> Tools:
+    """Raises InputError, with the fix, if the counters cannot be had."""
+    if shutil.which("perf") is None:
+        raise InputError(
+            "perf is not installed; install linux-perf or linux-tools (`pcm` is no substitute, "
+            "as it programs the same units as pcm-pcie)"
+        )
+    known = _perf_event_names()
+    memory = next((events for events in _MEMORY_EVENTS if known.issuperset(events)), ())
+    events = (*core_events(host.topology.model), *memory)
+    if not needs_ddio:
+        return Tools(events)
+    if host.topology.model in (parts.HASWELL, parts.BROADWELL) and host.topology.llc_slices:
+        return Tools((*events, *_CBOX_EVENTS))
+    if known.issuperset(_TOR_EVENTS):
+        return Tools((*events, *_TOR_EVENTS))
+    if shutil.which("pcm-pcie") is None or shutil.which("stdbuf") is None:
+        raise InputError(
+            "this perf has no events for DDIO hits on this CPU; install Intel PCM, for "
+            "pcm-pcie, and coreutils, for stdbuf"
+        )
+    for path in sorted(host.root.glob("proc/[0-9]*/comm")):
+        if (name := read_attribute(path) or "") == "pcm" or name.startswith("pcm-"):
+            raise InputError(
+                f"{name} is running as process {path.parent.name}; stop it, as PCM's tools "
+                "reprogram each other's counters, and reset them all on exit"
+            )
+    return Tools(events, uses_pcm=True)
+
+
+def _perf_event_names() -> set[str]:
+    try:
+        listing = subprocess.run(
+            ["perf", "list", "--raw-dump"], capture_output=True, timeout=PATIENCE_S, check=False
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise InputError(f"`perf list` failed: {error}") from None
+    return set(listing.stdout.decode(errors="replace").lower().split())
+
+
+class RunningTool:
+    """A program whose output is read line by line. perf prints its counts on standard error."""
+
+    def __init__(self, command: Sequence[str]) -> None:
+        self.name = command[2] if command[0] == "stdbuf" else command[0]
+        self._last_lines: deque[str] = deque(maxlen=_KEPT_LINES)
+        with os_errors_named(command[0]):
+            self._process = subprocess.Popen(
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                # Or PCM would take a monitoring id for each CPU, beside resctrl.
+                env=os.environ | {"LC_ALL": "C", "PCM_NO_RDT": "1"},
+                text=True,
+                errors="replace",
+                start_new_session=True,  # Ctrl-C is ours to act on, in order
+            )
+
+    def lines(self) -> Iterator[str]:
+        assert self._process.stdout is not None
+        with self._process.stdout as output:
+            for line in output:
+                self._last_lines.append(line)
+                yield line
+
+    def last_words(self) -> str:
+        return " ".join("".join(self._last_lines).split())[-600:] or "nothing"
+
+    def stop(self) -> None:
+        self._process.terminate()  # PCM frees its counters on SIGTERM
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(PATIENCE_S)
+        self._process.kill()
+        self._process.wait()

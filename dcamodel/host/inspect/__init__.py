@@ -1,0 +1,1 @@
+"""Reading a host. Nothing here changes it."""

@@ -1,0 +1,108 @@
+"""Reading a network interface that a kernel driver holds, through ethtool, /proc and /sys."""
+
+import json
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from dcamodel.base.errors import InputError
+from dcamodel.host.inspect.cpu_layout import listed_cpus
+from dcamodel.host.inspect.devices import PCI_FOLDER, functions_of
+from dcamodel.host.inspect.programs import output_of
+from dcamodel.host.inspect.topology import read_attribute, read_number
+
+NET_FOLDER = "sys/class/net"
+_NAME = re.compile(r"[^\s/:-][^\s/:]{0,126}")  # nothing that a program would take for a flag
+# The last number of `eth0-TxRx-3`, `mlx5_comp3@pci:0000:17:00.0` or `virtio0-input.3`.
+_QUEUE_INTERRUPT = re.compile(r"(?:rx|comp|input|fp)\D{0,3}(\d{1,4})(?:@\S*)?$", re.IGNORECASE)
+_NETDEV_COLUMNS = {"rx_bytes": 0, "rx_packets": 1, "tx_bytes": 8}
+
+
+class Interface:
+    def __init__(self, root: Path, name: str, warn: Callable[[str], None]) -> None:
+        self.name, self._root, self._warn = name, root, warn
+        self._folder = root / NET_FOLDER / name
+        self._failed: set[str] = set()
+
+    def exists(self) -> bool:
+        """A network namespace may lack its own /sys, so the programs are asked too."""
+        if not _NAME.fullmatch(self.name):
+            return False
+        if self._folder.is_dir() or self._link():
+            return True
+        for flag in ("-i", "-S"):
+            with suppress(InputError):
+                return bool(output_of("ethtool", flag, self.name))
+        return False
+
+    def functions(self) -> list[str]:
+        """The PCI functions behind it: several for a bond, and none for a veth."""
+        with suppress(InputError):
+            return functions_of(self._root, self.name)
+        with suppress(InputError):
+            bus = re.search(r"^bus-info: *(\S+)", output_of("ethtool", "-i", self.name), re.M)
+            return functions_of(self._root, bus[1]) if bus else []
+        return []
+
+    def mtu_bytes(self) -> int | None:
+        return read_number(self._folder / "mtu")
+
+    def stack(self) -> str:
+        return "xdp" if "xdp" in self._link() else "kernel"
+
+    def settings(self) -> str:
+        return "".join(self._ethtool(flag) for flag in ("-i", "-g", "-l"))
+
+    def statistics(self) -> str:
+        """The driver's counters, then the kernel's, which are all that some drivers have."""
+        drivers = self._ethtool("-S") or "NIC statistics:\n"
+        kernels = self._kernel_counters()
+        return drivers + "".join(f"     kernel_{name}: {n}\n" for name, n in kernels.items())
+
+    def queue_cpus(self, function: str | None) -> dict[int, int]:
+        """The one CPU that each receive queue's interrupt goes to, where there is just one."""
+        vectors = (self._root / PCI_FOLDER / function).glob("msi_irqs/*") if function else ()
+        own, cpus = {path.name for path in vectors}, {}
+        for line in (read_attribute(self._root / "proc/interrupts") or "").splitlines():
+            number, _, rest = line.strip().partition(":")
+            title = rest.rpartition(" ")[2]
+            if (number in own or f"-{self.name}-" in f"-{title}") and number.isdecimal():
+                folder = self._root / "proc/irq" / number
+                allowed = listed_cpus(folder / "effective_affinity_list")
+                allowed = allowed or listed_cpus(folder / "smp_affinity_list")
+                if (queue := _QUEUE_INTERRUPT.search(title)) and len(allowed) == 1:
+                    cpus[int(queue[1])] = allowed[0]
+        return cpus
+
+    def _ethtool(self, flag: str) -> str:
+        try:
+            return output_of("ethtool", flag, self.name)
+        except InputError as error:
+            if str(error) not in self._failed:
+                self._failed.add(str(error))
+                self._warn(str(error))
+            return ""
+
+    def _link(self) -> dict[str, Any]:
+        with suppress(InputError, ValueError, LookupError, TypeError):
+            return dict(
+                json.loads(output_of("ip", "-j", "-s", "link", "show", "dev", self.name))[0]
+            )
+        return {}
+
+    def _kernel_counters(self) -> dict[str, int]:
+        with suppress(ValueError, LookupError, TypeError):
+            for line in (read_attribute(self._root / "proc/net/dev") or "").splitlines():
+                name, _, row = line.partition(":")
+                if name.strip() == self.name:
+                    return {key: int(row.split()[at]) for key, at in _NETDEV_COLUMNS.items()}
+            counts = {
+                key: read_number(self._folder / "statistics" / key) for key in _NETDEV_COLUMNS
+            }
+            if found := {key: count for key, count in counts.items() if count is not None}:
+                return found
+            ways = self._link()["stats64"]
+            return {key: int(ways[key[:2]][key[3:]]) for key in _NETDEV_COLUMNS}
+        return {}

@@ -1,0 +1,130 @@
+"""Reading a port that a DPDK application owns, through the application's telemetry socket."""
+
+import json
+import os
+import re
+import socket
+import struct
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from dcamodel.base.errors import InputError
+from dcamodel.host.change.kernel import opened
+from dcamodel.host.inspect.topology import read_attribute
+
+_SOCKET_NAMES = "*/dpdk_telemetry.v2*"  # a folder for each --file-prefix
+_NO_PERMISSION = "no permission; run as the DPDK application's user"
+_PATIENCE_S = 5.0
+_REPLY_BYTES = 1 << 20
+_PINNED = re.compile(r"^Cpus_allowed_list:\s*(\d+)$", re.MULTILINE)
+_USER_TICKS_FIELD = 11  # of /proc/PID/stat, after the name
+_CREDENTIALS = struct.Struct("iII")  # process, user, group
+
+
+@contextmanager
+def _connected(path: Path) -> Iterator[socket.socket]:
+    try:
+        with (
+            socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as link,
+            opened(path.parent, os.O_PATH) as folder,
+        ):
+            link.settimeout(_PATIENCE_S)
+            link.connect(f"/proc/self/fd/{folder}/{path.name}")  # an address holds only 108 bytes
+            link.recv(_REPLY_BYTES)  # the greeting
+            yield link
+    except PermissionError:
+        raise InputError(f"{path}: {_NO_PERMISSION}") from None
+    except OSError as error:
+        cause = error.strerror or error
+        raise InputError(f"{path}: the DPDK application does not answer ({cause})") from None
+
+
+def _ask(link: socket.socket, command: str) -> Any:
+    """The reply's value, or None if this release of DPDK lacks the command."""
+    link.send(command.encode())
+    if not (reply := link.recv(_REPLY_BYTES)):
+        raise ConnectionError("it closed the socket")
+    with suppress(ValueError, AttributeError, StopIteration, RecursionError):
+        return next(iter(json.loads(reply).values()))
+    return None
+
+
+@dataclass(frozen=True)
+class DpdkPort:
+    socket_path: Path
+    number: int
+    name: str  # a PCI address, or a virtual device's name
+    node: int | None
+
+    def is_called(self, name: str) -> bool:
+        own = self.name.lower()
+        return name.lower() in (str(self.number), own, own.removeprefix("0000:"), f"0000:{own}")
+
+    def settings(self) -> str:
+        """The application's flags come first, as a queue's own size is surer."""
+        queues = (f"/ethdev/{way}_queue,{self.number},0" for way in ("rx", "tx"))
+        return self._transcript("/eal/app_params", f"/ethdev/info,{self.number}", *queues)
+
+    def statistics(self) -> str:
+        return self._transcript(f"/ethdev/xstats,{self.number}", f"/ethdev/stats,{self.number}")
+
+    def user_ticks(self, root: Path) -> Counter[int]:
+        """By CPU, the time that the application's pinned threads have run in user space."""
+        with _connected(self.socket_path) as link:
+            peer = link.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
+        ticks = Counter[int]()
+        for thread in root.glob(f"proc/{_CREDENTIALS.unpack(peer)[0]}/task/*"):
+            pinned = _PINNED.search(read_attribute(thread / "status") or "")
+            fields = (read_attribute(thread / "stat") or "").rpartition(")")[2].split()
+            with suppress(IndexError, ValueError):
+                if pinned:
+                    ticks[int(pinned[1])] += int(fields[_USER_TICKS_FIELD])
+        return ticks
+
+    def _transcript(self, *commands: str) -> str:
+        """As dpdk-telemetry.py shows it."""
+        with _connected(self.socket_path) as link:
+            replies = {command: _ask(link, command) for command in commands}
+        return "".join(
+            f"--> {command}\n{json.dumps({command.partition(',')[0]: reply})}\n"
+            for command, reply in replies.items()
+            if reply is not None
+        )
+
+
+def ports_at(path: Path) -> list[DpdkPort]:
+    with _connected(path) as link:
+        listed = _ask(link, "/ethdev/list")
+        numbers = [each for each in listed if isinstance(each, int)] if type(listed) is list else []
+        replies = {number: _ask(link, f"/ethdev/info,{number}") for number in numbers}
+    ports = []
+    for number, reply in replies.items():
+        info = reply if isinstance(reply, dict) else {}
+        node = node if isinstance(node := info.get("numa_node"), int) and node >= 0 else None
+        ports.append(DpdkPort(path, number, str(info.get("name", "")), node))
+    return ports
+
+
+def find_ports(root: Path) -> tuple[list[DpdkPort], list[str]]:
+    """The ports of every DPDK application, and why some applications could not be asked."""
+    runtime = ("var/run", "run", os.environ.get("XDG_RUNTIME_DIR", "tmp").lstrip("/"), "tmp")
+    ports, failures = [], []
+    for folder in dict.fromkeys((root / each / "dpdk").resolve() for each in runtime):
+        failures += [f"{each}: {_NO_PERMISSION}" for each in _closed_folders(folder)]
+        for path in sorted(folder.glob(_SOCKET_NAMES)) if os.access(folder, os.X_OK) else ():
+            try:
+                ports += ports_at(path)
+            except InputError as error:
+                failures.append(str(error))
+    return ports, failures
+
+
+def _closed_folders(folder: Path) -> list[Path]:
+    """DPDK lets only its own user into its runtime folders."""
+    inner = folder.glob("*/") if os.access(folder, os.X_OK) else ()
+    present = (each for each in (folder, *inner) if os.access(each, os.F_OK))
+    return [each for each in present if not os.access(each, os.R_OK | os.X_OK)]

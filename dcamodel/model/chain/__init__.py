@@ -1,0 +1,1 @@
+"""From a scenario's pools to the paths of their lines."""

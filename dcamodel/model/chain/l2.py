@@ -1,0 +1,207 @@
+"""Step 2: each core's L2. It depends on no unknown, so it is solved before the iteration."""
+
+import math
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+
+from dcamodel.model.arrays import TINY, Array, Index, held_s, ratio
+from dcamodel.model.chain.classes import Lines
+from dcamodel.model.survival.collisions import survival
+from dcamodel.spec.machine.protocols import MEMORY
+
+_EVICTION_BINS = 10
+_NEWTON_STEPS = 9
+# Three-point Gauss-Legendre quadrature on [0, 1].
+_QUANTILES = np.array([0.5 - 0.15**0.5, 0.5, 0.5 + 0.15**0.5])[:, None, None]
+_QUANTILE_WEIGHTS = np.array([5, 8, 5])[:, None, None] / 18
+
+
+def holds_copies(lines: Lines) -> bool:
+    return lines.table.inclusive or bool(lines.pool.shared)
+
+
+def _stays(lines: Lines, fetched: bool = False) -> Iterator[tuple[Array, bool]]:
+    """The stays in L2 of a line that nothing evicts: each length, and whether it spans laps.
+
+    A `fetched` line was lost before its first touch.
+    """
+    state, inside, length_s, spans = MEMORY, False, lines.lap_s, False
+    for lap in range(3):
+        for at, step in enumerate(lines.steps):
+            length_s, spans = length_s + lines.waits_s[at], spans or not at
+            new = lines.table.rules[step.event].get(MEMORY if fetched and at == 1 else state)
+            if new is None and not holds_copies(lines):
+                continue
+            if inside and lap == 2:
+                yield length_s, spans
+            state, length_s, spans = new or state, 0 * length_s, False
+            brings = step.event.startswith(("core", "shared")) and state != MEMORY
+            inside = brings if holds_copies(lines) else lines.table.states[state].l2
+
+
+def loads_more_if_fetched(lines: Lines) -> bool:
+    """As where a device read takes a dirty line out of L2, but leaves a clean one."""
+    laps = ([spans for _, spans in _stays(lines, fetched)] for fetched in (False, True))
+    return next(laps) != next(laps)
+
+
+class L2(ABC):
+    """The load is T(τ) = Σ rate·min(τ, H), over the stays of one core and of its sibling thread."""
+
+    def __init__(self, classes: list[Lines], threads: Array, sets: Array, ways: int) -> None:
+        self.sets, self.ways = sets, ways
+        loads = defaultdict(list)
+        for lines in classes:
+            shares = [np.ones(1)] if lines.fetched is None else [1 - lines.fetched, lines.fetched]
+            for fetched, share in enumerate(shares):
+                for length_s, spans in _stays(lines, bool(fetched)):
+                    chance = np.full(len(sets), lines.use_chance if spans else 1.0)
+                    loads[lines.core].append((share * lines.per_s, length_s, lines.lap_s, chance))
+        table = np.zeros((4, len(threads), max(map(len, loads.values()), default=1), len(sets)))
+        table[2:] = 1
+        for core, stays in loads.items():
+            table[:, core, : len(stays)] = np.swapaxes(stays, 0, 1)
+        self.per_s, self.length_s, self.lap_s = table[0] * threads[:, None], table[1], table[2]
+        self.chance = np.minimum(table[3, ..., :1], 1 - 1e-12)
+        self.skips = bool((self.chance < 1 - 1e-9).any())
+        mean_s = self.length_s + self.lap_s * (1 / self.chance - 1)
+        self.wanted_lines: Array = (self.per_s * mean_s).sum(1)
+
+    @abstractmethod
+    def alive(self, core: Index, age_s: Array) -> Array:
+        """S_L2, for lines that are used in a cycle."""
+
+    @abstractmethod
+    def leaving(self, core: Index, from_s: Array, to_s: Array) -> tuple[Array, Array]:
+        """Eq 4 in bins: the chance of leaving in each between two ages, and the age."""
+
+    @abstractmethod
+    def missed(self, core: Index, gap_s: Array) -> Array:
+        """The chance that a line which is used at random leaves before its next use."""
+
+    def filter(self, classes: list[Lines]) -> None:
+        """Where L2 holds only copies, the chain of a core's own data sees its misses alone."""
+        filtered, asked = [], defaultdict[str, Array | float](float)
+        for lines in filter(holds_copies, classes):
+            core, stays = np.array([lines.core]), list(_stays(lines))
+            if lines.pool.random:
+                lines.copy_alive = 1 - self.missed(core, lines.lap_s[None] / lines.use_chance)[0]
+            elif stays:
+                lines.copy_alive = self.alive(core, stays[-1][0][None])[0]
+            if not lines.pool.io:
+                filtered.append(lines)
+        writers = defaultdict[str, Array | float](float)
+        for lines in filtered:
+            writers[lines.pool.shared] += lines.cores * (lines.steps[0].event == "shared_write")
+        for lines in filtered:
+            if lines.pool.shared:  # a copy lasts only until another core writes the line
+                lines.copy_alive = lines.copy_alive / np.maximum(1.0, writers[lines.pool.shared])
+            lines.unfiltered = np.maximum(1e-9, 1 - lines.copy_alive)
+            asked[lines.pool.shared] += lines.unfiltered * lines.cores / lines.lap_s
+        for lines in filtered:
+            if lines.pool.random:  # the same lines, each seen less often
+                lines.lap_s = lines.lap_s / lines.unfiltered
+                if lines.pool.shared:
+                    lines.lap_s = ratio(1, asked[lines.pool.shared])
+                lines.waits_s = lines.lap_s[None]
+
+
+class IdealL2(L2):
+    """Under LRU, or BIP. Under random use every policy keeps as much as LRU does."""
+
+    bip = False
+
+    def _load(self, core: Index | slice, age_s: Array) -> tuple[Array, Array]:
+        """T at these ages, and its slope. A stay lasts H + k·lap with the chance d(1 − d)^k."""
+        per_s, length_s, age_s = self.per_s[core], self.length_s[core], age_s[..., None, :]
+        held, lasting = np.minimum(age_s, length_s), 1.0 * (age_s < length_s)
+        if self.skips:
+            lap_s, chance = self.lap_s[core], self.chance[core]
+            laps = np.clip((age_s - length_s) / lap_s, 0, 1e18)
+            whole = np.floor(laps)
+            used = -np.expm1(whole * np.log1p(-chance))
+            held = held + lap_s * (1 - chance) * (used / chance + (laps - whole) * (1 - used))
+            lasting = np.maximum(lasting, (1 - chance) * (1 - used))
+        return (per_s * held).sum(-2), (per_s * lasting).sum(-2)
+
+    def alive(self, core: Index, age_s: Array) -> Array:
+        return survival(self._load(core, age_s)[0], self.ways, self.sets, self.bip)
+
+    @cached_property
+    def _bins(self) -> tuple[Array, Array, Array]:
+        """In equal steps of T: the survival at each edge, LRU's too, and each middle's age."""
+        spread = math.sqrt(self.ways)
+        most = np.minimum(self.sets * (self.ways + 5 * spread), self.wanted_lines)
+        least = np.minimum(self.sets * max(0.0, self.ways - 2.5 * spread), 0.6 * most)
+        edges = np.linspace(least, most, _EVICTION_BINS + 1)
+        middle = (edges[1:] + edges[:-1]) / 2
+        age_s = np.zeros(middle.shape)
+        for _ in range(_NEWTON_STEPS):  # from below, as T is concave
+            lines, slope = self._load(slice(None), age_s)
+            age_s += ratio(np.maximum(0.0, middle - lines), slope)
+        cyclic, lru = (survival(edges, self.ways, self.sets, bip) for bip in (self.bip, False))
+        cyclic[0], cyclic[-1], lru[0], lru[-1] = 1, 0, 1, 0
+        return cyclic, lru, age_s
+
+    def leaving(self, core: Index, from_s: Array, to_s: Array) -> tuple[Array, Array]:
+        edges, _, age_s = (array[:, core] for array in self._bins)
+        before, after = self.alive(core, from_s), self.alive(core, to_s)
+        left = np.maximum(0.0, np.minimum(edges[:-1], before) - np.maximum(edges[1:], after))
+        return left, np.clip(age_s, from_s, to_s)
+
+    def missed(self, core: Index, gap_s: Array) -> Array:
+        _, edges, age_s = (array[:, core] for array in self._bins)
+        for_good = survival(self.wanted_lines[core], self.ways, self.sets)
+        left = np.maximum(0.0, edges[:-1] - np.maximum(edges[1:], for_good))
+        return (left * np.exp(-age_s / gap_s)).sum(0)
+
+
+class BipL2(IdealL2):
+    bip = True
+
+
+class RandomL2(L2):
+    """A Xeon's: eviction is a constant hazard, at which the lines that it spares just fill L2."""
+
+    @cached_property
+    def hazard_per_s(self) -> Array:
+        capacity, hazard = self.sets * self.ways, np.zeros(self.wanted_lines.shape)
+        full = self.wanted_lines > capacity
+        if not full.any():
+            return hazard
+        # 1/held is nearly linear in the hazard, and is exactly so for random use.
+        last, last_held = hazard, np.maximum(self.wanted_lines, TINY)
+        hazard = full * self.per_s.sum(1) * (1 / capacity - 1 / np.maximum(last_held, capacity))
+        for _ in range(_NEWTON_STEPS // 2):
+            held = np.maximum(self._held(hazard), TINY)
+            moved = full & (np.abs(held - last_held) > 1e-9 * held)
+            reach = (capacity - held) * last_held / capacity / np.where(moved, held - last_held, 1)
+            step = np.where(moved, (hazard - last) * reach, 0)
+            last, last_held, hazard = hazard, held, np.maximum(0.0, hazard + step)
+        return hazard
+
+    def _held(self, hazard: Array) -> Array:
+        hazard = hazard[:, None]
+        mean_s = held_s(hazard, self.length_s)
+        if self.skips:
+            lap_s, skip = held_s(hazard, self.lap_s), 1 - self.chance
+            later_s = skip * lap_s / (self.chance + skip * hazard * lap_s)
+            mean_s = mean_s + (1 - hazard * mean_s) * later_s
+        return (self.per_s * mean_s).sum(1)
+
+    def alive(self, core: Index, age_s: Array) -> Array:
+        return np.exp(-self.hazard_per_s[core] * age_s)
+
+    def leaving(self, core: Index, from_s: Array, to_s: Array) -> tuple[Array, Array]:
+        hazard = self.hazard_per_s[core]
+        gone = -np.expm1(-hazard * (to_s - from_s))
+        age_s = from_s + ratio(-np.log1p(-gone * _QUANTILES), hazard)
+        return self.alive(core, from_s) * gone * _QUANTILE_WEIGHTS, age_s
+
+    def missed(self, core: Index, gap_s: Array) -> Array:
+        exposure = self.hazard_per_s[core] * gap_s
+        return exposure / (1 + exposure)

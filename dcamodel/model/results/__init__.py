@@ -1,0 +1,1 @@
+"""From a solution's counts to what users read."""

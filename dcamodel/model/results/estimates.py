@@ -1,0 +1,98 @@
+"""One policy alone, for many scenarios: the cheap way to compare settings."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from dcamodel.base.units import LINE_BYTES
+from dcamodel.model.arrays import Array
+from dcamodel.model.batch import Batch, solve
+from dcamodel.model.fixed_point import iteration_limit
+from dcamodel.model.lanes import batches
+from dcamodel.model.results.ranges import Ranged
+from dcamodel.model.results.types import Estimate, QueueState, WorkloadEstimate
+from dcamodel.model.solve import RATES, TRAFFIC
+from dcamodel.spec.scenario import Scenario
+
+_ROUGH_ITERATIONS = 40
+
+
+def estimate_all(scenarios: Sequence[Scenario], policy: str = "estimate") -> list[Estimate]:
+    """Scenarios that differ only in their numbers are solved together, so make few calls."""
+    found: dict[int, Estimate] = {}
+    for positions, lanes in batches(scenarios):
+        found |= zip(positions, _estimates(Ranged(solve(lanes, [policy]))), strict=True)
+    return [found[position] for position in range(len(scenarios))]
+
+
+def estimate_roughly(scenarios: Sequence[Scenario], policy: str = "estimate") -> list[Estimate]:
+    """For ranking: the few scenarios that converge slowly do not hold up the rest."""
+    token = iteration_limit.set(_ROUGH_ITERATIONS)
+    try:
+        return estimate_all(scenarios, policy)
+    finally:
+        iteration_limit.reset(token)
+
+
+def queue_states(batch: Batch, index: int) -> list[tuple[QueueState, ...]]:
+    """For each lane, a workload's stable states, the worse one last. None if they were given."""
+    if not getattr(batch.lanes.first.workloads[index], "service", None):
+        return [()] * batch.lanes.count
+    empty, full = (
+        [QueueState(**row) for row in _rows(batch.queue_figures(index, rest))]
+        for rest in batch.rests
+    )
+    return [
+        (first, last) if two else (last,)
+        for two, first, last in zip(batch.two_states, empty, full, strict=True)
+    ]
+
+
+def _rows(columns: dict[str, Array]) -> Iterator[dict[str, Any]]:
+    """Plain numbers, with None for NaN."""
+    cells = np.array(list(columns.values()))
+    for row in np.where(np.isnan(cells), np.array(None), cells).T.tolist():
+        yield dict(zip(columns, row, strict=True))
+
+
+def _workloads(ranged: Ranged, index: int) -> list[WorkloadEstimate]:
+    batch, tally = ranged.batch, ranged.central
+    traffic = LINE_BYTES * np.sum([ranged.counts(name)[:, index] for name in TRAFFIC], axis=0)
+    rates = ("pcie_any_write_hit", "l2_miss", "llc_miss")
+    columns = {name: ranged.metric(name, [index])[0] for name in rates} | {
+        "work_per_s": batch.work_per_s(index),
+        "memory_bytes_per_s": traffic[0],
+        "high_memory_bytes_per_s": traffic[2],
+        "pcie_write_bytes_per_s": LINE_BYTES * tally.of("writes")[index],
+        "llc_references_per_s": tally.of("l2_misses")[index],
+        "llc_misses_per_s": ranged.counts("llc_miss")[0, index],
+        "high_llc_misses_per_s": ranged.counts("llc_miss")[2, index],
+    }
+    name = batch.lanes.first.workloads[index].name
+    return [
+        WorkloadEstimate(name=name, queue_states=states, **row)
+        for row, states in zip(_rows(columns), queue_states(batch, index), strict=True)
+    ]
+
+
+def _estimates(ranged: Ranged) -> Iterator[Estimate]:
+    metrics = {name: ranged.metric(name) for name in (*RATES, *TRAFFIC)}
+    count = len(ranged.batch.lanes.first.workloads)
+    for figures, high_write, converged, *workloads in zip(
+        _rows({name: metric[0] for name, metric in metrics.items()}),
+        metrics["memory_write_bytes_per_s"][2].tolist(),
+        ranged.batch.converged.tolist(),
+        *(_workloads(ranged, index) for index in range(count)),
+        strict=True,
+    ):
+        drops = (state.drop_rate for each in workloads for state in each.queue_states)
+        yield Estimate(
+            metrics={name: value for name, value in figures.items() if value is not None},
+            memory_bytes_per_s=sum(each.memory_bytes_per_s for each in workloads),
+            high_memory_bytes_per_s=sum(each.high_memory_bytes_per_s for each in workloads),
+            high_write_bytes_per_s=high_write,
+            drop_rate=max(drops, default=None),
+            converged=converged,
+            workloads=tuple(workloads),
+        )

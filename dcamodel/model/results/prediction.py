@@ -1,0 +1,169 @@
+"""`predict`: solve one scenario under every policy, and gather a Prediction."""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from dcamodel.base.errors import located
+from dcamodel.base.units import LINE_BYTES, format_bytes_per_s
+from dcamodel.model.batch import solve
+from dcamodel.model.lanes import Lanes, batches
+from dcamodel.model.results.breakdown import Breakdown
+from dcamodel.model.results.estimates import queue_states
+from dcamodel.model.results.evidence import evidence_warnings
+from dcamodel.model.results.latency import mean_latency
+from dcamodel.model.results.ranges import Ranged
+from dcamodel.model.results.throughput import Capacity, capacities
+from dcamodel.model.results.types import (
+    METRICS,
+    Evictions,
+    Metric,
+    Metrics,
+    Prediction,
+    WorkloadPrediction,
+)
+from dcamodel.model.solve import POLICIES
+from dcamodel.spec.keys import parse_choice
+from dcamodel.spec.scenario import Scenario
+from dcamodel.spec.workload.kinds import Network, Workload
+from dcamodel.spec.workload.pace import rate_warnings
+
+
+def predict(scenario: Scenario, *, model: str = "corrected") -> Prediction:
+    """Predict a scenario's hit rates and memory traffic.
+
+    `model` may also be one of the paper's chains as printed: "basic", "per-line" or "per-core".
+    Check `converged` and `warnings`: an answer is returned even where it is doubtful.
+    """
+    with located("model"):
+        model = parse_choice(model, ("corrected", "basic", "per-line", "per-core"))
+    if model != "corrected":
+        from dcamodel.model.paper.prediction import predict_as_printed
+
+        return predict_as_printed(scenario, model)
+    from dcamodel.model.results.nearest import nearest_measurement  # reads the bundled runs
+
+    found = _gather(scenario, _with_backlog(scenario), POLICIES, capacities([scenario])[0])
+    return dataclasses.replace(found, nearest_measurement=nearest_measurement(scenario))
+
+
+def diagnose(scenario: Scenario) -> Prediction:
+    """The estimate with its causes, pools and warnings, at a third of a prediction's cost.
+
+    The bounds repeat the estimate, and what needs a solve of its own is left out.
+    """
+    return _gather(scenario, Lanes.single(scenario), ["estimate"], [None] * len(scenario.workloads))
+
+
+def _gather(
+    scenario: Scenario, lanes: Lanes, policies: Sequence[str], limits: Sequence[Capacity | None]
+) -> Prediction:
+    ranged = Ranged(batch := solve(lanes, policies))
+    detail = Breakdown(scenario, ranged.central.last)
+    everyone = list(range(len(scenario.workloads)))
+    return Prediction(
+        **_metrics(ranged, (*METRICS, "pcie_any_write_hit"), everyone),
+        rx_evictions=_evictions(ranged, everyone),
+        workloads=tuple(_workload(ranged, detail, index, limits[index]) for index in everyone),
+        backlogged=Metrics(**_metrics(ranged, METRICS, everyone, 1)) if lanes.count > 1 else None,
+        footprints=tuple(detail.footprints()),
+        nearest_measurement=None,
+        converged=bool(batch.converged.all()),
+        residual=float(batch.residual.max()),
+        iterations=max(tally.last.solution.iterations for tally in batch.tallies.values()),
+        warnings=(
+            *rate_warnings(scenario),
+            *_solver_warnings(ranged),
+            *evidence_warnings(scenario),
+        ),
+        causes=tuple(detail.causes()),
+        protocol=scenario.machine.protocol.name if scenario.machine.protocol else None,
+    )
+
+
+def _with_backlog(scenario: Scenario) -> Lanes:
+    """The scenario, and then the same with every RX ring full that it says nothing about."""
+
+    def filled(workload: Workload, full: bool) -> Workload:
+        if not isinstance(workload, Network) or workload.mode == "transmit":
+            return workload
+        if workload.service or workload.queues.rx is not None:
+            return workload
+        rx = float(workload.rx_slots if full else workload.queues_of(0).rx)
+        return dataclasses.replace(workload, queues=dataclasses.replace(workload.queues, rx=rx))
+
+    both = [
+        Scenario(scenario.machine, tuple(filled(each, full) for each in scenario.workloads))
+        for full in (False, True)
+    ]
+    return Lanes.single(scenario) if both[0] == scenario else next(batches(both))[1]
+
+
+def _metrics(
+    ranged: Ranged, names: tuple[str, ...], workloads: list[int], lane: int = 0
+) -> dict[str, Any]:
+    rows = {name: ranged.metric(name, workloads)[:, lane] for name in names}
+    return {name: None if np.isnan(row[0]) else Metric(*row.tolist()) for name, row in rows.items()}
+
+
+def _evictions(ranged: Ranged, indices: list[int]) -> Evictions | None:
+    workloads = ranged.batch.lanes.first.workloads
+    receivers = [n for n in indices if getattr(workloads[n], "mode", "transmit") != "transmit"]
+    if not receivers:
+        return None
+    packets_per_s = sum(ranged.batch.work_per_s(index)[0] for index in receivers)
+    rows = (ranged.metric(name, receivers)[:, 0] for name in ("premature", "consumed"))
+    return Evictions(*(Metric(*(row / packets_per_s).tolist()) for row in rows))
+
+
+def _by_socket(ranged: Ranged) -> dict[int, float]:
+    """The traffic on each socket's memory channels."""
+    homes = np.array([workload.memory_home for workload in ranged.batch.lanes.first.workloads])
+    traffic = ranged.central.memory_bytes_per_s[:, 0]
+    return {home: float(traffic[homes == home].sum()) for home in homes.tolist()}
+
+
+def _workload(
+    ranged: Ranged, detail: Breakdown, index: int, limit: Capacity | None
+) -> WorkloadPrediction:
+    batch, tally = ranged.batch, ranged.central
+    machine, workload = detail.scenario.machine, detail.scenario.workloads[index]
+    packets_per_s = float(batch.work_per_s(index)[0]) if isinstance(workload, Network) else None
+    own = float(tally.memory_bytes_per_s[index, 0])
+    # The rate that fills the channels, if each packet cost what it does now.
+    spare = machine.memory_peak_bytes_per_s - _by_socket(ranged)[workload.memory_home] + own
+    bound = packets_per_s * max(0.0, spare) / own if packets_per_s and own >= 1 else None
+    accesses = ("device_write", False), ("device_write", True), ("device_read", False)
+    return WorkloadPrediction(
+        name=workload.name,
+        **_metrics(ranged, (*METRICS, "pcie_any_write_hit", "l2_miss", "llc_miss"), [index]),
+        llc_references_per_s=float(tally.of("l2_misses")[index, 0]),
+        pcie_write_bytes_per_s=float(tally.of("writes")[index, 0] * LINE_BYTES),
+        packets_per_s=packets_per_s,
+        rx_evictions=_evictions(ranged, [index]),
+        memory_bound_packets_per_s=bound,
+        queue_states=queue_states(batch, index)[0],
+        latency=mean_latency(machine, *(detail.places(index, *access) for access in accesses)),
+        pools=tuple(detail.pools(index)),
+        **(limit.above(packets_per_s or 0.0) if limit else {}),
+    )
+
+
+def _solver_warnings(ranged: Ranged) -> Iterator[str]:
+    batch = ranged.batch
+    if not batch.converged.all():
+        residual = batch.residual.max()
+        yield f"The solver did not converge (residual {residual:.1e}); the figures may be off."
+    if batch.two_states[0]:
+        yield (
+            "There are two stable states: once the rings fill, misses keep them full. "
+            "The figures are those of the worse."
+        )
+    peak = batch.lanes.first.machine.memory_peak_bytes_per_s
+    if max(_by_socket(ranged).values()) > peak:
+        yield (
+            f"The memory traffic is above the channels' peak of {format_bytes_per_s(peak)}, "
+            "so these rates cannot be sustained."
+        )

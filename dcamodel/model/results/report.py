@@ -1,0 +1,213 @@
+"""A prediction as text."""
+
+from collections.abc import Iterator, Sequence
+
+from dcamodel.base.tables import format_table
+from dcamodel.base.units import (
+    NetworkRate,
+    format_bytes,
+    format_bytes_per_s,
+    format_packets_per_s,
+    format_percent,
+    format_seconds,
+)
+from dcamodel.model.results.types import (
+    HIT_METRICS,
+    METRICS,
+    Cause,
+    Metric,
+    NearestMeasurement,
+    Prediction,
+    WorkloadPrediction,
+)
+from dcamodel.spec.figures import LABELS
+
+CAUSE_WORDS = {
+    "consumed": "{}'s data, evicted after use and before its buffer is reused",
+    "premature": "{}'s data, evicted before it is even used",
+    "working_set": "{}'s working set, which outgrows the cache left to it",
+    "ddio_off": "{}'s data, as its device bypasses DDIO",
+    "remote": "{}'s data, whose device is on another socket than its memory or cores",
+    "other": "{}'s other lines, such as copies, descriptors and data to be sent",
+}
+_OUT_OF_REACH_PACKETS_PER_S = 1e9
+_NOTABLE_SHARE = 0.15  # of the traffic
+
+
+def leading_causes(causes: Sequence[Cause]) -> list[Cause]:
+    """The largest, and up to two more that are worth naming."""
+    ranked = sorted(causes, key=lambda cause: -cause.bytes_per_s)
+    least = _NOTABLE_SHARE * sum(cause.bytes_per_s for cause in causes)
+    return ranked[:1] + [cause for cause in ranked[1:3] if cause.bytes_per_s > least]
+
+
+def format_figure(metric: str, value: float) -> str:
+    return format_percent(value) if metric in HIT_METRICS else format_bytes_per_s(value)
+
+
+def format_nearest(nearest: NearestMeasurement) -> str:
+    figures = ", ".join(
+        f"{LABELS[metric]} {format_figure(metric, value)}"
+        for metric, value in nearest.measured.items()
+    )
+    title = "This configuration was measured" if nearest.exact else "Nearest measurement"
+    return f"{title} ({nearest.case}): {nearest.description}.\n  {figures}"
+
+
+def format_prediction(prediction: Prediction) -> str:
+    return f"{format_answer(prediction)}\n\n{format_details(prediction)}"
+
+
+def format_answer(prediction: Prediction) -> str:
+    writes, reads = prediction.memory_write_bytes_per_s, prediction.memory_read_bytes_per_s
+    total, several = writes.estimate + reads.estimate, len(prediction.workloads) > 1
+    low, high = map(format_bytes_per_s, (writes.low + reads.low, writes.high + reads.high))
+    lines = [f"About {format_bytes_per_s(total)} reaches memory ({low} to {high})"]
+    if hit := prediction.pcie_write_hit:
+        lines[0] += f", and {hit.estimate:.0%} of device writes hit the cache"
+    lines += [
+        f"{cause.bytes_per_s / total:.0%} of that traffic is "
+        + CAUSE_WORDS[cause.cause].format(cause.workload if several else "the workload")
+        for cause in leading_causes(prediction.causes if total >= 1e6 else ())
+    ]
+    lines += [
+        f"{each.name} accepts {format_packets_per_s(each.packets_per_s or 0)}; it carries "
+        f"{format_packets_per_s(each.max_packets_per_s)} flat out, and "
+        f"{format_packets_per_s(each.no_drop_packets_per_s or 0)} without loss"
+        for each in prediction.workloads
+        if each.max_packets_per_s
+    ]
+    return "\n".join(f"{line}." for line in lines)
+
+
+def format_details(prediction: Prediction) -> str:
+    parts = [_totals(prediction)]
+    if len(prediction.workloads) > 1:
+        parts.append(_workloads(prediction))
+    if any(workload.pools for workload in prediction.workloads):
+        parts.append(_pools(prediction))
+    if prediction.footprints:
+        parts.append(_footprints(prediction))
+    if any(workload.queue_states for workload in prediction.workloads):
+        parts.append(_queues(prediction))
+    several = len(prediction.workloads) > 1
+    notes = [
+        f"{workload.name}: {note}" if several else note[0].upper() + note[1:]
+        for workload in prediction.workloads
+        for note in _notes(workload)
+    ]
+    outcome = "converged" if prediction.converged else "DID NOT CONVERGE"
+    notes.append(
+        f"The solver {outcome}: iterations {prediction.iterations}, "
+        f"residual {prediction.residual:.0e}."
+    )
+    parts.append("\n".join(notes))
+    if prediction.nearest_measurement:
+        parts.append(format_nearest(prediction.nearest_measurement))
+    return "\n\n".join(parts)
+
+
+def _totals(prediction: Prediction) -> str:
+    header = ["", "estimate", "low", "high", "LRU", "BIP"]
+    rows = []
+    for name in METRICS:
+        if metric := getattr(prediction, name):
+            values = [metric.estimate, metric.low, metric.high, metric.lru, metric.bip]
+            if prediction.backlogged:
+                values.append(getattr(prediction.backlogged, name).estimate)
+            rows.append([LABELS[name], *(format_figure(name, value) for value in values)])
+    return format_table(header + ["backlogged"] * bool(prediction.backlogged), rows)
+
+
+def _estimate(metric: Metric | None) -> str:
+    return format_percent(metric.estimate if metric else None)
+
+
+def _workloads(prediction: Prediction) -> str:
+    return format_table(
+        ["workload", "write hit", "read hit", "L2 miss", "LLC miss", "mem. writes", "mem. reads"],
+        (
+            [
+                workload.name,
+                _estimate(workload.pcie_write_hit),
+                _estimate(workload.pcie_read_hit),
+                _estimate(workload.l2_miss),
+                _estimate(workload.llc_miss),
+                format_bytes_per_s(workload.memory_write_bytes_per_s.estimate),
+                format_bytes_per_s(workload.memory_read_bytes_per_s.estimate),
+            ]
+            for workload in prediction.workloads
+        ),
+    )
+
+
+def _pools(prediction: Prediction) -> str:
+    several = len(prediction.workloads) > 1
+    rows = []
+    for workload in prediction.workloads:
+        for pool in workload.pools:
+            worst = max(pool.steps, key=lambda s: s.written_back_bytes_per_s, default=None)
+            leaks = worst and worst.written_back_bytes_per_s >= 1e6
+            rows.append(
+                [
+                    f"{workload.name}: {pool.name}" if several else pool.name,
+                    worst.queue if worst and leaks else "-",
+                    format_bytes(pool.footprint_bytes),
+                    format_bytes_per_s(pool.memory_write_bytes_per_s),
+                    format_bytes_per_s(pool.memory_read_bytes_per_s),
+                ]
+            )
+    header = ["pool", "leaks most in queue", "footprint", "mem. writes", "mem. reads"]
+    return format_table(header, rows, left=2)
+
+
+def _footprints(prediction: Prediction) -> str:
+    return format_table(
+        ["cache region", "mask", "capacity", "demand", "resident"],
+        (
+            [
+                footprint.region,
+                footprint.mask or "-",
+                format_bytes(footprint.capacity_bytes),
+                "-" if footprint.demand_bytes is None else format_bytes(footprint.demand_bytes),
+                format_bytes(footprint.resident_bytes),
+            ]
+            for footprint in prediction.footprints
+        ),
+    )
+
+
+def _queues(prediction: Prediction) -> str:
+    return format_table(
+        ["stable state", "RX queue", "accepted", "drops", "a packet", "load", "memory"],
+        (
+            [
+                workload.name + (label if len(workload.queue_states) > 1 else ""),
+                f"{state.rx_packets:.1f}",
+                str(NetworkRate(state.packets_per_s, "pps")),
+                f"{state.drop_rate:.2%}",
+                format_seconds(state.service_s),
+                f"{state.utilisation:.0%}",
+                format_bytes_per_s(state.memory_bytes_per_s),
+            ]
+            for workload in prediction.workloads
+            for label, state in zip(
+                (", calm", ", after a backlog"), workload.queue_states, strict=False
+            )
+        ),
+    )
+
+
+def _notes(workload: WorkloadPrediction) -> Iterator[str]:
+    if evictions := workload.rx_evictions:
+        yield (
+            f"write-backs a packet: {evictions.premature.estimate:.2f} premature, "
+            f"{evictions.consumed.estimate:.2f} consumed."
+        )
+    peak = workload.memory_bound_packets_per_s
+    if peak is not None and peak < _OUT_OF_REACH_PACKETS_PER_S:
+        yield f"the memory channels would be full at {NetworkRate(peak, 'pps')}."
+    if latency := workload.latency:
+        means = {"write": latency.cache_write_ns, "read": latency.cache_read_ns}
+        figures = ", ".join(f"{name} {ns:.0f} ns" for name, ns in means.items() if ns is not None)
+        yield f"mean device latency in the cache: {figures} ({latency.table} table)."

@@ -1,0 +1,219 @@
+"""What the model predicts. Rates are fractions; None means that the access does not occur."""
+
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import astuple, dataclass
+from typing import Any
+
+from dcamodel.base.tables import Printable
+
+HIT_METRICS = ("pcie_write_hit", "pcie_read_hit", "cpu_first_touch_hit")
+TRAFFIC_METRICS = ("memory_write_bytes_per_s", "memory_read_bytes_per_s")
+METRICS = HIT_METRICS + TRAFFIC_METRICS
+CAUSES = ("consumed", "premature", "working_set", "ddio_off", "remote", "other")
+
+
+@dataclass(frozen=True)
+class Metric:
+    """The estimate for real hardware with its range, and an ideal cache under two policies.
+
+    `lru` and `bip` come in either order, and hardware often lies outside them.
+    """
+
+    estimate: float
+    low: float
+    high: float
+    lru: float
+    bip: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Metrics:
+    pcie_write_hit: Metric | None  # of full-line writes
+    pcie_read_hit: Metric | None
+    cpu_first_touch_hit: Metric | None  # of I/O lines
+    memory_write_bytes_per_s: Metric
+    memory_read_bytes_per_s: Metric
+
+
+@dataclass(frozen=True)
+class Evictions:
+    """Write-backs of received lines, per packet: before their last use, and uselessly after it."""
+
+    premature: Metric
+    consumed: Metric
+
+
+@dataclass(frozen=True, kw_only=True)
+class QueueState:
+    """A state that a workload's RX queues can rest in."""
+
+    rx_packets: float  # mean per core
+    packets_per_s: float  # accepted
+    drop_rate: float
+    service_s: float  # per packet, with its misses
+    utilisation: float  # of the busiest core; above 1 is overload
+    memory_bytes_per_s: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Footprint:
+    region: str
+    mask: str | None  # None for L2
+    capacity_bytes: float
+    demand_bytes: float | None  # what would be there if nothing were evicted
+    resident_bytes: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Latency:
+    """Mean latencies of a device's accesses, from a published table of one generation."""
+
+    table: str
+    cache_write_ns: float | None  # inside the caching agent
+    cache_read_ns: float | None
+    pcie_write_ns: float | None  # through the I/O controller; published for Skylake only
+    pcie_read_ns: float | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class NearestMeasurement:
+    case: str
+    preset: str
+    description: str
+    exact: bool  # the scenario is this very configuration
+    measured: dict[str, float]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cause:
+    """A part of the estimated memory traffic, reads and writes together."""
+
+    workload: str
+    cause: str  # one of CAUSES
+    bytes_per_s: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class StepFigures:
+    """One access in a pool's life cycle, and the wait in `queue` before it."""
+
+    event: str
+    queue: str
+    lines_per_s: float
+    hit: float
+    written_back_bytes_per_s: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class PoolFigures:
+    """The estimate for one pool of buffers, over all the workload's cores."""
+
+    name: str
+    role: str  # payload, copy, driver or working_set
+    footprint_bytes: float  # of the lines that are used
+    memory_write_bytes_per_s: float
+    memory_read_bytes_per_s: float
+    steps: tuple[StepFigures, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class WorkloadPrediction(Metrics):
+    name: str
+    pcie_any_write_hit: Metric | None  # of full-line and partial writes together
+    l2_miss: Metric | None  # L2 misses ÷ the cores' accesses
+    llc_miss: Metric | None  # LLC misses ÷ L2 misses
+    llc_references_per_s: float  # the cores' L2 misses
+    pcie_write_bytes_per_s: float
+    packets_per_s: float | None  # accepted
+    rx_evictions: Evictions | None
+    memory_bound_packets_per_s: float | None  # the rate at which the memory channels fill
+    queue_states: tuple[QueueState, ...]  # if predicted; the metrics are those of the last
+    latency: Latency | None
+    pools: tuple[PoolFigures, ...] = ()
+    max_packets_per_s: float | None = None  # flat out; this and the next need a service
+    no_drop_packets_per_s: float | None = None  # RFC 2544's rate
+
+
+@dataclass(frozen=True, kw_only=True)
+class Prediction(Metrics, Printable):
+    """The whole socket's figures, and each workload's."""
+
+    pcie_any_write_hit: Metric | None
+    rx_evictions: Evictions | None
+    workloads: tuple[WorkloadPrediction, ...]
+    backlogged: Metrics | None  # with full RX rings, where the scenario leaves the queues open
+    footprints: tuple[Footprint, ...]
+    nearest_measurement: NearestMeasurement | None
+    converged: bool
+    residual: float
+    iterations: int
+    warnings: tuple[str, ...]
+    causes: tuple[Cause, ...] = ()
+    protocol: str | None = None  # the name of the user's own transition table
+
+    def to_dict(self) -> dict[str, Any]:
+        """The object that `dcamodel predict --json` prints."""
+        return dataclasses.asdict(self)
+
+    def __str__(self) -> str:
+        from dcamodel.model.results.report import format_prediction
+
+        return format_prediction(self)
+
+
+@dataclass(frozen=True, kw_only=True)
+class WorkloadEstimate:
+    name: str
+    work_per_s: float  # the packets, blocks or lines that it accepts
+    memory_bytes_per_s: float
+    high_memory_bytes_per_s: float
+    pcie_write_bytes_per_s: float
+    pcie_any_write_hit: float | None
+    l2_miss: float | None
+    llc_miss: float | None
+    llc_references_per_s: float
+    llc_misses_per_s: float
+    high_llc_misses_per_s: float
+    queue_states: tuple[QueueState, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Estimate:
+    metrics: dict[str, float]  # those that occur, over all workloads
+    memory_bytes_per_s: float
+    high_memory_bytes_per_s: float
+    high_write_bytes_per_s: float
+    drop_rate: float | None  # the worst of any workload with a service, in its worse state
+    converged: bool
+    workloads: tuple[WorkloadEstimate, ...]
+
+
+_POOLED: dict[str, tuple[Callable[[Sequence[float]], float], tuple[str, ...]]] = {
+    "pcie_any_hit": (
+        lambda hits: sum(hits) / len(hits),
+        ("pcie_any_write_hit", "pcie_read_hit"),
+    ),
+    "memory_bytes_per_s": (sum, TRAFFIC_METRICS),
+}
+
+
+def predicted_figure(prediction: Prediction, name: str) -> Metric | None:
+    """None if the access does not occur."""
+    if name not in _POOLED:
+        metric: Metric | None = getattr(
+            prediction.workloads[0] if name == "llc_miss" else prediction, name
+        )
+        return metric
+    pool, names = _POOLED[name]
+    parts = [astuple(part) for each in names if (part := getattr(prediction, each))]
+    return Metric(*map(pool, zip(*parts, strict=True))) if parts else None
+
+
+def with_pooled(estimates: Mapping[str, float | None]) -> dict[str, float]:
+    """The estimates that occur, and the figures that pool them."""
+    found = {name: value for name, value in estimates.items() if value is not None}
+    for name, (pool, names) in _POOLED.items():
+        if parts := [found[each] for each in names if each in found]:
+            found[name] = pool(parts)
+    return found

@@ -1,0 +1,1 @@
+"""The chance that a line outlives its wait in the LLC."""

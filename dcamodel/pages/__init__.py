@@ -1,1 +1,0 @@
-"""Self-contained HTML pages, to attach to a change review."""

@@ -1,0 +1,1 @@
+"""`plan`: how several workloads should share the cache."""

@@ -1,0 +1,142 @@
+"""The result of offline planning, as JSON and as text."""
+
+import textwrap
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any
+
+from dcamodel.base.tables import Printable, format_table
+from dcamodel.base.units import format_bytes_per_s
+from dcamodel.control.decision import Decision, format_way_map
+from dcamodel.model.results.types import TRAFFIC_METRICS, Metrics, Prediction
+from dcamodel.plans.comparison import PlanComparison
+from dcamodel.plans.outcomes import predicted_outcome
+from dcamodel.spec.plan import Plan
+from dcamodel.spec.scenario import Scenario
+
+PREDICTED = (
+    "Predicted, with the model's range in brackets. Storage and memory throughput allows for "
+    "stalls on misses;\nthe other figures are at the scenario's rates."
+)
+_REASON_COLUMNS = 80
+_FIGURES = ("llc_miss", "pcie_write_hit", *TRAFFIC_METRICS)
+
+
+def high_traffic_bytes_per_s(prediction: Prediction) -> float:
+    return prediction.memory_read_bytes_per_s.high + prediction.memory_write_bytes_per_s.high
+
+
+@dataclass(frozen=True, kw_only=True)
+class Planned(Printable):
+    planner: str
+    objective: str | None  # of the model's planner
+    scenario: Scenario
+    plan: Plan
+    shared_mask: int
+    decisions: tuple[Decision, ...]  # every step, from the start to rest
+    budget_bytes_per_s: float | None
+    traffic_by_ddio_ways: Mapping[int, float]  # the `high` traffic of each plan that was tried
+    prediction: Prediction  # under the plan
+    default: Prediction  # with every way shared
+    default_plan: Plan
+    left_out: tuple[str, ...]  # what this CPU cannot be set to
+    warnings: tuple[str, ...]
+
+    @property
+    def feasible(self) -> bool:
+        return self._fits(self.prediction)
+
+    @property
+    def budget_decides(self) -> bool:
+        """Whether the plan meets a budget that the default does not."""
+        return self.feasible and not self._fits(self.default)
+
+    @property
+    def news(self) -> list[Decision]:
+        """The decisions that changed the state or the plan."""
+        pairs = zip((None, *self.decisions), self.decisions, strict=False)
+        return [decision for last, decision in pairs if decision.is_news_after(last)]
+
+    @cached_property
+    def comparison(self) -> PlanComparison:
+        """The default, then the plan."""
+        outcomes = (
+            predicted_outcome("default", self.default_plan, self.scenario, self.default),
+            predicted_outcome(self.planner, self.plan, self.scenario, self.prediction),
+        )
+        return PlanComparison(
+            scenario=self.scenario, simulated=False, method=PREDICTED, outcomes=outcomes
+        )
+
+    @property
+    def helps(self) -> bool:
+        before, after = self.comparison.outcomes
+        if self.objective == "traffic":
+            return after.memory_bytes_per_s < before.memory_bytes_per_s
+        if self.objective == "everyone":
+            return after.plan != before.plan
+        return self.budget_decides or self.comparison.helps(after)
+
+    def headline(self) -> list[str]:
+        """The verdict, then what it rests on."""
+        verdict = "The plan helps." if self.helps else "The plan is no better than the default."
+        lines = [verdict, *self.comparison.effect(self.comparison.outcomes[-1])]
+        if self.budget_bytes_per_s is None:
+            return lines
+        opening = "The budget is met with" if self.feasible else "Nothing fits. The best is"
+        budget = (
+            f"{opening} {self.plan.ddio_mask.bit_count()} DDIO ways: memory traffic up to "
+            f"{format_bytes_per_s(high_traffic_bytes_per_s(self.prediction))} against a budget of "
+            f"{format_bytes_per_s(self.budget_bytes_per_s)}."
+        )
+        return [*lines, budget] if self.feasible else [budget, *lines[1:]]
+
+    def to_dict(self) -> dict[str, Any]:
+        """The object that `dcamodel plan --json` prints, and `dcamodel apply` reads."""
+        document = self.plan.to_dict()
+        names = [workload.name for workload in self.prediction.workloads]
+        for entry in document["workloads"]:
+            index = names.index(entry["name"])
+            entry["predicted"] = _figures(self.prediction.workloads[index])
+            entry["default"] = _figures(self.default.workloads[index])
+        return document | {
+            "planner": self.planner,
+            "objective": self.objective,
+            "better_than_default": self.helps,
+            "feasible": self.feasible,
+            "budget_bytes_per_s": self.budget_bytes_per_s,
+            "high_memory_bytes_per_s": high_traffic_bytes_per_s(self.prediction),
+            "options": [
+                {"ddio_ways": ways, "high_memory_bytes_per_s": traffic}
+                for ways, traffic in self.traffic_by_ddio_ways.items()
+            ],
+            "predicted": _figures(self.prediction),
+            "default": _figures(self.default),
+            "at_rest": self.decisions[-1].at_rest,
+            "decisions": [decision.to_dict() for decision in self.news],
+            "left_out": list(self.left_out),
+            "warnings": list(self.warnings),
+        }
+
+    def __str__(self) -> str:
+        steps = []
+        for decision in self.news:
+            first, *rest = textwrap.wrap(decision.reason, _REASON_COLUMNS) or [""]
+            steps += [[str(decision.step), decision.state, first], *(["", "", x] for x in rest)]
+        parts = [
+            "\n".join(self.headline()),
+            format_way_map(self.plan, self.shared_mask),
+            f"{format_table(*self.comparison.details())}\n{PREDICTED}",
+            format_table(["step", "state", "reason"], steps, left=3),
+        ]
+        return "\n\n".join(parts)
+
+    def _fits(self, prediction: Prediction) -> bool:
+        budget = self.budget_bytes_per_s
+        return budget is None or high_traffic_bytes_per_s(prediction) <= budget
+
+
+def _figures(metrics: Metrics) -> dict[str, Any]:
+    found = {name: getattr(metrics, name, None) for name in _FIGURES}
+    return {name: metric and asdict(metric) for name, metric in found.items()}

@@ -1,0 +1,116 @@
+"""The model's planner: a search over masks, DDIO's size and each device's DDIO.
+
+The estimate solves many masks in one batch, so it does the searching. LRU solves one set of masks
+at a time, so it only chooses among the plans that the estimate likes.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from itertools import chain, islice
+from typing import NamedTuple
+
+from dcamodel.base.units import format_percent
+from dcamodel.plans.costs import ESTIMATE, IN_FULL, LRU, Judge
+from dcamodel.plans.space import Setting, Space
+
+# Effort is counted in solves times workloads, not in seconds, so that a plan is repeatable.
+ESTIMATE_EFFORT = 6000
+LRU_EFFORT = 360
+_ROUNDS = 6
+_FULL_FINALISTS = 3
+_LEAST_GAIN = 2e-5
+
+_Cost = Callable[[Setting], float]
+_Moves = Mapping[object, Sequence[Setting]]  # by what moves; of each set only one can be taken
+
+
+class Stage(NamedTuple):
+    name: str
+    setting: Setting
+    reason: str
+
+
+def search(space: Space, judge: Judge) -> list[Stage]:
+    """The best setting after each stage. The last is the plan."""
+    cost = partial(judge.cost, view=ESTIMATE)
+    known = _allowed(space, [space.default, judge.rival or space.default])
+    zonings = _allowed(space, chain(known, space.zonings()))
+    judge.solve(zonings, ESTIMATE)
+    zonings.sort(key=cost)
+    checks = max(12, min(48, LRU_EFFORT // len(space.tenants)))
+    judge.solve([*known, *zonings[: checks // 4]], LRU)
+    start = _ranked(space, judge)[0]
+    refined = _climb(space, judge, start, checks)
+    finalists = [*_ranked(space, judge)[:_FULL_FINALISTS], *known]
+    best = judge.best_in_full(finalists)
+
+    def stage(name: str, setting: Setting, what: str, view: str = ESTIMATE) -> Stage:
+        miss = format_percent(judge.high_priority_miss(setting, view))
+        return Stage(name, setting, f"{what}: high priority misses {miss}")
+
+    tried, checked = (len(judge.solved[view]) for view in (ESTIMATE, LRU))
+    return [
+        stage("default", space.default, "a sketch of the workloads, with every way shared"),
+        stage("zones", start, f"the best of {len(zonings)} layouts by priority"),
+        stage("refine", refined, f"the best of {tried:,} plans, {checked} of them also under LRU"),
+        stage("check", best, f"the best of {len(set(finalists))} on the whole scenario", IN_FULL),
+    ]
+
+
+def _allowed(space: Space, settings: Iterable[Setting]) -> list[Setting]:
+    return list(filter(space.allows, dict.fromkeys(settings)))
+
+
+def _ranked(space: Space, judge: Judge) -> list[Setting]:
+    """Those that were solved under both policies, the best first."""
+    return sorted(_allowed(space, judge.solved[LRU]), key=judge.robust_cost)
+
+
+def _climb(space: Space, judge: Judge, setting: Setting, checks: int) -> Setting:
+    """Each round tries some moves of everything in one batch, then the best of them together."""
+    cost = partial(judge.cost, view=ESTIMATE)
+    tried: dict[object, set[object]] = defaultdict(set)
+    for rounds_left in range(_ROUNDS, 0, -1):
+        lanes = (ESTIMATE_EFFORT // len(space.tenants) - len(judge.solved[ESTIMATE])) // rounds_left
+        moves = _fresh_moves(space, setting, tried, lanes)
+        judge.solve(chain.from_iterable(moves.values()), ESTIMATE)
+        singles = sorted((min(some, key=cost) for some in moves.values()), key=cost)
+        singles = [move for move in singles if cost(move) < cost(setting) - _LEAST_GAIN]
+        combined = _together(space, setting, singles)
+        judge.solve(combined, ESTIMATE)
+        # If LRU dislikes the moves together, it may still like one of them.
+        liked = [*sorted(combined, key=cost)[:2], *singles]
+        affordable = max(2, (checks - len(judge.solved[LRU])) // min(2, rounds_left) - 1)
+        for candidate in islice(dict.fromkeys(liked), affordable):
+            judge.solve([candidate], LRU)
+            if judge.robust_cost(candidate) < judge.robust_cost(setting):
+                setting = candidate
+                break
+    return setting
+
+
+def _fresh_moves(
+    space: Space, setting: Setting, tried: dict[object, set[object]], lanes: int
+) -> _Moves:
+    """About so many moves, shared among the things that can move, and none of them tried before."""
+    offered = space.moves(setting)
+    each = max(2, lanes // max(1, len(offered)))
+    moves = {}
+    for mover, settings in offered.items():
+        untried = {
+            (*move.changes_from(setting).items(),): move for move in _allowed(space, settings)
+        }
+        if changes := [new for new in untried if new and new not in tried[mover]][:each]:
+            tried[mover].update(changes)
+            moves[mover] = [untried[change] for change in changes]
+    return moves
+
+
+def _together(space: Space, start: Setting, moves: Sequence[Setting]) -> list[Setting]:
+    """The best move, the best two, and so on, but for those that would undo a better one."""
+    combined = [start]
+    for move in moves:
+        if not move.changes_from(start).keys() & combined[-1].changes_from(start).keys():
+            combined.append(combined[-1].changed(move.changes_from(start)))
+    return _allowed(space, combined[1:])

@@ -1,0 +1,228 @@
+"""The plans that a CPU and an operator allow, and the moves from one to another."""
+
+import dataclasses
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache
+from itertools import chain, combinations, product, zip_longest
+from typing import NamedTuple
+
+from dcamodel.base.errors import InputError
+from dcamodel.base.masks import low_ways, top_ways
+from dcamodel.control.inputs import Geometry, Tenant
+from dcamodel.control.settable import OPT_IN_FLAG, Support, settable_on
+from dcamodel.plans.sketch import sketch
+from dcamodel.spec.machine.machine import MIN_DDIO_WAYS, Machine
+from dcamodel.spec.plan import Plan, splits_ddio_pair
+from dcamodel.spec.scenario import Scenario
+from dcamodel.spec.under_plan import settled
+from dcamodel.spec.workload.kinds import Workload
+
+Group = tuple[int, ...]  # tenants that move together, by position
+Changes = Mapping[tuple[str, int], int]  # the new value, by what changed and for which tenant
+
+
+class Setting(NamedTuple):
+    """A plan, in a form that is cheap to copy and to hash."""
+
+    masks: tuple[int, ...]
+    bypassing: frozenset[int]  # the tenants whose DDIO the plan turns off
+    ddio_ways: int
+
+    def with_masks(self, masks: Mapping[int, int]) -> "Setting":
+        return self._replace(masks=tuple(masks.get(*old) for old in enumerate(self.masks)))
+
+    def changes_from(self, old: "Setting") -> Changes:
+        changes = {("mask", i): mask for i, mask in enumerate(self.masks) if mask != old.masks[i]}
+        changes |= {("switch", i): 1 for i in sorted(self.bypassing ^ old.bypassing)}
+        return changes | ({("ddio", 0): self.ddio_ways} if self.ddio_ways != old.ddio_ways else {})
+
+    def changed(self, changes: Changes) -> "Setting":
+        return Setting(
+            tuple(changes.get(("mask", index), old) for index, old in enumerate(self.masks)),
+            self.bypassing ^ {index for what, index in changes if what == "switch"},
+            changes.get(("ddio", 0), self.ddio_ways),
+        )
+
+
+class Space:
+    """Every tenant must carry its `workload`."""
+
+    def __init__(self, machine: Machine, tenants: Sequence[Tenant], allow_unverified: bool) -> None:
+        if machine.llc_ways < MIN_DDIO_WAYS:
+            raise InputError("llc_ways: an LLC with one way leaves nothing to plan")
+        self.machine, self.tenants = machine, tuple(tenants)
+        self.geometry, self._cpu = Geometry.of(machine), settable_on(machine)
+        self._needed = Support.UNVERIFIED if allow_unverified else Support.VERIFIED
+        self.workloads = [tenant.workload for tenant in tenants if tenant.workload]
+        self.sketches = [sketch(machine, workload) for workload in self.workloads]
+        self._workload = cache(self._settled)
+        self._machine = cache(lambda ways: dataclasses.replace(machine, ddio_ways=ways))
+        self._fitted = cache(self._fit)
+        masks = tuple(tenant.pinned_mask or machine.full_mask for tenant in tenants)
+        self.default = Setting(masks, frozenset(), machine.ddio_ways)
+        resizable = self._cpu.ddio_ways >= self._needed and machine.ddio_ways > 0
+        resizable &= any(tenant.does_io and tenant.ddio for tenant in tenants)
+        self.ddio_sizes = range(MIN_DDIO_WAYS, machine.llc_ways + 1) if resizable else range(0)
+        self.devices = self._switchable_devices()
+        self.groups = self._groups()
+
+    def plan(self, setting: Setting) -> Plan:
+        workloads = [
+            tenant.planned(setting.masks[index], index not in setting.bypassing)
+            for index, tenant in enumerate(self.tenants)
+        ]
+        return self.geometry.plan(workloads, setting.ddio_ways)
+
+    def scenario(self, setting: Setting, *, sketched: bool) -> Scenario:
+        own = (
+            self._workload(index, mask, index in setting.bypassing, sketched)
+            for index, mask in enumerate(setting.masks)
+        )
+        return Scenario(self._machine(setting.ddio_ways), tuple(own))
+
+    def setting(self, plan: Plan) -> Setting:
+        """The plan, less any switch that is out of bounds here."""
+        off = {index for index, workload in enumerate(plan.workloads) if not workload.ddio}
+        bypassing = frozenset().union(*(device for device in self.devices if device <= off))
+        masks = tuple(workload.cat_mask for workload in plan.workloads)
+        return Setting(masks, bypassing, plan.ddio_mask.bit_count())
+
+    def allows(self, setting: Setting) -> bool:
+        pinned = len({self.machine.full_mask, *self.default.masks})
+        return len({self.machine.full_mask, *setting.masks}) <= max(self._cpu.cat_classes, pinned)
+
+    def zonings(self) -> Iterator[Setting]:
+        """Low priority in one run of ways, and high priority over it or clear of it."""
+        top, least = self.machine.llc_ways, self.geometry.min_ways
+        shared, ddio = self.geometry.shared_ways, top - self.machine.ddio_ways
+        low = {index for index, tenant in enumerate(self.tenants) if not tenant.high_priority}
+        storage = {index for index in low if self.tenants[index].kind == "storage"}
+        switches = (
+            frozenset().union(*(device for device in self.devices if device <= among))
+            for among in (low, storage, set())
+        )
+        zones = [
+            (shared, shared + least),
+            (0, least),
+            (top - MIN_DDIO_WAYS, top),
+            (shared, shared + 3),
+        ]
+        for bypassing, (first, end) in product(dict.fromkeys(switches), zones):
+            clear, clear_of_ddio = ((end, top), (end, ddio)) if end < top else [(0, first)] * 2
+            for io_run, other_run in (
+                ((0, top), (0, ddio)),
+                (clear, clear_of_ddio),
+                (clear, clear),
+                ((0, top), clear_of_ddio),
+            ):
+                runs = [
+                    (io_run if t.does_io else other_run) if t.high_priority else (first, end)
+                    for t in self.tenants
+                ]
+                if all(0 <= start < stop <= top for start, stop in runs):
+                    masks = tuple(self._fitted(index, *run) for index, run in enumerate(runs))
+                    yield Setting(masks, bypassing, self.machine.ddio_ways)
+
+    def moves(self, setting: Setting) -> dict[object, Iterable[Setting]]:
+        """The neighbours of a setting, by what moves, with the likeliest gains first."""
+        switched = (setting._replace(bypassing=setting.bypassing ^ each) for each in self.devices)
+        return {
+            **{group: self._mask_moves(setting, group) for group in self.groups},
+            "borders": self._border_moves(setting),
+            "ddio": self._ddio_moves(setting),
+            **{device: [move] for device, move in zip(self.devices, switched, strict=True)},
+        }
+
+    def _mask_moves(self, setting: Setting, group: Group) -> Iterator[Setting]:
+        """Another's mask, a sliver at an edge, an edge moved, or any run between two edges."""
+        top, least = self.machine.llc_ways, self.geometry.min_ways
+        used = sorted({_run_of(mask) for mask in setting.masks}, key=lambda r: (r[1] - r[0], r))
+        edges = sorted({0, self.geometry.shared_ways, top - setting.ddio_ways, top}.union(*used))
+        first, end = _run_of(setting.masks[group[0]])
+        slivers = [(edge + side, edge + side + least) for side in (0, -least) for edge in edges]
+        stretched = [(first + a, end + b) for a, b in ((0, 1), (1, 0), (0, -1), (-1, 0))]
+        halved = [(first, (first + end) // 2), ((first + end) // 2, end), (first, end + 3)]
+        kinds = ([*used, (0, top)], slivers, halved, stretched, combinations(edges, 2))
+        for start, stop in filter(None, chain.from_iterable(zip_longest(*kinds))):
+            if 0 <= start < stop <= top:
+                yield setting.with_masks({i: self._fitted(i, start, stop) for i in group})
+
+    def _border_moves(self, setting: Setting) -> Iterator[Setting]:
+        """All the masks that start or end at one edge move it together."""
+        runs = [_run_of(mask) for mask in setting.masks]
+        top = self.machine.llc_ways
+        for edge, step in product(sorted({e for run in runs for e in run} - {0, top}), (-1, 1)):
+            moved = [[each + step * (each == edge) for each in run] for run in runs]
+            if all(start < stop for start, stop in moved):
+                yield setting.with_masks({i: self._fitted(i, *run) for i, run in enumerate(moved)})
+
+    def _ddio_moves(self, setting: Setting) -> Iterator[Setting]:
+        """Another size, alone and with the masks that ended at DDIO's ways following it."""
+        top = self.machine.llc_ways
+        runs = dict(enumerate(map(_run_of, setting.masks)))
+        for ways in sorted(self.ddio_sizes, key=lambda ways: abs(ways - setting.ddio_ways) % 2):
+            resized = setting._replace(ddio_ways=ways)
+            yield resized
+            yield resized.with_masks(
+                {
+                    index: self._fitted(index, first, top - ways)
+                    for index, (first, end) in runs.items()
+                    if end == top - setting.ddio_ways and first < top - ways
+                }
+            )
+
+    def left_out(self) -> Iterator[str]:
+        """What the search may not try on this CPU, where that could have mattered."""
+        cpu, part = self._cpu, self.machine.preset
+        users = [tenant for tenant in self.tenants if tenant.does_io and tenant.ddio]
+        switched = [t.name for t in users if t.kind == "storage" or not t.high_priority]
+        for support, what, matters in (
+            (cpu.port_switch, f"turning DDIO off for {' or '.join(switched)}", bool(switched)),
+            (cpu.ddio_ways, "resizing DDIO", bool(users)),
+        ):
+            if matters and support is Support.NONE:
+                yield f"{what}, which cannot be set on {part}"
+            elif matters and support < self._needed:
+                yield f"{what}, which is unverified on {part} ({OPT_IN_FLAG} admits it)"
+        if cpu.cat_classes == 1:
+            yield f"every mask, as {part} has no CAT"
+        elif len(self.tenants) >= cpu.cat_classes:
+            yield f"plans with more than {cpu.cat_classes} distinct masks, for want of CAT classes"
+
+    def _settled(self, index: int, mask: int, bypasses: bool, sketched: bool) -> Workload:
+        workload = (self.sketches if sketched else self.workloads)[index]
+        return settled(workload, self.tenants[index].planned(mask, not bypasses))
+
+    def _fit(self, index: int, first: int, end: int) -> int:
+        """The nearest mask to a run of ways that a tenant may have."""
+        tenant, mask = self.tenants[index], low_ways(end - first) << first
+        if splits_ddio_pair(mask, self.machine.llc_ways):
+            mask |= top_ways(MIN_DDIO_WAYS, self.machine.llc_ways)
+        least = max(self.geometry.min_ways, tenant.min_ways)
+        return tenant.pinned_mask or self.geometry.widened(mask, least)
+
+    def _switchable_devices(self) -> list[frozenset[int]]:
+        """The tenants of each device whose DDIO may go off."""
+        by_device: dict[object, list[int]] = {}
+        for index, tenant in enumerate(self.tenants):
+            if tenant.does_io and tenant.ddio and self._cpu.port_switch >= self._needed:
+                by_device.setdefault(tenant.device or index, []).append(index)
+        return [
+            frozenset(users)
+            for users in by_device.values()
+            if all(self.tenants[index].ddio_switchable for index in users)
+        ]
+
+    def _groups(self) -> list[Group]:
+        """On each socket: each priority, each priority with and without I/O, and each tenant."""
+        found: dict[tuple[object, ...], list[int]] = {}
+        for index, tenant in enumerate(self.tenants):
+            role = (tenant.socket, tenant.high_priority, tenant.does_io, index)
+            for depth in (2, 3, 4) if not tenant.pinned_mask else ():
+                found.setdefault(role[:depth], []).append(index)
+        return list(dict.fromkeys(map(tuple, found.values())))
+
+
+def _run_of(mask: int) -> tuple[int, int]:
+    """A mask's lowest way, and the way above its highest."""
+    return mask.bit_length() - mask.bit_count(), mask.bit_length()

@@ -1,0 +1,1 @@
+"""Where a control loop's counters come from."""

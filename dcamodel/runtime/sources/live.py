@@ -1,0 +1,333 @@
+"""A real host as a source: counters from its tools, and plans set through the journal."""
+
+import dataclasses
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from dcamodel.base.errors import InputError, located
+from dcamodel.base.files import StrPath
+from dcamodel.control.iat.planner import Iat
+from dcamodel.control.inputs import Geometry, Sample, Tenant, tenants_of
+from dcamodel.control.step import Planner
+from dcamodel.host import ddio_register, parts
+from dcamodel.host.change import changes, drift, journal, placement
+from dcamodel.host.change.checks import Permissions, ports_to_turn_off
+from dcamodel.host.change.kernel import Host, host_at
+from dcamodel.host.change.tenure import Tenure
+from dcamodel.host.counters import tools as counter_tools
+from dcamodel.host.inspect import cgroups, devices
+from dcamodel.runtime.loop import Baseline, Gap, declared_plan
+from dcamodel.runtime.outcome import COMPARED_SAMPLES, mean_sample
+from dcamodel.runtime.sources.feed import Arrival, Feed
+from dcamodel.runtime.sources.measured import planner_sample, require_cpu_lists
+from dcamodel.spec.machine.machine import MIN_DDIO_WAYS
+from dcamodel.spec.plan import Plan, WorkloadPlan
+from dcamodel.spec.scenario import Scenario
+from dcamodel.traces.text.streams import Warn
+
+INTERVAL_S = 1.0
+STALE_INTERVALS = 2.5  # PCM's samples can take a quarter longer than asked, and are out of step
+OVERLAP_ALLOWED = 0.1  # the part of an interval that may predate the last change of plan
+_STOP_POLL_S = 0.25  # a signal's handler does not end a wait
+LEAST_SILENCE_S = 2.0  # a tool can take this long to start, however short its interval
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Live:
+    """Tells `run` to control this host. Without `yes`, it reads the counters and sets nothing."""
+
+    yes: bool = False
+    root: StrPath | Host = "/"
+    allow_unverified: bool = False
+    unprotect: Sequence[str] = ()
+
+
+def open_live(
+    live: Live,
+    scenario: Scenario,
+    planner: Planner[Any],
+    interval_s: float | None,
+    stopping: Callable[[], bool],
+    warn: Warn,
+) -> AbstractContextManager["LiveSource"]:
+    """Refuse now what would otherwise stop the run midway."""
+    host, interval_s = host_at(live.root), interval_s or INTERVAL_S
+    permissions = Permissions.given(live.allow_unverified, live.unprotect)
+    parts.require_bare_metal(host.topology)
+    parts.require_known_cpu(host.topology)
+    if type(planner) is Iat:  # its baselines leave DDIO as it is
+        resize = planner.geometry.plan((), planner.settings.min_ddio_ways)
+        for warning in changes.preview_plan(host, resize, permissions).warnings:
+            warn(warning)
+    needs_ddio = planner.needs_ddio_counters(tenants_of(scenario))
+    commands = counter_tools.choose_tools(host, needs_ddio=needs_ddio).commands(interval_s)
+    if not live.yes:
+        warn("dry run: no plan is set, so the counters will not answer to it; add --yes")
+    return live_source(
+        host,
+        scenario,
+        commands,
+        interval_s=interval_s,
+        permissions=permissions,
+        write=live.yes,
+        stopping=stopping,
+        warn=warn,
+        measures_baseline=True,
+    )
+
+
+@contextmanager
+def live_source(
+    host: Host,
+    scenario: Scenario,
+    commands: Sequence[Sequence[str]],
+    *,
+    interval_s: float,
+    permissions: Permissions,
+    write: bool,
+    stopping: Callable[[], bool],
+    warn: Warn,
+    measures_baseline: bool = False,
+) -> Iterator["LiveSource"]:
+    """Own the host while the block runs, and restore it however the block ends."""
+    with ExitStack() as stack:
+        yield LiveSource(
+            host,
+            scenario,
+            commands,
+            interval_s,
+            permissions,
+            write,
+            stopping,
+            warn,
+            stack,
+            measures_baseline,
+        )
+
+
+@dataclasses.dataclass
+class LiveSource:
+    """Without `write`, plans are checked against the host but never set."""
+
+    host: Host
+    scenario: Scenario
+    commands: Sequence[Sequence[str]]  # the first sets the pace
+    interval_s: float
+    permissions: Permissions
+    write: bool
+    stopping: Callable[[], bool]
+    warn: Warn
+    cleanup: ExitStack
+    measures_baseline: bool = False  # for a few intervals, before the first plan is set
+
+    def __post_init__(self) -> None:
+        self._feeds: list[Feed] = []
+        self.tenure: Tenure | None = None  # once it writes
+        self._placed = self._seen = on_host(self.host, self.scenario)
+        self._socket = socket_of(self.host, self._placed)
+        self._baseline = Baseline(declared_plan(self._placed), None)
+        self._started_s = self._changed_s = time.monotonic()
+        self._taken: Arrival | None = None
+        self._disks: dict[str, list[Path]] = {}
+        self._disk_bytes: dict[str, tuple[float, int]] = {}  # when, and the count then
+        self._bypassing: set[str] = set()
+        self._last_sample: Sample | None = None
+
+    def tenants(self, scenario: Scenario) -> tuple[Tenant, ...]:
+        scenario = on_host(self.host, scenario)
+        if socket_of(self.host, scenario) != self._socket:
+            raise InputError(f"the workloads must stay on socket {self._socket}")
+        tenants = tenants_of(scenario)
+        geometry = Geometry.of(scenario.machine)
+        shared = geometry.plan([tenant.planned(geometry.full_mask) for tenant in tenants])
+        changes.preview_plan(self.host, shared, self.permissions)
+        return tuple(self._with_switch_checked(tenant, shared) for tenant in tenants)
+
+    def apply(self, scenario: Scenario, plan: Plan) -> None:
+        disks = {
+            workload.name: found
+            for workload in plan.workloads
+            if workload.kind == "storage"
+            and workload.device
+            and (found := devices.disks_of(self.host.root, workload.device))
+        }
+        plan = self._with_cgroups_to_follow(plan)
+        if not self._feeds:
+            self._disks = disks
+            self._begin(plan)
+        if self.tenure:
+            made = self.tenure.apply(plan)
+        else:
+            made = changes.preview_plan(self.host, plan, self.permissions)
+        if self.write and made.writes:
+            self._changed_s = time.monotonic()
+        for warning in made.warnings:
+            self.warn(warning)
+        if disks != self._disks:
+            self._disks, self._disk_bytes = disks, {}
+        cpus = {workload.name: workload.cpus for workload in plan.workloads}
+        self.scenario, self._placed = scenario, _with_cpus(scenario, cpus)
+        self._bypassing = {w.name for w in plan.workloads if self.write and not w.ddio}
+        for workload in plan.workloads:
+            if workload.kind == "storage" and workload.name not in disks:
+                self.warn(
+                    f"{workload.name} has no disk statistics, so its throughput is estimated from "
+                    "the scenario's rates, and cannot be watched while its DDIO is off"
+                )
+
+    def read(self) -> Sample | Gap | None:
+        deadline_s = time.monotonic() + STALE_INTERVALS * self.interval_s
+        pacer = self._feeds[0]
+        while not self.stopping() and pacer.latest is self._taken and time.monotonic() < deadline_s:
+            pacer.require_running()
+            pacer.wait(min(_STOP_POLL_S, deadline_s - time.monotonic()))
+        if self.stopping():
+            return None
+        for feed in self._feeds:
+            while feed.warnings:
+                self.warn(feed.warnings.popleft())
+        for feed in self._feeds[1:]:
+            feed.require_running()
+        now_s = time.monotonic()
+        time_s = now_s - self._started_s
+        throughputs = self._throughputs(now_s)
+        newest, *others = (feed.latest for feed in self._feeds)
+        if newest is None or newest is self._taken:
+            return Gap(time_s, f"no sample from {pacer.name}")
+        self._taken = newest
+        if not self._is_usable(newest, now_s):
+            return Gap(time_s, "the sample is stale, or spans a change of plan")
+        logs = [each.sample for each in (newest, *others) if each and self._is_usable(each, now_s)]
+        position = list(self.host.topology.sockets).index(self._socket)  # as the tools count
+        sample = planner_sample(logs, self._placed, position, time_s, throughputs)
+        if sample.workloads and not any(w.llc_references_per_s for w in sample.workloads.values()):
+            return Gap(time_s, "every core's counters read zero")  # even idle cores have ticks
+        self._last_sample = sample
+        return sample
+
+    def baseline(self) -> Baseline:
+        return self._baseline
+
+    def inspect(self) -> list[str]:
+        """How the host has drifted from the plan."""
+        found = self.tenure.inspect() if self.tenure else []
+        try:
+            on_host(self.host, self.scenario)
+        except InputError as error:
+            found.append(str(error))
+        return found
+
+    def cgroups_moved(self) -> bool:
+        """Whether a workload's cpuset has changed since this was last asked."""
+        before = self._seen
+        with suppress(InputError):  # `inspect` reports it
+            self._seen = on_host(self.host, self.scenario)
+        return self._seen not in (before, self._placed)
+
+    def _begin(self, plan: Plan) -> None:
+        """Nothing is locked or started until the first plan has passed every check."""
+        changes.preview_plan(self.host, plan, self.permissions)
+        if self.write:
+            self.cleanup.enter_context(journal.locked(self.host))
+        tools = self.cleanup.enter_context(ExitStack())
+        sockets = enumerate(self.host.topology.sockets.values())  # as the tools count
+        sockets_by_cpu = {cpu: position for position, cpus in sockets for cpu in cpus}
+        for command in self.commands:
+            self._feeds.append(Feed(command, self.interval_s, sockets_by_cpu))
+            tools.callback(self._feeds[-1].close)
+        if self.measures_baseline:
+            end_s = time.monotonic() + LEAST_SILENCE_S + COMPARED_SAMPLES * self.interval_s
+            readings = iter(lambda: self.read() if time.monotonic() < end_s else None, None)
+            usable = (each for each in readings if isinstance(each, Sample) and each.workloads)
+            measured = mean_sample(list(islice(usable, COMPARED_SAMPLES)))
+            self._baseline = Baseline(self._plan_in_force(plan), measured)
+            self._started_s = time.monotonic()
+        if self.write:  # restores before the tools stop, which can take seconds
+            self.tenure = Tenure(self.host, self.permissions, self.warn)
+            self.cleanup.callback(self.tenure.restore)
+
+    def _plan_in_force(self, first: Plan) -> Plan:
+        """What an earlier `apply` set, if anything, with the DDIO ways that the host has."""
+        applied = drift.read_applied(self.host)
+        found = dataclasses.replace(first, workloads=applied.plan.workloads if applied else ())
+        with suppress(InputError):  # without the msr module, they are taken to be the plan's
+            ways = ddio_register.read_ddio_mask(self.host, self._socket).bit_count()
+            found = found.with_ddio_ways(max(ways, MIN_DDIO_WAYS))
+        return found
+
+    def _with_cgroups_to_follow(self, plan: Plan) -> Plan:
+        """A pinned cgroup has given its CPUs, and one that has gone must not end the run."""
+
+        def settled(workload: WorkloadPlan) -> WorkloadPlan:
+            with suppress(InputError):
+                if workload.cgroup and not cgroups.pinned_cpus(self.host, workload.cgroup):
+                    return workload
+            return dataclasses.replace(workload, cgroup=None)
+
+        return dataclasses.replace(plan, workloads=tuple(map(settled, plan.workloads)))
+
+    def _is_usable(self, arrival: Arrival, now_s: float) -> bool:
+        length_s = arrival.sample.interval_s or self.interval_s
+        fresh = now_s - arrival.end_s <= STALE_INTERVALS * self.interval_s
+        return fresh and arrival.end_s - length_s * (1 - OVERLAP_ALLOWED) >= self._changed_s
+
+    def _with_switch_checked(self, tenant: Tenant, plan: Plan) -> Tenant:
+        """Learn now, rather than at the demotion, that a device's DDIO must stay on."""
+        if tenant.kind != "storage":  # a live run never turns a NIC's DDIO off
+            return dataclasses.replace(tenant, ddio_switchable=False)
+        if tenant.device:
+            with located(f"workload {tenant.name!r}"):
+                devices.functions_of(self.host.root, tenant.device)
+        try:
+            ports_to_turn_off(self.host, tenant.planned(0), plan, self.permissions)
+        except InputError as error:
+            self.warn(f"{tenant.name}'s DDIO will stay on: {error}")
+            return dataclasses.replace(tenant, ddio_switchable=False)
+        return tenant
+
+    def _throughputs(self, now_s: float) -> dict[str, float | None]:
+        rates: dict[str, float | None] = {}
+        # Writes that bypass DDIO may be missing from its counters, so the last estimate stands.
+        for name, counters in self._last_sample.workloads.items() if self._last_sample else ():
+            if name in self._bypassing:
+                rates[name] = counters.io_bytes_per_s
+        for name, statistics in self._disks.items():
+            count, before = devices.bytes_read(statistics), self._disk_bytes.pop(name, None)
+            rates[name] = None
+            if count is not None:
+                self._disk_bytes[name] = now_s, count
+                if before and count >= before[1]:
+                    rates[name] = (count - before[1]) / (now_s - before[0])
+        return rates
+
+
+def on_host(host: Host, scenario: Scenario) -> Scenario:
+    """The scenario with the CPUs that its workloads' cgroups are pinned to."""
+    cpus = {}
+    for workload in scenario.workloads:
+        if workload.cgroup:
+            with located(f"workload {workload.name!r}"):
+                cpus[workload.name] = placement.cpus_of(host, workload.cgroup, workload.cpus)
+    return _with_cpus(scenario, cpus)
+
+
+def _with_cpus(scenario: Scenario, cpus: Mapping[str, tuple[int, ...] | None]) -> Scenario:
+    if all(cpus.get(each.name, each.cpus) == each.cpus for each in scenario.workloads):
+        return scenario
+    workloads = (dataclasses.replace(w, cpus=cpus.get(w.name, w.cpus)) for w in scenario.workloads)
+    return dataclasses.replace(scenario, workloads=tuple(workloads))
+
+
+def socket_of(host: Host, scenario: Scenario) -> int:
+    """The one socket that all the workloads run on."""
+    require_cpu_lists(scenario)
+    sockets = placement.sockets_of(host, (cpu for w in scenario.workloads for cpu in w.cpus or ()))
+    if len(sockets) != 1:
+        raise InputError(
+            "a planner manages one LLC, so the workloads' CPUs must be online and on one socket"
+        )
+    return sockets[0]

@@ -1,0 +1,151 @@
+"""From the samples of perf, PCM and pqos to the sample that a planner reads."""
+
+from collections.abc import Mapping, Sequence
+from functools import lru_cache, partial
+
+from dcamodel.base.errors import InputError
+from dcamodel.base.masks import parse_cpu_list
+from dcamodel.base.units import LINE_BYTES
+from dcamodel.control.inputs import Sample, TenantSample
+from dcamodel.spec.scenario import Scenario
+from dcamodel.spec.workload.kinds import Network, Storage, Workload
+from dcamodel.traces.counters.samples import CoreSample
+from dcamodel.traces.counters.samples import Sample as LogSample
+
+IDLE_REFERENCES_PER_S = 1e4  # timer ticks alone make fewer, with a hit rate that is all noise
+
+
+def require_cpu_lists(scenario: Scenario) -> None:
+    for workload in scenario.workloads:
+        if workload.cpus is None:
+            raise InputError(
+                f"workload {workload.name!r}: cores: counters are by CPU, so give a CPU list "
+                'such as "2-5", or "3-3" for one; a live run also takes a `cgroup` with a '
+                "cpuset of its own"
+            )
+
+
+def planner_sample(
+    logs: Sequence[LogSample],
+    scenario: Scenario,
+    socket: int,
+    time_s: float,
+    io_bytes_per_s: Mapping[str, float | None],
+) -> Sample:
+    """Join several tools' samples of one interval. For each figure, the first that has it wins.
+
+    Inbound writes that `io_bytes_per_s` does not account for are split among the other I/O
+    workloads, in proportion to their rates in the scenario.
+    """
+    hits_per_s, misses_per_s = _ddio(logs, socket)
+    sockets = [log.sockets[socket] for log in logs if socket in log.sockets]
+    totals = [each.pcie_write_bytes_per_s for each in sockets]
+    if hits_per_s is not None and misses_per_s is not None:
+        totals.append(LINE_BYTES * (hits_per_s + misses_per_s))
+    inbound = next((total for total in totals if total is not None), None)
+    throughputs = _split_inbound(inbound, scenario, io_bytes_per_s)
+    workloads = {}
+    for workload in scenario.workloads:
+        for log in logs:
+            if counters := _cores(log, workload, throughputs.get(workload.name)):
+                workloads[workload.name] = counters
+                break
+    memory = (
+        each.memory_read_bytes_per_s + each.memory_write_bytes_per_s
+        for each in sockets
+        if each.memory_read_bytes_per_s is not None and each.memory_write_bytes_per_s is not None
+    )
+    return Sample(
+        time_s=time_s,
+        workloads=workloads,
+        ddio_hits_per_s=hits_per_s,
+        ddio_misses_per_s=misses_per_s,
+        memory_bytes_per_s=next(memory, None),
+    )
+
+
+def _ddio(logs: Sequence[LogSample], socket: int) -> tuple[float | None, float | None]:
+    for log in logs:
+        counted = log.sockets.get(socket)
+        if (
+            counted
+            and log.interval_s
+            and counted.full_writes
+            and counted.full_writes.hits is not None
+        ):
+            kinds = [kind for kind in (counted.full_writes, counted.partial_writes) if kind]
+            hits = sum(kind.hits or 0.0 for kind in kinds)
+            total = sum(kind.total for kind in kinds if kind.hits is not None)
+            return hits / log.interval_s, (total - hits) / log.interval_s
+    return None, None
+
+
+def _split_inbound(
+    inbound_bytes_per_s: float | None, scenario: Scenario, known: Mapping[str, float | None]
+) -> dict[str, float | None]:
+    declared = {w.name: _declared_bytes_per_s(w) for w in scenario.workloads if w.name not in known}
+    if inbound_bytes_per_s is None or not (total := sum(declared.values())):
+        return dict(known)
+    rest = max(0.0, inbound_bytes_per_s - sum(rate or 0.0 for rate in known.values()))
+    return {**known, **{name: rest * rate / total for name, rate in declared.items()}}
+
+
+def _declared_bytes_per_s(workload: Workload) -> float:
+    if isinstance(workload, Network) and workload.mode != "transmit":
+        return workload.packets_per_s * workload.mean_packet_bytes
+    return workload.bytes_per_s if isinstance(workload, Storage) else 0.0
+
+
+def _cpus_named(key: str) -> frozenset[int]:
+    """The CPUs of a row: one, a pqos group, or none for a process or a whole socket."""
+    try:
+        return frozenset(parse_cpu_list(key))
+    except InputError:
+        return frozenset()
+
+
+@lru_cache(maxsize=256)
+def _rows_of(cpus: tuple[int, ...], keys: tuple[str, ...]) -> list[str]:
+    """The rows that make up these CPUs exactly, or none. A log's rows seldom change."""
+    wanted = frozenset(cpus)
+    rows = {named: key for key in keys if (named := _cpus_named(key)) and named <= wanted}
+    return list(rows.values()) if frozenset().union(*rows) == wanted else []
+
+
+def _cores(log: LogSample, workload: Workload, io_bytes_per_s: float | None) -> TenantSample | None:
+    """A workload's figures, if the log has usable counts for every one of its CPUs."""
+    cores = [log.cores[key] for key in _rows_of(workload.cpus or (), tuple(log.cores))]
+    if not log.interval_s or not cores:
+        return None
+    counts = [count for core in cores if (count := _llc_references(core)) is not None]
+    if len(counts) < len(cores):
+        return None
+    references = sum(counts)
+    ipcs = [core.ipc for core in cores if core.ipc is not None]
+    measured = partial(
+        TenantSample,
+        llc_references_per_s=references / log.interval_s,
+        ipc=sum(ipcs) / len(ipcs) if ipcs else None,
+        io_bytes_per_s=io_bytes_per_s,
+    )
+    if references / log.interval_s < IDLE_REFERENCES_PER_S:
+        return measured()
+    busy = [(core, count) for core, count in zip(cores, counts, strict=True) if count]
+    llc_misses = sum(count * (1 - (core.l3_hit or 0.0)) for core, count in busy)
+    l2_accesses = [
+        count / (1 - core.l2_hit)
+        for core, count in busy
+        if core.l2_hit is not None and core.l2_hit < 1
+    ]
+    l2_miss = references / sum(l2_accesses) if len(l2_accesses) == len(busy) else None
+    return measured(llc_miss=llc_misses / references, l2_miss=l2_miss)
+
+
+def _llc_references(core: CoreSample) -> float | None:
+    if core.l3_hit is None:
+        return 0.0 if core.l2_misses == 0 or core.l3_misses == 0 else None
+    if core.l2_misses is not None:
+        return core.l2_misses
+    if core.l3_misses is None:
+        return None
+    return core.l3_misses / (1 - core.l3_hit) if core.l3_hit < 1 else 0.0

@@ -1,0 +1,1 @@
+"""A Xeon: its geometry, its generation's constants and its transition tables."""

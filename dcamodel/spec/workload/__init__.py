@@ -1,0 +1,1 @@
+"""What runs on a machine, and the life cycle of its buffers."""

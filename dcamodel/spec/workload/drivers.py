@@ -1,0 +1,85 @@
+"""What NIC drivers keep in circulation, read from the sources of DPDK 25.11 and Linux 6.12."""
+
+from typing import NamedTuple
+
+from dcamodel.spec.workload.pools import Number, larger, smaller
+
+REFILL_BUFFERS = 64  # a pool's cache that is smaller than one refill of the ring is bypassed
+
+
+class Rings(NamedTuple):
+    """The sizes that a driver gives its rings."""
+
+    rx: int  # by default
+    tx: int
+    least: int
+    most: int
+    multiple: int = 0  # 0: a power of two
+
+    def accepts(self, size: int) -> bool:
+        whole = size % self.multiple == 0 if self.multiple else size.bit_count() == 1
+        return whole and self.least <= size <= self.most
+
+
+class Layout(NamedTuple):
+    """The memory behind one slot of a Linux RX ring."""
+
+    stride_bytes: int
+    room_bytes: int  # for data; a longer packet takes several buffers
+    buffers_per_slot: int = 1
+    least_slots: int = 1
+    packed_bytes: int = 0  # packets lie end to end, at steps of this
+
+
+class Driver(NamedTuple):
+    dpdk: Rings
+    linux: Rings
+    completion_lines: float  # that the NIC writes for each packet
+    kernel: Layout
+    kernel_jumbo: Layout
+    xdp_drop: Layout
+    xdp_forward: Layout
+    holds_tx_ring: bool = False  # under DPDK it frees sent buffers only when the ring is full
+    free_batch: int = 16  # otherwise this many wait to be freed
+
+    def sent_buffers(self, tx_ring: Number, unsent: Number) -> Number:
+        """Under DPDK: the buffers that the NIC has read and the driver still holds."""
+        if self.holds_tx_ring:
+            return larger(self.free_batch, tx_ring - 32 - unsent)
+        return smaller(self.free_batch, tx_ring / 4)
+
+
+_PAGE = Layout(4096, 4096)
+
+
+def _intel(dpdk: Rings, linux: Rings, completion_lines: float) -> Driver:
+    """Each slot alternates between the halves of a page, unless XDP drops the packet."""
+    halves = Layout(2048, 2048, buffers_per_slot=2)
+    jumbo = Layout(4096, 3072, buffers_per_slot=2)
+    return Driver(dpdk, linux, completion_lines, halves, jumbo, Layout(2048, 2048), halves, True)
+
+
+DRIVERS = {
+    "mlx5": Driver(
+        dpdk=Rings(256, 256, 32, 32768),
+        linux=Rings(1024, 1024, 64, 8192),
+        completion_lines=1.0,
+        kernel=Layout(2048, 2048, least_slots=512),
+        kernel_jumbo=Layout(16384, 16384, least_slots=64, packed_bytes=256),
+        xdp_drop=_PAGE._replace(least_slots=256),
+        xdp_forward=_PAGE._replace(least_slots=256),
+    ),
+    "ice": _intel(Rings(1024, 1024, 64, 8160, 32), Rings(2048, 256, 64, 8160, 32), 0.5),
+    "i40e": _intel(Rings(1024, 1024, 64, 8160, 32), Rings(512, 512, 64, 4096, 32), 0.5),
+    "ixgbe": _intel(Rings(256, 256, 64, 8192, 8), Rings(512, 512, 64, 8192, 8), 0.25),
+    "bnxt": Driver(
+        dpdk=Rings(512, 512, 16, 8192),
+        linux=Rings(511, 511, 64, 2047, 1),
+        completion_lines=0.5,
+        kernel=_PAGE,
+        kernel_jumbo=_PAGE._replace(buffers_per_slot=4),
+        xdp_drop=_PAGE,
+        xdp_forward=_PAGE,
+        free_batch=64,
+    ),
+}

@@ -1,0 +1,334 @@
+"""The three kinds of workload. `docs/scenario.md` explains each key."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal
+
+from dcamodel.base.errors import Faults, InputError, refuse_faults
+from dcamodel.base.units import LINE_BYTES, NetworkRate
+from dcamodel.spec.workload.drivers import DRIVERS, Layout, Rings
+from dcamodel.spec.workload.pools import ALL_LINES as ALL_LINES
+from dcamodel.spec.workload.pools import Number, larger, smaller
+from dcamodel.spec.workload.pools import lines_in as lines_in
+
+SHORT_QUEUE_PACKETS = 16.0
+MBUF_BYTES = 37 * LINE_BYTES  # from one default DPDK buffer to the next
+_SOCKET_QUEUE_BYTES = 96 << 10  # one or two batches of GRO or TSO
+_ROUND_TRIP_S = 100e-6  # within a data centre
+
+Touch = Literal["none", "header", "all"] | int
+PerCore = float | tuple[float, ...]
+PacketSizes = tuple[tuple[int, float], ...]  # (bytes, probability), ascending
+
+# The defaults that a key's value gives to other keys. Later rows win.
+IMPLIED: dict[tuple[str, object], dict[str, object]] = {
+    ("stack", "kernel"): {"mode": "receive", "touch": "all", "access": "read"},
+    ("stack", "rdma"): {"mode": "receive", "touch": "all", "access": "read"},
+    ("verb", "read"): {"mode": "transmit", "touch": "none"},
+    ("then", "send"): {"touch": "none"},
+    ("direction", "write"): {"access": "write"},
+}
+
+
+def implied_defaults(fields: dict[str, Any]) -> dict[str, Any]:
+    rows = (row for (key, value), row in IMPLIED.items() if fields.get(key) == value)
+    return {key: value for row in rows for key, value in row.items()}
+
+
+def touched_lines(touch: Touch) -> int:
+    """How many leading lines of a buffer the core touches, if the buffer has that many."""
+    return touch if isinstance(touch, int) else {"none": 0, "header": 1, "all": ALL_LINES}[touch]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Queues:
+    """Mean packets per core, as given. None stands for the default."""
+
+    rx: PerCore | None = None
+    software: PerCore | None = None
+    tx: PerCore | None = None
+    recycle: PerCore | None = None
+    swing: PerCore | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class CoreQueues:
+    """One core's share of the traffic and its buffers, queue by queue, with defaults filled in."""
+
+    share: float
+    replenish: float = 0.0
+    rx: float = 0.0
+    software: float = 0.0  # taken off the RX ring, but not yet touched
+    tx: float = 0.0
+    recycle: float = 0.0
+    idle: float = 0.0  # waiting in a first-in first-out pool
+    swing: float = 0.0
+    served: float = 0.0  # of `rx`, those that a batch has touched but not yet handed on
+
+
+@dataclass(frozen=True, kw_only=True)
+class Service:
+    """How packets arrive and what they cost, from which the RX queue emerges."""
+
+    cost_s: float  # per packet, when every line is a hit
+    batch: int = 32
+    batch_cost_s: float = 0.0  # per poll that finds packets
+    arrivals: Literal["uniform", "poisson", "bursts"] = "poisson"
+    burst: int = 32  # packets that reach one core back to back, when arrivals are bursts
+    stall_s: float = 0.0
+    stall_every_s: float = 0.0
+    miss_overlap: float = 4.0  # misses that a core has in flight at once
+
+    def __post_init__(self) -> None:
+        if self.stall_s and self.stall_every_s <= self.stall_s:
+            raise InputError("stall_every: must be given, and be longer than stall")
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Tenant:
+    name: str
+    cores: int
+    cpus: tuple[int, ...] | None = None  # known only if `cores` was given as a CPU list
+    cgroup: str | None = None
+    cat_mask: int | None = None  # None is all ways
+    priority: Literal["high", "low"] = "high"
+    min_ways: int = 1
+    pinned: bool = False  # no planner may change `cat_mask`
+    demote: bool = True  # a planner may treat it as an antagonist
+    socket: int = 0
+    memory_socket: int | None = None  # None is `socket`
+    node: int | Literal["interleave"] = 0
+
+    def __post_init__(self) -> None:
+        refuse_faults(self, self.faults())
+
+    def faults(self) -> Faults:
+        yield from ()
+
+    @property
+    def memory_home(self) -> int:
+        return self.socket if self.memory_socket is None else self.memory_socket
+
+    def core_queues(self) -> tuple[CoreQueues, ...]:
+        return (CoreQueues(share=1 / self.cores),) * self.cores
+
+    def queues_of(self, core: int) -> CoreQueues:
+        return CoreQueues(share=1 / self.cores)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _DeviceUser(_Tenant):
+    ddio: bool = True
+    device: str | None = None
+    device_socket: int | None = None  # None is `socket`
+
+    @property
+    def device_home(self) -> int:
+        return self.socket if self.device_socket is None else self.device_socket
+
+
+@dataclass(frozen=True, kw_only=True)
+class Network(_DeviceUser):
+    kind: ClassVar[Literal["network"]] = "network"
+
+    stack: Literal["dpdk", "xdp", "af_xdp", "kernel", "rdma"] = "dpdk"
+    driver: str = "mlx5"
+    verb: Literal["send", "write", "read"] = "send"  # RDMA only
+    mode: Literal["forward", "receive", "transmit"] = "forward"
+    rx_ring: int = 0  # transmit mode has none
+    tx_ring: int | None = None  # None is the driver's default
+    rings_per_core: int = 1
+    packet_sizes: PacketSizes
+    rate: NetworkRate
+    touch: Touch = "header"
+    access: Literal["write", "read"] = "write"
+    writes: Touch | None = None  # rewritten by a core whose access is a read
+    pool_buffers: int | None = None
+    pool_cache: int = 0
+    core_shares: tuple[float, ...] | None = None
+    aligned: bool = False  # each buffer starts on a 4 KiB boundary
+    stride_bytes: int = MBUF_BYTES
+    stride_given: bool = False  # otherwise the stride grows to hold the largest packet
+    user_buffer_bytes: int = 128 << 10
+    app_working_set_bytes: int = 0  # used at random; each core's own unless it is shared
+    app_lines_per_packet: float = 1.0
+    app_zipf_exponent: float = 0.0  # over items, each of the lines that one packet uses
+    app_shared: bool = False
+    app_access: Literal["write", "read"] = "read"
+    queues: Queues = Queues()
+    service: Service | None = None
+
+    def __post_init__(self) -> None:
+        per_core = {f"queues.{key}": value for key, value in vars(self.queues).items()}
+        for key, value in {"core_shares": self.core_shares, **per_core}.items():
+            if isinstance(value, tuple) and len(value) != self.cores:
+                raise InputError(f"{key}: has {len(value)} values for {self.cores} cores")
+        super().__post_init__()
+
+    def faults(self) -> Faults:
+        pool, rx, stack = self.pool_buffers, self.queues.rx, self.stack
+        yield (
+            "pool_cache: needs pool_buffers, the pool behind it",
+            (pool is None) & (self.pool_cache > 0),
+        )
+        yield "pool_cache: only DPDK's pools have one", (stack != "dpdk") & (self.pool_cache > 0)
+        if pool is not None:
+            yield "pool_cache: {0.pool_cache} is more than pool_buffers", self.pool_cache > pool
+        if self.writes:
+            yield "writes: the kernel stack rewrites no packet", stack == "kernel"
+            yield 'writes: needs access = "read"', self.access != "read"
+            beyond = touched_lines(self.writes) > touched_lines(self.touch)
+            yield "writes: has more lines than touch", beyond
+        yield 'verb: needs stack = "rdma"', self.verb != "send" and stack != "rdma"
+        wrong_way = self.verb == ("write" if self.mode == "transmit" else "read")
+        yield "verb: a {0.verb} at the target cannot have mode {0.mode}", wrong_way
+        yield "mode: XDP runs on received packets", stack == "xdp" and self.mode == "transmit"
+        if self.mode == "transmit":
+            yield "service: a transmit workload has no RX queue to predict", bool(self.service)
+            return
+        yield "rx_ring: is required in {0.mode} mode", self.rx_ring < 1
+        rings = "the rx_ring of {0.rx_ring}" if self.rings_per_core == 1 else "all the core's rings"
+        if rx is not None:
+            yield (
+                "queues.rx: give either this or a [workload.service] to predict it",
+                bool(self.service),
+            )
+            overfull = self.longest_rx > self.rx_slots
+            yield f"queues.rx: {{0.longest_rx:g}} is longer than {rings}", overfull
+        if pool is not None:
+            yield f"pool_buffers: {{0.pool_buffers}} cannot fill {rings}", pool < self.rx_slots
+
+    @property
+    def pool_size(self) -> int:
+        return 0 if self.pool_buffers is None else self.pool_buffers
+
+    @property
+    def longest_rx(self) -> Number:
+        return max(self.queues.rx) if isinstance(self.queues.rx, tuple) else self.queues.rx
+
+    @property
+    def mean_packet_bytes(self) -> float:
+        return sum(size * probability for size, probability in self.packet_sizes)
+
+    @property
+    def packets_per_s(self) -> float:
+        return self.rate.packets_per_s(self.mean_packet_bytes)
+
+    @property
+    def work_per_s(self) -> float:
+        """Packets, over all cores. The other kinds count blocks and lines."""
+        return self.packets_per_s
+
+    @property
+    def stride_lines(self) -> int:
+        grown = larger(self.stride_bytes, self.packet_sizes[-1][0])
+        return lines_in(self.stride_bytes if self.stride_given else grown)
+
+    @property
+    def given_layout(self) -> Layout | None:
+        """A NIC splits a packet that is longer than the stride at whole KiB."""
+        if not self.stride_given:
+            return None
+        fits = self.packet_sizes[-1][0] <= self.stride_bytes
+        room_bytes = self.stride_bytes // 1024 * 1024 or self.stride_lines * LINE_BYTES
+        return Layout(self.stride_bytes, self.stride_bytes if fits else room_bytes)
+
+    @property
+    def rings(self) -> Rings:
+        """The sizes that the driver takes under this stack."""
+        return DRIVERS[self.driver].dpdk if self.stack == "dpdk" else DRIVERS[self.driver].linux
+
+    @property
+    def rx_slots(self) -> int:
+        """Descriptors in all of one core's RX rings."""
+        return 0 if self.mode == "transmit" else self.rx_ring * self.rings_per_core
+
+    @property
+    def tx_slots(self) -> int:
+        return self.rings.tx if self.tx_ring is None else self.tx_ring
+
+    def core_queues(self) -> tuple[CoreQueues, ...]:
+        """Each core's queues. Those that the mode lacks are empty, whatever was given."""
+        return tuple(self.queues_of(core) for core in range(self.cores))
+
+    def queues_of(self, core: int) -> CoreQueues:
+        def length(given: PerCore | None, default: float, exists: bool) -> float:
+            if not exists:
+                return 0.0
+            return default if given is None else given[core] if isinstance(given, tuple) else given
+
+        weights = self.core_shares
+        share = weights[core] / sum(weights) if weights else 1 / self.cores
+        receives, sends, ring = self.mode != "transmit", self.mode != "receive", self.rx_slots
+        sockets = _SOCKET_QUEUE_BYTES / self.mean_packet_bytes if self.stack == "kernel" else 0.0
+        rx = length(self.queues.rx, smaller(SHORT_QUEUE_PACKETS, ring), receives)
+        software = length(self.queues.software, sockets, receives)
+        tx = length(
+            self.queues.tx, sockets if self.stack == "kernel" else SHORT_QUEUE_PACKETS, sends
+        )
+        sent = {
+            "dpdk": DRIVERS[self.driver].sent_buffers(self.tx_slots, tx),
+            "kernel": self.packets_per_s * share * _ROUND_TRIP_S,
+        }.get(self.stack, SHORT_QUEUE_PACKETS)
+        recycle = length(self.queues.recycle, sent * sends, True)
+        return CoreQueues(
+            share=share,
+            replenish=ring - rx,
+            rx=rx,
+            software=software,
+            tx=tx,
+            recycle=recycle,
+            idle=larger(0.0, self.pool_size - ring - software - tx - recycle),
+            swing=length(self.queues.swing, 0.0, True),
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Storage(_DeviceUser):
+    """Blocks that a disk delivers to a core or a NIC, or that a core writes to a disk."""
+
+    kind: ClassVar[Literal["storage"]] = "storage"
+
+    block_bytes: int
+    queue_depth: int  # blocks that each core cycles through
+    bytes_per_s: float
+    touch: Touch = "all"
+    access: Literal["write", "read"] = "read"
+    direction: Literal["read", "write"] = "read"
+    then: Literal["send", "encrypt"] | None = None
+    streaming_stores: bool = False
+    wait_blocks: float | None = None  # queued before each hand-over
+
+    def faults(self) -> Faults:
+        encrypts = self.then == "encrypt"
+        yield 'streaming_stores: needs then = "encrypt"', self.streaming_stores and not encrypts
+        yield "touch: a core must read what it encrypts", encrypts and not touched_lines(self.touch)
+        onward = bool(self.then) and self.direction == "write"
+        yield "then: a block for the disk goes no further", onward
+
+    @property
+    def work_per_s(self) -> float:
+        return self.bytes_per_s / self.block_bytes
+
+
+@dataclass(frozen=True, kw_only=True)
+class Memory(_Tenant):
+    """A neighbour with no I/O. Its cores split the working set, unless it is `shared`."""
+
+    kind: ClassVar[Literal["memory"]] = "memory"
+
+    working_set_bytes: int
+    pattern: Literal["random", "sequential", "zipf"] = "random"
+    zipf_exponent: float = 0.99
+    shared: bool = False
+    bytes_per_s: float  # demand on L2
+    access: Literal["write", "read"] = "read"
+
+    def faults(self) -> Faults:
+        yield "shared: needs a random or zipf pattern", self.shared and self.pattern == "sequential"
+
+    @property
+    def work_per_s(self) -> float:
+        return self.bytes_per_s / LINE_BYTES
+
+
+Workload = Network | Storage | Memory

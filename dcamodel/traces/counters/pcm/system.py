@@ -1,0 +1,160 @@
+"""pcm, as text or CSV. READ and WRITE are GB per interval; CSV gives misses in millions."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+
+from dcamodel.traces.counters.clock import with_intervals
+from dcamodel.traces.counters.notes import LogNotes
+from dcamodel.traces.counters.pcm.grouped_csv import read_grouped
+from dcamodel.traces.counters.rows import Mark, gather
+from dcamodel.traces.counters.samples import CoreSample, Sample, SocketSample, scaled
+from dcamodel.traces.text import cells
+
+_UNUSABLE = "dropped dead counters, which pcm marks with an IPC of -1"
+_ASSUMED = "the log does not give its interval, so pcm's default of 1 s is assumed; see --interval"
+_UNKNOWN = "the log's interval is not 1 s and is not given, so it has no rates; pass --interval"
+_TSC_HZ = (1.4e9, 4.3e9)  # the nominal frequencies that Xeons have
+_GIGABYTE, _MILLION, _KIB = 1e9, 1e6, 1024
+
+_TICKS = "timeticks"
+_WANTED = ("ipc", "l2hit", "l3hit", "l2miss", "l3miss", "l3occ", "read", "write", _TICKS)
+_SOCKET = re.compile(r"(?:socket|skt)(\d{1,4})")
+_CORE = re.compile(r"core(\d{1,5})(?:socket(\d{1,4}))?")
+_TEXT_ROW = re.compile(r"\s*(\d{1,5}|skt|total) +(\d{1,4}|\*) ", re.IGNORECASE)
+_TEXT_TICKS = re.compile(r"Time \(TSC\): *(\d+ ?[KMGT]?) ?ticks")
+
+Values = dict[str, float | None]
+
+
+def recognises_csv(line: str) -> bool:
+    keys = cells.header_keys(line) if "ipc" in line.lower() and "|" not in line else []
+    return "ipc" in keys and not {"exec", "freq", "util", "l3miss", "l2miss"}.isdisjoint(keys)
+
+
+def recognises_text(line: str) -> bool:
+    return "|" in line and cells.header_keys(line)[0] in ("coreskt", "memgb")
+
+
+def read_csv(lines: Iterable[str], notes: LogNotes) -> Iterator[Sample]:
+    ticks: float | None = None
+
+    def samples() -> Iterator[Sample]:
+        nonlocal ticks
+        for timestamp, groups in read_grouped(lines, notes, recognises_csv, _WANTED):
+            ticks = next((group[_TICKS] for group in groups.values() if _TICKS in group), None)
+            ticks = ticks and ticks * _MILLION
+            sample = _sample(groups, _MILLION, notes)
+            sample.timestamp = timestamp
+            yield sample
+
+    for sample in with_intervals(samples(), notes):
+        if notes.interval_assumed:
+            sample.interval_s = _interval_from_ticks(ticks, notes)
+        yield _per_second(sample)
+
+
+def read_text(lines: Iterable[str], notes: LogNotes) -> Iterator[Sample]:
+    for rows in gather(_text_rows(lines), notes):
+        groups: dict[str, Values] = {}
+        for (_, group), values in rows.items():
+            groups.setdefault(group, {}).update(values)
+        sample = _sample(groups, 1.0, notes)
+        ticks = groups.get("clock", {}).get(_TICKS)
+        sample.interval_s = notes.stated_interval_s or _interval_from_ticks(ticks, notes)
+        yield _per_second(sample)
+
+
+def _interval_from_ticks(ticks: float | None, notes: LogNotes) -> float | None:
+    if ticks and ticks > _MILLION and notes.nominal_hz:
+        notes.interval_assumed = False
+        return ticks / notes.nominal_hz
+    if ticks and not _TSC_HZ[0] <= ticks <= _TSC_HZ[1]:
+        notes.warn(_UNKNOWN)
+        return None
+    notes.warn(_ASSUMED)
+    return notes.interval_or_default_s()
+
+
+def _text_rows(lines: Iterable[str]) -> Iterator[tuple[tuple[str, str], Values] | Mark]:
+    """Rows by (table, group), with the groups named as in the CSV."""
+    table = ""
+    keys: list[str] = []
+    for line in lines:
+        if (start := _TEXT_ROW.match(line)) and table:
+            values = cells.split_text_row(line[start.end() :])
+            needed = max((index for index, key in enumerate(keys, 1) if key in _WANTED), default=0)
+            # A row must go beyond the last column that is read, or its last digits may be lost.
+            if len(values) < min(needed + 1, len(keys)):
+                yield Mark.BAD_ROW
+                continue
+            first, socket = start[1].lower(), start[2]
+            named = {"skt": f"socket{socket}", "total": "system"}
+            row = {
+                key: _text_number(key, value)
+                for key, value in zip(keys, values, strict=False)
+                if key in _WANTED
+            }
+            yield (table, named.get(first, f"core{first}socket{socket}")), row
+        elif "|" in line:
+            title, *names = cells.header_keys(line)
+            keys = [key for key in names if key]
+            table = "cores" if title == "coreskt" else "memory" if "read" in keys else ""
+            if table == "cores":
+                yield Mark.BOUNDARY
+        elif ticks := _TEXT_TICKS.search(line):
+            table = ""
+            count = cells.read_count(ticks[1])
+            # Half the slack, because the suffix truncates.
+            yield ("clock", "clock"), {_TICKS: count[0] + count[1] / 2 if count else None}
+
+
+def _text_number(key: str, cell: str) -> float | None:
+    if key in ("l2miss", "l3miss"):
+        count = cells.read_count(cell)
+        return count[0] if count else None
+    return cells.read_decimal(cell)
+
+
+def _sample(groups: Mapping[str, Values], miss_unit: float, notes: LogNotes) -> Sample:
+    """A sample whose memory traffic is still per interval."""
+    sample = Sample(None)
+    for group, values in groups.items():
+        if (values.get("ipc") or 0) < 0:
+            notes.drop(_UNUSABLE)
+            values = {}
+        core = CoreSample(
+            ipc=values.get("ipc"),
+            l2_hit=values.get("l2hit"),
+            l3_hit=values.get("l3hit"),
+            l2_misses=scaled(values.get("l2miss"), miss_unit),
+            l3_misses=scaled(values.get("l3miss"), miss_unit),
+            llc_occupancy_bytes=scaled(values.get("l3occ"), _KIB),
+        )
+        if match := _CORE.fullmatch(group):
+            core.socket = int(match[2]) if match[2] else None
+            sample.cores[match[1]] = core
+            continue
+        socket = SocketSample(
+            memory_read_bytes_per_s=scaled(values.get("read"), _GIGABYTE),
+            memory_write_bytes_per_s=scaled(values.get("write"), _GIGABYTE),
+            all_cores=core,
+        )
+        if match := _SOCKET.fullmatch(group):
+            sample.sockets[int(match[1])] = socket
+        elif group == "system":
+            sample.system = socket
+    if sample.system and not sample.sockets:
+        notes.sum_of_sockets()
+        sample.sockets[0], sample.system = sample.system, None
+    return sample
+
+
+def _per_second(sample: Sample) -> Sample:
+    for socket in (*sample.sockets.values(), *filter(None, [sample.system])):
+        if sample.interval_s is None:
+            socket.memory_read_bytes_per_s = socket.memory_write_bytes_per_s = None
+            continue
+        per_s = 1 / sample.interval_s
+        socket.memory_read_bytes_per_s = scaled(socket.memory_read_bytes_per_s, per_s)
+        socket.memory_write_bytes_per_s = scaled(socket.memory_write_bytes_per_s, per_s)
+    return sample

@@ -1,0 +1,1 @@
+"""What ethtool, testpmd and DPDK's telemetry say of a NIC."""

@@ -1,0 +1,181 @@
+"""The traffic that a NIC's counters show, checked across its queues, its totals and its port."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from dcamodel.traces.nic import drivers as nic_drivers
+from dcamodel.traces.nic.drivers import GENERIC, Counters, DriverNames, Tally, matching
+
+FCS_BYTES = 4
+_FULL_PACKET_BYTES, _LARGEST_JUMBO_BYTES = 1522, 9728
+_AGREEING = 0.97  # counters are read at slightly different moments
+_SAME_BYTES = 0.85  # merging drops all headers but the first
+_STRAY_SHARE = 0.02
+_LOSS_SHARE = 0.001
+
+
+class Count(NamedTuple):
+    packets: int = 0
+    mean_bytes: float | None = None  # without the FCS
+    by_queue: Counter[int] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Traffic:
+    """What the NIC wrote to the host's buffers."""
+
+    names: DriverNames
+    packets: int
+    mean_bytes: float | None  # without the FCS
+    queue_packets: dict[int, int]  # empty unless the queues' counters cover the traffic
+    dropped: int  # in full rings, or in the port's buffer
+    sent_bytes: int
+    xdp_fate: str | None  # a key of XDP_FATES, if that befell most packets
+    doubts: tuple[str, ...]
+
+
+def read_traffic(counters: Counters, driver: str | None = None) -> Traffic:
+    names = nic_drivers.names_in(counters, driver)
+    ring_full = names.ring_full or GENERIC.ring_full
+    lost = max(_total(pattern, counters) for pattern in ring_full)
+    port_lost = _total(nic_drivers.PORT_FULL, counters)
+
+    def counts(tallies: Iterable[Tally]) -> list[Count]:
+        found = (_count(tally, counters, lost) for tally in tallies)
+        return [count for count in found if count.packets > 0]
+
+    queues = _by_queue(counts(names.queues) or counts(GENERIC.queues))
+    port = next(iter(counts(names.port) or counts(GENERIC.port)), Count())
+    totals = counts(names.host)
+    if names is GENERIC or not (totals or queues.packets or port.packets):
+        totals = counts(GENERIC.host)
+    kernel = counts([nic_drivers.KERNEL])
+    drivers = [queues, *totals] if queues.packets or totals else []
+    host = _fullest(drivers or kernel or [Count()], lost)
+    beyond = _AGREEING * _total(nic_drivers.ANY_XDP, counters) > host.packets
+    uncounted = names.uncounted or nic_drivers.ANY_XDP * beyond
+    host = _with_xdp(host, uncounted, counters)
+    count, doubts = _against_port(host, port, lost + port_lost)
+    doubts += _losses(count.packets, lost, port_lost)
+    doubts += _merging(count, counters) if count.packets == host.packets else ()
+    if names is GENERIC and count.mean_bytes and not (count.by_queue or kernel or port.packets):
+        doubts.append(
+            "these counters are of no driver that dcamodel knows, so they were read by their "
+            f"names; the size is {FCS_BYTES} B too large if the driver counts the FCS, as igb "
+            "does. --driver names it"
+        )
+    by_queue = _with_xdp(queues, uncounted, counters).by_queue or Counter()
+    complete = by_queue.total() >= _AGREEING * host.packets > _STRAY_SHARE * count.packets
+    if by_queue.total() and not complete and count.packets == host.packets:
+        doubts.append(
+            f"the queues' counters hold {by_queue.total() / host.packets:.0%} of the packets, "
+            "so they give neither the cores nor their shares"
+        )
+    fates = {fate: _total(pattern, counters) for fate, pattern in nic_drivers.XDP_FATES.items()}
+    return Traffic(
+        names=names,
+        packets=count.packets,
+        mean_bytes=count.mean_bytes,
+        queue_packets=dict(sorted(by_queue.items())) if complete else {},
+        dropped=lost + port_lost,
+        sent_bytes=max(_total(pattern, counters) for pattern in nic_drivers.SENT_BYTES),
+        xdp_fate=next((fate for fate, n in fates.items() if 2 * n > count.packets > 0), None),
+        doubts=tuple(doubts),
+    )
+
+
+def _total(pattern: str, counters: Counters) -> int:
+    """Drivers that give both a sum and its parts by queue must not be counted twice."""
+    sums = Counter[bool]()
+    for queue, count in matching(pattern, counters):
+        sums[queue is None] += max(0, count)
+    return max(sums.values(), default=0)
+
+
+def _queue_counts(pattern: str, counters: Counters) -> Counter[int]:
+    counts = Counter[int]()
+    for queue, count in matching(pattern, counters):
+        if queue is not None:
+            counts[queue] += count
+    return counts
+
+
+def _count(tally: Tally, counters: Counters, lost: int) -> Count:
+    packets, size_bytes = _total(tally.packets, counters), _total(tally.bytes, counters)
+    mean = size_bytes / packets - FCS_BYTES * tally.with_fcs if packets and size_bytes else None
+    return Count(packets - lost * tally.with_drops, mean, _queue_counts(tally.packets, counters))
+
+
+def _by_queue(counts: list[Count]) -> Count:
+    """A name such as `rx_64_frames` is a size's, not a queue's: queues start at 0 or 1."""
+    return next((count for count in counts if min(count.by_queue or [2]) < 2), Count())
+
+
+def _fullest(counts: list[Count], lost: int) -> Count:
+    """Some counters stand still under XDP, some cover only the first queues, some count drops."""
+    most = max(count.packets for count in counts)
+    agreeing = [
+        count
+        for count in counts
+        if _AGREEING * most <= count.packets
+        or _AGREEING * most <= count.packets + lost <= most / _AGREEING
+    ]
+    means = (count.mean_bytes for count in agreeing if count.mean_bytes)
+    return agreeing[0]._replace(mean_bytes=next(means, None))
+
+
+def _with_xdp(count: Count, uncounted: str, counters: Counters) -> Count:
+    """No byte counter covers what XDP took, so the mean size is lost with those packets."""
+    taken = _total(uncounted, counters)
+    by_queue = Counter(count.by_queue)
+    by_queue.update(_queue_counts(uncounted, counters))
+    mean = count.mean_bytes if taken <= _STRAY_SHARE * count.packets else None
+    return Count(count.packets + taken, mean, by_queue)
+
+
+def _against_port(host: Count, port: Count, dropped: int) -> tuple[Count, list[str]]:
+    """The host's count, unless the port's shows that it misses what the NIC wrote."""
+    arrived = port._replace(packets=max(0, port.packets - dropped))
+    if host.packets >= _AGREEING * arrived.packets:
+        return host._replace(mean_bytes=host.mean_bytes or port.mean_bytes), []
+    if host.packets < _STRAY_SHARE * arrived.packets:
+        return arrived, [
+            f"the port took {arrived.packets:,} packets but the driver counted {host.packets:,}, "
+            "as under DPDK, RDMA or virtual functions; the port's count is used"
+        ]
+    host_bytes, port_bytes = (each.packets * (each.mean_bytes or 0) for each in (host, arrived))
+    if host_bytes >= _SAME_BYTES * port_bytes > 0:
+        return arrived, [
+            f"the NIC merged {arrived.packets:,} frames into {host.packets:,} packets (LRO or "
+            "hardware GRO); the frames on the wire are used"
+        ]
+    return host._replace(mean_bytes=host.mean_bytes or port.mean_bytes), [
+        f"only {host.packets / arrived.packets:.0%} of the port's packets reached this driver's "
+        "queues, and only they are used; the rest were filtered, or went to virtual functions, "
+        "RDMA or another stack"
+    ]
+
+
+def _losses(packets: int, lost: int, port_lost: int) -> Iterator[str]:
+    offered = packets + lost + port_lost
+    if lost > _LOSS_SHARE * offered:
+        yield (
+            f"the NIC dropped {lost / offered:.1%} of the packets for want of buffers, so its RX "
+            "rings were probably full; set queues.rx to the ring's size"
+        )
+    if port_lost > _LOSS_SHARE * offered:
+        yield (
+            f"the port dropped {port_lost / offered:.1%} of the packets from its own buffer, "
+            "which points to PCIe or the NIC rather than to a ring"
+        )
+
+
+def _merging(count: Count, counters: Counters) -> Iterator[str]:
+    limit = _FULL_PACKET_BYTES if _total(nic_drivers.MERGING, counters) else _LARGEST_JUMBO_BYTES
+    if count.mean_bytes and count.mean_bytes > limit:
+        yield (
+            f"packets average {count.mean_bytes:,.0f} B, so they were probably merged (LRO or "
+            "hardware GRO), and the wire has more and smaller ones; give --packet and --rate"
+        )

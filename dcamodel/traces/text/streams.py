@@ -1,0 +1,108 @@
+"""Opening a log or a capture: a file or standard input, plain or gzip, in any usual encoding."""
+
+import gzip
+import io
+import sys
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+from dcamodel.base.errors import InputError, located
+from dcamodel.base.files import StrPath, detect_encoding
+
+STANDARD_INPUT = "-"
+LINE_LIMIT = 1 << 20  # characters; a row of pcm's CSV for 1,000 cores takes half of it
+_HEAD_BYTES = 8
+_PIECE_BYTES = 1 << 16
+_GZIP = b"\x1f\x8b"
+_OTHER_ARCHIVES = {
+    b"PK\x03\x04": "a zip archive or a workbook; unpack it, or save the sheet as CSV",
+    b"\xd0\xcf\x11\xe0": "a workbook; save the sheet as CSV",
+    b"\xfd7zXZ": "compressed with xz; unpack it first",
+    b"\x28\xb5\x2f\xfd": "compressed with zstd; unpack it first",
+    b"BZh9": "compressed with bzip2; unpack it first",
+}
+
+Warn = Callable[[str], None]
+
+
+def ignore(message: str) -> None:
+    """The `Warn` of a caller that wants no warnings."""
+
+
+def display_name(path: StrPath) -> str:
+    return "standard input" if str(path) == STANDARD_INPUT else str(path)
+
+
+class _Rewound(io.RawIOBase):
+    """A stream whose first bytes can be looked at and still be read, even if it is a pipe."""
+
+    def __init__(self, source: Any, warn: Warn) -> None:
+        self._source, self._warn = source, warn
+        self.head = b""
+        piece = bytearray(_PIECE_BYTES)  # large, so that the source keeps nothing back
+        while len(self.head) < _HEAD_BYTES and (count := self._fill(piece)):
+            self.head += piece[:count]
+        self._unread = self.head
+
+    def _fill(self, buffer: Any) -> int:
+        try:
+            return 0 if self._source is None else int(self._source.readinto1(buffer))
+        except EOFError:
+            self._source = None
+            self._warn("the gzip stream ends early; what came before the cut was read")
+            return 0
+        except (zlib.error, gzip.BadGzipFile) as error:
+            raise InputError(f"damaged gzip data ({error})") from None
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        if not (data := self._unread[: len(buffer)]):
+            return self._fill(buffer)
+        self._unread = self._unread[len(data) :]
+        buffer[: len(data)] = data
+        return len(data)
+
+
+@contextmanager
+def open_bytes(path: StrPath, warn: Warn = ignore) -> Iterator[tuple[bytes, io.BufferedReader]]:
+    """A file's first bytes and all its bytes, unpacked. Errors raised inside name the file."""
+    with located(display_name(path)), ExitStack() as stack:
+        try:
+            piped = str(path) == STANDARD_INPUT
+            if piped and sys.stdin is None:
+                raise InputError("is closed; name a file")
+            file = sys.stdin.buffer if piped else stack.enter_context(Path(path).open("rb"))
+            raw = _Rewound(file, warn)
+            if raw.head.startswith(_GZIP):
+                raw = _Rewound(gzip.GzipFile(fileobj=io.BufferedReader(raw)), warn)
+            for magic, kind in _OTHER_ARCHIVES.items():
+                if raw.head.startswith(magic):
+                    raise InputError(f"is {kind}")
+            yield raw.head, io.BufferedReader(raw, buffer_size=_PIECE_BYTES)
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            raise InputError(error.strerror or str(error)) from None
+
+
+@contextmanager
+def open_lines(path: StrPath, warn: Warn = ignore) -> Iterator[Iterator[str]]:
+    """A text file's lines, one at a time. Each ends in a newline, unless it was cut short."""
+    with open_bytes(path, warn) as (head, stream):
+        yield _bounded_lines(io.TextIOWrapper(stream, detect_encoding(head), errors="replace"))
+
+
+def _bounded_lines(text: io.TextIOWrapper) -> Iterator[str]:
+    number = 0
+    while line := text.readline(LINE_LIMIT + 1):
+        number += 1
+        if number == 1 and "\0" in line:
+            raise InputError("not a text file")
+        if len(line) > LINE_LIMIT:
+            raise InputError(f"line {number}: longer than the limit of {LINE_LIMIT:,} characters")
+        yield line
