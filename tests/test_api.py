@@ -17,7 +17,7 @@ HOST, LOG = ROOT / "examples/logs/router.toml", ROOT / "examples/logs/pcie.csv"
 
 @pytest.mark.parametrize(("package", "page"), [(dcamodel, "python"), (plots, "pictures")])
 def test_every_export_is_listed_and_shadows_no_module(package, page):
-    text = (ROOT / f"docs/{page}.md").read_text("utf-8")
+    text = (ROOT / f"docs/reference/{page}.md").read_text("utf-8")
     assert [name for name in package.__all__ if not re.search(rf"`{name}[`(]", text)] == []
     assert all(callable(getattr(package, name)) for name in package.__all__)
     assert not {each.name for each in pkgutil.iter_modules(package.__path__)} & {*package.__all__}

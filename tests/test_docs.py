@@ -21,7 +21,7 @@ from dcamodel.spec import keys
 from tests.cli.running_host import build_host
 
 ROOT = Path(__file__).parents[1]
-MANUAL = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+MANUAL = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 PAGES = [*MANUAL, *sorted(ROOT.glob("validation/*/*.md")), *sorted(ROOT.glob("examples/*/*.md"))]
 MAKEFILE = (ROOT / "Makefile").read_text()
 
@@ -140,16 +140,18 @@ def test_the_readmes_make_targets(command):
     ["cpus", "pictures", "predict", "recommend", "slices", "sweeps", "throughput", "validate"],
 )
 def test_commands(follow, page):
-    follow(f"docs/{page}.md", "sh")
+    follow(f"docs/reference/{page}.md", "sh")
 
 
-@pytest.mark.parametrize("page", ["extending", "model", "pictures", "python", "sweeps"])
+@pytest.mark.parametrize(
+    "page", ["extending", "model", "reference/pictures", "reference/python", "reference/sweeps"]
+)
 def test_python(follow, page):
     follow(f"docs/{page}.md", "python", "output")
 
 
 def test_every_key_is_documented():
-    page = (ROOT / "docs/scenario.md").read_text("utf-8")
+    page = (ROOT / "docs/reference/scenario.md").read_text("utf-8")
     tables = (keys.MACHINE, keys.QUEUES, keys.SERVICE, *keys.WORKLOAD.values())
     assert not [key for table in tables for key in table if not re.search(rf"[`.]{key}[`\]]", page)]
 

@@ -199,7 +199,7 @@ def main() -> None:
         f"""# Accuracy on measured hardware
 
 Written by `python -m validation.accuracy`, from {len(runs)} runs that
-[other people measured](../../docs/measurements.md).
+[other people measured](../../docs/reference/measurements.md).
 
 Each figure is the mean absolute error of `estimate`, averaged within an experiment first. Rates are
 in points; on Skylake, only those measured below 97%. Traffic is in % of the data rate, or of the

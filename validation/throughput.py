@@ -264,7 +264,7 @@ def _sources(every: Sequence[Experiment]) -> str:
 _INTRODUCTION = """# Throughput and decisions
 
 Written by `python -m validation.throughput`. The measurements are published ones, read from the
-figures below into `validation/data/decisions.json`; `docs/throughput.md` has the method.
+figures below into `validation/data/decisions.json`; `docs/reference/throughput.md` has the method.
 
 Each curve is calibrated on each of its usable *points* in turn, and scored on its other points
 with the shipped constants, which were fitted to these curves. *Left out* uses the constants that

@@ -1,7 +1,7 @@
 """What an operator can turn under each stack, to which values, and at what price.
 
 A price is in the units of `outlook.harm`: 0.01 weighs as much as 1% of the memory channels.
-The prices are judgements, not measurements; `docs/recommend.md` lists them.
+The prices are judgements, not measurements; `docs/reference/recommend.md` lists them.
 """
 
 import math

@@ -26,7 +26,7 @@ def apply(
 
     The whole plan is checked first, and old values are journalled.
     Every write is read back, and any failure or signal rolls everything back.
-    This has never run on a Xeon: see docs/host.md.
+    This has never run on a Xeon: see docs/reference/host.md.
 
     Example: dcamodel apply plan.json --yes
 

@@ -46,7 +46,7 @@ def plan(
     parameters: Mapping[str, object] | None = None,
     allow_unverified: bool = False,
 ) -> Planned:
-    """Plan CAT masks and DDIO settings. `docs/planners.md` lists the planners and parameters.
+    """Plan CAT masks and DDIO settings. `docs/reference/planners.md` has the planners.
 
     `planner` is a name, or a function `(state, sample) -> (state, plan, reason)`. A `budget` caps
     the cautious (`high`) memory reads plus writes. That nothing fits is a normal result:

@@ -68,7 +68,7 @@ def simulate(
     slow_down: bool = False,
     progress: Progress | None = None,
 ) -> Simulation:
-    """Simulate a scenario line by line. `docs/simulator.md` explains the options.
+    """Simulate a scenario line by line. `docs/reference/simulator.md` explains the options.
 
     `packets` or `seconds` is the length measured, which the runs share. The first run finds how
     long warm-up takes, unless `warmup_laps` says. The same arguments give the same result.

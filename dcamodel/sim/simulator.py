@@ -32,7 +32,7 @@ _GEOMETRY = (
 
 
 class Simulator:
-    """A scenario running on caches that start empty. `docs/simulator.md` explains the options.
+    """A scenario running on caches that start empty. `docs/reference/simulator.md` has the options.
 
     >>> simulator = Simulator(scenario)
     >>> simulator.advance(0.01)["router"].llc_miss

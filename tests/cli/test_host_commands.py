@@ -109,7 +109,7 @@ def test_from_plan_to_status_and_back(cli, root, tmp_path):
 
 
 def test_the_plan_in_the_manual_applies(cli, root, tmp_path):
-    manual = (MIX.parents[1] / "docs/host.md").read_text("utf-8")
+    manual = (MIX.parents[1] / "docs/reference/host.md").read_text("utf-8")
     document = json.loads(manual.split("```json")[1].split("```")[0])
     assert cli("apply", saved(tmp_path, document), "--root", root, "--yes").status == 0
     assert (ddio_mask(root), port_byte(root)) == (0x700, 0x11)

@@ -1,4 +1,4 @@
-"""A4 (Park et al., ISCA 2025, §5) as a state machine. `docs/planners.md` lists the transitions."""
+"""A4 (Park et al., ISCA 2025, §5) as a state machine. See `docs/reference/planners.md`."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace

@@ -1,4 +1,4 @@
-"""IAT (Yuan et al., ISCA 2021, §IV) as a state machine. `docs/planners.md` lists the transitions.
+"""IAT (Yuan et al., ISCA 2021, §IV) as a state machine. See `docs/reference/planners.md`.
 
 Taken as printed it oscillates: a way that helps lowers the misses, which reads as a reason to
 take it back. So it remembers how many ways proved too few, and under what load, and that

@@ -20,7 +20,7 @@ DRAM_AVERAGING_S = 100e-6
 
 
 def loaded_latency_s(idle_latency_s: float, utilisation: float) -> float:
-    """DRAM latency under load, by the law of `docs/throughput.md`."""
+    """DRAM latency under load, by the law of `docs/reference/throughput.md`."""
     busy = min(utilisation, MAX_UTILISATION)
     return idle_latency_s * (1 + QUEUEING * busy**QUEUEING_POWER / (1 - busy))
 

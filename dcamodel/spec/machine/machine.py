@@ -14,7 +14,7 @@ RETIRED_KEYS = ("retention", "parked", "header_lines", "range_floor", "range_sca
 
 @dataclass(frozen=True, kw_only=True)
 class Machine:
-    """One socket. `docs/scenario.md` explains each key; `data/` gives each value's source."""
+    """One socket. `docs/reference/scenario.md` explains each key, and `data/` its source."""
 
     preset: str
     generation: str

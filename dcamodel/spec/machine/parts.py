@@ -1,4 +1,4 @@
-"""The table of Xeon parts, `data/xeons.csv`, whose sources `docs/cpus.md` gives."""
+"""The table of Xeon parts, `data/xeons.csv`, whose sources `docs/reference/cpus.md` gives."""
 
 import csv
 import re

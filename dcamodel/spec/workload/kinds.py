@@ -1,4 +1,4 @@
-"""The three kinds of workload. `docs/scenario.md` explains each key."""
+"""The three kinds of workload. `docs/reference/scenario.md` explains each key."""
 
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal

@@ -1,4 +1,4 @@
-"""The life cycle of each I/O stack, as one core's pools. `docs/stacks.md` has the assumptions."""
+"""The life cycle of each I/O stack, as one core's pools. See `docs/reference/stacks.md`."""
 
 import math
 from collections.abc import Callable, Iterator

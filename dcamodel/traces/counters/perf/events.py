@@ -19,7 +19,7 @@ _NO_INTERVAL = "the log has no times, so it has no memory rates; use perf's -I, 
 _UNFILTERED = "llc_references.pcie_write"
 _CORES_COUNTED = (
     "LLC_REFERENCES.PCIE_WRITE lacks tid_en=1, so it may count the cores' full-line writes too; "
-    "the raw events in docs/counters.md and `pcm-pcie -e` do not"
+    "the raw events in docs/reference/counters.md and `pcm-pcie -e` do not"
 )
 
 
