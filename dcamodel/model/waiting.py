@@ -11,17 +11,12 @@ from dcamodel.spec.workload.kinds import Network, Service, Workload
 from dcamodel.spec.workload.pace import busiest_share
 
 _TAIL = 0.01
-_STREAM_OVERLAP = 10.0  # a prefetched stream keeps the core's fill buffers busy
-_RANDOM_OVERLAP = 4.0
 
 
 def miss_wait_s(machine: Machine, user: Workload, memory_bytes_per_s: float) -> float:
     """The time that one LLC miss takes from a core, given those that it overlaps with."""
-    if isinstance(user, Network):
-        overlap = user.service.miss_overlap if user.service else Service.miss_overlap
-    else:
-        streams = getattr(user, "pattern", "sequential") == "sequential"
-        overlap = _STREAM_OVERLAP if streams else _RANDOM_OVERLAP
+    service = user.service if isinstance(user, Network) else None
+    overlap = service.miss_overlap if service else Service.miss_overlap
     return float(miss_penalty_s(machine, memory_bytes_per_s)) / overlap
 
 
@@ -29,8 +24,8 @@ def part_of_rate(
     machine: Machine, workload: Workload, misses_per_s: float, memory_bytes_per_s: float
 ) -> float:
     """What a workload reaches if its rate is that of all hits, and each miss stalls its core."""
-    penalty_s = float(miss_penalty_s(machine, np.asarray(memory_bytes_per_s)))
-    return 1 / (1 + misses_per_s / workload.cores * penalty_s / Service.miss_overlap)
+    wait_s = miss_wait_s(machine, workload, memory_bytes_per_s)
+    return 1 / (1 + misses_per_s / workload.cores * wait_s)
 
 
 def busiest_queue(
