@@ -4,14 +4,14 @@ import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
-from dcamodel.advice import commands, knobs, verdict, wording
-from dcamodel.advice import ring_map as options
-from dcamodel.advice.explanation import why_traffic_leaks
+from dcamodel.advice import commands, knobs, ring_map
 from dcamodel.advice.outlook import outlooks
 from dcamodel.advice.requirements import Requirements
 from dcamodel.advice.result import Change, Option, Outlook, Recommendation
 from dcamodel.advice.search import Search, Trial, edits_of, solve
 from dcamodel.advice.sensitivity import judge_all, variants_of
+from dcamodel.advice.telling import verdict, wording
+from dcamodel.advice.telling.explanation import why_traffic_leaks
 from dcamodel.base.errors import unknown
 from dcamodel.base.masks import format_mask
 from dcamodel.model.results.estimates import estimate_all
@@ -51,7 +51,7 @@ def recommend(
         machine, budget, write_budget, max_share, stall, stall_every, max_drop
     )
     search = Search(scenario, required, _tuned_workload(scenario, workload), _knob_names(only))
-    grid = options.grid(search)
+    grid = ring_map.grid(search)
     search.request(grid)
     search.offer_singles()
     variants = list(variants_of(search))
@@ -69,16 +69,16 @@ def recommend(
     )
 
     progress("predicting", 0.0)
-    every_option, ways = options.options_of(search, grid), options.choose_ways(search)
+    every_option, ways = ring_map.options_of(search, grid), ring_map.choose_ways(search)
     chosen = every_option[grid.index(ways.moves)]
     row = [option for option in every_option if option.rx_ring == chosen.rx_ring]
-    alternative = options.alternative_to(chosen, every_option)
+    alternative = ring_map.alternative_to(chosen, every_option)
     before = diagnose(scenario)
     trials = [search.present, *best]
     present, *after = outlooks([t.scenario for t in trials], [t.estimate for t in trials])
     changes = tuple(_change(scenario, *pair) for pair in zip(best, after, strict=True))
     settled = chosen if chosen.feasible else alternative
-    flow = settled and options.tuned_flow(search, grid[every_option.index(settled)])
+    flow = settled and ring_map.tuned_flow(search, grid[every_option.index(settled)])
     mask = format_mask(ways.scenario.machine.ddio_mask)
     most_ways = max(trial.scenario.machine.ddio_ways for trial in (ways, *best))
     of_writes = required.has_budget and required.budget_bytes_per_s is None
@@ -163,7 +163,7 @@ def _misses_without_io(scenario: Scenario) -> list[float | None]:
 
 
 def _warnings(search: Search, chosen: Option) -> Iterator[str]:
-    max_drop, flow = search.required.max_drop, options.tuned_flow(search)
+    max_drop, flow = search.required.max_drop, ring_map.tuned_flow(search)
     if not search.converged:
         yield "The solver did not converge for some of the other settings."
     if max_drop is not None and chosen.drop_rate is None:

@@ -1,13 +1,10 @@
-"""What an operator can turn under each stack, to which values, and at what price.
-
-A price is in the units of `outlook.harm`: 0.01 weighs as much as 1% of the memory channels.
-The prices are judgements, not measurements; `docs/reference/recommend.md` lists them.
-"""
+"""What an operator can turn under each stack, to which values, and at what price."""
 
 import math
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+from dcamodel.advice.judgements import JUDGED
 from dcamodel.base.masks import format_cpu_list, format_mask, low_ways
 from dcamodel.model.results.evidence import VERIFIED_GENERATIONS
 from dcamodel.spec.edits import ENOUGH, enough_buffers
@@ -20,14 +17,6 @@ from dcamodel.spec.workload.stacks import AF_XDP_FRAMES
 
 RINGS = tuple(2**power for power in range(6, 14))
 
-_SETTING = 0.002  # any setting, and each halving or doubling of it
-_REGISTER = 0.008  # needs root on bare metal, and is lost at each boot
-_UNVERIFIED = 0.02
-_REWORK = 0.005  # moves or rewrites the application
-_CORE = 0.01
-_BLIND_CORE = 0.03  # taken away without knowing what a packet costs
-_LEAST_IN_FLIGHT_S = 150e-6  # an SSD's read latency, with a margin
-_LEAST_TX_RING = 128
 _POOL_CACHE = 256  # as l2fwd has
 _SOCKET_BYTES = tuple(1 << power for power in range(17, 22))
 _MOST_TUNED = 4  # workloads; `plan` is for larger mixes
@@ -47,11 +36,11 @@ Knob = Callable[[Scenario, Any], Iterator[Turn]]
 
 
 def _by_factor(key: str, present: float, value: float) -> Turn:
-    return {key: value}, _SETTING * max(1.0, abs(math.log2(value / present)))
+    return {key: value}, JUDGED.setting * max(1.0, abs(math.log2(value / present)))
 
 
 def _register_price(machine: Machine) -> float:
-    return _REGISTER + _UNVERIFIED * (machine.generation not in VERIFIED_GENERATIONS)
+    return JUDGED.register + JUDGED.unverified * (machine.generation not in VERIFIED_GENERATIONS)
 
 
 def rx_ring(_: Scenario, flow: Network) -> Iterator[Turn]:
@@ -77,31 +66,31 @@ def tx_ring(_: Scenario, flow: Network) -> Iterator[Turn]:
     backed_up = flow.queues.tx is not None or flow.queues.recycle is not None
     if flow.mode != "receive" and (holds or backed_up):
         for ring in offered_rings(flow):
-            if _LEAST_TX_RING <= ring < flow.tx_slots:
+            if JUDGED.least_tx_ring <= ring < flow.tx_slots:
                 yield _by_factor("tx_ring", flow.tx_slots, ring)
 
 
 def pool(_: Scenario, flow: Network) -> Iterator[Turn]:
     cycles_whole = flow.pool_buffers is not None and flow.pool_cache < REFILL_BUFFERS
     if cycles_whole or flow.stack == "af_xdp":
-        yield {"pool_buffers": ENOUGH}, 2 * _SETTING
+        yield {"pool_buffers": ENOUGH}, 2 * JUDGED.setting
 
 
 def pool_cache(_: Scenario, flow: Network) -> Iterator[Turn]:
     spare = (flow.pool_buffers or 0) - flow.rx_slots
     if flow.pool_cache < REFILL_BUFFERS and spare >= 2 * _POOL_CACHE:
-        yield {"pool_cache": _POOL_CACHE}, _SETTING
+        yield {"pool_cache": _POOL_CACHE}, JUDGED.setting
 
 
 def frame_size(_: Scenario, flow: Network) -> Iterator[Turn]:
     headroom_bytes = 256
     if not flow.stride_given and flow.packet_sizes[-1][0] <= 2048 - headroom_bytes:
-        yield {"stride_bytes": 2048}, _SETTING
+        yield {"stride_bytes": 2048}, JUDGED.setting
 
 
 def rings_per_core(_: Scenario, flow: Network) -> Iterator[Turn]:
     if flow.rings_per_core > 1 and flow.mode != "transmit":
-        yield {"rings_per_core": 1}, _REWORK
+        yield {"rings_per_core": 1}, JUDGED.rework
 
 
 def cores(scenario: Scenario, flow: Network) -> Iterator[Turn]:
@@ -116,11 +105,11 @@ def cores(scenario: Scenario, flow: Network) -> Iterator[Turn]:
         counts |= {now // 2, now - 2, now - 1, now + 1, now + 2, now * 3 // 2, 2 * now}
     for count in sorted(counts - {now}):
         if now < count <= most:
-            yield {"cores": count}, _CORE * (count - now)
+            yield {"cores": count}, JUDGED.core * (count - now)
         elif flow.packets_per_s * least_packet_s(flow) < count < now and count > 0:
             kept = format_cpu_list(flow.cpus[:count]) if flow.cpus else count
             kept = f"{kept}-{kept}" if flow.cpus and count == 1 else kept
-            yield {"cores": kept}, _REWORK if flow.service else _BLIND_CORE
+            yield {"cores": kept}, JUDGED.rework if flow.service else JUDGED.blind_core
 
 
 def socket_buffers(_: Scenario, flow: Network) -> Iterator[Turn]:
@@ -140,7 +129,7 @@ def user_buffer(_: Scenario, flow: Network) -> Iterator[Turn]:
 
 def in_flight(_: Scenario, disk: Storage) -> Iterator[Turn]:
     """Fewer or smaller blocks, while enough stay in flight to keep the disks busy."""
-    room = disk.cores * disk.queue_depth / disk.work_per_s / _LEAST_IN_FLIGHT_S
+    room = disk.cores * disk.queue_depth / disk.work_per_s / JUDGED.least_in_flight_s
     for halvings in range(1, math.floor(math.log2(max(1.0, room))) + 1):
         if (depth := disk.queue_depth >> halvings) >= 2:
             yield _by_factor("queue_depth", disk.queue_depth, depth)
@@ -150,7 +139,7 @@ def in_flight(_: Scenario, disk: Storage) -> Iterator[Turn]:
 
 def streaming_stores(_: Scenario, disk: Storage) -> Iterator[Turn]:
     if disk.then == "encrypt":
-        yield {"streaming_stores": not disk.streaming_stores}, _REWORK
+        yield {"streaming_stores": not disk.streaming_stores}, JUDGED.rework
 
 
 def device_ddio(scenario: Scenario, user: Network | Storage) -> Iterator[Turn]:
@@ -177,10 +166,10 @@ def placement(scenario: Scenario, user: Workload) -> Iterator[Turn]:
             )
             yield (
                 keys | ({"cores": user.cores} if user.cpus and home != user.socket else {}),
-                _REWORK,
+                JUDGED.rework,
             )
     if scenario.machine.snc > 1 and user.node != "interleave":
-        yield {"node": "interleave"}, _REWORK
+        yield {"node": "interleave"}, JUDGED.rework
 
 
 def cat_mask(scenario: Scenario, user: Workload) -> Iterator[Turn]:
@@ -198,7 +187,7 @@ def cat_mask(scenario: Scenario, user: Workload) -> Iterator[Turn]:
         masks |= {inner & ~low_ways(max(0, inner.bit_length() - ways)) for ways in (1, 2, 3)}
     for mask in sorted(masks - {present}):
         if mask.bit_count() >= user.min_ways and not splits_ddio_pair(mask, machine.llc_ways):
-            yield {"cat_mask": format_mask(mask)}, _REWORK
+            yield {"cat_mask": format_mask(mask)}, JUDGED.rework
 
 
 _ANY_DEVICE: tuple[Knob, ...] = (device_ddio, placement, cat_mask)
@@ -215,7 +204,7 @@ KNOBS: dict[str, tuple[Knob, ...]] = {
 
 
 def ways_move(machine: Machine, ways: int) -> Move:
-    price = _register_price(machine) + _SETTING * max(0, ways - machine.ddio_ways)
+    price = _register_price(machine) + JUDGED.setting * max(0, ways - machine.ddio_ways)
     return Move(None, "ddio_ways", {"ddio_ways": ways}, price)
 
 
@@ -257,7 +246,7 @@ def bundles(singles: list[Move]) -> Iterator[tuple[Move, ...]]:
     """A ring with the TX ring and the pool that suit it: often none helps without the others."""
     for ring in (move for move in singles if move.knob == "rx_ring"):
         own = [move for move in singles if move.owner == ring.owner]
-        size = max(2 * _LEAST_TX_RING, ring.keys["rx_ring"])
+        size = max(2 * JUDGED.least_tx_ring, ring.keys["rx_ring"])
         others = [move for move in own if move.keys.get("tx_ring") == size]
         pools = [move for move in own if move.knob in ("pool_buffers", "pool_cache")]
         for extra in [others, *([*others, move] for move in pools)]:

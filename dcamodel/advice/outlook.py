@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+from dcamodel.advice.judgements import JUDGED
 from dcamodel.advice.result import Outlook, WorkloadOutlook
 from dcamodel.model.results.throughput import capacities
 from dcamodel.model.results.types import Estimate
@@ -10,10 +11,6 @@ from dcamodel.model.waiting import miss_wait_s
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.workload.kinds import Network
 from dcamodel.spec.workload.pace import PAUSE_RANGE_S, TYPICAL_PAUSE_S, absorbed_stall_s
-
-_LOST_PACKETS = 5.0  # losing 1% of the packets weighs as much as 5% of the channels
-_LOW_PRIORITY = 0.2
-_PAUSE_RISK = 0.12  # of a ring that only the calmest measured host would not overflow
 
 
 def _sockets(scenario: Scenario) -> int:
@@ -29,12 +26,12 @@ def harm(scenario: Scenario, estimate: Estimate) -> tuple[float, float]:
     total, packets = channel_share(scenario, estimate.memory_bytes_per_s), 0.0
     socket_bytes_per_s = estimate.memory_bytes_per_s / _sockets(scenario)
     for user, own in zip(scenario.workloads, estimate.workloads, strict=True):
-        weight = _LOW_PRIORITY if user.priority == "low" else 1.0
+        weight = JUDGED.low_priority if user.priority == "low" else 1.0
         wait_s = miss_wait_s(scenario.machine, user, socket_bytes_per_s)
         waiting = own.llc_misses_per_s * wait_s / user.cores
         total += weight * waiting / (1 + waiting)
         if isinstance(user, Network):
-            lost = _LOST_PACKETS * max(0.0, 1 - own.work_per_s / user.packets_per_s)
+            lost = JUDGED.lost_packets * max(0.0, 1 - own.work_per_s / user.packets_per_s)
             packets += weight * (lost + _pause_harm(absorbed_stall_s(user, own.work_per_s)))
     return total + packets, packets
 
@@ -44,7 +41,7 @@ def _pause_harm(absorbed_s: float | None) -> float:
         return 0.0
     shortest_s, longest_s = PAUSE_RANGE_S
     risk = max(0.0, math.log(longest_s / absorbed_s) / math.log(longest_s / shortest_s))
-    return _PAUSE_RISK * min(1.0, risk) ** 2 + max(0.0, 1 - absorbed_s / TYPICAL_PAUSE_S)
+    return JUDGED.pause_risk * min(1.0, risk) ** 2 + max(0.0, 1 - absorbed_s / TYPICAL_PAUSE_S)
 
 
 def outlooks(scenarios: Sequence[Scenario], estimates: Sequence[Estimate]) -> list[Outlook]:

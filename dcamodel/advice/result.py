@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from dcamodel.base.tables import Printable
+from dcamodel.base.document import Document, Reported, Verdict
 from dcamodel.model.results.types import Cause, Prediction
 
 
@@ -99,7 +99,7 @@ class _OnDemand:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Recommendation(Printable):
+class Recommendation(Reported):
     """What to change; and the ways for the scenario's own ring, the best on offer if infeasible."""
 
     feasible: bool
@@ -156,9 +156,12 @@ class Recommendation(Printable):
 
     @property
     def details(self) -> str:
-        from dcamodel.advice.report import format_details
+        from dcamodel.base.terminal import as_text
 
-        return format_details(self)
+        return as_text(list(self.document())[1:])
 
-    def __str__(self) -> str:
-        return f"{self.answer}\n\n{self.details}"
+    def document(self) -> Document:
+        from dcamodel.advice.telling.details import details
+
+        headline, *more = self.answer.splitlines()
+        return [Verdict(headline, more, good=not self.matters), *details(self)]

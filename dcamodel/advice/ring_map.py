@@ -6,18 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from dcamodel.advice.judgements import JUDGED
 from dcamodel.advice.knobs import RINGS, Move, ways_move
 from dcamodel.advice.result import Option
 from dcamodel.advice.search import Moves, Search, Trial
 from dcamodel.spec.machine.machine import MIN_DDIO_WAYS
 from dcamodel.spec.workload.kinds import Network
 from dcamodel.spec.workload.pace import absorbed_stall_s
-
-USEFUL_CUT = 0.1  # of the traffic; ways that cut less "do not help"
-
-# Differences below these are no reason to prefer a setting.
-_TRAFFIC_RESOLUTION = 0.04  # of the largest figure on offer
-_DROP_RESOLUTION = 1e-5
 
 
 def tuned_flow(search: Search, moves: Moves = ()) -> Network | None:
@@ -40,7 +35,9 @@ def grid(search: Search) -> list[Moves]:
     if flow is None:
         return row
     return [
-        (*ways, *[Move(search.tuned, "rx_ring", {"rx_ring": ring}, 0.0)] * (ring != flow.rx_ring))
+        ways
+        if ring == flow.rx_ring
+        else (*ways, Move(search.tuned, "rx_ring", {"rx_ring": ring}, 0))
         for ring in sorted({*RINGS, flow.rx_ring})
         for ways in row
     ]
@@ -66,7 +63,9 @@ def choose_ways(search: Search) -> Trial:
         return each.estimate.high_memory_bytes_per_s
 
     least = min(map(cautious, row))
-    good_enough = cautious(kept) if least > (1 - USEFUL_CUT) * cautious(kept) else 1.01 * least
+    good_enough = (
+        cautious(kept) if least > (1 - JUDGED.useful_cut) * cautious(kept) else 1.01 * least
+    )
     return next(each for each in row if cautious(each) <= good_enough)
 
 
@@ -108,8 +107,8 @@ def _unbeaten(rows: Sequence[dict[str, Any]]) -> list[bool]:
     costs = np.stack(
         [
             column("ddio_ways"),
-            traffic / max(1, _TRAFFIC_RESOLUTION * traffic.max()),
-            column("drop_rate") / _DROP_RESOLUTION,
+            traffic / max(1, JUDGED.traffic_resolution * traffic.max()),
+            column("drop_rate") / JUDGED.drop_resolution,
             -column("rx_ring"),
         ]
     )

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from dcamodel.advice import knobs
+from dcamodel.advice.judgements import JUDGED
 from dcamodel.advice.knobs import Move
 from dcamodel.advice.outlook import harm
 from dcamodel.advice.requirements import Requirements
@@ -13,13 +14,10 @@ from dcamodel.model.results.types import Estimate
 from dcamodel.spec.edits import Edits, edited
 from dcamodel.spec.scenario import Scenario
 
-WORTHWHILE_GAIN = 0.01  # in the units of `harm`
-_MSR_DISCOUNT = 0.15  # of its gain, so that a change that does nearly as well without comes first
 _TIE_BREAK = 1e-3
 _MOST_MOVES = 4
 _MOST_CHANGES = 12
 _BATCH = 256  # scenarios between two reports of progress
-_EXTRA_DROPS = 1e-3  # no gain excuses losing this many more packets
 
 Moves = tuple[Move, ...]
 Progress = Callable[[float], None]
@@ -111,7 +109,7 @@ class Search:
         """Lower is better. To meet a requirement, the cheapest safe way comes first."""
         if trial.feasible and not self._trials[frozenset()].feasible:
             return False, trial.price + trial.packet_harm + _TIE_BREAK * trial.harm
-        doubt = _MSR_DISCOUNT * max(0.0, self.gain(trial)) * trial.needs_msr
+        doubt = JUDGED.msr_discount * max(0.0, self.gain(trial)) * trial.needs_msr
         return not trial.feasible, trial.price + trial.harm + doubt
 
     def is_worthwhile(self, trial: Trial) -> bool:
@@ -119,7 +117,9 @@ class Search:
         if trial.feasible != present.feasible:
             return trial.feasible
         drops = (trial.estimate.drop_rate or 0.0) - (present.estimate.drop_rate or 0.0)
-        return drops < _EXTRA_DROPS and self.gain(trial) >= max(WORTHWHILE_GAIN, trial.price)
+        return drops < JUDGED.extra_drops and self.gain(trial) >= max(
+            JUDGED.worthwhile_gain, trial.price
+        )
 
     def _ranked(self) -> list[Trial]:
         allowed = (
@@ -149,7 +149,8 @@ class Search:
             without_msr = (each for each in ranked if not each.needs_msr)
             least_traffic = min(ranked, key=lambda each: each.estimate.high_memory_bytes_per_s)
             leaders = [ranked[0], next(without_msr, ranked[0])]
-            leaders += [least_traffic] * (not ranked[0].feasible)
+            if not ranked[0].feasible:
+                leaders.append(least_traffic)
             for leader in leaders:
                 self.offer(self._neighbours(leader.moves))
             if not self._pending:
@@ -157,7 +158,7 @@ class Search:
             solve([self], progress)
 
     def _is_enough(self, trial: Trial) -> bool:
-        settled = trial.harm < WORTHWHILE_GAIN or not self.present.feasible
+        settled = trial.harm < JUDGED.worthwhile_gain or not self.present.feasible
         return trial.feasible and settled and not self._has_untried_part(trial.moves)
 
     def _has_untried_part(self, moves: Moves) -> bool:

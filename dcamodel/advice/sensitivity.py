@@ -3,10 +3,12 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from dcamodel.advice import knobs, wording
+from dcamodel.advice import knobs
+from dcamodel.advice.judgements import JUDGED
 from dcamodel.advice.result import Measurement, Sensitivity
 from dcamodel.advice.ring_map import choose_ways, own_row
-from dcamodel.advice.search import WORTHWHILE_GAIN, Progress, Search, Trial, solve
+from dcamodel.advice.search import Progress, Search, Trial, solve
+from dcamodel.advice.telling import wording
 from dcamodel.base.errors import InputError
 from dcamodel.spec.edits import as_keys, edited
 from dcamodel.spec.scenario import Scenario
@@ -123,7 +125,7 @@ def _judge(search: Search, advised: Trial, variant: Variant) -> Sensitivity:
     else:
         regret = (kept.harm + kept.price) - (leader.harm + leader.price)
         useless = bool(advised.moves) and own.gain(kept) <= 0
-        holds = regret < WORTHWHILE_GAIN and kept.feasible >= leader.feasible and not useless
+        holds = regret < JUDGED.worthwhile_gain and kept.feasible >= leader.feasible and not useless
     if advised.feasible > leader.feasible:
         holds, instead = False, "no one change fits"
     elif leader.moves:

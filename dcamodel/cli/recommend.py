@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from dcamodel.advice import api as recommendation
+from dcamodel.advice import api
+from dcamodel.base.terminal import as_text
 from dcamodel.cli.options import PlotFlag, Quantity, ReportFlag, ScenarioFlags
 from dcamodel.cli.output import EXIT_NO_FIT, JsonFlag, print_answer, print_result
 from dcamodel.cli.progress import progress_on_stderr
@@ -54,7 +55,7 @@ def recommend(
     """  # noqa: E501
     scenario = (flags or ScenarioFlags()).scenario(file)
     with progress_on_stderr() as progress:
-        result = recommendation.recommend(
+        result = api.recommend(
             scenario,
             budget,
             write_budget=write_budget,
@@ -69,12 +70,13 @@ def recommend(
     if json:
         print_result(result, as_json=True)
     else:
-        print_answer(result.answer, result.warnings, result.details)
+        answer, *details = result.document()
+        print_answer(as_text([answer]), result.warnings, as_text(details))
     if report:
-        from dcamodel.advice import page as advice
-        from dcamodel.base import shell
+        from dcamodel.advice.telling.page import advice_page
+        from dcamodel.base.page import save_page
 
-        shell.save(advice.advice_page(scenario, result), report)
+        save_page(advice_page(scenario, result), report)
     if plot:
         from dcamodel.plots import maps, style  # loads matplotlib
 

@@ -12,7 +12,7 @@ from dcamodel.base import limits
 from dcamodel.base.errors import InputError, located
 from dcamodel.base.units import parse_count
 from dcamodel.cli.options import Quantity
-from dcamodel.cli.output import JsonFlag, print_json, warn
+from dcamodel.cli.output import JsonFlag, print_result
 from dcamodel.spec.machine.machine import Machine
 from dcamodel.spec.machine.presets import find_preset
 from dcamodel.spec.machine.slices import RING_PRESET, slice_map
@@ -48,11 +48,7 @@ def slices(
     with located("--core"):
         number = parse_count(core or 0, 0, len(known.cores) - 1)
     advice = advise_slices(known, number, [parse_address(address) for address in addresses])
-    warn(advice.warnings)
-    if json:
-        print_json(advice.to_dict())
-    else:
-        print(advice)
+    print_result(advice, as_json=json)
 
 
 def _machine(cpu: str | None, count: str | None) -> Machine:

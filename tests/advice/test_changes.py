@@ -10,8 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dcamodel import Scenario, predict, recommend
-from dcamodel.advice import commands, knobs, wording
+from dcamodel.advice import commands, knobs
 from dcamodel.advice.search import edits_of
+from dcamodel.advice.telling import wording
 from dcamodel.cli.options import key_value
 from dcamodel.spec.edits import as_keys, edited
 from dcamodel.spec.plan import Plan

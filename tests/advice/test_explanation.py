@@ -3,7 +3,7 @@ import dataclasses
 import pytest
 
 from dcamodel import predict, recommend
-from dcamodel.advice.explanation import _effect_of_ways
+from dcamodel.advice.telling.explanation import _effect_of_ways
 from tests.scenarios import router
 
 NEIGHBOUR = {"kind": "memory", "name": "kv", "cores": 2, "working_set": "1 GiB", "rate": "20 GB/s"}

@@ -17,7 +17,7 @@ def test_the_report_is_whole_loads_nothing_and_keeps_text_as_text(cli, tmp_path)
     assert not re.search(r"<(img|script|link)|https?:|url\(", page)
     for text in (NAME, result["summary"], result["reason"], *result["changes"][0]["commands"]):
         assert html.escape(text) in page
-    assert page.count('class="cell now"') == page.count('class="cell advised"') == 1
+    assert '<td class="figure">&gt; 1024</td>' in page
     assert "device write" in page
     scenario = html.unescape(re.findall("<pre>(.*?)</pre>", page, re.DOTALL)[-1])
     assert Scenario.from_dict(tomllib.loads(scenario)) == router(name=NAME)

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from dcamodel.base.document import Document, Reported, Table
 from dcamodel.base.errors import InputError, shown
-from dcamodel.base.tables import Printable, format_table
 from dcamodel.base.units import LINE_BYTES, format_percent
 from dcamodel.spec.machine.slices import HEADROOM_CHOICES, XOR_ADDRESS_BITS, SliceMap, Source
 
@@ -39,7 +39,7 @@ class Headroom:
 
 
 @dataclass(frozen=True, kw_only=True)
-class SliceAdvice(Printable):
+class SliceAdvice(Reported):
     slices: int
     hash_source: Source
     core: int
@@ -55,7 +55,7 @@ class SliceAdvice(Printable):
     def to_dict(self) -> dict[str, Any]:
         return dataclasses.asdict(self)
 
-    def __str__(self) -> str:
+    def document(self) -> Document:
         headroom = self.headroom
         summary = (
             f"{self.slices} slices (hash: {self.hash_source}; latencies: {self.latency_source}).\n"
@@ -67,23 +67,19 @@ class SliceAdvice(Printable):
             f"Expected saving: {self.expected_saving_cycles:.1f} cycles "
             f"({self.expected_saving_s * 1e9:.1f} ns) for each header read from the LLC."
         )
-        if not self.addresses:
-            return summary
-        table = format_table(
-            ["address", "slice", "cycles", "headroom", "new slice", "cycles saved"],
-            (
-                [
-                    each.address,
-                    str(each.slice),
-                    f"{each.cycles:g}",
-                    f"{each.headroom_bytes} B",
-                    str(each.slice_with_headroom),
-                    f"{each.saving_cycles:g}",
-                ]
-                for each in self.addresses
-            ),
-        )
-        return f"{table}\n\n{summary}"
+        rows = [
+            [
+                each.address,
+                str(each.slice),
+                f"{each.cycles:g}",
+                f"{each.headroom_bytes} B",
+                str(each.slice_with_headroom),
+                f"{each.saving_cycles:g}",
+            ]
+            for each in self.addresses
+        ]
+        header = ["address", "slice", "cycles", "headroom", "new slice", "cycles saved"]
+        return [Table(header, rows), summary]
 
 
 def advise_slices(slices: SliceMap, core: int = 0, addresses: Sequence[int] = ()) -> SliceAdvice:

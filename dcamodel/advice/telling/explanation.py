@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from dcamodel.advice.judgements import JUDGED
 from dcamodel.advice.result import Option
-from dcamodel.advice.ring_map import USEFUL_CUT
 from dcamodel.base.masks import format_mask
 from dcamodel.base.units import format_bytes, format_bytes_per_s
 from dcamodel.model.results.report import CAUSE_WORDS, leading_causes
@@ -107,7 +107,7 @@ def _effect_of_ways(row: Sequence[Option], present: int, chosen: int, of_writes:
     if present not in figures or not more:
         return ""
     helpful = [
-        ways for ways, figure in more.items() if figure < (1 - USEFUL_CUT) * figures[present]
+        ways for ways, figure in more.items() if figure < (1 - JUDGED.useful_cut) * figures[present]
     ]
     before = [ways for ways in more if not helpful or ways < helpful[0]]
     worst = max(before, key=more.__getitem__, default=None)

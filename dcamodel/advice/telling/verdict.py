@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 
-from dcamodel.advice.report import format_wait
 from dcamodel.advice.requirements import Requirements
 from dcamodel.advice.result import (
     Change,
@@ -17,6 +16,10 @@ from dcamodel.base.units import format_bytes_per_s, format_packets_per_s, format
 _NOTABLE_MISSES = 0.02  # points of an LLC miss rate, as a fraction
 _NOTABLE_RATE = 0.005
 _NAMED_WORKLOADS = 3
+
+
+def format_wait(seconds: float) -> str:
+    return "under 1 ns" if seconds < 1e-9 else format_seconds(seconds)
 
 
 def summary(

@@ -1,0 +1,1 @@
+"""The advice in words, tables and a page."""

@@ -1,0 +1,164 @@
+"""`recommend --report`: the page to attach to a change review."""
+
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+from dcamodel.advice.result import Outlook, Recommendation
+from dcamodel.advice.sensitivity import assumptions
+from dcamodel.advice.telling.verdict import format_wait
+from dcamodel.base.document import Bar, Block, Bullets, Cell, Code, Note, Section, Table
+from dcamodel.base.page import as_page
+from dcamodel.base.units import (
+    format_bytes,
+    format_bytes_per_s,
+    format_packets_per_s,
+    format_percent,
+    format_seconds,
+)
+from dcamodel.model.results.prediction import predict
+from dcamodel.model.results.report import CAUSE_WORDS, format_figure
+from dcamodel.model.results.types import HIT_METRICS, METRICS, Metric, Prediction, StepFigures
+from dcamodel.spec.figures import LABELS
+from dcamodel.spec.scenario import Scenario
+from dcamodel.spec.workload.kinds import Network
+
+_WORKLOAD_FIGURES: dict[str, tuple[str, Callable[[float], str]]] = {
+    "llc_miss": ("LLC misses", format_percent),
+    "miss_wait_s": ("misses' cost to a packet", format_wait),
+    "absorbed_stall_s": ("pause that the ring absorbs", format_seconds),
+    "packets_per_s": ("accepted", format_packets_per_s),
+    "max_packets_per_s": ("flat out", format_packets_per_s),
+    "no_drop_packets_per_s": ("without loss", format_packets_per_s),
+}
+
+
+def advice_page(scenario: Scenario, advice: Recommendation) -> str:
+    assert advice.present
+    best = advice.changes[:1]
+    scenarios = [scenario, *(scenario.replace(change.keys) for change in best)]
+    predictions = [predict(each) for each in scenarios]
+    columns = ["now", "after"][: len(scenarios)]
+    names = ", ".join(workload.name for workload in scenario.workloads[:4])
+    verdict, *details = advice.document()
+    figures = Table(["", *columns], [*_metrics(predictions), *_outlooks([advice.present, *best])])
+    return as_page(
+        f"DDIO advice for {names} on {scenario.machine.preset}",
+        [
+            verdict,
+            Section("Warnings", [Bullets(advice.warnings)]),
+            Section(
+                "Before and after" if best else "The present setting",
+                [figures, Note("Bars are estimates, and the dark line is the range.")],
+            ),
+            *details,
+            Section("Where the traffic comes from", [_causes(advice)]),
+            Section("The life of a line", [*_life(predictions, columns)]),
+            Section("Assumptions", [_assumptions(scenario)]),
+            Section("The scenario", [Code([*_toml(scenario.to_dict())])]),
+        ],
+    )
+
+
+def _metrics(predictions: Sequence[Prediction]) -> Iterator[list[str | Cell]]:
+    for name in METRICS:
+        metrics: list[Metric | None] = [getattr(each, name) for each in predictions]
+        if any(metrics):
+            full = 1.0 if name in HIT_METRICS else _most_traffic(predictions)
+            yield [LABELS[name], *(_ranged(name, metric, full) for metric in metrics)]
+
+
+def _most_traffic(predictions: Sequence[Prediction]) -> float:
+    return max(
+        1.0,
+        *(each.memory_write_bytes_per_s.high for each in predictions),
+        *(each.memory_read_bytes_per_s.high for each in predictions),
+    )
+
+
+def _ranged(name: str, metric: Metric | None, full: float) -> str | Cell:
+    if metric is None:
+        return "-"
+    return Cell(
+        format_figure(name, metric.estimate),
+        f"{format_figure(name, metric.low)} to {format_figure(name, metric.high)}",
+        Bar(metric.estimate / full, metric.low / full, metric.high / full),
+    )
+
+
+def _outlooks(outlooks: Sequence[Outlook]) -> Iterator[list[str]]:
+    yield ["share of the memory channels", *(format_percent(o.channel_share) for o in outlooks)]
+    several = len(outlooks[0].workloads) > 1
+    for versions in zip(*(outlook.workloads for outlook in outlooks), strict=True):
+        for field, (label, show) in _WORKLOAD_FIGURES.items():
+            values = [getattr(version, field) for version in versions]
+            if values[0] is not None:
+                title = f"{versions[0].name}: {label}" if several else label
+                yield [title, *("-" if value is None else show(value) for value in values)]
+
+
+def _causes(advice: Recommendation) -> Table:
+    total = sum(cause.bytes_per_s for cause in advice.causes)
+    rows: list[list[str | Cell]] = [
+        [
+            CAUSE_WORDS[cause.cause].format(cause.workload),
+            Cell(format_bytes_per_s(cause.bytes_per_s), bar=Bar(cause.bytes_per_s / total)),
+        ]
+        for cause in sorted(advice.causes, key=lambda cause: -cause.bytes_per_s)
+        if cause.bytes_per_s > max(1e5, 0.005 * total)
+    ]
+    return Table(["cause", "memory traffic"], rows)
+
+
+def _life(predictions: Sequence[Prediction], columns: Sequence[str]) -> Iterator[Block]:
+    for versions in zip(*(each.workloads for each in predictions), strict=True):
+        for pool in versions[0].pools:
+            if pool.role not in ("payload", "copy"):
+                continue
+            same = [next((p for p in each.pools if p.name == pool.name), None) for each in versions]
+            steps = [{(s.event, s.queue): s for s in each.steps} if each else {} for each in same]
+            sizes = " → ".join(format_bytes(each.footprint_bytes) for each in same if each)
+            rows = [
+                [Cell(event, f"after the queue “{queue}”")]
+                + [_step(own.get((event, queue))) for own in steps]
+                for event, queue in steps[0]
+            ]
+            table = Table(["step", *columns], rows)
+            yield Section(f"{versions[0].name}: {pool.name} ({sizes})", [table])
+
+
+def _step(step: StepFigures | None) -> Cell:
+    if step is None:
+        return Cell("-")
+    lost = f"{format_bytes_per_s(step.written_back_bytes_per_s)} written back before it"
+    return Cell(f"{format_percent(step.hit)} hit", lost, Bar(step.hit))
+
+
+def _assumptions(scenario: Scenario) -> Bullets:
+    items = [
+        f"{scenario.workloads[each.owner].name}: {each.assumed} ({each.key} was not given)."
+        for each in assumptions(scenario)
+    ]
+    items += [
+        f"{flow.name}: the stack is {flow.stack} over {flow.driver}, in {flow.mode} mode, with "
+        f"touch = {flow.touch} and access = {flow.access}."
+        for flow in scenario.workloads
+        if isinstance(flow, Network)
+    ]
+    return Bullets(items)
+
+
+def _toml(tables: Mapping[str, Any]) -> Iterator[str]:
+    """JSON's strings, numbers, booleans and lists are TOML's too."""
+
+    def text(value: Any) -> str:
+        if isinstance(value, Mapping):
+            return f"{{ {', '.join(f'{json.dumps(k)} = {text(v)}' for k, v in value.items())} }}"
+        if isinstance(value, list | tuple):
+            return f"[{', '.join(map(text, value))}]"
+        return json.dumps(value, ensure_ascii=False)
+
+    yield f"format_version = {tables['format_version']}"
+    named = [("[machine]", tables["machine"]), *(("[[workload]]", t) for t in tables["workload"])]
+    for header, table in named:
+        yield from ("", header, *(f"{key} = {text(value)}" for key, value in table.items()))
