@@ -199,8 +199,8 @@ def _draw_family(ax: Axes, sweep: Sweep, x: Any, metric: str, is_network: bool) 
         name = f"{amounts[at]:,.7g}" if amounts else style.short(label(values[at]), 24)
         one = sweep.sel({key: values[at]})
         curves.append(_draw_curve(ax, one, x, metric, look | {"label": name})[0])
-    thinned = f", {len(picks)} of {len(values):,} values" * (len(picks) < len(values))
-    ranged = "; shaded: range" * (f"{metric}_low" in sweep.columns)
+    thinned = f", {len(picks)} of {len(values):,} values" if len(picks) < len(values) else ""
+    ranged = "; shaded: range" if f"{metric}_low" in sweep.columns else ""
     style.legend_below(ax, curves, f"{quantity}{thinned}{ranged}")
 
 
