@@ -3,14 +3,19 @@
 import codecs
 import fcntl
 import glob
+import io
+import json
 import os
+import re
 import stat
 import time
-from collections.abc import Iterator
+import tomllib
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
+from dcamodel.base import limits
 from dcamodel.base.errors import InputError
 
 StrPath = str | os.PathLike[str]
@@ -27,30 +32,69 @@ def os_errors_named(path: StrPath) -> Iterator[None]:
         raise InputError(f"{path}: {error.strerror or error}") from None
 
 
-def detect_encoding(head: bytes) -> str:
-    """The codec for a file that starts with `head`: UTF-8, or the UTF-16 of Windows shells."""
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    if len(head) >= 4 and head[1] == head[3] == 0 and head[0] and head[2]:
-        return "utf-16-le"
-    if len(head) >= 4 and head[0] == head[2] == 0 and head[1] and head[3]:
-        return "utf-16-be"
-    return "utf-8-sig"
+def decoded(pieces: Iterable[bytes]) -> Iterator[str]:
+    """The text of a file's pieces, each of whole lines, with every line ending made a newline.
+
+    This is the one place where a user's bytes become text. Pieces of ASCII settle nothing, so a
+    long log is decoded as it streams, however late its first other character comes.
+    """
+    from charset_normalizer import from_bytes
+
+    settled, decoder = False, io.IncrementalNewlineDecoder(None, translate=True)
+    for piece in pieces:
+        if not settled:
+            whole = piece + b" " * (len(piece) % 2)  # UTF-16 may be cut in the middle of a unit
+            # Figures are no language, so no sample is judged by how it reads: the first of these
+            # that is valid wins. Free to guess, the library takes short tables for Chinese.
+            unicode = json.detect_encoding(whole).removesuffix("-sig")
+            known = [unicode, "cp1252", "latin_1"]
+            matches = from_bytes(
+                whole, steps=1, chunk_size=0, cp_isolation=known, preemptive_behaviour=False
+            )
+            codec = codecs.getincrementaldecoder(matches[0].encoding)("replace")
+            decoder = io.IncrementalNewlineDecoder(codec, translate=True)
+            settled = unicode != "utf-8" or not piece.isascii()
+        yield decoder.decode(piece)
+    yield decoder.decode(b"", final=True)
 
 
 def read_text(path: StrPath, limit_bytes: int) -> str:
-    """A small text file, with any BOM removed and every line ending made a newline."""
+    """A small text file, without its byte-order mark."""
     with os_errors_named(path), Path(path).open("rb") as file:
         raw = file.read(limit_bytes + 1)
     if len(raw) > limit_bytes:
         raise InputError(f"{path}: larger than the limit of {limit_bytes:,} bytes")
-    try:
-        text = raw.decode(detect_encoding(raw))
-    except UnicodeDecodeError:
-        text = raw.decode("cp1252", errors="replace")  # what Windows calls ANSI
+    text = "".join(decoded([raw])).removeprefix("\N{BYTE ORDER MARK}")
     if "\0" in text:
         raise InputError(f"{path}: not a text file")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return text
+
+
+def read_toml(path: StrPath) -> dict[str, Any]:
+    """A TOML file's tables. An error names the file and the line, and the usual slips' remedy."""
+    # Text pasted from a web page has no-break spaces, which TOML refuses.
+    text = read_text(path, limits.SCENARIO_BYTES).replace("\N{NO-BREAK SPACE}", " ")
+    try:
+        return tomllib.loads(text)
+    except RecursionError:
+        raise InputError(f"{path}: not valid TOML: nested too deeply") from None
+    except ValueError as error:
+        cause = f"{str(error)[:200]}{_toml_hint(text, str(error))}"
+        raise InputError(f"{path}: not valid TOML: {cause}") from None
+
+
+def _toml_hint(text: str, message: str) -> str:
+    place = re.search(r"at line (\d+)", message)
+    line = text.split("\n")[int(place[1]) - 1] if place else text.rstrip().rpartition("\n")[2]
+    if re.search("[“”‘’]", line):
+        return '; use straight quotes (") in place of curly ones'
+    if match := re.fullmatch(r"\s*(\w+)\s*=\s*(\w[^\"'#\[{]{0,40}?)\s*(#.*)?", line[:200]):
+        try:
+            tomllib.loads(match[0])
+        except ValueError:
+            return f'; text and units need quotes, as in {match[1]} = "{match[2]}"'
+        return f"; {match[1]} is given twice"  # since the line is sound by itself
+    return ""
 
 
 def _remove_abandoned_drafts(target: Path) -> None:

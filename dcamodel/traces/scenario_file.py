@@ -2,22 +2,18 @@
 
 import os
 import re
-import tomllib
 from pathlib import Path
-from typing import Any
 
-from dcamodel.base import limits
 from dcamodel.base.errors import InputError, located, shown
-from dcamodel.base.files import StrPath, read_text
+from dcamodel.base.files import StrPath, read_toml
 from dcamodel.spec.machine.protocols import bundled_names
 from dcamodel.spec.scenario import Scenario
 
 
 def load(path: StrPath) -> Scenario:
     """Read a scenario file. Raises InputError, naming the file and the key, if it is not valid."""
-    text = read_text(path, limits.SCENARIO_BYTES)
+    tables = read_toml(path)
     with located(path):
-        tables = _parse_toml(text)
         machine = tables.get("machine")
         if isinstance(machine, dict) and "protocol" in machine:
             machine["protocol"] = _protocol_from(machine["protocol"], Path(path).parent)
@@ -61,27 +57,3 @@ def sizes_from(packet_bytes: object, folder: Path) -> object:
     from dcamodel.traces.capture import read_packet_sizes  # loads numpy
 
     return read_packet_sizes(_path_in(folder, packet_bytes))
-
-
-def _parse_toml(text: str) -> dict[str, Any]:
-    try:
-        # Text pasted from a web page has no-break spaces, which TOML refuses.
-        return tomllib.loads(text.replace("\N{NO-BREAK SPACE}", " "))
-    except RecursionError:
-        raise InputError("not valid TOML: nested too deeply") from None
-    except ValueError as error:
-        raise InputError(f"not valid TOML: {str(error)[:200]}{_hint(text, str(error))}") from None
-
-
-def _hint(text: str, message: str) -> str:
-    place = re.search(r"at line (\d+)", message)
-    line = text.split("\n")[int(place[1]) - 1] if place else text.rstrip().rpartition("\n")[2]
-    if re.search("[“”‘’]", line):
-        return '; use straight quotes (") in place of curly ones'
-    if match := re.fullmatch(r"\s*(\w+)\s*=\s*(\w[^\"'#\[{]{0,40}?)\s*(#.*)?", line[:200]):
-        try:
-            tomllib.loads(match[0])
-        except ValueError:
-            return f'; text and units need quotes, as in {match[1]} = "{match[2]}"'
-        return f"; {match[1]} is given twice"  # since the line is sound by itself
-    return ""

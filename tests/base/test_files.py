@@ -1,7 +1,10 @@
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from dcamodel import InputError
-from dcamodel.base.files import atomic_write
+from dcamodel.base.files import atomic_write, decoded, read_text
+from dcamodel.traces.text.streams import open_lines
 
 
 def test_a_failed_write_leaves_the_old_file_and_no_other(tmp_path):
@@ -33,3 +36,25 @@ def test_a_missing_folder_is_named(tmp_path):
         atomic_write(tmp_path / "nowhere/x"),
     ):
         pass
+
+
+ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
+
+
+@settings(max_examples=150, derandomize=True, deadline=None)
+@given(st.text('ab1;,#" \t\n\x1bµé€“\N{NO-BREAK SPACE}', max_size=12), st.sampled_from(ENCODINGS))
+def test_short_text_comes_back_from_each_encoding(tail, encoding):
+    text = f"a{tail.replace('é', 'é ')}"  # cp1252's é and two signs would be valid UTF-8 too
+    assert "".join(decoded([text.encode(encoding)])).removeprefix("\ufeff") == text
+
+
+@pytest.mark.parametrize("encoding", ENCODINGS)
+@pytest.mark.parametrize("rows_before", [0, 1, 16_383, 40_000])
+def test_both_openers_read_a_spreadsheets_signs_however_late_they_come(
+    tmp_path, encoding, rows_before
+):
+    text = "1;2\n" * rows_before + "1\N{NO-BREAK SPACE}024;40 µs\n"
+    (path := tmp_path / "table.csv").write_bytes(text.replace("\n", "\r\n").encode(encoding))
+    with open_lines(path) as lines:
+        assert "".join(lines).removeprefix("\ufeff") == text
+    assert read_text(path, 1 << 20) == text

@@ -4,13 +4,13 @@ import gzip
 import io
 import sys
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 from dcamodel.base.errors import InputError, located
-from dcamodel.base.files import StrPath, detect_encoding
+from dcamodel.base.files import StrPath, decoded
 
 STANDARD_INPUT = "-"
 LINE_LIMIT = 1 << 20  # characters; a row of pcm's CSV for 1,000 cores takes half of it
@@ -93,16 +93,38 @@ def open_bytes(path: StrPath, warn: Warn = ignore) -> Iterator[tuple[bytes, io.B
 @contextmanager
 def open_lines(path: StrPath, warn: Warn = ignore) -> Iterator[Iterator[str]]:
     """A text file's lines, one at a time. Each ends in a newline, unless it was cut short."""
-    with open_bytes(path, warn) as (head, stream):
-        yield _bounded_lines(io.TextIOWrapper(stream, detect_encoding(head), errors="replace"))
+    with open_bytes(path, warn) as (_, stream):
+        yield _bounded_lines(decoded(_whole_lines(stream)))
 
 
-def _bounded_lines(text: io.TextIOWrapper) -> Iterator[str]:
-    number = 0
-    while line := text.readline(LINE_LIMIT + 1):
-        number += 1
-        if number == 1 and "\0" in line:
-            raise InputError("not a text file")
-        if len(line) > LINE_LIMIT:
-            raise InputError(f"line {number}: longer than the limit of {LINE_LIMIT:,} characters")
-        yield line
+def _whole_lines(stream: io.BufferedReader) -> Iterator[bytes]:
+    """Whatever has arrived, up to its last line ending, so that no character is cut in two."""
+    rest = b""
+    while piece := stream.read1(_PIECE_BYTES):
+        rest += piece
+        end = len(rest) if len(rest) > LINE_LIMIT else rest.rfind(b"\n") + 1
+        if end > 1 or end == len(rest):  # one byte of UTF-16's two would pass for ASCII
+            yield rest[:end]
+            rest = rest[end:]
+    yield rest
+
+
+def _bounded_lines(texts: Iterable[str]) -> Iterator[str]:
+    number, rest = 1, ""
+    for text in texts:
+        lines = io.StringIO(rest + text).readlines()
+        rest = ""
+        for line in lines:
+            if number == 1 and "\0" in line:
+                raise InputError("not a text file")
+            if len(line) > LINE_LIMIT:
+                raise InputError(
+                    f"line {number}: longer than the limit of {LINE_LIMIT:,} characters"
+                )
+            if line[-1] == "\n":
+                yield line
+                number += 1
+            else:
+                rest = line
+    if rest:
+        yield rest
