@@ -1,15 +1,13 @@
 """Reading a user's slice hash and latencies from a TOML file."""
 
 import dataclasses
-import tomllib
 from collections.abc import Callable
 from functools import partial
 from typing import TypeVar
 
 from dcamodel.advice.slices.placement import ADDRESS_BITS
-from dcamodel.base import limits
 from dcamodel.base.errors import InputError, check_format_version, located, shown
-from dcamodel.base.files import StrPath, read_text
+from dcamodel.base.files import StrPath, read_toml
 from dcamodel.base.units import parse_count, parse_number
 from dcamodel.spec.keys import Key, parse_table
 from dcamodel.spec.machine.machine import Machine
@@ -29,12 +27,8 @@ Item = TypeVar("Item")
 def load_slice_map(path: StrPath, machine: Machine) -> SliceMap:
     """The machine's slice map, with whatever the file gives in place of the built-in parts."""
     built_in = slice_map(machine)
-    text = read_text(path, limits.SCENARIO_BYTES)
+    tables = read_toml(path)
     with located(path):
-        try:
-            tables = tomllib.loads(text.replace("\N{NO-BREAK SPACE}", " "))
-        except (ValueError, RecursionError) as error:
-            raise InputError(f"not valid TOML: {str(error)[:200]}") from None
         check_format_version(tables.pop("format_version", FORMAT_VERSION), FORMAT_VERSION)
         slices = machine.llc_slices
         given = parse_table(tables, _keys(slices))

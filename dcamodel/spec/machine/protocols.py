@@ -7,9 +7,8 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from dcamodel.base import limits
 from dcamodel.base.errors import InputError, check_format_version, located, shown, unknown
-from dcamodel.base.files import read_text
+from dcamodel.base.files import read_toml
 
 FORMAT_VERSION = 1
 MEMORY = "memory"
@@ -121,12 +120,9 @@ def read_protocol(source: object) -> Protocol:
         raise InputError(f"expected a file's path or a table of rules, got {shown(source)}")
     if source in bundled_names():
         return bundled(str(source))
-    text = read_text(source, limits.SCENARIO_BYTES)
+    tables = read_toml(source)
     with located(source):
-        try:
-            return _parse(tomllib.loads(text), Path(source).name)
-        except tomllib.TOMLDecodeError as error:
-            raise InputError(f"not TOML: {error}") from None
+        return _parse(tables, Path(source).name)
 
 
 def _table(value: object) -> Mapping[str, Any]:
