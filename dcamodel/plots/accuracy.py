@@ -49,7 +49,7 @@ def predicted_against_measured(
     top = 102 if hits else 1.05 * max(1e-3, *(np.max(points) for points in series.values()))
     ax.plot([0, top], [0, top], color=style.GREY, lw=0.8, zorder=0, label="exact")
     ax.set(xlim=(0, top), ylim=(0, top))
-    fitted = " (has fitted rows)" * any(row.get("fitted") for row in rows)
+    fitted = " (has fitted rows)" if any(row.get("fitted") for row in rows) else ""
     title = f"Predicted against measured{fitted}"
     style.name_axes(ax, title, f"measured {unit}", f"predicted {unit}, low to high")
     style.legend_below(ax)
