@@ -18,7 +18,7 @@ import pytest
 
 import dcamodel
 from dcamodel.spec import keys
-from tests.cli.running_host import build_host
+from tests.drafting.running_host import build_host
 
 ROOT = Path(__file__).parents[1]
 MANUAL = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]

@@ -45,6 +45,6 @@ def counters(
             print_json(log.to_dict() | ({"file": name} if several else {}))
             continue
         if several:
-            print("\n" * bool(position) + name)
+            print(f"\n{name}" if position else name)
         print(log)
     return status

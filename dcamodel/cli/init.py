@@ -1,33 +1,25 @@
 """`dcamodel init`."""
 
-import shlex
 import sys
-from contextlib import ExitStack, redirect_stdout
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from cyclopts import Parameter
 
-from dcamodel.base.errors import InputError, located
+from dcamodel.base.errors import InputError
 from dcamodel.base.files import atomic_write
-from dcamodel.cli import init_host
-from dcamodel.cli.init_sources import Sources, make_draft, read_machine
 from dcamodel.cli.log_options import IntervalOption
 from dcamodel.cli.options import Quantity
-from dcamodel.cli.output import EXIT_CHECK_FAILED, JsonFlag, print_json, warn
-from dcamodel.drafting.entries import Draft
+from dcamodel.cli.output import EXIT_CHECK_FAILED, JsonFlag, print_result, warn
+from dcamodel.cli.progress import progress_on_stderr
+from dcamodel.drafting.result import command_line, draft_scenario
+from dcamodel.drafting.sources import Sources
+from dcamodel.drafting.watching import Watch, watch_host
 from dcamodel.drafting.workload import Stack
-from dcamodel.host.counters.recording import LEAST_SECONDS
-from dcamodel.host.inspect.survey import Survey
 from dcamodel.traces.counters.choices import parse_interval
-from dcamodel.traces.text.streams import ignore
-
-if TYPE_CHECKING:
-    from dcamodel.compare.validation.comparison import Comparison
 
 _STANDARD_OUTPUT = Path("-")
-_WATCH_S = 10.0
 
 File = Annotated[Path | None, Parameter(allow_leading_hyphen=True)]
 Files = Annotated[tuple[Path, ...], Parameter(consume_multiple=True)]
@@ -131,6 +123,7 @@ def init(
             raise InputError(f"--{flag} needs --iface, the port to watch")
     if seconds is not None and not (nic or iface):
         raise InputError("--seconds is the time to watch --iface, or between two saved readings")
+    typed = {"cores": cores, "rx_ring": rx_ring, "packet_bytes": packet, "rate": rate}
     sources = Sources(
         root=root,
         lscpu=lscpu,
@@ -144,27 +137,36 @@ def init(
         sizes=sizes,
         queues=queues,
         sockets=ss,
-        typed={"cores": cores, "rx_ring": rx_ring, "packet_bytes": packet, "rate": rate},
+        typed={key: text for key, text in typed.items() if text is not None},
+        traces=trace,
+        interval_s=parse_interval(interval),
     )
     if out != _STANDARD_OUTPUT and out.is_file() and not force and not _may_overwrite(out):
         raise InputError(f"{out}: exists, and was left as it is; pass --force or another --out")
     if not out.parent.is_dir():
         raise InputError(f"{out}: {out.parent} is not a folder")
-    warnings: list[str] = []
-    with ExitStack() as scratch:
+    with TemporaryDirectory(prefix="dcamodel-") as scratch:
         if iface is not None:
-            taken = Path(scratch.enter_context(TemporaryDirectory(prefix="dcamodel-")))
-            survey = Survey(root or Path("/"), iface, telemetry)
-            folder = _watch(survey, sources, taken, save, counters, force)
+            with progress_on_stderr() as progress:
+                watch = Watch(iface, telemetry, counters, save, force)
+                folder = watch_host(watch, sources, Path(scratch), progress)
+        if save is not None:
+            again = command_line("init", save)
+            print(f"Kept the readings; read them again with: {again}", file=sys.stderr)
         if folder is not None:
             sources = sources.with_readings(folder)
-        draft = make_draft(sources, warnings.append)
-        check = _use_logs(draft, sources, trace, parse_interval(interval), warnings)
-    draft.scenario()
-    warn(warnings)
-    logs = (*trace, *(sources.recorded if save or iface is None else ()))
-    _deliver(draft, out, check, _next_command(out, check, logs), json, warnings)
-    return EXIT_CHECK_FAILED if check and not check.passed else 0
+        drafted = draft_scenario(sources, out, readings_stay=folder != Path(scratch))
+    if out != _STANDARD_OUTPUT:
+        with atomic_write(out) as file:
+            file.write(drafted.draft.text().encode())
+    if json or out != _STANDARD_OUTPUT:
+        print_result(drafted, json)
+    else:
+        warn(drafted.warnings)
+        print(drafted.draft.text(), end="")
+        if drafted.check:
+            print(drafted.check, file=sys.stderr)
+    return EXIT_CHECK_FAILED if drafted.check and not drafted.check.passed else 0
 
 
 def _pick_one(what: str, **flags: object) -> None:
@@ -172,94 +174,8 @@ def _pick_one(what: str, **flags: object) -> None:
         raise InputError(f"{' and '.join(given)} each give {what}; pick one")
 
 
-def _watch(
-    survey: Survey, sources: Sources, taken: Path, save: Path | None, counters: bool, force: bool
-) -> Path:
-    """Returns the folder that holds the readings. What can be refused is, before the wait."""
-    seconds = sources.seconds or _WATCH_S
-    if counters and seconds < LEAST_SECONDS:
-        raise InputError(f"--counters needs --seconds of at least {LEAST_SECONDS:g}")
-    if save is not None:
-        init_host.prepare_to_save(save, force)
-    elif sources.lscpu is None:
-        read_machine(sources, ignore)
-    with located(survey.name):
-        init_host.watch(survey, sources.root, taken, seconds, counters)
-    if save is not None:
-        init_host.save(taken, save)
-        print(f"Kept the readings; read them again with: {_command('init', save)}", file=sys.stderr)
-    return save or taken
-
-
-def _use_logs(
-    draft: Draft,
-    sources: Sources,
-    trace: tuple[Path, ...],
-    interval_s: float | None,
-    warnings: list[str],
-) -> "Comparison | None":
-    if not trace and not sources.recorded:
-        return None
-    from dcamodel.cli import init_logs  # loads the model
-
-    if trace and draft.workload["rate"].origin == "assumed":
-        init_logs.add_rate(draft, trace, interval_s, warnings.append)
-    elif trace:
-        warnings.append(f"--trace gives no rate, as it came from {draft.workload['rate'].note}")
-    return init_logs.check(draft, sources.recorded, warnings.append)
-
-
 def _may_overwrite(out: Path) -> bool:
     if not (sys.stdin and sys.stdin.isatty()):
         return False
     print(f"{out} exists. Overwrite it? [y/N] ", end="", file=sys.stderr, flush=True)
     return sys.stdin.readline().strip().lower() in ("y", "yes")
-
-
-def _command(*words: str | Path) -> str:
-    """Quoted for the shell, and with no path that would pass for a flag."""
-    safe = (f"./{w}" if isinstance(w, Path) and str(w).startswith("-") else str(w) for w in words)
-    return shlex.join(["dcamodel", *safe])
-
-
-def _next_command(out: Path, check: "Comparison | None", logs: tuple[Path, ...]) -> str:
-    if logs and not (check and check.passed):
-        return _command("calibrate" if check else "validate", out, "--trace", *logs)
-    return _command("recommend", out)
-
-
-def _deliver(
-    draft: Draft,
-    out: Path,
-    check: "Comparison | None",
-    command: str,
-    json: bool,
-    warnings: list[str],
-) -> None:
-    to_file = out != _STANDARD_OUTPUT
-    if to_file:
-        with atomic_write(out) as file:
-            file.write(draft.text().encode())
-    entries = {key: entry for key, entry in draft.entries().items() if entry.active}
-    if json:
-        values = {
-            key: {"value": entry.value, "origin": entry.origin, "note": entry.note}
-            for key, entry in entries.items()
-        }
-        more = {"check": check and check.to_dict(), "next": command if to_file else None}
-        print_json({"file": str(out), "values": values, "warnings": warnings, **more})
-        return
-    if to_file:
-        print(f"Wrote {out}.")
-        for origin in ("read", "assumed"):
-            names = [key for key, entry in draft.entries().items() if entry.origin == origin]
-            print(f"{origin.capitalize()}: {', '.join(names) or 'nothing'}")
-    else:
-        print(draft.text(), end="")
-    if check is not None:
-        with redirect_stdout(sys.stdout if to_file else sys.stderr):
-            print()
-            print(check)
-            print()
-    if to_file:
-        print(f"Check the assumed values, then run: {command}")

@@ -160,7 +160,7 @@ def _clusters(
     if not (nodes := cpu.nodes_per_socket):
         return {}
     sockets = f"each of {cpu.sockets} sockets" if (cpu.sockets or 1) > 1 else "one socket"
-    found = f"{nodes} NUMA node{'s' * (nodes > 1)} in {sockets}"
+    found = f"{nodes} NUMA node{'s' if nodes > 1 else ''} in {sockets}"
     if nodes > generation.most_snc:
         warn(
             f"{source} shows {found}, more Sub-NUMA clusters than {generation.title} can have; "

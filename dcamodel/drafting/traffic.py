@@ -4,7 +4,7 @@ from dcamodel.base.errors import InputError
 from dcamodel.drafting.entries import Draft, Entry, assumed, read
 from dcamodel.drafting.workload import STACKS, sizes_entry
 from dcamodel.spec.workload.drivers import DRIVERS
-from dcamodel.traces.nic import drivers as nic_drivers
+from dcamodel.traces.nic import drivers
 from dcamodel.traces.nic.ports import NicReport
 from dcamodel.traces.nic.sizes import sizes_of
 from dcamodel.traces.nic.traffic import Traffic
@@ -26,7 +26,7 @@ def stack_entry(typed: str | None, seen: str | None, traffic: Traffic) -> Entry:
         return read("af_xdp" if traffic.xdp_fate == "socket" else "xdp", "the driver's counters")
     if seen in STACKS:
         return read(seen, "the host")
-    if traffic.names is nic_drivers.DPDK:
+    if traffic.names is drivers.DPDK:
         return read("dpdk", "DPDK's statistics")
     return assumed("dpdk", "or kernel, xdp, af_xdp or rdma; see --stack")
 
@@ -104,13 +104,13 @@ def _rate(packets_per_s: float) -> str:
 
 def _add_driver(draft: Draft, report: NicReport, warn: Warn) -> None:
     name = report.driver
-    row = nic_drivers.driver_named(name) if name else nic_drivers.driver_behind(report.counters())
+    row = drivers.driver_named(name) if name else drivers.driver_behind(report.counters())
     if not name and not row:
         return
     if row and row.name in DRIVERS:
         draft.workload["driver"] = read(row.name, name or "the names of its counters")
         return
-    like, name = (row or nic_drivers.GENERIC).like, row.name if row else name
+    like, name = (row or drivers.GENERIC).like, row.name if row else name
     draft.workload["driver"] = assumed(like, f"the nearest to {name}, which is not modelled")
     warn(f"the driver {name} is not modelled, so {like} stands in for it")
 

@@ -88,7 +88,7 @@ def add_backlog(draft: Draft, backlog: Backlog, packet_bytes: float, cores: int)
 
 
 def add_queues(draft: Draft, lengths: QueueLengths, source: str) -> None:
-    count = f"{lengths.samples:,} sample{'s' * (lengths.samples != 1)}"
+    count = f"{lengths.samples:,} sample{'' if lengths.samples == 1 else 's'}"
     for queue, means in lengths.means.items():
         what = "10th to 90th percentile" if queue == "swing" else count
         draft.queues[queue] = read([round(mean, 2) for mean in means], f"{source}, {what}")

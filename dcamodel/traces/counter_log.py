@@ -1,19 +1,19 @@
 """`read_counters`: any counter log or NIC report, averaged."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from copy import deepcopy
 from dataclasses import dataclass
 from itertools import chain, islice
 from typing import Any
 
+from dcamodel.base.document import Block, Document, Reported, Table
 from dcamodel.base.files import StrPath
-from dcamodel.base.tables import Printable, format_table
 from dcamodel.base.units import format_bytes, format_bytes_per_s, format_percent
 from dcamodel.traces.counters.choices import parse_interval, parse_snc
 from dcamodel.traces.counters.notes import LogNotes
 from dcamodel.traces.counters.stream import read_samples
 from dcamodel.traces.counters.summary import summarise
-from dcamodel.traces.nic import ports as nic
+from dcamodel.traces.nic import ports
 from dcamodel.traces.nic.sizes import size_buckets, sizes_of
 from dcamodel.traces.text.streams import open_lines
 
@@ -43,7 +43,7 @@ _VISIBLE_UNCERTAINTY = 0.001
 
 
 @dataclass(frozen=True)
-class CounterLog(Printable):
+class CounterLog(Reported):
     """A log's averages. Index it as its JSON: `log["sockets"]["0"]["write_hit"]`."""
 
     _summary: dict[str, Any]
@@ -58,9 +58,8 @@ class CounterLog(Printable):
     def to_dict(self) -> dict[str, Any]:
         return deepcopy(self._summary)
 
-    def __str__(self) -> str:
-        parts = _nic_parts if "rx_buckets" in self._summary else _log_parts
-        return "\n".join(parts(self._summary))
+    def document(self) -> Document:
+        return (_nic_blocks if "rx_buckets" in self._summary else _log_blocks)(self._summary)
 
 
 def read_counters(
@@ -73,12 +72,12 @@ def read_counters(
     notes = LogNotes(parse_interval(interval), given_snc=parse_snc(snc))
     with open_lines(path, notes.warn) as lines:
         head = list(islice(lines, _HEAD_LINES))
-        if nic.recognises(head):
-            return CounterLog(_summarise_nic(nic.read_nic_report(chain(head, lines))))
+        if ports.recognises(head):
+            return CounterLog(_summarise_nic(ports.read_nic_report(chain(head, lines))))
         return CounterLog(summarise(read_samples(chain(head, lines), notes), notes))
 
 
-def _summarise_nic(report: nic.NicReport) -> dict[str, Any]:
+def _summarise_nic(report: ports.NicReport) -> dict[str, Any]:
     counts = report.counters()
     traffic = report.traffic()
     sizes = sizes_of(counts, traffic).packets
@@ -96,49 +95,38 @@ def _summarise_nic(report: nic.NicReport) -> dict[str, Any]:
     }
 
 
-def _nic_parts(summary: Mapping[str, Any]) -> Iterator[str]:
+def _nic_blocks(summary: Mapping[str, Any]) -> Iterator[Block]:
     yield f"{summary['format']} output, which has no hit rates; `dcamodel init` makes use of it"
-    for key, title in (
-        ("rx_ring", "RX ring"),
-        ("rx_queues", "RX queues"),
-        ("rx_packets", "Packets"),
-    ):
-        if summary[key]:
-            yield f"{title}: {summary[key]}"
-    if total := sum(summary["rx_buckets"].values()):
-        yield "\n" + format_table(
-            ["bucket", "packets", "share"],
-            (
-                [name, f"{packets:,}", format_percent(packets / total)]
-                for name, packets in summary["rx_buckets"].items()
-            ),
-        )
+    titles = {"rx_ring": "RX ring", "rx_queues": "RX queues", "rx_packets": "Packets"}
+    yield "\n".join(f"{title}: {summary[key]}" for key, title in titles.items() if summary[key])
+    buckets = summary["rx_buckets"]
+    if total := sum(buckets.values()):
+        rows = [[name, f"{n:,}", format_percent(n / total)] for name, n in buckets.items()]
+        yield Table(["bucket", "packets", "share"], rows)
     elif summary["packet_bytes"]:
         yield f"Mean packet: {next(iter(summary['packet_bytes']))} B"
 
 
-def _log_parts(summary: Mapping[str, Any]) -> Iterator[str]:
+def _log_blocks(summary: Mapping[str, Any]) -> Iterator[Block]:
     count, interval_s = summary["samples"], summary["interval_s"]
     length = f" of {interval_s:.3g} s" if interval_s else ""
     assumed = " (assumed; see --interval)" if summary["interval_assumed"] else ""
-    yield f"{summary['format']}: {count:,} sample{'s' * (count != 1)}{length}{assumed}"
-    yield from _table("socket", summary["sockets"].items())
-    yield from _table("core", summary.get("cores", {}).items())
-    ports = summary.get("ports", {}).items()
-    yield from _table("port", (item for item in ports if any(item[1].values())))
+    yield f"{summary['format']}: {count:,} sample{'' if count == 1 else 's'}{length}{assumed}"
+    yield _table("socket", summary["sockets"])
+    yield _table("core", summary.get("cores", {}))
+    yield _table(
+        "port", {n: row for n, row in summary.get("ports", {}).items() if any(row.values())}
+    )
     if "events" in summary and not summary["sockets"]:
-        totals = ([event, f"{total:,.15g}"] for event, total in summary["events"].items())
-        yield "\n" + format_table(["event", "total"], totals)
-        yield "\nNone of these events counts device hits or memory traffic."
+        totals = [[event, f"{total:,.15g}"] for event, total in summary["events"].items()]
+        yield Table(["event", "total"], totals)
+        yield "None of these events counts device hits or memory traffic."
 
 
-def _table(title: str, named_rows: Iterable[tuple[str, Mapping[str, Any]]]) -> Iterator[str]:
-    rows = dict(named_rows)
-    if keys := [key for key in _COLUMNS if any(row.get(key) is not None for row in rows.values())]:
-        yield "\n" + format_table(
-            [title, *(_COLUMNS[key][0] for key in keys)],
-            ([name, *(_cell(row, key) for key in keys)] for name, row in rows.items()),
-        )
+def _table(title: str, rows: Mapping[str, Mapping[str, Any]]) -> Table:
+    keys = [key for key in _COLUMNS if any(row.get(key) is not None for row in rows.values())]
+    cells = [[name, *(_cell(row, key) for key in keys)] for name, row in rows.items()]
+    return Table([title, *(_COLUMNS[key][0] for key in keys)], cells if keys else [])
 
 
 def _cell(row: Mapping[str, Any], key: str) -> str:

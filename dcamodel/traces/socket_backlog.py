@@ -43,8 +43,10 @@ def read_backlog(lines: Iterable[str]) -> Backlog:
         if row["state"] in _IDLE_STATES or _LOOPBACK.match(row["local"]):
             continue
         is_udp = row["kind"] == "udp" or row["state"] == "UNCONN"
-        udp_bytes += int(row["unread"]) * is_udp
-        tcp_bytes += int(row["unread"]) * (not is_udp)
+        if is_udp:
+            udp_bytes += int(row["unread"])
+        else:
+            tcp_bytes += int(row["unread"])
         sockets += row["state"] != "UNCONN" or int(row["unread"]) > 0
     if not rows and not listings:
         raise InputError("expected the output of `ss -tuan`, with its Recv-Q column")

@@ -3,10 +3,9 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from dcamodel.traces.counters.clock import with_intervals
 from dcamodel.traces.counters.notes import LogNotes
 from dcamodel.traces.counters.pcm.grouped_csv import is_cut
-from dcamodel.traces.counters.rows import Mark, gather
+from dcamodel.traces.counters.rows import Mark, gather, with_intervals
 from dcamodel.traces.counters.samples import CoreSample, Sample, SocketSample, Transfers, scaled
 from dcamodel.traces.text import cells
 

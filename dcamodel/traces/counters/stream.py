@@ -7,11 +7,8 @@ from typing import NamedTuple
 from dcamodel.base.errors import InputError
 from dcamodel.traces.counters import pqos
 from dcamodel.traces.counters.notes import LogNotes
-from dcamodel.traces.counters.pcm import iio as pcm_iio
-from dcamodel.traces.counters.pcm import memory as pcm_memory
-from dcamodel.traces.counters.pcm import pcie as pcm_pcie
-from dcamodel.traces.counters.pcm import system as pcm
-from dcamodel.traces.counters.perf import stat as perf
+from dcamodel.traces.counters.pcm import iio, memory, pcie, system
+from dcamodel.traces.counters.perf import stat
 from dcamodel.traces.counters.samples import Sample
 from dcamodel.traces.counters.screening import screened
 from dcamodel.traces.text import cells
@@ -27,14 +24,14 @@ class _Layout(NamedTuple):
 
 
 _LAYOUTS = (
-    _Layout("pcm-pcie", pcm_pcie.recognises, pcm_pcie.read),
-    _Layout("pcm-memory", pcm_memory.recognises_csv, pcm_memory.read_csv),
-    _Layout("pcm-memory", pcm_memory.recognises_text, pcm_memory.read_text),
-    _Layout("pcm-iio", pcm_iio.recognises, pcm_iio.read),
-    _Layout("pcm", pcm.recognises_text, pcm.read_text),
-    _Layout("pcm", pcm.recognises_csv, pcm.read_csv),
+    _Layout("pcm-pcie", pcie.recognises, pcie.read),
+    _Layout("pcm-memory", memory.recognises_csv, memory.read_csv),
+    _Layout("pcm-memory", memory.recognises_text, memory.read_text),
+    _Layout("pcm-iio", iio.recognises, iio.read),
+    _Layout("pcm", system.recognises_text, system.read_text),
+    _Layout("pcm", system.recognises_csv, system.read_csv),
     _Layout("pqos", pqos.recognises, pqos.read),
-    _Layout("perf", perf.recognises, perf.read),
+    _Layout("perf", stat.recognises, stat.read),
 )
 
 

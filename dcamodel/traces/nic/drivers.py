@@ -12,7 +12,7 @@ from typing import NamedTuple
 Counters = Mapping[str, int]
 
 
-class Tally(NamedTuple):
+class Pair(NamedTuple):
     """A packet counter, and the byte counter of the same packets."""
 
     packets: str
@@ -25,11 +25,11 @@ class DriverNames(NamedTuple):
     name: str
     like: str  # the modelled driver whose buffers circulate most alike
     signs: tuple[str, ...]  # counters that together tell this driver from those below it
-    queues: tuple[Tally, ...] = ()
-    host: tuple[Tally, ...] = ()  # all queues together
-    port: tuple[Tally, ...] = ()  # the wire, with virtual functions and whatever is dropped later
+    queues: tuple[Pair, ...] = ()
+    host: tuple[Pair, ...] = ()  # all queues together
+    port: tuple[Pair, ...] = ()  # the wire, with virtual functions and whatever is dropped later
     ring_full: tuple[str, ...] = ()
-    uncounted: str = ""  # packets that XDP took, and that the tallies leave out
+    uncounted: str = ""  # packets that XDP took, and that the pairs leave out
     dpdk_sign: str = ""  # an extended statistic that tells its DPDK driver from those below it
     pci_ids: str = ""  # vendor:device, for a port that no kernel driver holds
 
@@ -37,23 +37,23 @@ class DriverNames(NamedTuple):
 _CAST = "(uni|multi|broad)cast"
 _UMB = "[umb]cast"
 _MLX5_XDP = "rx(#|)_(xdp_(drop|redirect|tx|tx_xmit)|xsk_(packets|xdp_drop|xdp_redirect))"
-_INTEL_QUEUES = Tally("rx_queue_#_packets", "rx_queue_#_bytes")
-_I40E_QUEUES = Tally(r"rx-#\.(rx_)?packets", r"rx-#\.(rx_)?bytes")
+_INTEL_QUEUES = Pair("rx_queue_#_packets", "rx_queue_#_bytes")
+_I40E_QUEUES = Pair(r"rx-#\.(rx_)?packets", r"rx-#\.(rx_)?bytes")
 _BROADCOM_QUEUES = rf"\[#\]: rx_{_UMB}_packets"
-_PLAIN = Tally("rx_packets", "rx_bytes")
+_PLAIN = Pair("rx_packets", "rx_bytes")
 
 # Extended statistics, telemetry's plain ones, and testpmd's, whatever the poll-mode driver.
 DPDK = DriverNames(
     "DPDK",
     like="mlx5",
     signs=("rx_good_packets|(q_)?ipackets0?|rx-packets|rx_size_\\w+_packets",),
-    queues=(Tally("rx_q#_?packets", "rx_q#_?bytes"), Tally("q_ipackets#", "q_ibytes#")),
+    queues=(Pair("rx_q#_?packets", "rx_q#_?bytes"), Pair("q_ipackets#", "q_ibytes#")),
     host=(
-        Tally("rx_good_packets", "rx_good_bytes"),
-        Tally("ipackets", "ibytes"),
-        Tally("rx-packets", "rx-bytes"),
+        Pair("rx_good_packets", "rx_good_bytes"),
+        Pair("ipackets", "ibytes"),
+        Pair("rx-packets", "rx-bytes"),
     ),
-    port=(Tally("rx_phy_packets", "rx_phy_bytes"),),
+    port=(Pair("rx_phy_packets", "rx_phy_bytes"),),
     ring_full=(
         "rx_missed_errors",
         "imissed",
@@ -68,11 +68,11 @@ DRIVERS = (
         "mlx5",
         like="mlx5",
         signs=(r"rx_\w+_phy|rx_out_of_buffer|rx_vport_\w+|rx#_xsk_\w+|rx(#|)_xdp_tx_xmit",),
-        queues=(Tally("rx#_packets", "rx#_bytes"),),
+        queues=(Pair("rx#_packets", "rx#_bytes"),),
         host=(_PLAIN,),
         port=(
-            Tally("rx_packets_phy", "rx_bytes_phy", with_fcs=True),
-            Tally(f"rx_vport_(rdma_)?{_CAST}_packets", f"rx_vport_(rdma_)?{_CAST}_bytes"),
+            Pair("rx_packets_phy", "rx_bytes_phy", with_fcs=True),
+            Pair(f"rx_vport_(rdma_)?{_CAST}_packets", f"rx_vport_(rdma_)?{_CAST}_bytes"),
         ),
         ring_full=("rx_out_of_buffer",),
         uncounted=_MLX5_XDP,
@@ -84,8 +84,8 @@ DRIVERS = (
         like="i40e",
         signs=(r"port\.rx_\w+",),
         queues=(_I40E_QUEUES,),
-        host=(_PLAIN, Tally(f"rx_{_CAST}", with_drops=True)),
-        port=(Tally(rf"port\.rx_{_CAST}", r"port\.rx_bytes", with_fcs=True),),
+        host=(_PLAIN, Pair(f"rx_{_CAST}", with_drops=True)),
+        port=(Pair(rf"port\.rx_{_CAST}", r"port\.rx_bytes", with_fcs=True),),
         ring_full=("rx_missed_errors", "rx_dropped"),
         dpdk_sign="rx_flow_director_atr_match_packets",
         pci_ids="8086:(157[24]|158[0-9ab]|15ff|104[ef]|101f|37(c[ef]|d[0-3])|0cf8|0d58)",
@@ -96,7 +96,7 @@ DRIVERS = (
         signs=("rx_(pkts|bytes)_nic|rx_no_dma_resources|hw_rsc_aggregated",),
         queues=(_INTEL_QUEUES,),
         host=(_PLAIN,),
-        port=(Tally("rx_pkts_nic", "rx_bytes_nic", with_fcs=True),),
+        port=(Pair("rx_pkts_nic", "rx_bytes_nic", with_fcs=True),),
         ring_full=("rx_no_dma_resources|rx_missed_errors", "rx_no_buffer_count"),
         dpdk_sign="flow_director_added_filters|rx_size_1024_to_max_packets",
         pci_ids="8086:(10f[789bc]|1528|154[ad]|1557|156[03]|15a[a-e]|15c[2-8ae]|15d1|15e[45])",
@@ -106,8 +106,8 @@ DRIVERS = (
         like="ice",
         signs=(r"\w+\.nic|rx_unicast", r"\w+\.nic|rx_queue_#_packets"),
         queues=(_INTEL_QUEUES,),
-        host=(Tally(f"rx_{_CAST}", "rx_bytes", with_fcs=True, with_drops=True),),
-        port=(Tally(rf"rx_{_CAST}\.nic", r"rx_bytes\.nic", with_fcs=True),),
+        host=(Pair(f"rx_{_CAST}", "rx_bytes", with_fcs=True, with_drops=True),),
+        port=(Pair(rf"rx_{_CAST}\.nic", r"rx_bytes\.nic", with_fcs=True),),
         ring_full=("rx_dropped",),
         dpdk_sign="rx_size_1523_to_max_packets",
         pci_ids="8086:(159.|188[a-e]|189.|124[c-f]|151d|12d.|579[c-f])",
@@ -117,7 +117,7 @@ DRIVERS = (
         like="i40e",
         signs=(r"rx-#\.packets", "rx_discards"),
         queues=(_I40E_QUEUES,),
-        host=(Tally(f"rx_{_CAST}", "rx_bytes", with_fcs=True, with_drops=True),),
+        host=(Pair(f"rx_{_CAST}", "rx_bytes", with_fcs=True, with_drops=True),),
         ring_full=("rx_discards",),
         pci_ids="8086:(154c|1889|37cd)",
     ),
@@ -133,8 +133,8 @@ DRIVERS = (
         "bnxt",
         like="bnxt",
         signs=(r"\[#\]: rx_ucast_bytes|rx_total_ring_discards|rx_64b_frames",),
-        queues=(Tally(_BROADCOM_QUEUES, rf"\[#\]: rx_{_UMB}_bytes"),),
-        port=(Tally("rx_total_frames", "rx_bytes", with_fcs=True),),
+        queues=(Pair(_BROADCOM_QUEUES, rf"\[#\]: rx_{_UMB}_bytes"),),
+        port=(Pair("rx_total_frames", "rx_bytes", with_fcs=True),),
         ring_full=(r"\[#\]: rx_discards", "rx_total_ring_discards", "rx_total_discard_pkts"),
         dpdk_sign="rx_total_frames",
         pci_ids="14e4:(16[c-f].|17[56].|180.|1614)",
@@ -143,43 +143,43 @@ DRIVERS = (
         "bnx2x",
         like="mlx5",
         signs=(r"\[#\]: rx_bytes|rx_brb_discard",),
-        queues=(Tally(_BROADCOM_QUEUES, r"\[#\]: rx_bytes"),),
-        host=(Tally(f"rx_{_UMB}_packets", "rx_bytes"),),
+        queues=(Pair(_BROADCOM_QUEUES, r"\[#\]: rx_bytes"),),
+        host=(Pair(f"rx_{_UMB}_packets", "rx_bytes"),),
         ring_full=("rx_discards", r"\[#\]: rx_discards"),
     ),
     DriverNames(
         "tg3",
         like="mlx5",
         signs=("rx_octets", r"rxbds_empty|rx_\w+_octet_packets|rx_ucast_packets"),
-        host=(Tally(f"rx_{_UMB}_packets", "rx_octets", with_fcs=True),),
+        host=(Pair(f"rx_{_UMB}_packets", "rx_octets", with_fcs=True),),
         ring_full=("rx_discards", "rxbds_empty"),
     ),
     DriverNames(
         "sfc",
         like="ixgbe",
         signs=("port_rx_(packets|nodesc_drops)",),
-        queues=(Tally(r"rx-#\.rx_packets"),),
-        port=(Tally("port_rx_packets", "port_rx_bytes", with_fcs=True),),
+        queues=(Pair(r"rx-#\.rx_packets"),),
+        port=(Pair("port_rx_packets", "port_rx_bytes", with_fcs=True),),
         ring_full=("port_rx_nodesc_drops", "rx_nodesc_drop_cnt"),
     ),
     DriverNames(
         "be2net",
         like="mlx5",
         signs=("rxq#: rx_pkts",),
-        queues=(Tally("rxq#: rx_pkts", "rxq#: rx_bytes"),),
+        queues=(Pair("rxq#: rx_pkts", "rxq#: rx_bytes"),),
         ring_full=("rxq#: rx_drops_no_frags",),
     ),
     DriverNames(
         "ena",
         like="bnxt",
         signs=("queue_#_rx_cnt",),
-        queues=(Tally("queue_#_rx_cnt", "queue_#_rx_bytes"),),
+        queues=(Pair("queue_#_rx_cnt", "queue_#_rx_bytes"),),
     ),
     DriverNames(
         "vmxnet3",
         like="mlx5",
         signs=(r"\[#\]: ucast pkts rx",),
-        queues=(Tally(rf"\[#\]: {_UMB} pkts rx", rf"\[#\]: {_UMB} bytes rx"),),
+        queues=(Pair(rf"\[#\]: {_UMB} pkts rx", rf"\[#\]: {_UMB} bytes rx"),),
         ring_full=(r"\[#\]: pkts rx oob",),
     ),
     DriverNames(
@@ -198,8 +198,8 @@ _LOST = r"(drop|drops|dropped|discards?|missed|no_?bufs?|no_?buffers?|no_?desc|o
 _LOST += r"(_(packets|pkts|frames|errors|count|cnt|drops))?"
 
 
-def _tally(shape: str, with_fcs: bool = False) -> Tally:
-    return Tally(shape.format(_PACKETS), shape.format(_BYTES), with_fcs)
+def _pair(shape: str, with_fcs: bool = False) -> Pair:
+    return Pair(shape.format(_PACKETS), shape.format(_BYTES), with_fcs)
 
 
 # The usual ways to spell a counter, for a driver or a release that the table lacks.
@@ -208,24 +208,24 @@ GENERIC = DriverNames(
     like="mlx5",
     signs=(),
     queues=(
-        Tally(_QUEUE + _PACKETS, _QUEUE + _BYTES),
-        Tally(f"{_QUEUE}{_ANY_CAST}_{_PACKETS}", f"{_QUEUE}{_ANY_CAST}_{_BYTES}"),
-        _tally(r"rx_{}(\[|_q|_queue_?)#\]?"),
+        Pair(_QUEUE + _PACKETS, _QUEUE + _BYTES),
+        Pair(f"{_QUEUE}{_ANY_CAST}_{_PACKETS}", f"{_QUEUE}{_ANY_CAST}_{_BYTES}"),
+        _pair(r"rx_{}(\[|_q|_queue_?)#\]?"),
     ),
     host=(
-        _tally("rx_{}"),
-        _tally("(rx_(good|total)_{0}|rx_{0}_(ok|good|total)|in_?{0}|{0}_(rx|received))"),
-        Tally(f"rx_{_ANY_CAST}(_{_PACKETS})?", f"rx_{_BYTES}"),
-        Tally(f"rx_{_ANY_CAST}(_{_PACKETS})?", f"rx_{_ANY_CAST}_{_BYTES}"),
+        _pair("rx_{}"),
+        _pair("(rx_(good|total)_{0}|rx_{0}_(ok|good|total)|in_?{0}|{0}_(rx|received))"),
+        Pair(f"rx_{_ANY_CAST}(_{_PACKETS})?", f"rx_{_BYTES}"),
+        Pair(f"rx_{_ANY_CAST}(_{_PACKETS})?", f"rx_{_ANY_CAST}_{_BYTES}"),
     ),
     port=(
-        _tally(r"((port|mac|phy)[._]rx_{0}|rx_{0}[._](port|mac|phy|nic))", with_fcs=True),
-        Tally("(eth-mac-)?framesreceivedok"),  # ethtool's standard groups
+        _pair(r"((port|mac|phy)[._]rx_{0}|rx_{0}[._](port|mac|phy|nic))", with_fcs=True),
+        Pair("(eth-mac-)?framesreceivedok"),  # ethtool's standard groups
     ),
     ring_full=(f"rx_{_LOST}", _QUEUE + _LOST, "rx_(fifo|over)_errors", "rx_no_dma_resources"),
 )
 # The kernel's own count for an interface, which `init --iface` saves beside the driver's.
-KERNEL = Tally("kernel_rx_packets", "kernel_rx_bytes")
+KERNEL = Pair("kernel_rx_packets", "kernel_rx_bytes")
 # Lost in the port's own buffer, before any ring.
 PORT_FULL = (
     r"rx_discards_phy|rx_phy_discard_packets|port\.rx_(dropped|discards)|rx_dropped\.nic"

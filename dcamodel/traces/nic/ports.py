@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from dcamodel.base.errors import InputError, shown, unknown
-from dcamodel.traces.nic import drivers as nic_drivers
+from dcamodel.traces.nic import drivers
 from dcamodel.traces.nic.blocks import COUNTERS_LIMIT, Block, read_blocks
 from dcamodel.traces.nic.drivers import RECEIVED, counts_traffic
 from dcamodel.traces.nic.traffic import Traffic, read_traffic
@@ -113,7 +113,7 @@ class NicReport:
 
     @property
     def format(self) -> str:
-        by_dpdk = nic_drivers.names_in(self.counters()) is nic_drivers.DPDK
+        by_dpdk = drivers.names_in(self.counters()) is drivers.DPDK
         return "dpdk" if by_dpdk or self._fact("rx_ring") or self._fact("rx_queues") else "ethtool"
 
     @property

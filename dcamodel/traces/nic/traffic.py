@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from dcamodel.traces.nic import drivers as nic_drivers
-from dcamodel.traces.nic.drivers import GENERIC, Counters, DriverNames, Tally, matching
+from dcamodel.traces.nic import drivers
+from dcamodel.traces.nic.drivers import GENERIC, Counters, DriverNames, Pair, matching
 
 FCS_BYTES = 4
 _FULL_PACKET_BYTES, _LARGEST_JUMBO_BYTES = 1522, 9728
@@ -37,13 +37,13 @@ class Traffic:
 
 
 def read_traffic(counters: Counters, driver: str | None = None) -> Traffic:
-    names = nic_drivers.names_in(counters, driver)
+    names = drivers.names_in(counters, driver)
     ring_full = names.ring_full or GENERIC.ring_full
     lost = max(_total(pattern, counters) for pattern in ring_full)
-    port_lost = _total(nic_drivers.PORT_FULL, counters)
+    port_lost = _total(drivers.PORT_FULL, counters)
 
-    def counts(tallies: Iterable[Tally]) -> list[Count]:
-        found = (_count(tally, counters, lost) for tally in tallies)
+    def counts(pairs: Iterable[Pair]) -> list[Count]:
+        found = (_count(pair, counters, lost) for pair in pairs)
         return [count for count in found if count.packets > 0]
 
     queues = _by_queue(counts(names.queues) or counts(GENERIC.queues))
@@ -51,11 +51,11 @@ def read_traffic(counters: Counters, driver: str | None = None) -> Traffic:
     totals = counts(names.host)
     if names is GENERIC or not (totals or queues.packets or port.packets):
         totals = counts(GENERIC.host)
-    kernel = counts([nic_drivers.KERNEL])
-    drivers = [queues, *totals] if queues.packets or totals else []
-    host = _fullest(drivers or kernel or [Count()], lost)
-    beyond = _AGREEING * _total(nic_drivers.ANY_XDP, counters) > host.packets
-    uncounted = names.uncounted or nic_drivers.ANY_XDP * beyond
+    kernel = counts([drivers.KERNEL])
+    own = [queues, *totals] if queues.packets or totals else []
+    host = _fullest(own or kernel or [Count()], lost)
+    beyond = _AGREEING * _total(drivers.ANY_XDP, counters) > host.packets
+    uncounted = names.uncounted or (drivers.ANY_XDP if beyond else "")
     host = _with_xdp(host, uncounted, counters)
     count, doubts = _against_port(host, port, lost + port_lost)
     doubts += _losses(count.packets, lost, port_lost)
@@ -73,14 +73,14 @@ def read_traffic(counters: Counters, driver: str | None = None) -> Traffic:
             f"the queues' counters hold {by_queue.total() / host.packets:.0%} of the packets, "
             "so they give neither the cores nor their shares"
         )
-    fates = {fate: _total(pattern, counters) for fate, pattern in nic_drivers.XDP_FATES.items()}
+    fates = {fate: _total(pattern, counters) for fate, pattern in drivers.XDP_FATES.items()}
     return Traffic(
         names=names,
         packets=count.packets,
         mean_bytes=count.mean_bytes,
         queue_packets=dict(sorted(by_queue.items())) if complete else {},
         dropped=lost + port_lost,
-        sent_bytes=max(_total(pattern, counters) for pattern in nic_drivers.SENT_BYTES),
+        sent_bytes=max(_total(pattern, counters) for pattern in drivers.SENT_BYTES),
         xdp_fate=next((fate for fate, n in fates.items() if 2 * n > count.packets > 0), None),
         doubts=tuple(doubts),
     )
@@ -102,10 +102,10 @@ def _queue_counts(pattern: str, counters: Counters) -> Counter[int]:
     return counts
 
 
-def _count(tally: Tally, counters: Counters, lost: int) -> Count:
-    packets, size_bytes = _total(tally.packets, counters), _total(tally.bytes, counters)
-    mean = size_bytes / packets - FCS_BYTES * tally.with_fcs if packets and size_bytes else None
-    return Count(packets - lost * tally.with_drops, mean, _queue_counts(tally.packets, counters))
+def _count(pair: Pair, counters: Counters, lost: int) -> Count:
+    packets, size_bytes = _total(pair.packets, counters), _total(pair.bytes, counters)
+    mean = size_bytes / packets - FCS_BYTES * pair.with_fcs if packets and size_bytes else None
+    return Count(packets - lost * pair.with_drops, mean, _queue_counts(pair.packets, counters))
 
 
 def _by_queue(counts: list[Count]) -> Count:
@@ -173,7 +173,7 @@ def _losses(packets: int, lost: int, port_lost: int) -> Iterator[str]:
 
 
 def _merging(count: Count, counters: Counters) -> Iterator[str]:
-    limit = _FULL_PACKET_BYTES if _total(nic_drivers.MERGING, counters) else _LARGEST_JUMBO_BYTES
+    limit = _FULL_PACKET_BYTES if _total(drivers.MERGING, counters) else _LARGEST_JUMBO_BYTES
     if count.mean_bytes and count.mean_bytes > limit:
         yield (
             f"packets average {count.mean_bytes:,.0f} B, so they were probably merged (LRO or "

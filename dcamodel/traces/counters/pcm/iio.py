@@ -5,9 +5,8 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from dcamodel.base.errors import InputError
-from dcamodel.traces.counters.clock import with_intervals
 from dcamodel.traces.counters.notes import LogNotes
-from dcamodel.traces.counters.rows import Mark, gather
+from dcamodel.traces.counters.rows import Mark, gather, with_intervals
 from dcamodel.traces.counters.samples import PortSample, Sample, SocketSample
 from dcamodel.traces.text import cells
 

@@ -1,17 +1,29 @@
-"""`perf stat`. Its values are per interval, and already scaled for multiplexing."""
+"""`perf stat`. Its values are per interval and already scaled; a time stamp ends an interval."""
 
+import math
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from statistics import median
 
-from dcamodel.traces.counters.notes import WRAPPED, LogNotes
-from dcamodel.traces.counters.perf import events as perf_events
-from dcamodel.traces.counters.perf import lines as perf_lines
-from dcamodel.traces.counters.perf.lines import DURATION_EVENT, WHOLE_SYSTEM, Reading
-from dcamodel.traces.counters.perf.repeats import counted_thing, whole_socket, without_repeats
-from dcamodel.traces.counters.perf.sockets import SocketFinder, named_socket
-from dcamodel.traces.counters.perf.times import with_lengths
+from dcamodel.traces.counters.notes import DAMAGED, WRAPPED, LogNotes
+from dcamodel.traces.counters.perf import events
+from dcamodel.traces.counters.perf.lines import (
+    DURATION_EVENT,
+    WHOLE_SYSTEM,
+    Reading,
+    read_csv_line,
+    read_json_line,
+    read_text_line,
+)
+from dcamodel.traces.counters.perf.uncore import (
+    SocketFinder,
+    counted_thing,
+    named_socket,
+    whole_socket,
+    without_repeats,
+)
 from dcamodel.traces.counters.rows import Mark, gather
 from dcamodel.traces.counters.samples import Sample
 from dcamodel.traces.text import cells
@@ -24,19 +36,34 @@ _TEXT_HEADER = re.compile(r"#\s+time\s.*\sevents|\s*Performance counter stats fo
 LineReader = Callable[[str], Reading | None]
 Key = tuple[str, str, int]  # the scope, the event, and which of the rows with both this is
 
+_LONG_STEP = 1.75  # times the usual step: a sample is missing, or perf was held up
+_USUAL_FIRST_S = 1.5
+_LATE = "the log starts late, so its first sample is taken to be as long as the next"
+_CUT_OUT = "samples seem to be cut out of the log; the one after the gap is given the usual length"
+_UNSURE = (
+    "dropped the first sample: the log either starts late or ends with a short one; "
+    "--interval gives its length"
+)
+_LONE = (
+    "a lone sample is taken to have lasted from 0 to its time stamp; "
+    "if it was cut from a longer log, pass --interval"
+)
+
+Timed = tuple[list[Reading], float | None]  # a sample's readings, and its length in seconds
+
 
 def _reader_for(line: str) -> LineReader | None:
     if '"counter-value"' in line:
-        return perf_lines.read_json_line
+        return read_json_line
     if _TEXT_HEADER.match(line):
-        return perf_lines.read_text_line
+        return read_text_line
     for delimiter in ";\t|,":
-        if delimiter in line and perf_lines.read_csv_line(line, delimiter):
-            return partial(perf_lines.read_csv_line, delimiter=delimiter)
+        if delimiter in line and read_csv_line(line, delimiter):
+            return partial(read_csv_line, delimiter=delimiter)
     # Text with its header left out is known by its time stamp or by an event.
-    reading = perf_lines.read_text_line(line)
-    if reading and (reading.time_s is not None or perf_events.meaning_of(reading.event)):
-        return perf_lines.read_text_line
+    reading = read_text_line(line)
+    if reading and (reading.time_s is not None or events.meaning_of(reading.event)):
+        return read_text_line
     return None
 
 
@@ -50,7 +77,7 @@ def read(lines: Iterable[str], notes: LogNotes) -> Iterator[Sample]:
         ([reading for reading, _ in rows.values()], next(iter(rows.values()))[1])
         for rows in gather(_rows(lines, notes), notes)
     )
-    for readings, interval_s in with_lengths(stepped, notes):
+    for readings, interval_s in _with_lengths(stepped, notes):
         sample = Sample(interval_s, readings[0].time_s)
         _fill(sample, readings, finder, notes)
         yield sample
@@ -106,7 +133,7 @@ def _fill(sample: Sample, readings: list[Reading], finder: SocketFinder, notes: 
     by_core: dict[str, list[Reading]] = {}
     uncore: list[Reading] = []
     for reading in without_repeats(readings, notes, counted_thing):
-        meaning = perf_events.meaning_of(reading.event)
+        meaning = events.meaning_of(reading.event)
         if meaning and meaning.subject == "core":
             by_core.setdefault(reading.scope, []).append(reading)
         # With --per-core, all cores but the one that reads the uncore show it as not counted.
@@ -117,9 +144,81 @@ def _fill(sample: Sample, readings: list[Reading], finder: SocketFinder, notes: 
     for reading in uncore:
         by_socket.setdefault(sockets[reading.scope], []).append(reading)
     for socket, own in by_socket.items():
-        counts = perf_events.count_meanings(whole_socket(own, notes), notes)
-        sample.sockets[socket] = perf_events.socket_from(counts, sample.interval_s, notes)
+        counts = events.count_meanings(whole_socket(own, notes), notes)
+        sample.sockets[socket] = events.socket_from(counts, sample.interval_s, notes)
     for scope, own in by_core.items():
-        sample.cores[scope.removeprefix("CPU")] = perf_events.core_from(
-            perf_events.count_meanings(own, notes)["core"], named_socket(scope)
+        sample.cores[scope.removeprefix("CPU")] = events.core_from(
+            events.count_meanings(own, notes)["core"], named_socket(scope)
         )
+
+
+def _with_lengths(samples: Iterable[Timed], notes: LogNotes) -> Iterator[Timed]:
+    """Each sample comes with the step to its time stamp, and leaves with its length.
+
+    The first of a run has no step. It waits for the second only if `notes.first_step_s`, which
+    is known by then, shows that the log does not start at time 0.
+    """
+    steps: deque[float] = deque(maxlen=5)
+    held: list[Timed] = []
+    readings: list[Reading] = []
+    for sample in samples:
+        before, (readings, step_s) = readings, sample
+        time_s = readings[0].time_s
+        if held and time_s is not None and step_s is not None:
+            held.append((readings, step_s))
+            if len(held) == 3:
+                yield from _late_start(held, notes)
+                steps.append(step_s)
+                held = []
+            continue
+        yield from _late_start(held, notes)
+        held = []
+        if time_s is None:
+            durations = (r.value for r in readings if r.event == DURATION_EVENT and r.value)
+            yield readings, notes.given_interval_s or next(durations, 0.0) / 1e9 or None
+        elif step_s is None:
+            steps.clear()
+            if time_s > _LONG_STEP * (notes.first_step_s or _USUAL_FIRST_S / _LONG_STEP):
+                held = [(readings, None)]
+            else:
+                steps.append(time_s)
+                yield readings, notes.given_interval_s or (time_s if time_s > 1e-6 else None)
+        else:
+            usual_s = median(steps) if steps else step_s
+            # Had perf been held up, the counts would have grown with the step.
+            if step_s > _LONG_STEP * usual_s > 0 and (
+                _total(readings) < _total(before) * math.sqrt(step_s / usual_s)
+            ):
+                notes.drop(_CUT_OUT)
+                yield readings, notes.given_interval_s or usual_s
+            else:
+                yield readings, step_s
+            steps.append(step_s)
+    yield from _late_start(held, notes)
+
+
+def _total(readings: list[Reading]) -> float:
+    return sum(reading.value or 0.0 for reading in readings)
+
+
+def _late_start(held: list[Timed], notes: LogNotes) -> Iterator[Timed]:
+    """Up to three samples of a run that may not start at time 0."""
+    if not held:
+        return
+    (first, _), *rest = held
+    time_s = first[0].time_s or 0.0
+    if rest and len(first) < len(rest[0][0]):  # `tail` cuts inside a sample
+        notes.drop(DAMAGED)
+    elif notes.given_interval_s:
+        yield first, notes.given_interval_s
+    elif not rest:
+        notes.warn(_LONE)
+        yield first, time_s
+    elif time_s <= _LONG_STEP * (rest[0][1] or 0):
+        yield first, time_s
+    elif len(rest) == 1:  # either a late start, or a second sample that Ctrl-C cut short
+        notes.drop(_UNSURE)
+    else:
+        notes.warn(_LATE)
+        yield first, rest[0][1]
+    yield from rest

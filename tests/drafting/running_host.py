@@ -8,7 +8,7 @@ import threading
 from contextlib import contextmanager, suppress
 
 from tests.host.fake_xeon import NIC, build_xeon, function_folder, link, put
-from tests.traces.nic_outputs import DRIVERS, counters, reading
+from tests.traces.nic.outputs import DRIVERS, counters, reading
 
 RINGS = "Ring parameters for eth0:\nCurrent hardware settings:\nRX:\t2048\nTX:\t512\n"
 CHANNELS = "Channel parameters for eth0:\nCurrent hardware settings:\nCombined:\t2\n"

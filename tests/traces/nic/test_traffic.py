@@ -4,7 +4,7 @@ from dcamodel.spec.workload.drivers import DRIVERS as MODELLED
 from dcamodel.traces.nic import drivers as nic_drivers
 from dcamodel.traces.nic.sizes import sizes_of
 from dcamodel.traces.nic.traffic import read_traffic
-from tests.traces.nic_outputs import (
+from tests.traces.nic.outputs import (
     DRIVERS,
     LOST,
     NOT_IN_THE_TABLE,

@@ -7,9 +7,8 @@ from hypothesis import strategies as st
 from dcamodel import InputError, Scenario
 from dcamodel.spec import keys
 from dcamodel.spec.measurements import BUNDLED_TABLE, bundled_measurements
-from dcamodel.traces.tables.columns import Column, known_columns
 from dcamodel.traces.tables.histogram import read_histogram
-from dcamodel.traces.tables.measurements import read_measurements
+from dcamodel.traces.tables.measurements import Column, known_columns, read_measurements
 from dcamodel.traces.tables.queue_samples import read_queue_lengths
 from dcamodel.traces.text.cells import column_key, read_count, read_decimal
 from tests.traces.mangling import mangled

@@ -13,10 +13,10 @@ from pytest import approx
 
 import dcamodel
 from dcamodel.spec import readings
-from tests.cli.running_host import build_host, dpdk_application, install_perf
+from tests.drafting.running_host import build_host, dpdk_application, install_perf
 from tests.host.fake_xeon import NIC, function_folder, put, snapshot
 from tests.traces.mangling import mangled
-from tests.traces.nic_outputs import PACKETS, SIZE
+from tests.traces.nic.outputs import PACKETS, SIZE
 
 WATCH = ("init", "--root", "root", "--seconds", "0.2", "--force", "--iface")
 
@@ -165,7 +165,7 @@ def test_counters_that_cannot_be_had_leave_the_draft(cli, host, monkeypatch, pat
     root, tools = host
     install_perf(tools, write_hit=1)
     monkeypatch.setattr("os.geteuid", lambda: 1000)
-    monkeypatch.setattr("dcamodel.cli.init.LEAST_SECONDS", 0)
+    monkeypatch.setattr("dcamodel.drafting.watching.LEAST_SECONDS", 0)
     old = (root / path).read_text() if (root / path).exists() else ""
     put(root / path, old.replace("flags\t: fpu cat_l3", text) or text)
     outcome = cli(*WATCH, "eth0", "--counters", "--cpu", "6338")
@@ -174,10 +174,10 @@ def test_counters_that_cannot_be_had_leave_the_draft(cli, host, monkeypatch, pat
     assert cause in outcome.err
 
 
-def test_a_terminal_gets_a_progress_bar(cli, host, monkeypatch):
+def test_a_terminal_is_shown_the_progress(cli, host, monkeypatch):
     monkeypatch.setattr("sys.stderr.isatty", lambda: True)
-    monkeypatch.setenv("TERM", "xterm")
-    assert "━" in cli(*WATCH, "eth0").err
+    monkeypatch.setattr("dcamodel.cli.progress.QUIET_S", 0)
+    assert "\rWatching eth0" in cli(*WATCH, "eth0").err
 
 
 @pytest.mark.parametrize("out", ["my router $(x).toml", "-it's.toml"])

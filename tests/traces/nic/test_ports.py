@@ -9,7 +9,7 @@ from dcamodel import InputError
 from dcamodel.traces.nic.ports import NicReport, read_nic_report
 from dcamodel.traces.nic.sizes import sizes_of
 from tests.traces.mangling import mangled
-from tests.traces.nic_outputs import DRIVERS, counters, reading, two_readings
+from tests.traces.nic.outputs import DRIVERS, counters, reading, two_readings
 
 RINGS = "Pre-set maximums:\nRX:\t8192\nTX:\t8192\nCurrent hardware settings:\nRX:\t512\nTX:\t256\n"
 CHANNELS = (

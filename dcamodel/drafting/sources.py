@@ -1,4 +1,4 @@
-"""From the files and values that `dcamodel init` was given, to a draft."""
+"""From the files and values that `init` was given, to a draft."""
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -6,7 +6,6 @@ from pathlib import Path
 import msgspec
 
 from dcamodel.base.errors import located
-from dcamodel.cli.options import key_value
 from dcamodel.drafting import placement, traffic, workload
 from dcamodel.drafting.entries import Draft, Table, read
 from dcamodel.drafting.machine import machine_table
@@ -17,6 +16,7 @@ from dcamodel.spec.machine.presets import find_preset
 from dcamodel.spec.readings import Place, Readings, load_readings
 from dcamodel.traces.lscpu import CpuFacts, read_lscpu
 from dcamodel.traces.nic.ports import NicReport, read_nic_report
+from dcamodel.traces.scenario_file import value_from_text
 from dcamodel.traces.socket_backlog import read_backlog
 from dcamodel.traces.tables.histogram import read_histogram
 from dcamodel.traces.tables.queue_samples import read_queue_lengths
@@ -37,7 +37,9 @@ class Sources:
     sizes: Path | None = None
     queues: Path | None = None
     sockets: Path | None = None
-    typed: dict[str, str | None] = field(default_factory=dict)  # by scenario key
+    typed: dict[str, str] = field(default_factory=dict)  # by scenario key
+    traces: tuple[Path, ...] = ()
+    interval_s: float | None = None  # of the traces
     host: Readings | None = None
     recorded: tuple[Path, ...] = ()  # counter logs taken with the host's readings
 
@@ -126,10 +128,11 @@ def _short(path: Path) -> str:
     return display_name(path) if str(path) == STANDARD_INPUT else path.name
 
 
-def _add_typed(draft: Draft, flags: dict[str, str | None]) -> None:
+def _add_typed(draft: Draft, flags: dict[str, str]) -> None:
     """Put the values that were typed on top."""
-    for key, value in ((k, key_value(k, text)) for k, text in flags.items() if text is not None):
+    for key, text in flags.items():
         with located(key):
+            value = value_from_text(key, text, Path())
             parsed = keys.NETWORK[key].parse(value)
         if key == "packet_bytes" and value != "imix":
             entry = workload.sizes_entry(dict(parsed), "the command line")

@@ -19,6 +19,11 @@ _SECOND_SOCKET_SHARE = 0.5
 
 def add_rate(draft: Draft, paths: Sequence[Path], interval_s: float | None, warn: Warn) -> None:
     """The rate at which the drafted workload's device would write what the logs counted."""
+    if not paths:
+        return
+    if draft.workload["rate"].origin != "assumed":
+        warn(f"--trace gives no rate, as it came from {draft.workload['rate'].note}")
+        return
     logs = [read_log(path, interval_s, _clusters(draft)) for path in paths]
     loads = [(_written(series), log, n) for log in logs for n, series in log.sockets.items()]
     if (socket := _device_socket(draft)) is not None:

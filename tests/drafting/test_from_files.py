@@ -11,7 +11,7 @@ from pytest import approx
 
 import dcamodel
 from tests.traces.mangling import mangled
-from tests.traces.nic_outputs import DRIVERS, PACKETS, counters, two_readings
+from tests.traces.nic.outputs import DRIVERS, PACKETS, counters, two_readings
 from validation.constructed_logs import pcap
 
 LOGS = Path(__file__).parents[2] / "examples/logs"
