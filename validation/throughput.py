@@ -20,6 +20,7 @@ from dcamodel.base.units import parse_bytes
 from dcamodel.model import queues
 from dcamodel.model.results import throughput
 from dcamodel.model.results.estimates import estimate_all
+from dcamodel.spec.machine import dram
 from validation.reporting import markdown_table, write_report
 
 QUEUEINGS = (0.5, 1, 2, 3, 5, 8)
@@ -102,7 +103,7 @@ def queueing_errors(curves: Sequence[Experiment]) -> dict[Any, list[float]]:
         per_packet = np.array([[f.llc_misses_per_s, f.memory_bytes_per_s] for f in flows]).T
         per_packet /= [flow.work_per_s for flow in flows]
         for (queueing, power), errors in table.items():
-            with mock.patch.multiple(queues, QUEUEING=queueing, QUEUEING_POWER=power):
+            with mock.patch.multiple(dram, QUEUEING=queueing, QUEUEING_POWER=power):
                 rates = _rates_by_calibration(curve, served, *per_packet)
             by_point = [error(row, curve.rates, point) for point, row in enumerate(rates)]
             anywhere = fmean(by_point[point] for point in curve.calibration_points())

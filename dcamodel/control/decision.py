@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
+from dcamodel.base.document import Cell, Table
 from dcamodel.base.masks import format_mask
-from dcamodel.base.tables import format_table
+from dcamodel.base.terminal import as_text
 from dcamodel.base.units import format_seconds
 from dcamodel.control.inputs import Sample
 from dcamodel.control.step import Step
@@ -76,18 +77,22 @@ def _plan_json(plan: Plan) -> str:
     return _ENCODER.encode(plan.to_dict())
 
 
-def format_way_map(plan: Plan, shared_mask: int = 0) -> str:
+def way_map(plan: Plan, shared_mask: int = 0) -> Table:
     """A row for each mask, with the highest way on the left, as in hexadecimal."""
     ways = range((plan.llc_ways or plan.ddio_mask.bit_length()) - 1, -1, -1)
 
-    def row(name: str, mask: int, notes: str = "") -> list[str]:
-        cells = " ".join(" #" if mask >> way & 1 else " ." for way in ways)
-        return [name, cells, format_mask(mask), notes]
+    def row(name: str, mask: int, colour: str, *notes: str | None) -> list[str | Cell]:
+        cells = (Cell("#", colour=colour) if mask >> way & 1 else "." for way in ways)
+        return [name, *cells, format_mask(mask), ", ".join(filter(None, notes))]
 
-    rows = [row("(DDIO)", plan.ddio_mask)]
+    rows = [row("(DDIO)", plan.ddio_mask, "#e69f00")]
     if shared_mask:
-        rows.append(row("(Shared)", shared_mask))
-    for workload in plan.workloads:
-        notes = [f"{workload.zone} zone"] * bool(workload.zone) + ["DDIO off"] * (not workload.ddio)
-        rows.append(row(workload.name, workload.cat_mask, ", ".join(notes)))
-    return format_table(["way", " ".join(f"{way:2}" for way in ways), "mask", ""], rows, left=4)
+        rows.append(row("(Shared)", shared_mask, "#c4cad3"))
+    for own in plan.workloads:
+        notes = own.zone and f"{own.zone} zone", None if own.ddio else "DDIO off"
+        rows.append(row(own.name, own.cat_mask, "#56b4e9", *notes))
+    return Table(["way", *map(str, ways), "mask", ""], rows, left=len(rows[0]), dense=True)
+
+
+def format_way_map(plan: Plan, shared_mask: int = 0) -> str:
+    return as_text([way_map(plan, shared_mask)])

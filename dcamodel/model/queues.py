@@ -6,11 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from dcamodel.model.arrays import Array, ratio
+from dcamodel.spec.machine.dram import loaded_latency_s
 from dcamodel.spec.machine.machine import Machine
 from dcamodel.spec.workload.kinds import Service
 
-MAX_MEMORY_LOAD = 0.95
-QUEUEING, QUEUEING_POWER = 5.0, 3  # fitted by validation/throughput.py
 _BISECTIONS = 24
 _erfc = np.vectorize(math.erfc, otypes=[float])
 
@@ -25,9 +24,8 @@ class Queue(NamedTuple):
 
 
 def miss_penalty_s(machine: Machine, memory_bytes_per_s: Array | float) -> Array:
-    """What DRAM costs over an LLC hit. Mixed reads and writes saturate it well below its peak."""
-    load = np.minimum(MAX_MEMORY_LOAD, memory_bytes_per_s / machine.memory_peak_bytes_per_s)
-    loaded_s = machine.memory_latency_s * (1 + QUEUEING * load**QUEUEING_POWER / (1 - load))
+    """What DRAM costs over an LLC hit."""
+    loaded_s: Array = loaded_latency_s(machine, memory_bytes_per_s)
     return np.maximum(0.0, loaded_s - machine.llc_latency_s)
 
 

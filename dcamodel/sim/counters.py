@@ -9,10 +9,9 @@ import numpy as np
 
 from dcamodel.base.errors import unknown
 from dcamodel.base.units import LINE_BYTES
+from dcamodel.sim.cycles import ticks_per_unit
 from dcamodel.sim.kernel import records
 from dcamodel.sim.kernel.records import Record, Records
-from dcamodel.sim.kernel.timing import loaded_latency_s
-from dcamodel.sim.regions import ticks_per_unit
 from dcamodel.sim.results import Latencies
 from dcamodel.spec.machine.machine import Machine
 from dcamodel.spec.workload.kinds import Network, Workload
@@ -152,10 +151,6 @@ def added(parts: Sequence[Counters], *, name: str, seconds: float) -> Counters:
         for pool in dict.fromkeys(pool for part in parts for pool in part.pools)
     }
     return Counters(name=name, seconds=seconds, pools=pools, **sums)
-
-
-def memory_latency_s(machine: Machine, bytes_per_s: float) -> float:
-    return loaded_latency_s(machine.memory_latency_s, bytes_per_s / machine.memory_peak_bytes_per_s)
 
 
 def pool_counters(

@@ -10,13 +10,12 @@ from dcamodel.base.errors import InputError
 from dcamodel.base.masks import format_mask, is_contiguous
 from dcamodel.base.units import format_bytes
 from dcamodel.sim import levels, rules
+from dcamodel.sim.cycles import Cycle, RegionKey, Shape, Stage, stages_of
 from dcamodel.sim.kernel import codes, records
 from dcamodel.sim.kernel.records import Cache, Records
 from dcamodel.sim.options import Options
 from dcamodel.sim.placement import Placement
-from dcamodel.sim.regions import Cycle, RegionKey, Shape
 from dcamodel.sim.rules import STATES, Event, Row, Rulebook, Tally
-from dcamodel.sim.stages import Stage, stages_of
 from dcamodel.spec.machine.protocols import WAYS
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.workload.kinds import Workload

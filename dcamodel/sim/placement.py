@@ -6,9 +6,9 @@ from itertools import pairwise
 import numpy as np
 
 from dcamodel.base.errors import InputError, located, unknown
+from dcamodel.sim.cycles import RegionKey, Shape
 from dcamodel.sim.kernel.records import Records
 from dcamodel.sim.options import Options, Slicing
-from dcamodel.sim.regions import RegionKey, Shape
 from dcamodel.sim.rules import calm
 from dcamodel.spec.machine.slices import HEADROOM_CHOICES, Integers, slice_hash, slice_map
 from dcamodel.spec.scenario import Scenario

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
 
+from dcamodel.base.document import Document, Note, Reported, Table
 from dcamodel.base.errors import InputError, shown
-from dcamodel.base.tables import Printable, format_table
 from dcamodel.base.units import format_bytes_per_s, format_percent, format_seconds
 
 Interval = tuple[float, float]
@@ -120,7 +120,7 @@ class WorkloadSimulation(_Figures):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Simulation(_Figures, Printable):
+class Simulation(_Figures, Reported):
     workloads: tuple[WorkloadSimulation, ...]
     memory_latency_s: float
     policy: str
@@ -139,7 +139,7 @@ class Simulation(_Figures, Printable):
     def to_dict(self) -> dict[str, Any]:
         return dataclasses.asdict(self)
 
-    def __str__(self) -> str:
+    def document(self) -> Document:
         columns: dict[str, _Figures] = {workload.name: workload for workload in self.workloads}
         if len(columns) > 1:
             columns = {"all workloads": self, **columns}
@@ -147,19 +147,20 @@ class Simulation(_Figures, Printable):
             [label, *(_cell(figures, path, show) for figures in columns.values())]
             for label, path, show in _ROWS
         ]
-        table = format_table(["", *columns], (row for row in rows if set(row[1:]) != {"-"}))
+        yield Table(["", *columns], [row for row in rows if set(row[1:]) != {"-"}])
+        yield self._pools()
         counted = f"{self.packets:,} packets in " if self.packets else ""
         cache = "a Xeon's measured rules" if self.policy == "xeon" else f"{self.policy} replacement"
         own = f", your table {self.protocol!r}" if self.protocol else ""
-        return (
-            f"{table}{self._pools_text()}\n\nSimulated with {cache}{own} and the "
+        yield Note(
+            f"Simulated with {cache}{own} and the "
             f"{self.layout} layout; ± is a 95% confidence interval.\n"
             f"Measured {counted}{format_seconds(self.seconds)} "
             f"over {self.runs} run{'s, each' if self.runs > 1 else ','} after "
             f"{format_seconds(self.warmup_s)} of warm-up."
         )
 
-    def _pools_text(self) -> str:
+    def _pools(self) -> Table:
         rows = [
             [
                 f"{workload.name}: {pool.name}" if len(self.workloads) > 1 else pool.name,
@@ -169,8 +170,7 @@ class Simulation(_Figures, Printable):
             for pool in workload.pools
             if len(workload.pools) > 1
         ]
-        header = ["Pool", *(label for label, _, _ in _POOL_COLUMNS)]
-        return f"\n\n{format_table(header, rows)}" if rows else ""
+        return Table(["Pool", *(label for label, _, _ in _POOL_COLUMNS)], rows)
 
 
 def _cell(figures: object, path: str, show: Callable[[float], str]) -> str:

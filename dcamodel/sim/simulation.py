@@ -1,15 +1,16 @@
 """`simulate`: warm up, measure, and repeat on fresh layouts for a confidence interval."""
 
 import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from dcamodel.base.errors import InputError, located
-from dcamodel.base.units import parse_count, parse_number
-from dcamodel.sim import caveats, summary, warmup
-from dcamodel.sim.counters import Span, memory_latency_s
+from dcamodel.base.units import format_seconds, parse_count, parse_number
+from dcamodel.sim import summary, warmup
+from dcamodel.sim.counters import Counters, Span
 from dcamodel.sim.options import (
     DEFAULT_MEMORY_BYTES,
     MOST_PACKETS,
@@ -18,10 +19,12 @@ from dcamodel.sim.options import (
     Slicing,
     checked_seed,
 )
-from dcamodel.sim.results import Simulation
+from dcamodel.sim.results import Simulation, WorkloadSimulation
 from dcamodel.sim.simulator import Simulator, check_length, check_seconds
+from dcamodel.spec.machine.dram import loaded_latency_s
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.workload.kinds import Network
+from dcamodel.spec.workload.warnings import key_warnings
 
 DEFAULT_RUNS = 4
 # A longer warm-up is not repeated by default. With that many lines, layouts differ little anyway.
@@ -30,6 +33,7 @@ BATCHES = 10  # a single run is cut into these for its interval
 MEASURED_LAPS = 2  # of each run, by default, within the limits below
 LEAST_MEASURED_ACCESSES = 1e6
 MOST_MEASURED_ACCESSES = 25e6
+MIGRATED_MISSES = 3  # once the average line has missed this often, nearly every line has
 
 
 @dataclass
@@ -119,15 +123,15 @@ def simulate(
     traffic = figures["memory_read_bytes_per_s"] + figures["memory_write_bytes_per_s"]
     totals = [span.total for span in samples]
     warnings = [
-        *caveats.ignored(scenario, packets, full_rings, slicing, policy),
-        *caveats.too_short(scenario, by_workload, schedule.measured_s / schedule.runs),
+        *_ignored(scenario, packets, full_rings, slicing, policy),
+        *_too_short(scenario, by_workload, schedule.measured_s / schedule.runs),
     ]
     if schedule.settled is not None:
-        warnings += caveats.unsettled(scenario, workloads, schedule.warmup_s, schedule.settled)
+        warnings += _unsettled(scenario, workloads, schedule.warmup_s, schedule.settled)
     return Simulation(
         **figures,
         workloads=workloads,
-        memory_latency_s=memory_latency_s(scenario.machine, traffic),
+        memory_latency_s=float(loaded_latency_s(scenario.machine, traffic)),
         policy=policy,
         layout=layout,
         seed=int(seed),
@@ -209,3 +213,63 @@ def _advance(
             progress(stage, (piece + done) / pieces)
 
     return [simulator.advance(seconds / pieces, partial(report, piece)) for piece in range(pieces)]
+
+
+def _ignored(
+    scenario: Scenario, packets: int | None, full_rings: bool, slicing: Slicing | None, policy: str
+) -> Iterator[str]:
+    """Settings that have no effect on this scenario."""
+    yield from key_warnings(scenario)
+    networks = [workload for workload in scenario.workloads if isinstance(workload, Network)]
+    if packets is not None and not networks:
+        yield "packets is ignored, as no workload has any; give a duration instead"
+    if slicing and slicing.place_headers and not networks:
+        yield "place_headers is ignored, as no workload has packets"
+    if full_rings and not warmup.has_timed_queues(scenario):
+        yield "full_rings is ignored, as no workload has timed queues; set queues.rx instead"
+    for workload in networks:
+        if policy != "xeon" and any(queues.swing for queues in workload.core_queues()):
+            yield (
+                f"{workload.name}: queues.swing is ignored; in the simulator a backlog wanders "
+                "only with a [workload.service]"
+            )
+
+
+def _too_short(
+    scenario: Scenario, samples: Sequence[Sequence[Counters]], run_s: float
+) -> Iterator[str]:
+    """What the measured time may have left out. `samples` is by workload, then sample."""
+    for name, period_s in warmup.stall_periods_s(scenario).items():
+        if run_s < period_s * (1 - 1e-9):
+            yield (
+                f"{name}: each run measures {format_seconds(run_s)}, less than "
+                "stall_every, so it may miss the stalls; measure for longer"
+            )
+    for own in samples:
+        if not any(sample.line_accesses for sample in own):
+            yield f"{own[0].name}: made no access in the time measured; measure for longer"
+
+
+def _unsettled(
+    scenario: Scenario, results: Sequence[WorkloadSimulation], warmup_s: float, settled: bool
+) -> Iterator[str]:
+    """Signs that a warm-up which chose its own length stopped before the steady state."""
+    lap_s = warmup.lap_s(scenario)
+    laps = warmup_s / lap_s
+    if laps < 1:
+        yield (
+            f"warm-up stopped at {format_seconds(warmup_s)}, but the slowest workload takes "
+            f"{format_seconds(lap_s)} to go through its memory once; set warmup_laps to wait for it"
+        )
+    elif not settled:
+        yield f"the rates were still drifting after {laps:,.0f} laps; set warmup_laps to run longer"
+    if not scenario.machine.inclusive or laps >= scenario.machine.migration_laps:
+        return
+    for workload, result in zip(scenario.workloads, results, strict=True):
+        hit = result.cpu_first_touch_hit if isinstance(workload, Network) else None
+        if hit is not None and 0 < (1 - hit) * laps < MIGRATED_MISSES:
+            yield (
+                f"{result.name}: on an inclusive LLC, touched lines migrate out of the DDIO ways "
+                f"for a very long time, which raises hits. This is lap {laps:,.0f}, and predict "
+                f"gives lap {scenario.machine.migration_laps:,} (migration_laps)"
+            )

@@ -8,11 +8,12 @@ import numpy as np
 from dcamodel.base.errors import InputError, shown
 from dcamodel.sim import counters, levels
 from dcamodel.sim.counters import Counters, Span
+from dcamodel.sim.cycles import accesses_per_s, core_cycles
 from dcamodel.sim.hierarchy import Cycles, Hierarchy
 from dcamodel.sim.kernel.loop import run_plain_until, run_until
 from dcamodel.sim.options import DEFAULT_MEMORY_BYTES, Options, Slicing, checked_seed
-from dcamodel.sim.regions import accesses_per_s, core_cycles
 from dcamodel.sim.traffic import Sources, schedule
+from dcamodel.spec.machine.dram import loaded_latency_s
 from dcamodel.spec.scenario import Scenario
 
 ACCESSES_PER_CALL = 5e6  # Python sees Ctrl-C and reports progress only between calls
@@ -150,7 +151,7 @@ class Simulator:
             }
 
         moved = sum(pool.memory_read_bytes + pool.memory_write_bytes for pool in pools(0).values())
-        latency_s = counters.memory_latency_s(machine, moved / seconds)
+        latency_s = float(loaded_latency_s(machine, moved / seconds))
         loaded = pools(latency_s)
         workloads = tuple(
             counters.workload_counters(

@@ -5,6 +5,8 @@ import statistics
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from scipy.special import stdtrit
+
 from dcamodel.base.units import LINE_BYTES
 from dcamodel.sim.counters import Counters, added, ratio
 from dcamodel.sim.results import (
@@ -38,9 +40,6 @@ _CORES: Ratios = {
     "pcie_write_bytes_per_s": lambda c: (c.device_writes * LINE_BYTES, c.seconds),
     "mean_access_s": lambda c: (c.access_time_s, c.l2_references),
 }
-# Student's t for 95%, by degrees of freedom. Importing scipy would take longer than most runs.
-_T_QUANTILES = (math.inf, 12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262)
-_NORMAL_QUANTILE = 1.96
 
 
 def machine_figures(
@@ -80,13 +79,6 @@ def _pool_figures(pool: Counters) -> PoolSimulation:
     return PoolSimulation(name=pool.name, **values)
 
 
-def t_quantile(freedom: int) -> float:
-    if freedom < len(_T_QUANTILES):
-        return _T_QUANTILES[freedom]
-    z = _NORMAL_QUANTILE  # Fisher's expansion in 1 ÷ freedom
-    return z + (z**3 + z) / (4 * freedom) + (5 * z**5 + 16 * z**3 + 3 * z) / (96 * freedom**2)
-
-
 def _timed_ratios(cores: int) -> Ratios:
     return {
         "offered_packets_per_s": lambda c: (c.packets + c.dropped, c.seconds),
@@ -110,7 +102,7 @@ def _estimates(
         if value is not None:
             residuals = [part - value * whole for part, whole in zip(parts, wholes, strict=True)]
             error = statistics.stdev(residuals) * math.sqrt(len(samples)) / sum(wholes)
-            margin = t_quantile(len(samples) - 1) * error
+            margin = float(stdtrit(len(samples) - 1, 0.975)) * error
             most = 1.0 if name.endswith(_FRACTIONS) else math.inf
             intervals[name] = max(0.0, value - margin), min(most, value + margin)
     return values, intervals

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dcamodel.base.units import LINE_BYTES
+from dcamodel.sim.cycles import Cycle, Stage, service_of, stages_of, sweep_part, ticks_per_unit
 from dcamodel.sim.hierarchy import Cycles, Hierarchy
 from dcamodel.sim.kernel import codes, records
 from dcamodel.sim.kernel.records import Record, Records, Traffic
 from dcamodel.sim.options import Options
-from dcamodel.sim.regions import Cycle, service_of, ticks_per_unit
-from dcamodel.sim.stages import Stage, stages_of, sweep_part
+from dcamodel.spec.machine import dram
 from dcamodel.spec.machine.machine import Machine
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.workload.kinds import Network, Service, Storage, Workload
@@ -88,6 +88,8 @@ class Sources:
         self._dram["peak_lines_per_s"] = machine.memory_peak_bytes_per_s / LINE_BYTES
         self._dram["idle_latency_s"] = machine.memory_latency_s
         self._dram["llc_latency_s"] = machine.llc_latency_s
+        self._dram["most_load"], self._dram["queueing"] = dram.MOST_LOAD, dram.QUEUEING
+        self._dram["queueing_power"] = dram.QUEUEING_POWER
         return Traffic(
             cores=cores,
             stages=stages.whole,

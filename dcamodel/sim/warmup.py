@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from dcamodel.base.units import LINE_BYTES
 from dcamodel.sim.counters import Counters, Span, added
-from dcamodel.sim.regions import Cycle, core_cycles, service_of
+from dcamodel.sim.cycles import Cycle, core_cycles, service_of
 from dcamodel.sim.rules import spare_decay
 from dcamodel.sim.simulator import Simulator
 from dcamodel.spec.machine.machine import Machine

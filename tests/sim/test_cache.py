@@ -6,11 +6,12 @@ from hypothesis import strategies as st
 
 from dcamodel import Scenario
 from dcamodel.sim import levels
+from dcamodel.sim.cycles import core_cycles
 from dcamodel.sim.hierarchy import Hierarchy
 from dcamodel.sim.kernel import codes, records
-from dcamodel.sim.kernel.loop import replay
+from dcamodel.sim.kernel.cache import carry_out
+from dcamodel.sim.kernel.jit import entry_point
 from dcamodel.sim.options import DEFAULT_MEMORY_BYTES, L2_POLICIES, Options
-from dcamodel.sim.regions import core_cycles
 from dcamodel.sim.rules import DONE, Event, Rulebook
 from dcamodel.spec.workload.lifecycles import protocol_of
 from tests.sim import reference
@@ -29,6 +30,12 @@ DATA_EVENTS = {
     Event("core_read"): lambda naive, line: naive.cpu(line, write=False),
     Event("core_write"): lambda naive, line: naive.cpu(line, write=True),
 }
+
+
+@entry_point
+def replay(cache, accesses, l2):
+    """Carry out accesses by the core that has this L2, with no traffic or time."""
+    return carry_out(cache, accesses, len(accesses), l2)
 
 
 @st.composite

@@ -2,10 +2,9 @@ import json
 import tracemalloc
 
 import pytest
-from scipy import stats
 
 from dcamodel import InputError, simulate
-from dcamodel.sim import hierarchy, summary, warmup
+from dcamodel.sim import hierarchy, warmup
 from dcamodel.sim.options import Slicing
 from tests.sim.scenarios import MEMORY, NETWORK, STORAGE, mix, small
 
@@ -156,11 +155,6 @@ def test_intervals_cover_the_mean_over_many_layouts():
     mean = sum(result.pcie_write_hit for result in results) / len(results)
     intervals = [result.intervals["pcie_write_hit"] for result in results]
     assert 52 <= sum(low <= mean <= high for low, high in intervals) < 60
-
-
-@pytest.mark.parametrize("freedom", [*range(1, 12), 100])
-def test_t_quantiles_match_scipy(freedom):
-    assert summary.t_quantile(freedom) == pytest.approx(stats.t.ppf(0.975, freedom), rel=0.005)
 
 
 def test_warm_up_waits_for_lines_that_are_seldom_used():

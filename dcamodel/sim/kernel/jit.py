@@ -1,7 +1,6 @@
 """How kernels are compiled, and cached on disk. Importing this loads numba, so do it lazily."""
 
 import hashlib
-import inspect
 import pickle
 from collections.abc import Callable
 from contextlib import suppress
@@ -35,11 +34,11 @@ def inlined(function: Function) -> Function:
 def entry_point(function: Function) -> Function:
     """Compile a function that Python calls, and keep its machine code on disk if possible.
 
-    Its callees must lie in its own folder.
+    Its callees must lie in this folder.
     """
     # numba watches only the function's own file. It names its cache after the function, so a
     # digest in that name makes an edit to any callee count too.
-    sources = [Path(__file__), *sorted(Path(inspect.getfile(function)).parent.glob("*.py"))]
+    sources = sorted(Path(__file__).parent.glob("*.py"))
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources))
     function.__qualname__ += f"_{digest.hexdigest()[:16]}"
     compiled = numba.njit(**_OPTIONS)(function)

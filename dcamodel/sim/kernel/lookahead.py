@@ -5,8 +5,8 @@ Asking for a whole step's worth at once, link by link, lets the host's cache mis
 """
 
 from dcamodel.sim.kernel import codes
-from dcamodel.sim.kernel.instructions import prefetch
 from dcamodel.sim.kernel.jit import inlined, signed, unsigned
+from dcamodel.sim.kernel.primitives import prefetch
 from dcamodel.sim.kernel.records import LINE_MASK, LOOKAHEAD, Cache, Level, Record, Records
 from dcamodel.sim.kernel.replacement import empty_ways, kind_of, least_slot
 

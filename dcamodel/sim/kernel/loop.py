@@ -49,12 +49,6 @@ def _run_until(cache: Cache, traffic: Traffic, end_s: float) -> bool:
     return True
 
 
-@entry_point
-def replay(cache: Cache, accesses: Records, l2: int) -> tuple[int, int, int, int]:
-    """Carry out a list of accesses by the core that has this L2, with no traffic or time."""
-    return carry_out(cache, accesses, len(accesses), l2)
-
-
 @inlined
 def _begin_step(traffic: Traffic, core: Record) -> tuple[int, int, int]:
     """What a core does next: which of its stages run, from which tick and up to which."""

@@ -3,8 +3,8 @@
 import math
 
 from dcamodel.sim.kernel import codes
-from dcamodel.sim.kernel.draws import uniform
 from dcamodel.sim.kernel.jit import inlined
+from dcamodel.sim.kernel.primitives import uniform
 from dcamodel.sim.kernel.records import (
     LATENCY_BINS,
     LATENCY_BINS_PER_OCTAVE,
@@ -13,19 +13,8 @@ from dcamodel.sim.kernel.records import (
     Traffic,
 )
 
-MAX_UTILISATION = 0.95
-QUEUEING, QUEUEING_POWER = 5, 3
 DRAM_SAMPLE_S = 5e-6
 DRAM_AVERAGING_S = 100e-6
-
-
-def loaded_latency_s(idle_latency_s: float, utilisation: float) -> float:
-    """DRAM latency under load, by the law of `docs/reference/throughput.md`."""
-    busy = min(utilisation, MAX_UTILISATION)
-    return idle_latency_s * (1 + QUEUEING * busy**QUEUEING_POWER / (1 - busy))
-
-
-_loaded_latency_s = inlined(loaded_latency_s)
 
 
 @inlined
@@ -54,8 +43,10 @@ def await_next_packet(core: Record) -> None:
 
 @inlined
 def waiting_s(dram: Record, core: Record, misses: int, slice_delay_ps: int) -> float:
-    """What misses add to the time that hits would take."""
-    miss_s = _loaded_latency_s(dram.idle_latency_s, dram.utilisation) - dram.llc_latency_s
+    """What misses add to the time that hits would take, by the law of `spec/machine/dram.py`."""
+    load = min(dram.utilisation, dram.most_load)
+    queueing = dram.queueing * load**dram.queueing_power / (1 - load)
+    miss_s = dram.idle_latency_s * (1 + queueing) - dram.llc_latency_s
     return float((misses * max(miss_s, 0.0) + slice_delay_ps * 1e-12) / core.miss_overlap)
 
 
