@@ -13,9 +13,8 @@ from dcamodel.cli.log_options import IntervalOption
 from dcamodel.cli.options import Quantity
 from dcamodel.cli.output import EXIT_CHECK_FAILED, JsonFlag, print_result, warn
 from dcamodel.cli.progress import progress_on_stderr
-from dcamodel.drafting.result import command_line, draft_scenario
+from dcamodel.drafting.api import Watch, command_line, draft_scenario, watch_host
 from dcamodel.drafting.sources import Sources
-from dcamodel.drafting.watching import Watch, watch_host
 from dcamodel.drafting.workload import Stack
 from dcamodel.traces.counters.choices import parse_interval
 

@@ -24,7 +24,7 @@ class Entry(NamedTuple):
     active: bool = True  # False is written as a comment, so that the key's default holds
 
 
-Table = dict[str, Entry]
+Entries = dict[str, Entry]
 
 
 def read(value: object, source: str) -> Entry:
@@ -36,9 +36,9 @@ def assumed(value: object, reason: str, active: bool = True) -> Entry:
 
 
 class Draft(NamedTuple):
-    machine: Table
-    workload: Table
-    queues: Table
+    machine: Entries
+    workload: Entries
+    queues: Entries
 
     def text(self) -> str:
         order = dict.fromkeys((*_FIRST_KEYS, *self.workload))
@@ -62,7 +62,7 @@ class Draft(NamedTuple):
         assert isinstance(workload, Network)
         return workload
 
-    def entries(self) -> Table:
+    def entries(self) -> Entries:
         return self.machine | self.workload | {f"queues.{k}": e for k, e in self.queues.items()}
 
 

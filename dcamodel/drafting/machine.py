@@ -4,7 +4,7 @@ import dataclasses
 
 from dcamodel.base.errors import InputError, shown
 from dcamodel.base.units import format_bytes
-from dcamodel.drafting.entries import Table, assumed, read
+from dcamodel.drafting.entries import Entries, assumed, read
 from dcamodel.spec.machine.cpu_names import (
     CpuName,
     likely_generation,
@@ -25,7 +25,7 @@ _INTEL_FAMILY = 6
 _QEMU_LLC_BYTES = 16 * MIB  # what QEMU tells its guests, whatever the host has
 
 
-def machine_table(cpu: CpuFacts, source: str, warn: Warn) -> Table:
+def machine_table(cpu: CpuFacts, source: str, warn: Warn) -> Entries:
     """Geometry that bare metal reports outranks the table of parts; a guest's does not."""
     if cpu.vendor not in (None, "GenuineIntel", "unknown"):
         raise other_maker_error(cpu.name)
@@ -108,7 +108,7 @@ def _compare_sizes(cpu: CpuFacts, preset: Machine, source: str, warn: Warn) -> N
 
 def _unlisted(
     cpu: CpuFacts, name: CpuName, generation: Generation, source: str, warn: Warn
-) -> tuple[Machine, Table]:
+) -> tuple[Machine, Entries]:
     llc_mib = (cpu.llc_bytes or 0) / MIB
     part = unlisted_part(name, generation, llc_mib, cpu.llc_ways)
     is_whole = same_size(llc_mib, part.llc_mib)
@@ -135,8 +135,8 @@ def _unlisted(
     return preset, table
 
 
-def _geometry(cpu: CpuFacts, preset: Machine, generation: Generation, source: str) -> Table:
-    table: Table = {}
+def _geometry(cpu: CpuFacts, preset: Machine, generation: Generation, source: str) -> Entries:
+    table: Entries = {}
     for key in _GEOMETRY:
         if (value := getattr(cpu, key)) == getattr(preset, key):
             table[key] = read(value, f"{source}, the same as the preset")._replace(active=False)
@@ -156,7 +156,7 @@ def _geometry(cpu: CpuFacts, preset: Machine, generation: Generation, source: st
 
 def _clusters(
     cpu: CpuFacts, preset: Machine, generation: Generation, source: str, warn: Warn
-) -> Table:
+) -> Entries:
     if not (nodes := cpu.nodes_per_socket):
         return {}
     sockets = f"each of {cpu.sockets} sockets" if (cpu.sockets or 1) > 1 else "one socket"
@@ -170,7 +170,7 @@ def _clusters(
     return {"snc": read(nodes, f"{source}, {found}")._replace(active=nodes != preset.snc)}
 
 
-def _threads(cpu: CpuFacts, source: str) -> Table:
+def _threads(cpu: CpuFacts, source: str) -> Entries:
     if not cpu.threads_per_core:
         return {}
     if cpu.threads_per_core == 1:

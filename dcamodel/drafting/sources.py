@@ -6,8 +6,8 @@ from pathlib import Path
 import msgspec
 
 from dcamodel.base.errors import located
-from dcamodel.drafting import placement, traffic, workload
-from dcamodel.drafting.entries import Draft, Table, read
+from dcamodel.drafting import traffic, workload
+from dcamodel.drafting.entries import Draft, Entries, read
 from dcamodel.drafting.machine import machine_table
 from dcamodel.host.inspect.cpu_layout import describe_cpu, read_places
 from dcamodel.host.inspect.topology import read_topology
@@ -15,7 +15,7 @@ from dcamodel.spec import keys, readings
 from dcamodel.spec.machine.presets import find_preset
 from dcamodel.spec.readings import Place, Readings, load_readings
 from dcamodel.traces.lscpu import CpuFacts, read_lscpu
-from dcamodel.traces.nic.ports import NicReport, read_nic_report
+from dcamodel.traces.nic.ports import NicOutputs
 from dcamodel.traces.scenario_file import value_from_text
 from dcamodel.traces.socket_backlog import read_backlog
 from dcamodel.traces.tables.histogram import read_histogram
@@ -61,7 +61,7 @@ class Sources:
         )
 
 
-def read_machine(sources: Sources, warn: Warn) -> tuple[Table, dict[int, Place]]:
+def read_machine(sources: Sources, warn: Warn) -> tuple[Entries, dict[int, Place]]:
     if sources.cpu is not None:
         with located("--cpu"):
             return machine_table(CpuFacts(name=find_preset(sources.cpu).preset), "--cpu", warn), {}
@@ -69,7 +69,7 @@ def read_machine(sources: Sources, warn: Warn) -> tuple[Table, dict[int, Place]]
         with open_lines(sources.lscpu, warn) as lines:
             cpu = read_lscpu(lines)
             source = sources.host.cpu_source if sources.host else "lscpu"
-            return machine_table(cpu, source, warn), placement.places_of(cpu)
+            return machine_table(cpu, source, warn), workload.places_of(cpu)
     text, source = describe_cpu(sources.root)
     root = sources.root or Path("/")
     table = machine_table(read_lscpu(text.splitlines()), source, warn)
@@ -87,16 +87,17 @@ def make_draft(sources: Sources, warn: Warn) -> Draft:
     for warning in host.warnings:
         warn(warning)
     path: Path | None
-    report = NicReport(sources.port, sources.driver or host.driver)
+    outputs = NicOutputs()
     for path in sources.nic:
         with open_lines(path, about(path)) as lines:
-            read_nic_report(lines, report, may_be_empty=sources.host is not None)
-    seen = report.traffic()
+            outputs.read(lines, may_be_empty=sources.host is not None)
+    report = outputs.report(sources.port, sources.driver or host.driver)
+    seen = report.traffic
     draft = workload.starting_point(machine, traffic.stack_entry(sources.stack, host.stack, seen))
     traffic.add_nic(draft, report, host.mtu_bytes, warn)
     if seen.packets or sources.host is None:  # an idle port still has rings to read
         traffic.add_rate(draft, report, sources.seconds, warn)
-    cpus = placement.add_cpus(draft, host, traffic.busy_queues(seen))
+    cpus = workload.add_cpus(draft, host, traffic.busy_queues(seen))
     if path := sources.capture:
         from dcamodel.traces.capture import read_packet_sizes  # loads numpy
 
@@ -114,7 +115,7 @@ def make_draft(sources: Sources, warn: Warn) -> Draft:
     with located("cores"):
         cores = keys.NETWORK["cores"].parse(draft.workload["cores"].value)
     workload.reconcile_cores(draft, cores if isinstance(cores, int) else len(cores), warn)
-    placement.add_placement(draft, host, cpus if isinstance(cores, int) else cores, warn)
+    workload.add_placement(draft, host, cpus if isinstance(cores, int) else cores, warn)
     flow = draft.network()
     if (path := sources.sockets) and flow.stack == "kernel":
         with open_lines(path, about(path)) as lines:

@@ -37,15 +37,15 @@ def busy_queues(traffic: Traffic) -> dict[int, int]:
 
 
 def add_nic(draft: Draft, report: NicReport, mtu_bytes: int | None, warn: Warn) -> None:
-    tool, traffic = _tool(report), report.traffic()
-    for doubt in (*report.doubts(), *traffic.doubts):
+    tool, traffic = _tool(report), report.traffic
+    for doubt in (*report.doubts, *traffic.doubts):
         warn(doubt)
     _add_driver(draft, report, warn)
     if draft.workload["stack"].origin == "assumed" and traffic.packets:
         warn("these are a kernel driver's counters, but the stack is taken for dpdk; see --stack")
     if draft.workload["stack"].value != "rdma":  # whose queues belong to the application
         _add_rings(draft, report, traffic)
-    sizes = sizes_of(report.counters(), traffic)
+    sizes = sizes_of(report.counters, traffic)
     if sizes.packets:
         how = "size buckets" if sizes.from_buckets else "mean size"
         draft.workload["packet_bytes"] = sizes_entry(sizes.packets, f"{tool}'s {how}, less the FCS")
@@ -71,14 +71,14 @@ def add_nic(draft: Draft, report: NicReport, mtu_bytes: int | None, warn: Warn) 
 
 
 def add_rate(draft: Draft, report: NicReport, seconds: float | None, warn: Warn) -> None:
-    traffic, shown = report.traffic(), report.shown_packets_per_s
+    traffic, shown = report.traffic, report.shown_packets_per_s
     if seconds is None:
         if shown:
             draft.workload["rate"] = read(_rate(shown), "testpmd, since its last `show`")
-        elif report.is_difference:
+        elif report.readings > 1:
             warn("two readings were subtracted, as those of one port; --seconds gives their rate")
         return
-    if not report.is_difference:
+    if report.readings < 2:
         raise InputError("--seconds needs two readings of one port's counters")
     if not traffic.packets:
         raise InputError(
@@ -104,7 +104,7 @@ def _rate(packets_per_s: float) -> str:
 
 def _add_driver(draft: Draft, report: NicReport, warn: Warn) -> None:
     name = report.driver
-    row = drivers.driver_named(name) if name else drivers.driver_behind(report.counters())
+    row = drivers.driver_named(name) if name else drivers.driver_behind(report.counters)
     if not name and not row:
         return
     if row and row.name in DRIVERS:

@@ -39,9 +39,9 @@ class _BadRecord(Exception):
 
 def read_packet_sizes(path: StrPath, warn: Warn = ignore) -> dict[int, int]:
     """Packets by wire length in bytes, however few bytes of each were captured."""
-    with open_bytes(path, warn) as (head, stream):
+    with open_bytes(path, warn) as stream:
         link_types: set[int] = set()
-        if head[:4] == _SECTION.to_bytes(4, "big"):
+        if stream.peek()[:4] == _SECTION.to_bytes(4, "big"):
             walk, start = _pcapng_walker(link_types), 0
         else:
             walk, start = _pcap_walker(stream, link_types), _PCAP_HEADER_BYTES

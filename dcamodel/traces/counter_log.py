@@ -73,13 +73,14 @@ def read_counters(
     with open_lines(path, notes.warn) as lines:
         head = list(islice(lines, _HEAD_LINES))
         if ports.recognises(head):
-            return CounterLog(_summarise_nic(ports.read_nic_report(chain(head, lines))))
+            outputs = ports.NicOutputs()
+            outputs.read(chain(head, lines))
+            return CounterLog(_summarise_nic(outputs.report()))
         return CounterLog(summarise(read_samples(chain(head, lines), notes), notes))
 
 
 def _summarise_nic(report: ports.NicReport) -> dict[str, Any]:
-    counts = report.counters()
-    traffic = report.traffic()
+    counts, traffic = report.counters, report.traffic
     sizes = sizes_of(counts, traffic).packets
     return {
         "format": report.format,
@@ -91,7 +92,7 @@ def _summarise_nic(report: ports.NicReport) -> dict[str, Any]:
         "rx_buckets": {name: bucket.packets for name, bucket in size_buckets(counts).items()},
         "packet_bytes": {str(size): packets for size, packets in sizes.items()},
         "rx_packets": traffic.packets if counts else None,
-        "warnings": [*report.doubts(), *traffic.doubts],
+        "warnings": [*report.doubts, *traffic.doubts],
     }
 
 

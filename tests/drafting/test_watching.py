@@ -165,7 +165,7 @@ def test_counters_that_cannot_be_had_leave_the_draft(cli, host, monkeypatch, pat
     root, tools = host
     install_perf(tools, write_hit=1)
     monkeypatch.setattr("os.geteuid", lambda: 1000)
-    monkeypatch.setattr("dcamodel.drafting.watching.LEAST_SECONDS", 0)
+    monkeypatch.setattr("dcamodel.drafting.api.LEAST_SECONDS", 0)
     old = (root / path).read_text() if (root / path).exists() else ""
     put(root / path, old.replace("flags\t: fpu cat_l3", text) or text)
     outcome = cli(*WATCH, "eth0", "--counters", "--cpu", "6338")

@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from dcamodel.traces.counters.notes import LogNotes
-from dcamodel.traces.counters.pcm.grouped_csv import is_cut
-from dcamodel.traces.counters.rows import Mark, gather, with_intervals
+from dcamodel.traces.counters.rows import Mark, gather, is_cut, with_intervals
 from dcamodel.traces.counters.samples import CoreSample, Sample, SocketSample, Transfers, scaled
 from dcamodel.traces.text import cells
 

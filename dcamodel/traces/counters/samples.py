@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 GROUP_TRAFFIC = tuple(f"{part}_memory_bytes_per_s" for part in ("local", "remote", "total"))
 MEMORY_TRAFFIC = ("memory_read_bytes_per_s", "memory_write_bytes_per_s")
+RATES = (*MEMORY_TRAFFIC, "pcie_write_bytes_per_s", "pcie_read_bytes_per_s")
 
 
 class Transfers(NamedTuple):

@@ -8,6 +8,7 @@ from dcamodel.traces.counters.notes import WRAPPED, LogNotes
 from dcamodel.traces.counters.samples import (
     GROUP_TRAFFIC,
     MEMORY_TRAFFIC,
+    RATES,
     CoreSample,
     Sample,
     SocketSample,
@@ -79,13 +80,7 @@ def _transfers(socket: SocketSample) -> list[Transfers]:
 
 
 def _is_possible(socket: SocketSample) -> bool:
-    rates = (
-        socket.memory_read_bytes_per_s,
-        socket.memory_write_bytes_per_s,
-        socket.pcie_write_bytes_per_s,
-        socket.pcie_read_bytes_per_s,
-    )
-    return all(0 <= (rate or 0) <= _BYTES_PER_S_LIMIT for rate in rates) and all(
+    return all(0 <= (getattr(socket, name) or 0) <= _BYTES_PER_S_LIMIT for name in RATES) and all(
         0 <= (kind.hits or 0) <= kind.total <= _COUNT_LIMIT for kind in _transfers(socket)
     )
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from dcamodel.base.units import LINE_BYTES
+from dcamodel.traces.counters.samples import RATES as RATES
 from dcamodel.traces.counters.samples import SocketSample, Transfers
 
 TRANSFER_KINDS = (
@@ -14,12 +15,6 @@ TRANSFER_KINDS = (
     "any_io",
     "writes_from_bytes",
     "reads_from_bytes",
-)
-RATES = (
-    "memory_read_bytes_per_s",
-    "memory_write_bytes_per_s",
-    "pcie_write_bytes_per_s",
-    "pcie_read_bytes_per_s",
 )
 
 

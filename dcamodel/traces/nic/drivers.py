@@ -23,8 +23,8 @@ class Pair(NamedTuple):
 
 class DriverNames(NamedTuple):
     name: str
-    like: str  # the modelled driver whose buffers circulate most alike
     signs: tuple[str, ...]  # counters that together tell this driver from those below it
+    like: str = "mlx5"  # if it is not modelled, the driver whose buffers circulate most alike
     queues: tuple[Pair, ...] = ()
     host: tuple[Pair, ...] = ()  # all queues together
     port: tuple[Pair, ...] = ()  # the wire, with virtual functions and whatever is dropped later
@@ -45,7 +45,6 @@ _PLAIN = Pair("rx_packets", "rx_bytes")
 # Extended statistics, telemetry's plain ones, and testpmd's, whatever the poll-mode driver.
 DPDK = DriverNames(
     "DPDK",
-    like="mlx5",
     signs=("rx_good_packets|(q_)?ipackets0?|rx-packets|rx_size_\\w+_packets",),
     queues=(Pair("rx_q#_?packets", "rx_q#_?bytes"), Pair("q_ipackets#", "q_ibytes#")),
     host=(
@@ -66,7 +65,6 @@ DPDK = DriverNames(
 DRIVERS = (
     DriverNames(
         "mlx5",
-        like="mlx5",
         signs=(r"rx_\w+_phy|rx_out_of_buffer|rx_vport_\w+|rx#_xsk_\w+|rx(#|)_xdp_tx_xmit",),
         queues=(Pair("rx#_packets", "rx#_bytes"),),
         host=(_PLAIN,),
@@ -81,7 +79,6 @@ DRIVERS = (
     ),
     DriverNames(
         "i40e",
-        like="i40e",
         signs=(r"port\.rx_\w+",),
         queues=(_I40E_QUEUES,),
         host=(_PLAIN, Pair(f"rx_{_CAST}", with_drops=True)),
@@ -92,7 +89,6 @@ DRIVERS = (
     ),
     DriverNames(
         "ixgbe",
-        like="ixgbe",
         signs=("rx_(pkts|bytes)_nic|rx_no_dma_resources|hw_rsc_aggregated",),
         queues=(_INTEL_QUEUES,),
         host=(_PLAIN,),
@@ -103,7 +99,6 @@ DRIVERS = (
     ),
     DriverNames(
         "ice",
-        like="ice",
         signs=(r"\w+\.nic|rx_unicast", r"\w+\.nic|rx_queue_#_packets"),
         queues=(_INTEL_QUEUES,),
         host=(Pair(f"rx_{_CAST}", "rx_bytes", with_fcs=True, with_drops=True),),
@@ -131,7 +126,6 @@ DRIVERS = (
     ),
     DriverNames(
         "bnxt",
-        like="bnxt",
         signs=(r"\[#\]: rx_ucast_bytes|rx_total_ring_discards|rx_64b_frames",),
         queues=(Pair(_BROADCOM_QUEUES, rf"\[#\]: rx_{_UMB}_bytes"),),
         port=(Pair("rx_total_frames", "rx_bytes", with_fcs=True),),
@@ -141,7 +135,6 @@ DRIVERS = (
     ),
     DriverNames(
         "bnx2x",
-        like="mlx5",
         signs=(r"\[#\]: rx_bytes|rx_brb_discard",),
         queues=(Pair(_BROADCOM_QUEUES, r"\[#\]: rx_bytes"),),
         host=(Pair(f"rx_{_UMB}_packets", "rx_bytes"),),
@@ -149,7 +142,6 @@ DRIVERS = (
     ),
     DriverNames(
         "tg3",
-        like="mlx5",
         signs=("rx_octets", r"rxbds_empty|rx_\w+_octet_packets|rx_ucast_packets"),
         host=(Pair(f"rx_{_UMB}_packets", "rx_octets", with_fcs=True),),
         ring_full=("rx_discards", "rxbds_empty"),
@@ -164,7 +156,6 @@ DRIVERS = (
     ),
     DriverNames(
         "be2net",
-        like="mlx5",
         signs=("rxq#: rx_pkts",),
         queues=(Pair("rxq#: rx_pkts", "rxq#: rx_bytes"),),
         ring_full=("rxq#: rx_drops_no_frags",),
@@ -177,14 +168,12 @@ DRIVERS = (
     ),
     DriverNames(
         "vmxnet3",
-        like="mlx5",
         signs=(r"\[#\]: ucast pkts rx",),
         queues=(Pair(rf"\[#\]: {_UMB} pkts rx", rf"\[#\]: {_UMB} bytes rx"),),
         ring_full=(r"\[#\]: pkts rx oob",),
     ),
     DriverNames(
         "virtio",
-        like="mlx5",
         signs=("rx_queue_#_kicks|rx#_kicks",),
         queues=(_INTEL_QUEUES,),
     ),
@@ -205,7 +194,6 @@ def _pair(shape: str, with_fcs: bool = False) -> Pair:
 # The usual ways to spell a counter, for a driver or a release that the table lacks.
 GENERIC = DriverNames(
     "unknown",
-    like="mlx5",
     signs=(),
     queues=(
         Pair(_QUEUE + _PACKETS, _QUEUE + _BYTES),

@@ -60,19 +60,63 @@ class _Readings:
         whole = (name for name, times in self.times_read.items() if times == count)
         return {name: self.last[name] - self.first[name] for name in whole}
 
+    def doubts(self) -> Iterator[str]:
+        count = self.count()
+        if count == 1:
+            yield "one reading of the NIC's counters covers all traffic since the port came up"
+        if count > 2:
+            yield (
+                f"there are {count:,} readings, which are taken to be of one port: the first is "
+                "subtracted from the last, and --seconds is the time between those two"
+            )
+        partial = [n for n, times in self.times_read.items() if times < count and counts_traffic(n)]
+        if partial:
+            yield (
+                f"{len(partial):,} counters, such as {partial[0]}, are missing from a reading and "
+                "were left out; is it cut short, or of another port or number of queues?"
+            )
 
-@dataclass
+
+@dataclass(frozen=True, kw_only=True)
 class NicReport:
-    """Any mix of these outputs. Of several ports it describes `port`, or else the busiest."""
+    """What the outputs say of one port."""
 
-    port: str | None = None
-    named_driver: str | None = None  # above whatever the outputs say
-    _unreadable: str = ""
-    _settings: dict[str, _Settings] = field(default_factory=dict)
-    _readings: dict[str, _Readings] = field(default_factory=dict)
+    format: str
+    driver: str | None  # its name, if that was given or printed
+    rings: dict[str, int]  # the current settings, by ethtool's names
+    channels: dict[str, int]
+    rx_ring: int | None
+    tx_ring: int | None
+    rx_queues: int | None
+    shown_packets_per_s: int | None  # the rate that testpmd last printed
+    readings: int
+    counters: dict[str, int]  # the last reading less the first, or the only one
+    traffic: Traffic
+    doubts: tuple[str, ...]  # what is ambiguous about the outputs, whatever their counters mean
 
-    def add(self, block: Block) -> bool:
-        """Take in a block. Returns whether it held anything of use."""
+
+class NicOutputs:
+    """Any mix of these outputs, of any number of ports."""
+
+    def __init__(self) -> None:
+        self._unreadable = ""
+        self._settings: dict[str, _Settings] = {}
+        self._readings: dict[str, _Readings] = {}
+
+    def read(self, lines: Iterable[str], may_be_empty: bool = False) -> None:
+        """Take in one file."""
+        found, cause = may_be_empty, "found none of them"
+        for block in read_blocks(lines):
+            found |= self._add(block)
+            if block.kind == "skipped":
+                cause = "it has no current hardware settings, and no statistics of a port"
+        if not found:
+            raise InputError(
+                f"expected the output of ethtool -g, -l, -i or -S, or DPDK's statistics: {cause}"
+            )
+
+    def _add(self, block: Block) -> bool:
+        """Returns whether the block held anything of use."""
         kind, values = block.kind, block.values
         self._unreadable = self._unreadable or block.unreadable
         if kind == "settings":  # both commands print RX and TX, but only -l has the others
@@ -89,112 +133,60 @@ class NicReport:
                 setattr(settings, kind, titled)
         return is_reading or is_setting or bool(block.facts)
 
-    def _chosen_port(self) -> str:
+    def report(self, asked: str | None = None, driver: str | None = None) -> NicReport:
+        """Of the port that is asked for, or else the busiest. `driver` outranks a printed one."""
         ports = [*(self._readings | self._settings)]
-        if self.port is not None and any(ports):
-            if self.port not in ports:
-                raise unknown("port", self.port, filter(None, ports))
-            return self.port
-        if len(self._readings) < 2:
-            return next(iter(ports), "")
-        return max(self._readings, key=lambda p: read_traffic(self._readings[p].counters()).packets)
-
-    def _own(self, by_port: dict[str, Each], default: Each) -> Each:
-        """The chosen port's entry, or the only one if the tools call the port by two names."""
-        port = self._chosen_port()
-        if port in by_port or len(by_port) != 1:
-            return by_port.get(port, default)
-        ((other, entry),) = by_port.items()
-        return entry if not (port and other) or port.isdigit() != other.isdigit() else default
-
-    def _fact(self, name: str) -> int | None:
-        value = self._own(self._settings, _Settings()).facts.get(name)
-        return value if isinstance(value, int) and value else None
-
-    @property
-    def format(self) -> str:
-        by_dpdk = drivers.names_in(self.counters()) is drivers.DPDK
-        return "dpdk" if by_dpdk or self._fact("rx_ring") or self._fact("rx_queues") else "ethtool"
-
-    @property
-    def rings(self) -> dict[str, int]:
-        """The current settings, by ethtool's names."""
-        return self._own(self._settings, _Settings()).rings
-
-    @property
-    def channels(self) -> dict[str, int]:
-        return self._own(self._settings, _Settings()).channels
-
-    @property
-    def rx_ring(self) -> int | None:
-        return self._fact("rx_ring") or self.rings.get("RX")
-
-    @property
-    def tx_ring(self) -> int | None:
-        return self._fact("tx_ring") or self.rings.get("TX")
-
-    @property
-    def rx_queues(self) -> int | None:
-        """Combined channels and receive-only channels each have a receive queue."""
-        queues = self.channels.get("Combined", 0) + self.channels.get("RX", 0)
-        return self._fact("rx_queues") or queues or None
-
-    @property
-    def shown_packets_per_s(self) -> int | None:
-        """The rate that testpmd last printed."""
-        return self._fact("packets_per_s")
-
-    @property
-    def driver(self) -> str | None:
-        """The driver's name, if it was given or printed."""
-        printed = self._own(self._settings, _Settings()).facts.get("driver")
-        return self.named_driver or (str(printed) if printed else None)
-
-    @property
-    def readings(self) -> int:
-        return self._own(self._readings, _Readings()).count()
-
-    @property
-    def is_difference(self) -> bool:
-        return self.readings > 1
-
-    def counters(self) -> dict[str, int]:
-        """The last reading less the first, or the only one."""
-        return self._own(self._readings, _Readings()).counters()
-
-    def traffic(self) -> Traffic:
-        return read_traffic(self.counters(), self.driver)
-
-    def doubts(self) -> Iterator[str]:
-        """What is ambiguous about these outputs, whatever their counters mean."""
-        port, own = self._chosen_port(), self._own(self._readings, _Readings())
-        ports = [*(self._readings | self._settings)]
-        left_out = (
-            len(by_port) > 1 or (len(by_port) == 1 and self._own(by_port, None) is None)
-            for by_port in (dict[str, object](self._readings), dict[str, object](self._settings))
-        )
-        if self.port is None and any(left_out):
-            names = ", ".join(_port_name(each) for each in ports[:8])
-            yield (
-                f"the output is of several ports ({names}); only {_port_name(port)} is read, "
-                "and `init --port` picks another"
+        port = asked if asked is not None and any(ports) else next(iter(ports), "")
+        if ports and port not in ports:
+            raise unknown("port", port, filter(None, ports))
+        if asked is None and len(self._readings) > 1:
+            port = max(
+                self._readings, key=lambda p: read_traffic(self._readings[p].counters()).packets
+            )
+        own, settings = _own(self._readings, port), _own(self._settings, port)
+        doubts = []
+        left_out = len(self._readings) > bool(own) or len(self._settings) > bool(settings)
+        if asked is None and left_out:
+            doubts.append(
+                f"the output is of several ports ({', '.join(map(_port_name, ports[:8]))}); only "
+                f"{_port_name(port)} is read, and `init --port` picks another"
             )
         if self._unreadable:
-            yield f"the value of {shown(self._unreadable)} is not a count, and was left out"
-        count = own.count()
-        if count == 1:
-            yield "one reading of the NIC's counters covers all traffic since the port came up"
-        if count > 2:
-            yield (
-                f"there are {count:,} readings, which are taken to be of one port: the first is "
-                "subtracted from the last, and --seconds is the time between those two"
+            doubts.append(
+                f"the value of {shown(self._unreadable)} is not a count, and was left out"
             )
-        partial = [n for n, times in own.times_read.items() if times < count and counts_traffic(n)]
-        if partial:
-            yield (
-                f"{len(partial):,} counters, such as {partial[0]}, are missing from a reading and "
-                "were left out; is it cut short, or of another port or number of queues?"
-            )
+        own, settings = own or _Readings(), settings or _Settings()
+        counters, channels = own.counters(), settings.channels
+        facts = {key: n for key, n in settings.facts.items() if isinstance(n, int) and n}
+        driver = driver or str(settings.facts.get("driver", "")) or None
+        by_dpdk = drivers.names_in(counters) is drivers.DPDK or facts.keys() & {
+            "rx_ring",
+            "rx_queues",
+        }
+        # Combined channels and receive-only channels each have a receive queue.
+        queues = channels.get("Combined", 0) + channels.get("RX", 0)
+        return NicReport(
+            format="dpdk" if by_dpdk else "ethtool",
+            driver=driver,
+            rings=settings.rings,
+            channels=channels,
+            rx_ring=facts.get("rx_ring") or settings.rings.get("RX"),
+            tx_ring=facts.get("tx_ring") or settings.rings.get("TX"),
+            rx_queues=facts.get("rx_queues") or queues or None,
+            shown_packets_per_s=facts.get("packets_per_s"),
+            readings=own.count(),
+            counters=counters,
+            traffic=read_traffic(counters, driver),
+            doubts=(*doubts, *own.doubts()),
+        )
+
+
+def _own(by_port: dict[str, Each], port: str) -> Each | None:
+    """A port's entry, or the only one if the tools call the port by two names."""
+    if port in by_port or len(by_port) != 1:
+        return by_port.get(port)
+    ((other, entry),) = by_port.items()
+    return entry if not (port and other) or port.isdigit() != other.isdigit() else None
 
 
 def _port_name(port: str) -> str:
@@ -214,22 +206,3 @@ def _of_port(by_port: dict[str, Each], port: str, new: Each) -> Each:
 
 def recognises(head: Sequence[str]) -> bool:
     return any(_SIGNS.search(plain_line(line[:1000])) for line in head)
-
-
-def read_nic_report(
-    lines: Iterable[str], report: NicReport | None = None, *, may_be_empty: bool = False
-) -> NicReport:
-    """Read one file's outputs, into `report` if other files came before it."""
-    report = report or NicReport()
-    found = skipped = False
-    for block in read_blocks(lines):
-        found |= report.add(block)
-        skipped |= block.kind == "skipped"
-    if not found and not may_be_empty:
-        cause = "found none of them"
-        if skipped:
-            cause = "it has no current hardware settings, and no statistics of a port"
-        raise InputError(
-            f"expected the output of ethtool -g, -l, -i or -S, or DPDK's statistics: {cause}"
-        )
-    return report

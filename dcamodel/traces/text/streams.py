@@ -14,7 +14,6 @@ from dcamodel.base.files import StrPath, decoded
 
 STANDARD_INPUT = "-"
 LINE_LIMIT = 1 << 20  # characters; a row of pcm's CSV for 1,000 cores takes half of it
-_HEAD_BYTES = 8
 _PIECE_BYTES = 1 << 16
 _GZIP = b"\x1f\x8b"
 _OTHER_ARCHIVES = {
@@ -36,54 +35,42 @@ def display_name(path: StrPath) -> str:
     return "standard input" if str(path) == STANDARD_INPUT else str(path)
 
 
-class _Rewound(io.RawIOBase):
-    """A stream whose first bytes can be looked at and still be read, even if it is a pipe."""
+class _Arriving(io.RawIOBase):
+    """Gives whatever its source has ready, be that a pipe or a gzip stream that is cut short."""
 
     def __init__(self, source: Any, warn: Warn) -> None:
         self._source, self._warn = source, warn
-        self.head = b""
-        piece = bytearray(_PIECE_BYTES)  # large, so that the source keeps nothing back
-        while len(self.head) < _HEAD_BYTES and (count := self._fill(piece)):
-            self.head += piece[:count]
-        self._unread = self.head
-
-    def _fill(self, buffer: Any) -> int:
-        try:
-            return 0 if self._source is None else int(self._source.readinto1(buffer))
-        except EOFError:
-            self._source = None
-            self._warn("the gzip stream ends early; what came before the cut was read")
-            return 0
-        except (zlib.error, gzip.BadGzipFile) as error:
-            raise InputError(f"damaged gzip data ({error})") from None
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        if not (data := self._unread[: len(buffer)]):
-            return self._fill(buffer)
-        self._unread = self._unread[len(data) :]
-        buffer[: len(data)] = data
-        return len(data)
+        try:
+            return 0 if self._source.closed else int(self._source.readinto1(buffer))
+        except EOFError:
+            self._source.close()
+            self._warn("the gzip stream ends early; what came before the cut was read")
+            return 0
+        except (zlib.error, gzip.BadGzipFile) as error:
+            raise InputError(f"damaged gzip data ({error})") from None
 
 
 @contextmanager
-def open_bytes(path: StrPath, warn: Warn = ignore) -> Iterator[tuple[bytes, io.BufferedReader]]:
-    """A file's first bytes and all its bytes, unpacked. Errors raised inside name the file."""
+def open_bytes(path: StrPath, warn: Warn = ignore) -> Iterator[io.BufferedReader]:
+    """A file's bytes, unpacked. Errors raised inside name the file."""
     with located(display_name(path)), ExitStack() as stack:
         try:
             piped = str(path) == STANDARD_INPUT
             if piped and sys.stdin is None:
                 raise InputError("is closed; name a file")
             file = sys.stdin.buffer if piped else stack.enter_context(Path(path).open("rb"))
-            raw = _Rewound(file, warn)
-            if raw.head.startswith(_GZIP):
-                raw = _Rewound(gzip.GzipFile(fileobj=io.BufferedReader(raw)), warn)
+            stream = io.BufferedReader(_Arriving(file, warn), _PIECE_BYTES)
+            if stream.peek().startswith(_GZIP):
+                stream = io.BufferedReader(_Arriving(gzip.GzipFile(fileobj=stream), warn))
             for magic, kind in _OTHER_ARCHIVES.items():
-                if raw.head.startswith(magic):
+                if stream.peek().startswith(magic):
                     raise InputError(f"is {kind}")
-            yield raw.head, io.BufferedReader(raw, buffer_size=_PIECE_BYTES)
+            yield stream
         except BrokenPipeError:
             raise
         except OSError as error:
@@ -93,7 +80,7 @@ def open_bytes(path: StrPath, warn: Warn = ignore) -> Iterator[tuple[bytes, io.B
 @contextmanager
 def open_lines(path: StrPath, warn: Warn = ignore) -> Iterator[Iterator[str]]:
     """A text file's lines, one at a time. Each ends in a newline, unless it was cut short."""
-    with open_bytes(path, warn) as (_, stream):
+    with open_bytes(path, warn) as stream:
         yield _bounded_lines(decoded(_whole_lines(stream)))
 
 
@@ -112,19 +99,15 @@ def _whole_lines(stream: io.BufferedReader) -> Iterator[bytes]:
 def _bounded_lines(texts: Iterable[str]) -> Iterator[str]:
     number, rest = 1, ""
     for text in texts:
-        lines = io.StringIO(rest + text).readlines()
-        rest = ""
-        for line in lines:
-            if number == 1 and "\0" in line:
+        *lines, rest = (rest + text).split("\n")
+        for place, line in enumerate([*lines, rest], number):
+            if place == 1 and "\0" in line:
                 raise InputError("not a text file")
             if len(line) > LINE_LIMIT:
                 raise InputError(
-                    f"line {number}: longer than the limit of {LINE_LIMIT:,} characters"
+                    f"line {place}: longer than the limit of {LINE_LIMIT:,} characters"
                 )
-            if line[-1] == "\n":
-                yield line
-                number += 1
-            else:
-                rest = line
+        yield from (f"{line}\n" for line in lines)
+        number += len(lines)
     if rest:
         yield rest

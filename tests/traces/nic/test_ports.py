@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dcamodel import InputError
-from dcamodel.traces.nic.ports import NicReport, read_nic_report
+from dcamodel.traces.nic.ports import NicOutputs
 from dcamodel.traces.nic.sizes import sizes_of
 from tests.traces.mangling import mangled
 from tests.traces.nic.outputs import DRIVERS, counters, reading, two_readings
@@ -19,15 +19,15 @@ CHANNELS = (
 
 
 def report(*texts, port=None):
-    whole = NicReport(port)
+    whole = NicOutputs()
     for text in texts:
-        read_nic_report(text.splitlines(True), whole)
-    return whole
+        whole.read(text.splitlines(True))
+    return whole.report(port)
 
 
 def seen(nic):
-    traffic = nic.traffic()
-    return traffic.packets, sizes_of(nic.counters(), traffic).packets
+    traffic = nic.traffic
+    return traffic.packets, sizes_of(nic.counters, traffic).packets
 
 
 def port_stats(port, packets, size):
@@ -91,7 +91,7 @@ def test_dpdk_telemetry():
     )
     dpdk = report("".join(f"--> {json.dumps(reply, indent=2)}\n" for reply in replies))
     assert (dpdk.format, dpdk.rx_ring, dpdk.tx_ring) == ("dpdk", 2048, 512)
-    assert (dpdk.traffic().queue_packets, seen(dpdk)) == ({0: 4, 1: 6}, (10, {800: 1}))
+    assert (dpdk.traffic.queue_packets, seen(dpdk)) == ({0: 4, 1: 6}, (10, {800: 1}))
     assert report(json.dumps(replies[0])).tx_ring == 128
 
 
@@ -102,8 +102,8 @@ def test_telemetrys_plain_statistics():
 
     nic = report(stats(100), stats(200))
     assert seen(nic) == (400, {1280: 1})
-    assert nic.traffic().queue_packets == {0: 300, 1: 100, 2: 0}
-    assert "dropped 20.0%" in nic.traffic().doubts[0]
+    assert nic.traffic.queue_packets == {0: 300, 1: 100, 2: 0}
+    assert "dropped 20.0%" in nic.traffic.doubts[0]
 
 
 def test_testpmds_statistics_are_not_mixed_with_those_of_its_forwarding():
@@ -116,24 +116,24 @@ def test_testpmds_statistics_are_not_mixed_with_those_of_its_forwarding():
 def test_ports_are_kept_apart(show):
     files = [show(0, 100 * n, 1000) + show(1, 300 * n, 1200) for n in (1, 2)]
     assert seen(report(*files)) == (300, {1200: 1})
-    assert "only port 1 is read" in next(report(*files).doubts())
+    assert "only port 1 is read" in report(*files).doubts[0]
     assert seen(report(*files, port="0")) == (100, {1000: 1})
-    assert not list(report(*files, port="0").doubts())
+    assert not list(report(*files, port="0").doubts)
     with pytest.raises(InputError, match="unknown port '2'"):
-        report(*files, port="2").counters()
+        report(*files, port="2")
 
 
 def test_one_ports_rings_are_not_given_to_another():
     nic = report("Ring parameters for eth0:\n" + RINGS, "$ ethtool -S eth1\nrx_packets: 5\n")
     assert nic.rx_ring is None
-    assert "several ports (eth1, eth0)" in next(nic.doubts())
+    assert "several ports (eth1, eth0)" in nic.doubts[0]
 
 
 def test_readings_are_subtracted():
     readings = [f"NIC statistics:\n rx_packets: {n}\n rx_bytes: {100 * n}\n" for n in (5, 7, 20)]
     for text in ("".join(readings), "".join(readings).replace("NIC statistics:\n", "")):
-        assert report(text).counters() == {"rx_packets": 15, "rx_bytes": 1500}
-        assert "3 readings" in next(report(text).doubts())
+        assert report(text).counters == {"rx_packets": 15, "rx_bytes": 1500}
+        assert "3 readings" in report(text).doubts[0]
     with pytest.raises(InputError, match="earlier reading first"):
         report(*reversed(readings))
 
@@ -150,29 +150,29 @@ def test_vmxnet3_repeats_its_names_under_each_queue():
         return "NIC statistics:\nTx Queue#: 0\n ucast pkts tx: 5\n" + "".join(rows)
 
     nic = report(text(10) + text(30))
-    assert (seen(nic), nic.traffic().queue_packets) == ((60, {1300: 1}), {0: 20, 1: 40})
+    assert (seen(nic), nic.traffic.queue_packets) == ((60, {1300: 1}), {0: 20, 1: 40})
 
 
 def test_a_reading_that_is_cut_short_is_pointed_out():
     counts = counters(DRIVERS["be2net"])
     cut = reading(counts, 1).partition("     rxq1: rx_pkts")[0]
-    assert "missing from a reading" in next(report(reading(counts, 0), cut).doubts())
+    assert "missing from a reading" in report(reading(counts, 0), cut).doubts[0]
     with pytest.raises(InputError, match="line 2: the JSON that starts here is cut short"):
         report(xstats(0, 10, 64, indent=2)[:-9])
 
 
 def test_counts_as_text_are_read_but_half_a_number_is_not():
     text = '{"rx_good_packets": "10", "rx_good_bytes": 8000.0, "rx_q0_packets": 1.5}'
-    assert report(text).counters() == {"rx_good_packets": 10, "rx_good_bytes": 8000}
-    assert "'rx_q0_packets' is not a count" in next(report(text).doubts())
-    assert report(text.replace("}", ",\n}")).counters() == report(text).counters()
+    assert report(text).counters == {"rx_good_packets": 10, "rx_good_bytes": 8000}
+    assert "'rx_q0_packets' is not a count" in report(text).doubts[0]
+    assert report(text.replace("}", ",\n}")).counters == report(text).counters
 
 
 def test_memory_does_not_grow_with_the_readings():
     def peak_bytes(count):
         counts = counters(DRIVERS["mlx5"])
         tracemalloc.start()
-        read_nic_report(line for n in range(count) for line in reading(counts, n).splitlines())
+        NicOutputs().read(line for n in range(count) for line in reading(counts, n).splitlines())
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return peak
@@ -199,4 +199,4 @@ def test_damaged_output_gives_a_result_or_a_refusal(half, data):
     packets, sizes = seen(nic)
     assert packets >= 0
     assert all(size > 0 for size in sizes)
-    assert all(nic.doubts())
+    assert all(nic.doubts)

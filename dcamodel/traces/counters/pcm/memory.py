@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from dcamodel.traces.counters.notes import DAMAGED, WRAPPED, LogNotes
-from dcamodel.traces.counters.pcm.grouped_csv import read_grouped
-from dcamodel.traces.counters.rows import Mark, gather, with_intervals
+from dcamodel.traces.counters.rows import Mark, gather, read_grouped, with_intervals
 from dcamodel.traces.counters.samples import Sample, SocketSample
 from dcamodel.traces.text import cells
 

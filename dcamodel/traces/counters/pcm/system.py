@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 
 from dcamodel.traces.counters.notes import LogNotes
-from dcamodel.traces.counters.pcm.grouped_csv import read_grouped
-from dcamodel.traces.counters.rows import Mark, gather, with_intervals
+from dcamodel.traces.counters.rows import Mark, gather, read_grouped, with_intervals
 from dcamodel.traces.counters.samples import CoreSample, Sample, SocketSample, scaled
 from dcamodel.traces.text import cells
 
