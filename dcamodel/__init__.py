@@ -22,8 +22,8 @@ if TYPE_CHECKING:
     from dcamodel.model.results.prediction import predict as predict
     from dcamodel.model.results.types import Metric as Metric
     from dcamodel.model.results.types import Prediction as Prediction
+    from dcamodel.plans.api import compare_plans as compare_plans
     from dcamodel.plans.api import plan as plan
-    from dcamodel.plans.comparing import compare_plans as compare_plans
     from dcamodel.runtime.running import run as run
     from dcamodel.runtime.sources.live import Live as Live
     from dcamodel.sim.simulation import simulate as simulate
@@ -45,7 +45,7 @@ _HOMES = {
     "chains": "model.results.chains",
     "line_states": "model.results.chains",
     "load": "traces.scenario_file",
-    "compare_plans": "plans.comparing",
+    "compare_plans": "plans.api",
     "plan": "plans.api",
     "predict": "model.results.prediction",
     "presets": "spec.machine.presets",

@@ -5,14 +5,13 @@ import statistics
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from dcamodel import Scenario, predict, simulate
-from dcamodel.base.units import LINE_BYTES
+from dcamodel import Scenario, predict
 from dcamodel.model.results.types import HIT_METRICS, TRAFFIC_METRICS
 from validation.reporting import markdown_table
+from validation.stored import simulated
 
 UNSATURATED = (0.02, 0.98)
 FEWEST_L2_MISSES = 0.01  # below this part of the references, llc_miss is mostly noise
-RATES = (*HIT_METRICS, "l2_miss", "llc_miss")
 SCORED = (*HIT_METRICS, "llc_miss")  # L2's misses are so easy that they would flatter a mean
 CHOSEN = (
     "No constant was fitted to the simulator, but the forms and thresholds of the model's "
@@ -44,19 +43,17 @@ class Comparison(NamedTuple):
 
 def compare(scenario: Scenario, seed: int, **options: Any) -> Comparison:
     """The model's `lru` figures, and the simulator's under LRU on the random layout."""
-    simulation, prediction = simulate(scenario, seed=seed, runs=1, **options), predict(scenario)
+    found, prediction = simulated(scenario, seed=seed, runs=1, **options), predict(scenario)
     rates = [
-        Rate(index, name, getattr(simulated, name), getattr(prediction.workloads[index], name).lru)
-        for index, simulated in enumerate(simulation.workloads)
-        for name in RATES
-        if getattr(simulated, name) is not None
-        and (name != "llc_miss" or simulated.l2_miss >= FEWEST_L2_MISSES)
+        Rate(index, name, rate, getattr(prediction.workloads[index], name).lru)
+        for index, own in enumerate(found["workloads"])
+        for name, rate in own.items()
+        if rate is not None and (name != "llc_miss" or own["l2_miss"] >= FEWEST_L2_MISSES)
     ]
-    accessed_bytes_per_s = simulation.line_accesses * LINE_BYTES / simulation.seconds
     wrong_bytes_per_s = sum(
-        abs(getattr(simulation, name) - getattr(prediction, name).lru) for name in TRAFFIC_METRICS
+        abs(found[name] - getattr(prediction, name).lru) for name in TRAFFIC_METRICS
     )
-    return Comparison(seed, scenario, rates, wrong_bytes_per_s / accessed_bytes_per_s)
+    return Comparison(seed, scenario, rates, wrong_bytes_per_s / found["accessed_bytes_per_s"])
 
 
 def errors(comparisons: Iterable[Comparison], names: Sequence[str] = SCORED) -> list[float]:

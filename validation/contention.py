@@ -6,6 +6,7 @@ from itertools import combinations
 import dcamodel
 from dcamodel import Scenario
 from validation.mixes import SHRINK, shrunk_machine
+from validation.stored import simulated
 
 TIE = 0.03  # the simulator's figures must differ by this much for their order to count
 
@@ -46,7 +47,7 @@ class Contention:
             scenario = Scenario.from_dict(tables).replace(changes)
             misses[label] = (
                 dcamodel.predict(scenario).workloads[index].llc_miss.lru,
-                dcamodel.simulate(scenario, runs=2).workloads[index].llc_miss,
+                simulated(scenario, runs=2)["workloads"][index]["llc_miss"],
             )
         return misses
 

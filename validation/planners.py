@@ -11,6 +11,7 @@ from statistics import fmean, median
 from typing import Any
 
 import dcamodel
+from dcamodel.base.document import Cell
 from dcamodel.base.units import format_percent
 from dcamodel.control.decision import format_way_map
 from dcamodel.control.inputs import Geometry, tenants_of
@@ -93,6 +94,10 @@ def _mix_row(seed: int, mix: PlanComparison) -> list[str]:
     return [str(seed), mix.scenario.machine.preset, str(len(mix.scenario.workloads)), *misses]
 
 
+def _text(cell: str | Cell) -> str:
+    return cell if isinstance(cell, str) else f"{cell.text} {cell.note}".strip()
+
+
 def latency_section() -> str:
     scenario = dcamodel.load(EXAMPLES / "mix.toml")
     plans = ["a4", EXAMPLES / "mix-by-hand.json", "model"]
@@ -100,7 +105,7 @@ def latency_section() -> str:
         scenario, plans, simulate=True, slow_down=False, runs=3, warmup_laps=2, seconds=0.09
     )
     table = found.details()
-    rows = table.rows[: len(found.outcomes)]
+    rows = [list(map(_text, row)) for row in table.rows[: len(found.outcomes)]]
     way_map = format_way_map(found.outcomes[-1].plan, scenario.machine.shared_mask)
     summary = found.summary()
     return (

@@ -5,18 +5,17 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from dcamodel.base import limits, shell
+from dcamodel.base import limits
 from dcamodel.base.errors import InputError, located
+from dcamodel.base.page import save_page
 from dcamodel.base.units import parse_count
 from dcamodel.cli.options import PlotFlag, Quantity, ReportFlag, ScenarioFlags
 from dcamodel.cli.output import EXIT_NO_FIT, JsonFlag, print_result
 from dcamodel.cli.planner_options import PlannerName, Tuning, parameters_from
 from dcamodel.cli.progress import progress_on_stderr
 from dcamodel.cli.simulate import RunFlags
-from dcamodel.plans import api as planning
-from dcamodel.plans import comparing
+from dcamodel.plans import api
 from dcamodel.plans.comparison import PlanComparison
-from dcamodel.plans.page import comparison_page, plan_page
 from dcamodel.plans.result import Planned
 
 Contenders = Annotated[tuple[str, ...], Parameter(consume_multiple=True)]
@@ -65,44 +64,33 @@ def plan(
         raise InputError("the simulator's flags need --simulate")
     bounds: dict[str, Any] = {"budget": budget, "allow_unverified": allow_unverified}
     simulation = _simulation(run or RunFlags(), scale_down) if simulate else {}
-    contenders: list[comparing.Contender] = [*_split(compare)]
+    contenders: list[api.Contender] = [*_split(compare)]
     if tune and compare and not planner:
         raise InputError("--tune: say with --planner which planner it is for")
+    result: Planned | PlanComparison
     if planner or not compare:
-        result = planning.plan(
-            scenario, planner or "a4", parameters=parameters_from(tune), **bounds
-        )
+        result = api.plan(scenario, planner or "a4", parameters=parameters_from(tune), **bounds)
         contenders.append(result)
-    if not (compare or simulate):
-        print_result(result, json)
-        if report:
-            shell.save(plan_page(result), report)
-        if plot:
-            _draw(result, plot)
-        return 0 if result.feasible else EXIT_NO_FIT
-    with progress_on_stderr() as progress:
-        comparison = comparing.compare_plans(
-            scenario, contenders, simulate=simulate, progress=progress, **bounds, **simulation
-        )
-    print_result(comparison, json)
+    if compare or simulate:
+        with progress_on_stderr() as progress:
+            result = api.compare_plans(
+                scenario, contenders, simulate=simulate, progress=progress, **bounds, **simulation
+            )
+    print_result(result, json)
     if report:
-        shell.save(comparison_page(comparison), report)
+        save_page(result.page(), report)
     if plot:
-        _draw(comparison, plot)
-    return 0
+        from dcamodel import plots  # loads matplotlib
+
+        draw = plots.plan_map if isinstance(result, Planned) else plots.planners_compared
+        plots.save(draw(result), plot)
+    return EXIT_NO_FIT if isinstance(result, Planned) and not result.feasible else 0
 
 
 def _simulation(run: RunFlags, scale_down: str | None) -> dict[str, Any]:
     with located("--scale-down"):
         factor = 1 if scale_down is None else parse_count(scale_down, 1, limits.BUFFERS)
     return run.arguments() | {"slow_down": True, "scale_down": factor}
-
-
-def _draw(result: Planned | PlanComparison, path: Path) -> None:
-    from dcamodel.plots import plans, style  # loads matplotlib
-
-    draw = plans.plan_map if isinstance(result, Planned) else plans.planners_compared
-    style.save(draw(result), path)
 
 
 def _split(compare: tuple[str, ...]) -> list[str]:

@@ -17,6 +17,7 @@ from dcamodel.model.results.estimates import estimate_roughly
 from dcamodel.model.results.types import WorkloadEstimate
 from dcamodel.plans.adapter import by_socket, run_to_rest
 from dcamodel.plans.costs import ESTIMATE, LRU, Judge
+from dcamodel.plans.judgements import JUDGED
 from dcamodel.plans.search import Stage, search
 from dcamodel.plans.space import Setting, Space
 from dcamodel.spec.machine.machine import Machine
@@ -26,9 +27,6 @@ from dcamodel.spec.under_plan import under_plan
 from dcamodel.spec.workload.kinds import Memory, Network, Workload
 
 _SIZE_FACTORS = [2 ** (step / 4) for step in range(-20, 21)]
-_REFIT_PASSES = 2
-_RELUCTANCE = 0.01  # the misfit that a doubling must remove, so that noise changes nothing
-_RATE_NOISE = 0.1
 
 
 class Found(NamedTuple):
@@ -65,11 +63,11 @@ class ModelAdviser:
         [views] = self._views([given], plan)
         factors = [_load_factor(own[0], seen) for own, seen in zip(views, counters, strict=True)]
         fitted = list(map(_with_rate, given, factors))
-        for index in [*range(len(given))] * _REFIT_PASSES:
+        for index in [*range(len(given))] * JUDGED.refit_passes:
             sizes = _resized(_with_rate(given[index], factors[index]))
             trials = [[*fitted[:index], each, *fitted[index + 1 :]] for each in sizes]
             misfits = [
-                _misfit(views[index], counters[index]) + _RELUCTANCE * doublings
+                _misfit(views[index], counters[index]) + JUDGED.reluctance * doublings
                 for views, doublings in zip(self._views(trials, plan), sizes.values(), strict=True)
             ]
             fitted = trials[misfits.index(min(misfits))]
@@ -134,7 +132,7 @@ def _load_factor(estimate: WorkloadEstimate, seen: TenantSample) -> float:
     else:
         factor = (seen.llc_references_per_s + 1) / (estimate.llc_references_per_s + 1)
         factor = min(factor, 1.0) if estimate.llc_references_per_s < 1 else factor
-    return 1.0 if abs(factor - 1) < _RATE_NOISE else min(1e3, max(1e-3, factor))
+    return 1.0 if abs(factor - 1) < JUDGED.rate_noise else min(1e3, max(1e-3, factor))
 
 
 def _with_rate(workload: Workload, factor: float) -> Workload:
@@ -167,7 +165,7 @@ def _changes(old: Workload, new: Workload) -> list[str]:
     field = _footprint_field(old)
     before, after = getattr(old, field), getattr(new, field)
     factor = new.work_per_s / old.work_per_s * (after / before if field == "block_bytes" else 1)
-    changes = [f"{old.name}'s rate × {factor:.2g}"] * (not math.isclose(factor, 1))
+    changes = [] if math.isclose(factor, 1) else [f"{old.name}'s rate × {factor:.2g}"]
     if after != before:
         key = field.removesuffix("_bytes") if "working_set" in field else field
         changes.append(f"{old.name}'s {key} at {format_bytes(after)}")

@@ -1,11 +1,14 @@
-"""Offline planning: the model's own search, or a planner run against the model until it rests."""
+"""`plan` and `compare_plans`: the model's own search, or a planner run on it until it rests."""
 
 import dataclasses
-from collections.abc import Callable, Iterator, Mapping
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cache
+from pathlib import Path
 from typing import Any, NamedTuple
 
-from dcamodel.base.errors import InputError, located
+from dcamodel.base.errors import InputError, located, unknown
 from dcamodel.base.units import parse_bytes_per_s
 from dcamodel.control.a4.planner import A4
 from dcamodel.control.a4.state import INITIAL_LOW_WAYS, Zone
@@ -15,21 +18,27 @@ from dcamodel.control.iat.planner import Iat
 from dcamodel.control.inputs import Geometry, tenants_of
 from dcamodel.control.modelled import ModelSettings
 from dcamodel.control.own import Own, StepFunction, name_of
-from dcamodel.control.registry import MODEL, make_planner, model_settings
+from dcamodel.control.registry import ALL_NAMES, MODEL, make_planner, model_settings
 from dcamodel.control.settable import Support, obstacles, settable_on
 from dcamodel.control.step import Planner
 from dcamodel.model.results.estimates import estimate_all
 from dcamodel.model.results.prediction import predict
 from dcamodel.plans.adapter import INTERVAL_S, MOST_STEPS, by_socket, run_to_rest
 from dcamodel.plans.adviser import ModelAdviser
+from dcamodel.plans.comparison import PlanComparison
 from dcamodel.plans.costs import IN_FULL
-from dcamodel.plans.result import Planned
+from dcamodel.plans.judgements import JUDGED
+from dcamodel.plans.outcomes import Outcome, predicted_outcome, simulated_outcome
+from dcamodel.plans.result import PREDICTED, Planned
+from dcamodel.sim.options import Progress
 from dcamodel.spec.machine.machine import MIN_DDIO_WAYS
-from dcamodel.spec.plan import Plan
+from dcamodel.spec.plan import Plan, PlanLike, plan_from
+from dcamodel.spec.scaling import scaled_down
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.under_plan import under_plan
 
-_TRAFFIC_RESOLUTION = 0.01
+Contender = str | StepFunction | PlanLike
+_Assessor = Callable[[str, Plan], tuple[Outcome, Sequence[str]]]  # and its warnings
 
 
 class _Choice(NamedTuple):
@@ -132,7 +141,7 @@ def _replayed(
         if limit is None or tried[-1][0] <= limit:
             break
     else:
-        least = min(traffic for traffic, _ in tried) * (1 + _TRAFFIC_RESOLUTION)
+        least = min(traffic for traffic, _ in tried) * (1 + JUDGED.traffic_resolution)
         decisions = next(some for traffic, some in tried if traffic <= least)
     traffic = {some[-1].plan.ddio_mask.bit_count(): high for high, some in tried}
     return _Choice(decisions, traffic, list(_switches_left_out(scenario, decisions[-1].plan)))
@@ -166,3 +175,114 @@ def _warnings(result: Planned) -> Iterator[str]:
     yield from obstacles(result.plan, result.scenario.machine)
     if not result.decisions[-1].at_rest:
         yield f"The planner had not come to rest after {MOST_STEPS:,} steps."
+
+
+def compare_plans(
+    scenario: Scenario,
+    plans: Contender | Sequence[Contender] = ("a4", "model"),
+    *,
+    simulate: bool = False,
+    scale_down: int = 1,
+    budget: float | str | None = None,
+    allow_unverified: bool = False,
+    progress: Progress | None = None,
+    **simulation: Any,
+) -> PlanComparison:
+    """Set plans beside the default. Each is a planner's name, a step function, a result or a file.
+
+    The figures are the model's or, with `simulate`, the simulator's. That runs a copy which is
+    `scale_down` times smaller, and takes the other keywords: `policy`, `seed`, `runs` and so on.
+    """
+    if not simulate and (simulation or scale_down != 1):
+        raise InputError(f"{next(iter(simulation), 'scale_down')}: needs simulate=True")
+    listed: Sequence[Any] = plans if isinstance(plans, list | tuple) else [plans]
+    judge, method = (
+        _simulator(scenario, scale_down, progress, simulation) if simulate else _model(scenario)
+    )
+    chosen, warnings = {"default": default_plan(scenario)}, []
+    # Files come first, so that a bad one is found before any search.
+    read = [None if _is_planner(each) else _read(scenario, each) for each in listed]
+    for contender, found in zip(listed, read, strict=True):
+        if found is None:
+            made = plan(scenario, contender, budget=budget, allow_unverified=allow_unverified)
+            found = made.planner, made.plan, _notes(made)
+        label, settings, notes = found
+        while chosen.get(label, settings) != settings:
+            label += "'"
+        chosen[label] = settings
+        notes += obstacles(settings, scenario.machine)
+        warnings += [f"{label}: {note}" for note in notes]
+    judged = [judge(label, settings) for label, settings in chosen.items()]
+    outcomes = tuple(outcome for outcome, _ in judged)
+    result = PlanComparison(scenario=scenario, simulated=simulate, method=method, outcomes=outcomes)
+    for outcome in outcomes[1:]:
+        if not result.helps(outcome):
+            warnings.append(result.shortfall(outcome))
+        warnings += result.harms(outcome)
+    caveats = [caveat for _, some in judged for caveat in some]
+    return replace(result, warnings=tuple(dict.fromkeys([*caveats, *warnings])))
+
+
+def _is_planner(contender: Contender) -> bool:
+    return callable(contender) or (isinstance(contender, str) and name_of(contender) in ALL_NAMES)
+
+
+def _read(scenario: Scenario, given: Any) -> tuple[str, Plan, list[str]]:
+    """A plan's label, the whole of it, and what to know about it."""
+    if isinstance(given, str) and not os.path.lexists(given) and not {".", os.sep} & set(given):
+        raise unknown("planner or plan file", given, ALL_NAMES)
+    settings, notes = plan_from(given)
+    if isinstance(given, Planned):
+        label, notes = given.planner, _notes(given)
+    else:
+        label = Path(given).name if isinstance(given, str | os.PathLike) else "plan"
+    with located(label):
+        planned = under_plan(scenario, settings)
+    whole = default_plan(planned)
+    for workload in planned.workloads:
+        whole = whole.with_workload(workload.name, cat_mask=planned.cat_mask(workload))
+    return label, settings if isinstance(given, Planned) else whole, notes
+
+
+def _notes(made: Planned) -> list[str]:
+    notes = [f"It had to leave out {what}." for what in made.left_out]
+    return notes if made.feasible else [*notes, "It does not meet the budget."]
+
+
+def _model(scenario: Scenario) -> tuple[_Assessor, str]:
+    solve = cache(predict)
+
+    def judge(label: str, settings: Plan) -> tuple[Outcome, Sequence[str]]:
+        prediction = solve(under_plan(scenario, settings))
+        return predicted_outcome(label, settings, scenario, prediction), prediction.warnings
+
+    return judge, PREDICTED
+
+
+def _simulator(
+    scenario: Scenario, factor: int, progress: Progress | None, options: Mapping[str, Any]
+) -> tuple[_Assessor, str]:
+    from dcamodel.sim.simulation import simulate  # loads numba
+
+    with located("scale_down"):
+        small, caveats = scaled_down(scenario, factor)
+    options = {"slow_down": True, **options}
+    simulated: dict[Scenario, Any] = {}
+
+    def judge(label: str, settings: Plan) -> tuple[Outcome, Sequence[str]]:
+        def report(stage: str, done: float) -> None:
+            if progress:
+                progress(f"{label}: {stage}", done)
+
+        if (planned := under_plan(small, settings)) not in simulated:
+            simulated[planned] = simulate(planned, progress=report, **options)
+        found = simulated[planned]
+        outcome = simulated_outcome(label, settings, scenario, small, found)
+        return outcome, [*caveats, *found.warnings]
+
+    size = "" if small is scenario else f", scaled down {factor} times"
+    stalls = "stall on misses" if options["slow_down"] else "keep their rates"
+    return judge, (
+        f"Simulated with {options.get('policy', 'lru')} replacement{size}; ± is a 95% confidence "
+        f"interval. Storage and memory workloads {stalls}."
+    )

@@ -1,33 +1,34 @@
 """Plans side by side: which is best, what is wrong with the others, and the tables that show it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
-from dcamodel.base.tables import Printable, format_table
+from dcamodel.base.document import (
+    Bar,
+    Bullets,
+    Cell,
+    Document,
+    Note,
+    Reported,
+    Section,
+    Table,
+    Verdict,
+)
+from dcamodel.base.page import as_page
 from dcamodel.base.units import LINE_BYTES, format_bytes_per_s, format_percent, format_seconds
-from dcamodel.control.decision import format_way_map
+from dcamodel.control.decision import way_map
+from dcamodel.plans.judgements import JUDGED
 from dcamodel.plans.outcomes import Outcome, WorkloadOutcome
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.workload.kinds import Network, Storage, Workload
 
 FORMAT_VERSION = 1
-# The least differences that count.
-MISS_RESOLUTION = 0.005
-DROP_RESOLUTION = 0.001
-TRAFFIC_RESOLUTION = 0.02
-NOTICED_MISS = 0.02
-BY_PRIORITY = "High and low are priorities. Speed is their mean throughput against the default's."
-
-
-class Table(NamedTuple):
-    header: list[str]
-    rows: list[list[str]]
-    left: int  # the columns that hold words
+_BY_PRIORITY = "High and low are priorities. Speed is their mean throughput against the default's."
 
 
 @dataclass(frozen=True, kw_only=True)
-class PlanComparison(Printable):
+class PlanComparison(Reported):
     """The first outcome is the default's, in which every workload shares every way."""
 
     scenario: Scenario
@@ -67,9 +68,9 @@ class PlanComparison(Printable):
                     ("LLC misses", old.llc_miss(priority), outcome.llc_miss(priority)),
                     ("drops", old.drop_rate(priority), outcome.drop_rate(priority)),
                 )
-                if abs((before or 0.0) - (after or 0.0)) >= DROP_RESOLUTION
+                if abs((before or 0.0) - (after or 0.0)) >= JUDGED.drop_resolution
             ]
-            if abs((speed := outcome.speed(priority, old) or 1.0) - 1) >= MISS_RESOLUTION:
+            if abs((speed := outcome.speed(priority, old) or 1.0) - 1) >= JUDGED.miss_resolution:
                 pace = "rises" if speed > 1 else "falls"
                 parts.append(f"throughput {pace} by {format_percent(abs(speed - 1))}")
             if parts:
@@ -87,7 +88,7 @@ class PlanComparison(Printable):
         plan = f"The plan of {outcome.label}"
         pairs = zip(self.default.of_priority("high"), outcome.of_priority("high"), strict=True)
         for old, new in pairs:
-            if (new.llc_miss or 0.0) > (old.llc_miss or 0.0) + NOTICED_MISS:
+            if (new.llc_miss or 0.0) > (old.llc_miss or 0.0) + JUDGED.noticed_miss:
                 yield (
                     f"{plan} raises the LLC misses of {new.name!r}, which has high priority, "
                     f"from {format_percent(old.llc_miss)} to {format_percent(new.llc_miss)}."
@@ -104,10 +105,10 @@ class PlanComparison(Printable):
             "memory traffic": lambda each: format_bytes_per_s(each.memory_bytes_per_s),
         }
         rows = [[each.label, *(show(each) for show in columns.values())] for each in self.outcomes]
-        return _without_empty_columns(Table(["plan", *columns], rows, 1))
+        return _filled_table(["plan", *columns], rows, left=1)
 
     def details(self) -> Table:
-        rows = [
+        rows: list[list[str | Cell]] = [
             [
                 "" if number else f"{workload.name} ({workload.priority})",
                 outcome.label,
@@ -118,7 +119,7 @@ class PlanComparison(Printable):
         ]
         header = ["workload", "plan", "LLC miss", "PCIe write hit", "throughput", "drops"]
         header += ["mean latency", "p99 latency", "memory traffic"]
-        return _without_empty_columns(Table(header, rows, 2))
+        return _filled_table(header, rows, left=2)
 
     def to_dict(self) -> dict[str, Any]:
         """The object that `dcamodel plan --compare --json` prints."""
@@ -134,23 +135,31 @@ class PlanComparison(Printable):
             "warnings": list(self.warnings),
         }
 
-    def __str__(self) -> str:
-        shared_mask = self.scenario.machine.shared_mask
-        maps = [f"{o.label}:\n{format_way_map(o.plan, shared_mask)}" for o in self.outcomes[1:]]
-        details = f"{format_table(*self.details())}\n{self.method}"
-        summary = f"{format_table(*self.summary())}\n{BY_PRIORITY}"
-        return "\n\n".join(["\n".join(self.headline()), summary, details, *maps])
+    def document(self) -> Document:
+        headline, *details = self.headline()
+        yield Verdict(headline, details, good=self.best is not self.default)
+        yield from (self.summary(), Note(_BY_PRIORITY), self.details(), Note(self.method))
+        for outcome in self.outcomes[1:]:
+            ways = way_map(outcome.plan, self.scenario.machine.shared_mask)
+            yield Section(f"The ways of {outcome.label}", [ways])
 
-    def _cells(self, workload: Workload, own: WorkloadOutcome) -> list[str]:
-        def cell(name: str, show: Callable[[float], str]) -> str:
+    def page(self) -> str:
+        title = f"Plans compared on {self.scenario.machine.preset}"
+        source = f"{'Simulated' if self.simulated else 'Predicted'}, not measured on this host."
+        warnings = Section("Warnings", [Bullets(self.warnings)])
+        return as_page(title, [*self.document(), warnings], source)
+
+    def _cells(self, workload: Workload, own: WorkloadOutcome) -> list[str | Cell]:
+        def cell(name: str, show: Callable[[float], str]) -> str | Cell:
             if (value := getattr(own, name)) is None:
                 return "-"
             low, high = own.intervals.get(name, (value, value))
-            if show(low) == show(high) or not (self.simulated or name == "llc_miss"):
-                return show(value)
+            bar = Bar(value, low, high) if name == "llc_miss" else None
+            if show(low) == show(high) or not (self.simulated or bar):
+                return Cell(show(value), bar=bar)
             if self.simulated:
-                return f"{show(value)} ± {show(max(value - low, high - value))}"
-            return f"{show(value)} ({100 * low:.0f} to {100 * high:.0f})"
+                return Cell(show(value), f"± {show(max(value - low, high - value))}", bar)
+            return Cell(show(value), f"({100 * low:.0f} to {100 * high:.0f})", bar)
 
         return [
             cell("llc_miss", format_percent),
@@ -165,23 +174,23 @@ class PlanComparison(Printable):
 
 def _is_better(new: Outcome, old: Outcome) -> bool:
     """The first difference that counts decides."""
-    least_traffic = TRAFFIC_RESOLUTION * max(new.memory_bytes_per_s, old.memory_bytes_per_s, 1e9)
+    traffic = max(new.memory_bytes_per_s, old.memory_bytes_per_s, 1e9)
     for before, after, resolution in (
-        (old.drop_rate("high"), new.drop_rate("high"), DROP_RESOLUTION),
-        (old.llc_miss("high"), new.llc_miss("high"), MISS_RESOLUTION),
-        (old.drop_rate("low"), new.drop_rate("low"), DROP_RESOLUTION),
-        (old.memory_bytes_per_s, new.memory_bytes_per_s, least_traffic),
-        (old.llc_miss("low"), new.llc_miss("low"), MISS_RESOLUTION),
+        (old.drop_rate("high"), new.drop_rate("high"), JUDGED.drop_resolution),
+        (old.llc_miss("high"), new.llc_miss("high"), JUDGED.miss_resolution),
+        (old.drop_rate("low"), new.drop_rate("low"), JUDGED.drop_resolution),
+        (old.memory_bytes_per_s, new.memory_bytes_per_s, JUDGED.traffic_resolution * traffic),
+        (old.llc_miss("low"), new.llc_miss("low"), JUDGED.miss_resolution),
     ):
         if abs(gain := (before or 0.0) - (after or 0.0)) > resolution:
             return gain > 0
     return False
 
 
-def _without_empty_columns(table: Table) -> Table:
-    kept = [i for i, cells in enumerate(zip(*table.rows, strict=True)) if set(cells) != {"-"}]
-    header, *rows = ([row[index] for index in kept] for row in (table.header, *table.rows))
-    return Table(header, rows, table.left)
+def _filled_table(header: list[str], rows: Sequence[Sequence[str | Cell]], left: int) -> Table:
+    """Without the columns that have no figure."""
+    kept = [i for i, cells in enumerate(zip(*rows, strict=True)) if set(cells) != {"-"}]
+    return Table([header[i] for i in kept], [[row[i] for i in kept] for row in rows], left)
 
 
 def _drops(rate: float | None) -> str:

@@ -8,19 +8,12 @@ from typing import NamedTuple
 from dcamodel.model.results.estimates import estimate_roughly
 from dcamodel.model.results.types import Estimate
 from dcamodel.model.waiting import busiest_queue
+from dcamodel.plans.judgements import JUDGED
 from dcamodel.plans.space import Setting, Space
 from dcamodel.spec.workload.kinds import Network
 
 # The views: a sketch of the workloads under two policies, and the workloads as given.
 ESTIMATE, LRU, IN_FULL = "estimate", "lru", "in full"
-SECOND_PLACE = 0.01  # a point of the objective is worth a hundred of what comes after it
-DROP_WEIGHT = 10.0  # a point of drops, in points of misses
-QUEUE_WEIGHT = 4.0  # a hundredth of the ring that is in use, likewise
-SLACK = 0.005  # by which a workload may miss more than its ceiling
-_BROKEN_LIMIT = 10.0
-_BROKEN_BUDGET = 1000.0
-_LEAST_TRAFFIC = 0.01  # of the peak; traffic is judged against the default's, or this if it is more
-_CHANGE = 2e-4  # for each setting that is not the default, so that none is changed for nothing
 
 
 class Weights(NamedTuple):
@@ -30,9 +23,9 @@ class Weights(NamedTuple):
 
 
 _WEIGHTS = {  # by objective
-    "priority": Weights(1.0, SECOND_PLACE, SECOND_PLACE / 2),
-    "everyone": Weights(1.0, 1.0, SECOND_PLACE / 2),
-    "traffic": Weights(SECOND_PLACE, SECOND_PLACE / 2, 1.0),
+    "priority": Weights(1.0, JUDGED.second_place, JUDGED.second_place / 2),
+    "everyone": Weights(1.0, 1.0, JUDGED.second_place / 2),
+    "traffic": Weights(JUDGED.second_place, JUDGED.second_place / 2, 1.0),
 }
 
 
@@ -67,7 +60,7 @@ class Judge:
         """Lower is better. The setting must have been solved in the view."""
         if (view, setting) not in self._costs:
             cost = self._objective(self.solved[view][setting]) + self._breaches(setting, view)
-            self._costs[view, setting] = cost + _CHANGE * self._changes(setting)
+            self._costs[view, setting] = cost + JUDGED.change * self._changes(setting)
         return self._costs[view, setting]
 
     def robust_cost(self, setting: Setting, views: Sequence[str] = (ESTIMATE, LRU)) -> float:
@@ -76,7 +69,7 @@ class Judge:
         defaults = [self.cost(self._space.default, view) for view in views]
         regret = max(cost - default for cost, default in zip(costs, defaults, strict=True))
         default_fits = self._over_budget(self._space.default, views[0]) <= 0
-        return fmean(costs) + _BROKEN_LIMIT * max(0.0, regret) * default_fits
+        return fmean(costs) + JUDGED.broken_limit * max(0.0, regret) * default_fits
 
     def best_in_full(self, finalists: Sequence[Setting]) -> Setting:
         self.solve(finalists, IN_FULL)
@@ -129,17 +122,18 @@ class Judge:
             queue = busiest_queue(machine, given, found.llc_misses_per_s, traffic)
             offered_per_s = given.packets_per_s * max(c.share for c in given.core_queues())
             rx_packets, drops = queue.rx[0], 1 - queue.accepted_per_s[0] / offered_per_s
-        return float(harm + DROP_WEIGHT * drops + QUEUE_WEIGHT * rx_packets / given.rx_slots)
+        harm += JUDGED.drop_weight * drops
+        return float(harm + JUDGED.queue_weight * rx_packets / given.rx_slots)
 
     def _breaches(self, setting: Setting, view: str) -> float:
         solved, breaches = self.solved[view], 0.0
         for index, tenant in enumerate(self._space.tenants):
             ceilings = [self._matched] if self._matched and tenant.high_priority else []
-            for ceiling in ceilings + [self._space.default] * (not tenant.demotable):
+            for ceiling in ceilings if tenant.demotable else [*ceilings, self._space.default]:
                 own, most = (solved[s].workloads[index].llc_miss or 0.0 for s in (setting, ceiling))
-                breaches += _BROKEN_LIMIT * max(0.0, own - most - SLACK)
+                breaches += JUDGED.broken_limit * max(0.0, own - most - JUDGED.miss_resolution)
         if view != LRU and (over := self._over_budget(setting, view)) > 0:
-            breaches += _BROKEN_BUDGET * (1 + over / self._usual_traffic)
+            breaches += JUDGED.broken_budget * (1 + over / self._usual_traffic)
         return breaches
 
     def _over_budget(self, setting: Setting, view: str) -> float:
@@ -154,7 +148,7 @@ class Judge:
 
     @cached_property
     def _usual_traffic(self) -> float:
-        least = _LEAST_TRAFFIC * self._space.machine.memory_peak_bytes_per_s
+        least = JUDGED.least_traffic * self._space.machine.memory_peak_bytes_per_s
         return max(least, self._traffic(self._space.default, ESTIMATE))
 
     def _changes(self, setting: Setting) -> float:

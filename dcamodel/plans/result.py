@@ -1,14 +1,14 @@
-"""The result of offline planning, as JSON and as text."""
+"""The result of offline planning, as JSON and as a document."""
 
-import textwrap
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any
 
-from dcamodel.base.tables import Printable, format_table
+from dcamodel.base.document import Bullets, Code, Document, Fields, Note, Reported, Section, Verdict
+from dcamodel.base.page import as_page
 from dcamodel.base.units import format_bytes_per_s
-from dcamodel.control.decision import Decision, format_way_map
+from dcamodel.control.decision import Decision, way_map
 from dcamodel.model.results.types import TRAFFIC_METRICS, Metrics, Prediction
 from dcamodel.plans.comparison import PlanComparison
 from dcamodel.plans.outcomes import predicted_outcome
@@ -17,9 +17,19 @@ from dcamodel.spec.scenario import Scenario
 
 PREDICTED = (
     "Predicted, with the model's range in brackets. Storage and memory throughput allows for "
-    "stalls on misses;\nthe other figures are at the scenario's rates."
+    "stalls on misses; the other figures are at the scenario's rates."
 )
-_REASON_COLUMNS = 80
+_HOW_TO_APPLY = (
+    "Run the same command with --json > plan.json in place of --report, and then:",
+    Code(
+        [
+            "dcamodel apply plan.json        # shows what it would change",
+            "dcamodel apply plan.json --yes",
+            "dcamodel restore --yes          # undoes it",
+        ]
+    ),
+    Note("Setting a plan has never been tried on a Xeon. Compare counters before and after."),
+)
 _FIGURES = ("llc_miss", "pcie_write_hit", *TRAFFIC_METRICS)
 
 
@@ -28,7 +38,7 @@ def high_traffic_bytes_per_s(prediction: Prediction) -> float:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Planned(Printable):
+class Planned(Reported):
     planner: str
     objective: str | None  # of the model's planner
     scenario: Scenario
@@ -119,18 +129,19 @@ class Planned(Printable):
             "warnings": list(self.warnings),
         }
 
-    def __str__(self) -> str:
-        steps = []
-        for decision in self.news:
-            first, *rest = textwrap.wrap(decision.reason, _REASON_COLUMNS) or [""]
-            steps += [[str(decision.step), decision.state, first], *(["", "", x] for x in rest)]
-        parts = [
-            "\n".join(self.headline()),
-            format_way_map(self.plan, self.shared_mask),
-            f"{format_table(*self.comparison.details())}\n{PREDICTED}",
-            format_table(["step", "state", "reason"], steps, left=3),
-        ]
-        return "\n\n".join(parts)
+    def document(self) -> Document:
+        headline, *details = self.headline()
+        yield Verdict(headline, details, good=self.helps and self.feasible)
+        yield way_map(self.plan, self.shared_mask)
+        yield from (self.comparison.details(), Note(PREDICTED))
+        steps = [(f"{each.step:>3}  {each.state}", each.reason) for each in self.news]
+        yield Section("How it was reached", [Fields(steps)])
+
+    def page(self) -> str:
+        warnings = Section("Warnings", [Bullets(self.warnings)])
+        applying = Section("To apply it", _HOW_TO_APPLY if self.feasible else ())
+        title = f"The {self.planner} plan for {self.scenario.machine.preset}"
+        return as_page(title, [*self.document(), warnings, applying])
 
     def _fits(self, prediction: Prediction) -> bool:
         budget = self.budget_bytes_per_s

@@ -12,14 +12,8 @@ from typing import NamedTuple
 
 from dcamodel.base.units import format_percent
 from dcamodel.plans.costs import ESTIMATE, IN_FULL, LRU, Judge
+from dcamodel.plans.judgements import JUDGED
 from dcamodel.plans.space import Setting, Space
-
-# Effort is counted in solves times workloads, not in seconds, so that a plan is repeatable.
-ESTIMATE_EFFORT = 6000
-LRU_EFFORT = 360
-_ROUNDS = 6
-_FULL_FINALISTS = 3
-_LEAST_GAIN = 2e-5
 
 _Cost = Callable[[Setting], float]
 _Moves = Mapping[object, Sequence[Setting]]  # by what moves; of each set only one can be taken
@@ -38,11 +32,11 @@ def search(space: Space, judge: Judge) -> list[Stage]:
     zonings = _allowed(space, chain(known, space.zonings()))
     judge.solve(zonings, ESTIMATE)
     zonings.sort(key=cost)
-    checks = max(12, min(48, LRU_EFFORT // len(space.tenants)))
+    checks = max(12, min(48, JUDGED.lru_effort // len(space.tenants)))
     judge.solve([*known, *zonings[: checks // 4]], LRU)
     start = _ranked(space, judge)[0]
     refined = _climb(space, judge, start, checks)
-    finalists = [*_ranked(space, judge)[:_FULL_FINALISTS], *known]
+    finalists = [*_ranked(space, judge)[: JUDGED.finalists], *known]
     best = judge.best_in_full(finalists)
 
     def stage(name: str, setting: Setting, what: str, view: str = ESTIMATE) -> Stage:
@@ -71,12 +65,13 @@ def _climb(space: Space, judge: Judge, setting: Setting, checks: int) -> Setting
     """Each round tries some moves of everything in one batch, then the best of them together."""
     cost = partial(judge.cost, view=ESTIMATE)
     tried: dict[object, set[object]] = defaultdict(set)
-    for rounds_left in range(_ROUNDS, 0, -1):
-        lanes = (ESTIMATE_EFFORT // len(space.tenants) - len(judge.solved[ESTIMATE])) // rounds_left
+    most_lanes = JUDGED.estimate_effort // len(space.tenants)
+    for rounds_left in range(JUDGED.rounds, 0, -1):
+        lanes = (most_lanes - len(judge.solved[ESTIMATE])) // rounds_left
         moves = _fresh_moves(space, setting, tried, lanes)
         judge.solve(chain.from_iterable(moves.values()), ESTIMATE)
         singles = sorted((min(some, key=cost) for some in moves.values()), key=cost)
-        singles = [move for move in singles if cost(move) < cost(setting) - _LEAST_GAIN]
+        singles = [move for move in singles if cost(move) < cost(setting) - JUDGED.least_gain]
         combined = _together(space, setting, singles)
         judge.solve(combined, ESTIMATE)
         # If LRU dislikes the moves together, it may still like one of them.

@@ -2,20 +2,23 @@
 
 import dataclasses
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cache
 from itertools import chain, combinations, product, zip_longest
 from typing import NamedTuple
 
 from dcamodel.base.errors import InputError
 from dcamodel.base.masks import low_ways, top_ways
+from dcamodel.base.units import NetworkRate
 from dcamodel.control.inputs import Geometry, Tenant
 from dcamodel.control.settable import OPT_IN_FLAG, Support, settable_on
-from dcamodel.plans.sketch import sketch
+from dcamodel.model.waiting import busiest_queue
+from dcamodel.plans.judgements import JUDGED
 from dcamodel.spec.machine.machine import MIN_DDIO_WAYS, Machine
 from dcamodel.spec.plan import Plan, splits_ddio_pair
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.under_plan import settled
-from dcamodel.spec.workload.kinds import Workload
+from dcamodel.spec.workload.kinds import Network, Workload
 
 Group = tuple[int, ...]  # tenants that move together, by position
 Changes = Mapping[tuple[str, int], int]  # the new value, by what changed and for which tenant
@@ -54,7 +57,7 @@ class Space:
         self.geometry, self._cpu = Geometry.of(machine), settable_on(machine)
         self._needed = Support.UNVERIFIED if allow_unverified else Support.VERIFIED
         self.workloads = [tenant.workload for tenant in tenants if tenant.workload]
-        self.sketches = [sketch(machine, workload) for workload in self.workloads]
+        self.sketches = [_sketch(machine, workload) for workload in self.workloads]
         self._workload = cache(self._settled)
         self._machine = cache(lambda ways: dataclasses.replace(machine, ddio_ways=ways))
         self._fitted = cache(self._fit)
@@ -226,3 +229,19 @@ class Space:
 def _run_of(mask: int) -> tuple[int, int]:
     """A mask's lowest way, and the way above its highest."""
     return mask.bit_length() - mask.bit_count(), mask.bit_length()
+
+
+def _sketch(machine: Machine, workload: Workload) -> Workload:
+    """A workload that solves tens of times sooner: one size of packet, and a fixed queue."""
+    if not isinstance(workload, Network):
+        return workload
+    if workload.service:
+        unhindered = float(busiest_queue(machine, workload, 0.0, 0.0).rx[0])
+        rx = min(JUDGED.queue_margin * unhindered, float(workload.rx_slots))
+        queues = replace(workload.queues, rx=rx, swing=min(rx, workload.rx_slots - rx))
+        workload = replace(workload, service=None, queues=queues)
+    if len(workload.packet_sizes) > 1:
+        sizes = ((round(workload.mean_packet_bytes), 1.0),)
+        rate = NetworkRate(workload.packets_per_s, "pps")
+        workload = replace(workload, packet_sizes=sizes, rate=rate)
+    return workload

@@ -8,7 +8,8 @@ import dcamodel
 from dcamodel.base.masks import is_contiguous
 from dcamodel.control.inputs import tenants_of
 from dcamodel.control.settable import classes_needed, obstacles
-from dcamodel.plans import search as plan_search
+from dcamodel.plans import search
+from dcamodel.plans.judgements import Judgements
 from dcamodel.plans.space import Space
 from dcamodel.spec.scaling import scaled_down
 from validation.mixes import prioritised_mix
@@ -25,17 +26,17 @@ ICE_LAKE = {"preset": "xeon-silver-4314", "block_bytes": "2 MiB", "backup.rate":
 
 
 @pytest.fixture(autouse=True)
-def short_search(monkeypatch):
-    monkeypatch.setattr(plan_search, "_ROUNDS", 2)
-    monkeypatch.setattr(plan_search, "ESTIMATE_EFFORT", 400)
-    monkeypatch.setattr(plan_search, "LRU_EFFORT", 0)
+def short_search(request, monkeypatch):
+    if "shipped_search" not in request.node.name:
+        short = Judgements(rounds=2, estimate_effort=400, lru_effort=0)
+        monkeypatch.setattr(search, "JUDGED", short)
 
 
 def miss(prediction, index):
     return prediction.workloads[index].llc_miss.estimate
 
 
-def test_it_beats_a4_on_the_simulator_and_low_priority_pays():
+def test_the_shipped_search_beats_a4_on_the_simulator_and_low_priority_pays():
     found = dcamodel.compare_plans(MIX, simulate=True, scale_down=16, runs=2, warmup_laps=2)
     default, a4, model = found.outcomes
     assert model.llc_miss("high") < 0.6 * a4.llc_miss("high") < 0.6 * default.llc_miss("high")

@@ -16,6 +16,16 @@ def test_the_model_agrees_with_the_simulator_on_average():
     assert "| Non-inclusive, of every kind (20) |" in model_vs_simulator.report(comparisons, {})
 
 
+def test_it_agrees_on_seeds_that_no_correction_was_chosen_on():
+    comparisons = [model_vs_simulator.compare(seed) for seed in range(9000, 9030)]
+    comparisons += [agreement.compare(hard_case(kind, 9000), 9000) for kind in HARD_KINDS]
+    for inclusive, target in model_vs_simulator.TARGET_POINTS.items():
+        assert model_vs_simulator.mean_hit_error(comparisons, inclusive) <= target
+    others = [each for each in comparisons if not each.scenario.machine.inclusive]
+    points = agreement.unsaturated(others, HIT_METRICS)
+    assert len(points) >= 15 and max(points) <= WORST_POINTS
+
+
 @pytest.mark.parametrize("kind", HARD_KINDS)
 def test_no_hit_rate_is_far_from_the_simulators(kind):
     comparisons = [agreement.compare(hard_case(kind, seed), seed) for seed in range(4)]

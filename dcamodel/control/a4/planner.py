@@ -106,7 +106,7 @@ class A4:
         ]
         judging_by = state.settled if state.phase is Phase.SHRINK else None
         had_memory = judging_by is not None and judging_by.memory_bytes_per_s is not None
-        return missing + ["memory"] * (had_memory and sample.memory_bytes_per_s is None)
+        return [*missing, "memory"] if had_memory and sample.memory_bytes_per_s is None else missing
 
     def _seed(self, state: A4State, sample: Sample, now: Reading) -> _Move:
         confirmed = {}
