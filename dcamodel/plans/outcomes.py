@@ -4,19 +4,15 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from statistics import fmean
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from dcamodel.model.results.types import Prediction, WorkloadPrediction
 from dcamodel.model.waiting import latencies_s, part_of_rate
+from dcamodel.sim.results import Interval, Simulation, WorkloadSimulation
 from dcamodel.spec.machine.machine import Machine
 from dcamodel.spec.plan import Plan
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.workload.kinds import Network, Workload
-
-if TYPE_CHECKING:
-    from dcamodel.sim.results import Simulation, WorkloadSimulation
-
-Interval = tuple[float, float]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -102,7 +98,7 @@ def predicted_outcome(label: str, plan: Plan, scenario: Scenario, found: Predict
 
 
 def simulated_outcome(
-    label: str, plan: Plan, scenario: Scenario, small: Scenario, found: "Simulation"
+    label: str, plan: Plan, scenario: Scenario, small: Scenario, found: Simulation
 ) -> Outcome:
     """`small` is what was simulated: the scenario, or a copy that was scaled down."""
     workloads = map(_simulated, scenario.workloads, small.workloads, found.workloads)
@@ -155,7 +151,7 @@ _SIMULATED = {
 }
 
 
-def _simulated(workload: Workload, small: Workload, found: "WorkloadSimulation") -> WorkloadOutcome:
+def _simulated(workload: Workload, small: Workload, found: WorkloadSimulation) -> WorkloadOutcome:
     figures = vars(found) | (vars(found.timing) if found.timing else {})
     values: dict[str, Any] = {name: figures.get(theirs) for name, theirs in _SIMULATED.items()}
     intervals = {name: found.intervals.get(theirs) for name, theirs in _SIMULATED.items()}

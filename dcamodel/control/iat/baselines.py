@@ -12,8 +12,8 @@ from dcamodel.control.iat.state import (
     plan_of,
     room_for,
     spare_ways,
+    trends_between,
 )
-from dcamodel.control.iat.trends import trends_between
 from dcamodel.control.inputs import Sample, Tenant
 from dcamodel.control.step import Step, hold, no_counters
 

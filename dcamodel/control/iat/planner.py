@@ -15,14 +15,18 @@ from dcamodel.control.iat.state import (
     IatState,
     Phase,
     Shortage,
+    Trends,
     idle_ways,
     initial_ways,
+    load_changed,
     masks_of,
+    miss_share,
     plan_of,
     room_for,
     spare_ways,
+    trend,
+    trends_between,
 )
-from dcamodel.control.iat.trends import Trends, load_changed, miss_share, trend, trends_between
 from dcamodel.control.inputs import Geometry, Sample, Tenant
 from dcamodel.control.step import Step, hold, no_counters
 from dcamodel.spec.machine.machine import MIN_DDIO_WAYS
