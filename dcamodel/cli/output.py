@@ -1,13 +1,14 @@
-"""What every command shares: exit statuses, JSON, tables and warnings."""
+"""What every command shares: exit statuses, JSON, answers and warnings."""
 
 import json
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Annotated, Protocol
 
 from cyclopts import Parameter
 
-from dcamodel.base.tables import format_table
+from dcamodel.base.document import Block, Document
+from dcamodel.base.terminal import as_text
 
 EXIT_CHECK_FAILED = 1
 EXIT_BAD_INPUT = 2
@@ -31,19 +32,15 @@ def print_result(result: Result, as_json: bool) -> None:
         print(result)
 
 
-def print_answer(answer: str, warnings: Iterable[str], details: str) -> None:
+def print_answer(answer: Block, warnings: Iterable[str], details: Document) -> None:
     """The answer comes first, even where both streams go to one pipe."""
-    print(answer, flush=True)
+    print(as_text([answer]), flush=True)
     warn(warnings)
-    print(f"\n{details}")
+    print(f"\n{as_text(details)}")
 
 
 def print_json(document: object) -> None:
     print(json.dumps(document, allow_nan=False))
-
-
-def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    print(format_table(header, rows))
 
 
 def print_error(error: object) -> None:

@@ -48,13 +48,13 @@ def predict(
         for result in results:
             print_json(result.to_dict())
     elif len(results) == 1:
-        print_answer(report.format_answer(results[0]), notes, report.format_details(results[0]))
+        print_answer(report.answer(results[0]), notes, report.details(results[0]))
     else:
         from dcamodel.model.results import side_by_side
 
         names = [str(file) for file in files]
-        details = side_by_side.format_details(names, scenarios, results)
-        print_answer(side_by_side.format_answer(names, results), notes, details)
+        details = side_by_side.details(names, scenarios, results)
+        print_answer(side_by_side.answer(names, results), notes, details)
     if plot:
         from dcamodel.plots import style, where  # loads matplotlib
 

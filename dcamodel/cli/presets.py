@@ -6,8 +6,9 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from dcamodel.base.document import Document, Table
 from dcamodel.base.errors import InputError, shown
-from dcamodel.base.tables import format_table
+from dcamodel.base.terminal import as_text
 from dcamodel.base.units import format_bytes
 from dcamodel.cli.output import JsonFlag, print_json
 from dcamodel.spec.machine.cpu_names import likely_generation, parse_cpu_name, require_ddio
@@ -42,14 +43,14 @@ def presets(
         List every part. --json always does, unless there are words to search for.
     """
     if not (words or every or json):
-        print(_overview())
+        print(as_text(_overview()))
         return
     search = " ".join(words)
     machines = search_presets(search) or [_outside_the_table(search)]
     if json:
         print_json({"presets": [dataclasses.asdict(machine) for machine in machines]})
     else:
-        print(_parts(machines))
+        print(as_text(_parts(machines)))
 
 
 def _outside_the_table(search: str) -> Machine:
@@ -61,13 +62,13 @@ def _outside_the_table(search: str) -> Machine:
     return find_preset(search)
 
 
-def _overview() -> str:
+def _overview() -> Document:
     header = ["generation", "for example", "which is", "parts", "LLC, MiB", "ways"]
-    table = format_table(header, map(_generation_row, listed_generations()), left=3)
     return (
-        f"{table}\n\n--cpu takes any of these {len(listed_parts())} parts, as 6338, "
+        Table(header, [_generation_row(each) for each in listed_generations()], left=3),
+        f"--cpu takes any of these {len(listed_parts())} parts, as 6338, "
         '"E5-2680 v2" or the name that lscpu prints.\n'
-        "Search them with `dcamodel presets WORD...`, or list them with --all."
+        "Search them with `dcamodel presets WORD...`, or list them with --all.",
     )
 
 
@@ -84,8 +85,8 @@ def _generation_row(generation: Generation) -> list[str]:
     ]
 
 
-def _parts(machines: Sequence[Machine]) -> str:
-    rows = (
+def _parts(machines: Sequence[Machine]) -> Document:
+    rows = [
         [
             machine.preset,
             machine.generation,
@@ -96,8 +97,8 @@ def _parts(machines: Sequence[Machine]) -> str:
             _VALIDATION[machine.validation],
         ]
         for machine in machines
-    )
+    ]
     header = ["preset", "generation", "cores", "LLC", "ways", "one way", "validation"]
-    table = format_table(header, rows, left=2)
+    table = Table(header, rows, left=2)
     notes = {machine.validation_note for machine in machines}
-    return f"{table}\n\n{notes.pop()}" if len(notes) == 1 else table
+    return [table, *notes] if len(notes) == 1 else [table]

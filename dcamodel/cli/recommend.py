@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from dcamodel.advice import api
-from dcamodel.base.terminal import as_text
 from dcamodel.cli.options import PlotFlag, Quantity, ReportFlag, ScenarioFlags
 from dcamodel.cli.output import EXIT_NO_FIT, JsonFlag, print_answer, print_result
 from dcamodel.cli.progress import progress_on_stderr
@@ -71,7 +70,7 @@ def recommend(
         print_result(result, as_json=True)
     else:
         answer, *details = result.document()
-        print_answer(as_text([answer]), result.warnings, as_text(details))
+        print_answer(answer, result.warnings, details)
     if report:
         from dcamodel.advice.telling.page import advice_page
         from dcamodel.base.page import save_page

@@ -11,7 +11,7 @@ from matplotlib.patches import Ellipse, FancyArrowPatch
 from matplotlib.path import Path
 
 from dcamodel.base.errors import InputError
-from dcamodel.model.results.markov import Chain
+from dcamodel.model.results.chains import Chain
 from dcamodel.plots import style
 from dcamodel.plots.style import SMALL_PT
 

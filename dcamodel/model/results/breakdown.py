@@ -1,18 +1,22 @@
 """One scenario's estimate in detail: by cause, by pool and step, and by region of the caches."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from dcamodel.base.masks import format_mask
 from dcamodel.base.units import LINE_BYTES
 from dcamodel.model.arrays import Array, held_s, ratio
-from dcamodel.model.results.types import CAUSES, Cause, Footprint, PoolFigures, StepFigures
+from dcamodel.model.results.types import CAUSES, Cause, Footprint, Latency, PoolFigures, StepFigures
 from dcamodel.model.solve import Access, Solved
+from dcamodel.spec.machine.machine import Machine
+from dcamodel.spec.machine.presets import generation_file
 from dcamodel.spec.machine.protocols import MEMORY
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.workload.pools import Step
+
+_LIGHT_BITS_PER_S, _HEAVY_BITS_PER_S = 20e9, 100e9  # the two loads at which reads were timed
 
 
 class Breakdown:
@@ -148,3 +152,38 @@ def _cause(access: Access) -> str:
     if pool.role == "driver" or access.lines.steps[0].event in ("core_stream", "device_read"):
         return "other"
     return "premature" if access.at else "consumed"
+
+
+def mean_latency(
+    machine: Machine, full: Sequence[float], partial: Sequence[float], read: Sequence[float]
+) -> Latency | None:
+    """From where full and partial writes and reads find their lines. None if there are none."""
+    writes_per_s, reads_per_s = sum(full) + sum(partial), sum(read)
+    if not writes_per_s and not reads_per_s:
+        return None
+    generation = "broadwell" if machine.inclusive else "skylake"
+    table = generation_file(generation)["latency_ns"]
+
+    def total(found: Sequence[float], *rows: str) -> float:
+        return sum(
+            float(per_s * ns) for row in rows for per_s, ns in zip(found, table[row], strict=True)
+        )
+
+    heavy = (8 * LINE_BYTES * reads_per_s - _LIGHT_BITS_PER_S) / (
+        _HEAVY_BITS_PER_S - _LIGHT_BITS_PER_S
+    )
+    heavy = min(1.0, max(0.0, heavy))
+    read_ns = (1 - heavy) * total(read, "PCIRdCur_20G") + heavy * total(read, "PCIRdCur_100G")
+    write_ns = total(full, "ItoM", "WbMtoI") + total(partial, "RFO", "WbMtoI")
+    pcie_write_ns = pcie_read_ns = None
+    if "pcie_write" in table and writes_per_s:
+        pcie_write_ns = (total(full, "pcie_write") + total(partial, "pcie_write")) / writes_per_s
+    if "pcie_read" in table and reads_per_s:
+        pcie_read_ns = total(read, "pcie_read") / reads_per_s
+    return Latency(
+        table=generation,
+        cache_write_ns=write_ns / writes_per_s if writes_per_s else None,
+        cache_read_ns=read_ns / reads_per_s if reads_per_s else None,
+        pcie_write_ns=pcie_write_ns,
+        pcie_read_ns=pcie_read_ns,
+    )

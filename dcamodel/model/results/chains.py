@@ -2,16 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
+from dcamodel.base.document import Document, Reported, Section, Table
 from dcamodel.base.errors import InputError, located
+from dcamodel.base.masks import format_cpu_list
 from dcamodel.model.arrays import Array, ratio
 from dcamodel.model.batch import solve
 from dcamodel.model.chain.classes import Lines
 from dcamodel.model.chain.paths import Cycle
 from dcamodel.model.lanes import Lanes
-from dcamodel.model.results.markov import Chain, Chains, Distribution, LineStates
 from dcamodel.model.solve import POLICIES, Solved
 from dcamodel.spec.keys import parse_choice
 from dcamodel.spec.machine.protocols import MEMORY, State
@@ -22,6 +24,61 @@ PAPER_STATES = ("DDIO", "Shared", "L3", "L2", "Memory")
 
 _RAREST_STEP = 1e-9
 _SQUARINGS = 50
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Chain(Reported):
+    """One class of lines. Each state is an access, and the place that it reset the line to."""
+
+    workload: str
+    pool: str
+    cores: tuple[int, ...]  # positions within the workload, from 0
+    offsets: tuple[int, ...] | range  # within a buffer, in lines
+    uses_per_s: float  # of all these lines together
+    states: tuple[str, ...]
+    matrix: Array  # row = from, column = to
+    stationary: Array
+
+    @property
+    def title(self) -> str:
+        lines, cores = format_cpu_list(self.offsets), format_cpu_list(self.cores)
+        return (
+            f"{self.workload}: {self.pool}, line{'s' * (len(self.offsets) > 1)} {lines}, "
+            f"core{'s' * (len(self.cores) > 1)} {cores}"
+        )
+
+    def document(self) -> Document:
+        def shown(chance: float) -> str:
+            return f"{chance:.3f}" if chance >= 5e-4 else "<.001" if chance else ""
+
+        numbers = [str(number) for number in range(1, len(self.states) + 1)]
+        rows = zip(numbers, self.states, self.matrix, self.stationary, strict=True)
+        table = Table(
+            ["from", *(f"to {number}" for number in numbers), "stationary"],
+            [[f"{n} {state}", *map(shown, row), shown(share)] for n, state, row, share in rows],
+        )
+        return [Section(self.title, [table])]
+
+
+class Chains(Reported, tuple[Chain, ...]):
+    def document(self) -> Document:
+        return [block for chain in self for block in chain.document()]
+
+
+Distribution = dict[str, float]  # over "DDIO", "Shared", "L3", "L2" and "Memory"
+
+
+@dataclass(frozen=True, kw_only=True)
+class LineStates:
+    """Lines that behave alike, and where each access finds them. None: no such access."""
+
+    workload: str
+    cores: tuple[int, ...]  # positions within the workload, from 0
+    offsets: tuple[int, ...] | range  # within a buffer, in lines
+    uses_per_s: float  # of all these lines together
+    at_write: Distribution | None
+    at_touch: Distribution | None
+    at_read: Distribution | None
 
 
 def paper_state(state: State) -> str:

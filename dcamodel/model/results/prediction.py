@@ -10,10 +10,9 @@ from dcamodel.base.errors import located
 from dcamodel.base.units import LINE_BYTES, format_bytes_per_s
 from dcamodel.model.batch import solve
 from dcamodel.model.lanes import Lanes, batches
-from dcamodel.model.results.breakdown import Breakdown
+from dcamodel.model.results.breakdown import Breakdown, mean_latency
 from dcamodel.model.results.estimates import queue_states
 from dcamodel.model.results.evidence import evidence_warnings
-from dcamodel.model.results.latency import mean_latency
 from dcamodel.model.results.ranges import Ranged
 from dcamodel.model.results.throughput import Capacity, capacities
 from dcamodel.model.results.types import (

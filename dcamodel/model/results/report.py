@@ -1,10 +1,9 @@
-"""A prediction as text."""
+"""A prediction as a document."""
 
 from collections.abc import Iterator, Sequence
 
-from dcamodel.base.tables import format_table
+from dcamodel.base.document import Block, Note, Table, Verdict
 from dcamodel.base.units import (
-    NetworkRate,
     format_bytes,
     format_bytes_per_s,
     format_packets_per_s,
@@ -12,15 +11,14 @@ from dcamodel.base.units import (
     format_seconds,
 )
 from dcamodel.model.results.types import (
-    HIT_METRICS,
     METRICS,
+    TRAFFIC_METRICS,
     Cause,
-    Metric,
     NearestMeasurement,
     Prediction,
     WorkloadPrediction,
 )
-from dcamodel.spec.figures import LABELS
+from dcamodel.spec.figures import FIGURES, is_traffic
 
 CAUSE_WORDS = {
     "consumed": "{}'s data, evicted after use and before its buffer is reused",
@@ -42,33 +40,19 @@ def leading_causes(causes: Sequence[Cause]) -> list[Cause]:
 
 
 def format_figure(metric: str, value: float) -> str:
-    return format_percent(value) if metric in HIT_METRICS else format_bytes_per_s(value)
+    return format_bytes_per_s(value) if is_traffic(metric) else format_percent(value)
 
 
-def format_nearest(nearest: NearestMeasurement) -> str:
-    figures = ", ".join(
-        f"{LABELS[metric]} {format_figure(metric, value)}"
-        for metric, value in nearest.measured.items()
-    )
-    title = "This configuration was measured" if nearest.exact else "Nearest measurement"
-    return f"{title} ({nearest.case}): {nearest.description}.\n  {figures}"
-
-
-def format_prediction(prediction: Prediction) -> str:
-    return f"{format_answer(prediction)}\n\n{format_details(prediction)}"
-
-
-def format_answer(prediction: Prediction) -> str:
-    writes, reads = prediction.memory_write_bytes_per_s, prediction.memory_read_bytes_per_s
-    total, several = writes.estimate + reads.estimate, len(prediction.workloads) > 1
-    low, high = map(format_bytes_per_s, (writes.low + reads.low, writes.high + reads.high))
-    lines = [f"About {format_bytes_per_s(total)} reaches memory ({low} to {high})"]
+def answer(prediction: Prediction) -> Verdict:
+    traffic, several = prediction.memory_bytes_per_s, len(prediction.workloads) > 1
+    total, low, high = map(format_bytes_per_s, (traffic.estimate, traffic.low, traffic.high))
+    headline = f"About {total} reaches memory ({low} to {high})"
     if hit := prediction.pcie_write_hit:
-        lines[0] += f", and {hit.estimate:.0%} of device writes hit the cache"
-    lines += [
-        f"{cause.bytes_per_s / total:.0%} of that traffic is "
+        headline += f", and {hit.estimate:.0%} of device writes hit the cache"
+    lines = [
+        f"{cause.bytes_per_s / traffic.estimate:.0%} of that traffic is "
         + CAUSE_WORDS[cause.cause].format(cause.workload if several else "the workload")
-        for cause in leading_causes(prediction.causes if total >= 1e6 else ())
+        for cause in leading_causes(prediction.causes if traffic.estimate >= 1e6 else ())
     ]
     lines += [
         f"{each.name} accepts {format_packets_per_s(each.packets_per_s or 0)}; it carries "
@@ -77,37 +61,36 @@ def format_answer(prediction: Prediction) -> str:
         for each in prediction.workloads
         if each.max_packets_per_s
     ]
-    return "\n".join(f"{line}." for line in lines)
+    return Verdict(f"{headline}.", [f"{line}." for line in lines])
 
 
-def format_details(prediction: Prediction) -> str:
-    parts = [_totals(prediction)]
-    if len(prediction.workloads) > 1:
-        parts.append(_workloads(prediction))
-    if any(workload.pools for workload in prediction.workloads):
-        parts.append(_pools(prediction))
-    if prediction.footprints:
-        parts.append(_footprints(prediction))
-    if any(workload.queue_states for workload in prediction.workloads):
-        parts.append(_queues(prediction))
+def details(prediction: Prediction) -> Iterator[Block]:
     several = len(prediction.workloads) > 1
+    yield _totals(prediction)
+    if several:
+        yield _workloads(prediction)
+    yield from (_pools(prediction), _footprints(prediction), _queues(prediction))
     notes = [
         f"{workload.name}: {note}" if several else note[0].upper() + note[1:]
         for workload in prediction.workloads
         for note in _notes(workload)
     ]
     outcome = "converged" if prediction.converged else "DID NOT CONVERGE"
-    notes.append(
-        f"The solver {outcome}: iterations {prediction.iterations}, "
-        f"residual {prediction.residual:.0e}."
-    )
-    parts.append("\n".join(notes))
+    solver = f"iterations {prediction.iterations}, residual {prediction.residual:.0e}"
+    yield "\n".join([*notes, f"The solver {outcome}: {solver}."])
     if prediction.nearest_measurement:
-        parts.append(format_nearest(prediction.nearest_measurement))
-    return "\n\n".join(parts)
+        yield _nearest(prediction.nearest_measurement)
 
 
-def _totals(prediction: Prediction) -> str:
+def _nearest(nearest: NearestMeasurement) -> Note:
+    figures = ", ".join(
+        f"{FIGURES[name]} {format_figure(name, value)}" for name, value in nearest.measured.items()
+    )
+    title = "This configuration was measured" if nearest.exact else "Nearest measurement"
+    return Note(f"{title} ({nearest.case}): {nearest.description}.\n  {figures}")
+
+
+def _totals(prediction: Prediction) -> Table:
     header = ["", "estimate", "low", "high", "LRU", "BIP"]
     rows = []
     for name in METRICS:
@@ -115,33 +98,23 @@ def _totals(prediction: Prediction) -> str:
             values = [metric.estimate, metric.low, metric.high, metric.lru, metric.bip]
             if prediction.backlogged:
                 values.append(getattr(prediction.backlogged, name).estimate)
-            rows.append([LABELS[name], *(format_figure(name, value) for value in values)])
-    return format_table(header + ["backlogged"] * bool(prediction.backlogged), rows)
+            rows.append([FIGURES[name], *(format_figure(name, value) for value in values)])
+    return Table([*header, "backlogged"] if prediction.backlogged else header, rows)
 
 
-def _estimate(metric: Metric | None) -> str:
-    return format_percent(metric.estimate if metric else None)
+def _workloads(prediction: Prediction) -> Table:
+    def cells(workload: WorkloadPrediction) -> Iterator[str]:
+        for name in ("pcie_write_hit", "pcie_read_hit", "l2_miss", "llc_miss", *TRAFFIC_METRICS):
+            metric = getattr(workload, name)
+            yield format_figure(name, metric.estimate) if metric else "-"
 
-
-def _workloads(prediction: Prediction) -> str:
-    return format_table(
+    return Table(
         ["workload", "write hit", "read hit", "L2 miss", "LLC miss", "mem. writes", "mem. reads"],
-        (
-            [
-                workload.name,
-                _estimate(workload.pcie_write_hit),
-                _estimate(workload.pcie_read_hit),
-                _estimate(workload.l2_miss),
-                _estimate(workload.llc_miss),
-                format_bytes_per_s(workload.memory_write_bytes_per_s.estimate),
-                format_bytes_per_s(workload.memory_read_bytes_per_s.estimate),
-            ]
-            for workload in prediction.workloads
-        ),
+        [[workload.name, *cells(workload)] for workload in prediction.workloads],
     )
 
 
-def _pools(prediction: Prediction) -> str:
+def _pools(prediction: Prediction) -> Table:
     several = len(prediction.workloads) > 1
     rows = []
     for workload in prediction.workloads:
@@ -158,13 +131,13 @@ def _pools(prediction: Prediction) -> str:
                 ]
             )
     header = ["pool", "leaks most in queue", "footprint", "mem. writes", "mem. reads"]
-    return format_table(header, rows, left=2)
+    return Table(header, rows, left=2)
 
 
-def _footprints(prediction: Prediction) -> str:
-    return format_table(
+def _footprints(prediction: Prediction) -> Table:
+    return Table(
         ["cache region", "mask", "capacity", "demand", "resident"],
-        (
+        [
             [
                 footprint.region,
                 footprint.mask or "-",
@@ -173,18 +146,18 @@ def _footprints(prediction: Prediction) -> str:
                 format_bytes(footprint.resident_bytes),
             ]
             for footprint in prediction.footprints
-        ),
+        ],
     )
 
 
-def _queues(prediction: Prediction) -> str:
-    return format_table(
+def _queues(prediction: Prediction) -> Table:
+    return Table(
         ["stable state", "RX queue", "accepted", "drops", "a packet", "load", "memory"],
-        (
+        [
             [
                 workload.name + (label if len(workload.queue_states) > 1 else ""),
                 f"{state.rx_packets:.1f}",
-                str(NetworkRate(state.packets_per_s, "pps")),
+                format_packets_per_s(state.packets_per_s),
                 f"{state.drop_rate:.2%}",
                 format_seconds(state.service_s),
                 f"{state.utilisation:.0%}",
@@ -194,7 +167,7 @@ def _queues(prediction: Prediction) -> str:
             for label, state in zip(
                 (", calm", ", after a backlog"), workload.queue_states, strict=False
             )
-        ),
+        ],
     )
 
 
@@ -206,7 +179,7 @@ def _notes(workload: WorkloadPrediction) -> Iterator[str]:
         )
     peak = workload.memory_bound_packets_per_s
     if peak is not None and peak < _OUT_OF_REACH_PACKETS_PER_S:
-        yield f"the memory channels would be full at {NetworkRate(peak, 'pps')}."
+        yield f"the memory channels would be full at {format_packets_per_s(peak)}."
     if latency := workload.latency:
         means = {"write": latency.cache_write_ns, "read": latency.cache_read_ns}
         figures = ", ".join(f"{name} {ns:.0f} ns" for name, ns in means.items() if ns is not None)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from dcamodel.base.tables import format_table
+from dcamodel.base.document import Table, Verdict
 from dcamodel.base.units import format_bytes_per_s, format_packets_per_s, format_percent
 from dcamodel.model.results.types import HIT_METRICS, METRICS, Prediction
 from dcamodel.spec import keys
@@ -18,25 +18,20 @@ _RATES = {
 _WIDEST_VALUE = 32
 
 
-def _traffic(prediction: Prediction) -> float:
-    writes, reads = prediction.memory_write_bytes_per_s, prediction.memory_read_bytes_per_s
-    return writes.estimate + reads.estimate
-
-
-def format_answer(names: Sequence[str], predictions: Sequence[Prediction]) -> str:
-    totals = [_traffic(prediction) for prediction in predictions]
+def answer(names: Sequence[str], predictions: Sequence[Prediction]) -> Verdict:
+    totals = [prediction.memory_bytes_per_s.estimate for prediction in predictions]
     least, most = (totals.index(pick(totals)) for pick in (min, max))
     lowest, highest = format_bytes_per_s(totals[least]), format_bytes_per_s(totals[most])
     if lowest == highest:
-        return f"All send the same to memory: about {lowest}."
-    return (
+        return Verdict(f"All send the same to memory: about {lowest}.")
+    return Verdict(
         f"{names[least]} sends the least to memory: {lowest}, against {highest} for {names[most]}."
     )
 
 
-def format_details(
+def details(
     names: Sequence[str], scenarios: Sequence[Scenario], predictions: Sequence[Prediction]
-) -> str:
+) -> list[Table]:
     """Each difference is from the first scenario."""
     alone = all(len(scenario.workloads) == 1 for scenario in scenarios)
     given = [dict(_settings(scenario, alone)) for scenario in scenarios]
@@ -50,9 +45,7 @@ def format_details(
         [label, *_cells([own.get((label, kind)) for own in figures], kind)]
         for label, kind in dict.fromkeys(key for own in figures for key in own)
     ]
-    tables = [format_table(["estimate", *names], rows)]
-    tables += [format_table(["differs in", *names], differing)] if differing else []
-    return "\n\n".join(tables)
+    return [Table(["estimate", *names], rows), Table(["differs in", *names], differing)]
 
 
 def _settings(scenario: Scenario, alone: bool) -> Iterator[tuple[str, str]]:
@@ -84,7 +77,7 @@ def _figures(prediction: Prediction, alone: bool) -> Iterator[tuple[tuple[str, s
     for name in METRICS:
         if metric := getattr(prediction, name):
             yield (LABELS[name], "share" if name in HIT_METRICS else "bytes"), metric.estimate
-    yield ("memory traffic", "bytes"), _traffic(prediction)
+    yield ("memory traffic", "bytes"), prediction.memory_bytes_per_s.estimate
     for workload in prediction.workloads:
         prefix = "" if alone else f"{workload.name}: "
         if workload.llc_miss:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import astuple, dataclass
 from typing import Any
 
-from dcamodel.base.tables import Printable
+from dcamodel.base.document import Document, Reported
 
 HIT_METRICS = ("pcie_write_hit", "pcie_read_hit", "cpu_first_touch_hit")
 TRAFFIC_METRICS = ("memory_write_bytes_per_s", "memory_read_bytes_per_s")
@@ -34,6 +34,11 @@ class Metrics:
     cpu_first_touch_hit: Metric | None  # of I/O lines
     memory_write_bytes_per_s: Metric
     memory_read_bytes_per_s: Metric
+
+    @property
+    def memory_bytes_per_s(self) -> Metric:
+        """Reads plus writes."""
+        return _pooled(sum, [self.memory_write_bytes_per_s, self.memory_read_bytes_per_s])
 
 
 @dataclass(frozen=True)
@@ -136,7 +141,7 @@ class WorkloadPrediction(Metrics):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Prediction(Metrics, Printable):
+class Prediction(Metrics, Reported):
     """The whole socket's figures, and each workload's."""
 
     pcie_any_write_hit: Metric | None
@@ -156,10 +161,10 @@ class Prediction(Metrics, Printable):
         """The object that `dcamodel predict --json` prints."""
         return dataclasses.asdict(self)
 
-    def __str__(self) -> str:
-        from dcamodel.model.results.report import format_prediction
+    def document(self) -> Document:
+        from dcamodel.model.results import report
 
-        return format_prediction(self)
+        return [report.answer(self), *report.details(self)]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -190,12 +195,13 @@ class Estimate:
 
 
 _POOLED: dict[str, tuple[Callable[[Sequence[float]], float], tuple[str, ...]]] = {
-    "pcie_any_hit": (
-        lambda hits: sum(hits) / len(hits),
-        ("pcie_any_write_hit", "pcie_read_hit"),
-    ),
+    "pcie_any_hit": (lambda hits: sum(hits) / len(hits), ("pcie_any_write_hit", "pcie_read_hit")),
     "memory_bytes_per_s": (sum, TRAFFIC_METRICS),
 }
+
+
+def _pooled(pool: Callable[[Sequence[float]], float], parts: Sequence[Metric]) -> Metric:
+    return Metric(*map(pool, zip(*map(astuple, parts), strict=True)))
 
 
 def predicted_figure(prediction: Prediction, name: str) -> Metric | None:
@@ -206,8 +212,8 @@ def predicted_figure(prediction: Prediction, name: str) -> Metric | None:
         )
         return metric
     pool, names = _POOLED[name]
-    parts = [astuple(part) for each in names if (part := getattr(prediction, each))]
-    return Metric(*map(pool, zip(*parts, strict=True))) if parts else None
+    parts = [part for each in names if (part := getattr(prediction, each))]
+    return _pooled(pool, parts) if parts else None
 
 
 def with_pooled(estimates: Mapping[str, float | None]) -> dict[str, float]:
