@@ -42,7 +42,7 @@ def as_keys(scenario: Scenario, edits: Edits) -> dict[str, Any]:
 
 def enough_buffers(flow: Network) -> int:
     """For each core. A fill ring, or an RDMA region, wants twice the ring."""
-    if flow.stack != "dpdk":
+    if flow.io_stack.rings != "dpdk":
         return 2 * max(flow.rx_slots, _SPARE_BUFFERS)
     sending = flow.tx_slots * (flow.mode != "receive")
     held = max(core.software + max(sending, core.tx + core.recycle) for core in flow.core_queues())

@@ -29,6 +29,7 @@ from dcamodel.spec.workload.kinds import (
     Touch,
     implied_defaults,
 )
+from dcamodel.spec.workload.stack import Stack
 from dcamodel.spec.workload.stacks import STACKS
 
 IMIX = {64: 7, 576: 4, 1500: 1}
@@ -151,6 +152,10 @@ def _per_core(value: object) -> PerCore:
     return parse_number(value, most=limits.BUFFERS)
 
 
+def _stack(value: object) -> str | Stack:
+    return value if isinstance(value, Stack) else parse_choice(value, STACKS)
+
+
 def _device(value: object) -> str:
     """A PCI address in its long form, or any other name, such as an interface's."""
     name = _text(value)
@@ -267,7 +272,7 @@ _DEVICE = {
 }
 NETWORK = {
     **_TENANT,
-    "stack": _choice("stack", *STACKS),
+    "stack": Key("stack", _stack),
     "driver": _choice("driver", *DRIVERS),
     "verb": _choice("verb", "send", "write", "read"),
     "mode": _choice("mode", "forward", "receive", "transmit"),

@@ -93,11 +93,11 @@ def _network(flow: Network, factor: int) -> Network:
     queues = {
         name: tuple(getattr(core, name) / factor for core in cores) for name in vars(flow.queues)
     }
-    slots, copies = ring * flow.rings_per_core, flow.stack == "kernel"
+    slots, copies = ring * flow.rings_per_core, flow.io_stack.sockets
     rx = None if flow.service else tuple(min(length, slots) for length in queues.pop("rx"))
     # Behind a cache that works, the pool never circulates. A scaled cache would be bypassed.
     pool = flow.pool_buffers if flow.pool_cache < REFILL_BUFFERS else None
-    if pool is None and flow.stack == "af_xdp":  # it has a pool by default
+    if pool is None and flow.io_stack.default_pool:
         pool = round(next(stack_pools(flow, cores[0])).buffers)
     return replace(
         flow,

@@ -8,21 +8,22 @@ from dcamodel.base.units import LINE_BYTES, NetworkRate
 from dcamodel.spec.workload.drivers import DRIVERS, Layout, Rings
 from dcamodel.spec.workload.pools import ALL_LINES as ALL_LINES
 from dcamodel.spec.workload.pools import Number, larger, smaller
+from dcamodel.spec.workload.pools import Touch as Touch
 from dcamodel.spec.workload.pools import lines_in as lines_in
+from dcamodel.spec.workload.pools import touched_lines as touched_lines
+from dcamodel.spec.workload.stack import Stack
+from dcamodel.spec.workload.stacks import STACKS
 
 SHORT_QUEUE_PACKETS = 16.0
 MBUF_BYTES = 37 * LINE_BYTES  # from one default DPDK buffer to the next
 _SOCKET_QUEUE_BYTES = 96 << 10  # one or two batches of GRO or TSO
 _ROUND_TRIP_S = 100e-6  # within a data centre
 
-Touch = Literal["none", "header", "all"] | int
 PerCore = float | tuple[float, ...]
 PacketSizes = tuple[tuple[int, float], ...]  # (bytes, probability), ascending
 
-# The defaults that a key's value gives to other keys. Later rows win.
+# The defaults that a key's value gives to other keys, over its stack's. Later rows win.
 IMPLIED: dict[tuple[str, object], dict[str, object]] = {
-    ("stack", "kernel"): {"mode": "receive", "touch": "all", "access": "read"},
-    ("stack", "rdma"): {"mode": "receive", "touch": "all", "access": "read"},
     ("verb", "read"): {"mode": "transmit", "touch": "none"},
     ("then", "send"): {"touch": "none"},
     ("direction", "write"): {"access": "write"},
@@ -31,12 +32,12 @@ IMPLIED: dict[tuple[str, object], dict[str, object]] = {
 
 def implied_defaults(fields: dict[str, Any]) -> dict[str, Any]:
     rows = (row for (key, value), row in IMPLIED.items() if fields.get(key) == value)
-    return {key: value for row in rows for key, value in row.items()}
+    stack = _record(fields["stack"]).defaults if "stack" in fields else {}
+    return {key: value for row in (stack, *rows) for key, value in row.items()}
 
 
-def touched_lines(touch: Touch) -> int:
-    """How many leading lines of a buffer the core touches, if the buffer has that many."""
-    return touch if isinstance(touch, int) else {"none": 0, "header": 1, "all": ALL_LINES}[touch]
+def _record(stack: str | Stack) -> Stack:
+    return STACKS[stack] if isinstance(stack, str) else stack
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -130,7 +131,7 @@ class _DeviceUser(_Tenant):
 class Network(_DeviceUser):
     kind: ClassVar[Literal["network"]] = "network"
 
-    stack: Literal["dpdk", "xdp", "af_xdp", "kernel", "rdma"] = "dpdk"
+    stack: str | Stack = "dpdk"  # a name, or the user's own record; ask `io_stack` about either
     driver: str = "mlx5"
     verb: Literal["send", "write", "read"] = "send"  # RDMA only
     mode: Literal["forward", "receive", "transmit"] = "forward"
@@ -165,23 +166,26 @@ class Network(_DeviceUser):
         super().__post_init__()
 
     def faults(self) -> Faults:
-        pool, rx, stack = self.pool_buffers, self.queues.rx, self.stack
+        pool, rx, stack = self.pool_buffers, self.queues.rx, self.io_stack
         yield (
             "pool_cache: needs pool_buffers, the pool behind it",
             (pool is None) & (self.pool_cache > 0),
         )
-        yield "pool_cache: only DPDK's pools have one", (stack != "dpdk") & (self.pool_cache > 0)
+        yield (
+            "pool_cache: only DPDK's pools have one",
+            (stack.rings != "dpdk") & (self.pool_cache > 0),
+        )
         if pool is not None:
             yield "pool_cache: {0.pool_cache} is more than pool_buffers", self.pool_cache > pool
         if self.writes:
-            yield "writes: the kernel stack rewrites no packet", stack == "kernel"
+            yield "writes: the kernel stack rewrites no packet", stack.sockets
             yield 'writes: needs access = "read"', self.access != "read"
             beyond = touched_lines(self.writes) > touched_lines(self.touch)
             yield "writes: has more lines than touch", beyond
-        yield 'verb: needs stack = "rdma"', self.verb != "send" and stack != "rdma"
+        yield 'verb: needs stack = "rdma"', self.verb != "send" and stack.rings != "posted"
         wrong_way = self.verb == ("write" if self.mode == "transmit" else "read")
         yield "verb: a {0.verb} at the target cannot have mode {0.mode}", wrong_way
-        yield "mode: XDP runs on received packets", stack == "xdp" and self.mode == "transmit"
+        yield "mode: {0.io_stack.title} has no {0.mode} mode", self.mode not in stack.modes
         if self.mode == "transmit":
             yield "service: a transmit workload has no RX queue to predict", bool(self.service)
             return
@@ -198,8 +202,12 @@ class Network(_DeviceUser):
             yield f"pool_buffers: {{0.pool_buffers}} cannot fill {rings}", pool < self.rx_slots
 
     @property
+    def io_stack(self) -> Stack:
+        return _record(self.stack)
+
+    @property
     def pool_size(self) -> int:
-        return 0 if self.pool_buffers is None else self.pool_buffers
+        return self.io_stack.default_pool if self.pool_buffers is None else self.pool_buffers
 
     @property
     def longest_rx(self) -> Number:
@@ -235,7 +243,13 @@ class Network(_DeviceUser):
     @property
     def rings(self) -> Rings:
         """The sizes that the driver takes under this stack."""
-        return DRIVERS[self.driver].dpdk if self.stack == "dpdk" else DRIVERS[self.driver].linux
+        driver = DRIVERS[self.driver]
+        return driver.dpdk if self.io_stack.rings == "dpdk" else driver.linux
+
+    @property
+    def holds_tx_ring(self) -> bool:
+        """Whether sent buffers stay out of the pool until the TX ring is full."""
+        return self.io_stack.rings == "dpdk" and DRIVERS[self.driver].holds_tx_ring
 
     @property
     def rx_slots(self) -> int:
@@ -259,16 +273,16 @@ class Network(_DeviceUser):
         weights = self.core_shares
         share = weights[core] / sum(weights) if weights else 1 / self.cores
         receives, sends, ring = self.mode != "transmit", self.mode != "receive", self.rx_slots
-        sockets = _SOCKET_QUEUE_BYTES / self.mean_packet_bytes if self.stack == "kernel" else 0.0
+        stack = self.io_stack
+        sockets = _SOCKET_QUEUE_BYTES / self.mean_packet_bytes if stack.sockets else 0.0
         rx = length(self.queues.rx, smaller(SHORT_QUEUE_PACKETS, ring), receives)
         software = length(self.queues.software, sockets, receives)
-        tx = length(
-            self.queues.tx, sockets if self.stack == "kernel" else SHORT_QUEUE_PACKETS, sends
-        )
-        sent = {
-            "dpdk": DRIVERS[self.driver].sent_buffers(self.tx_slots, tx),
-            "kernel": self.packets_per_s * share * _ROUND_TRIP_S,
-        }.get(self.stack, SHORT_QUEUE_PACKETS)
+        tx = length(self.queues.tx, sockets if stack.sockets else SHORT_QUEUE_PACKETS, sends)
+        sent = SHORT_QUEUE_PACKETS
+        if stack.sockets:
+            sent = self.packets_per_s * share * _ROUND_TRIP_S
+        elif stack.rings == "dpdk":
+            sent = DRIVERS[self.driver].sent_buffers(self.tx_slots, tx)
         recycle = length(self.queues.recycle, sent * sends, True)
         return CoreQueues(
             share=share,

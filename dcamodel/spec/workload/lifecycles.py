@@ -122,10 +122,10 @@ def _driver_lines(
 ) -> Iterator[Pool]:
     """Each buffer's metadata, the completions that a NIC writes, and the descriptors it reads."""
     polled, ring = queues.rx - queues.served, larger(flow.rx_slots, 1)
-    if flow.stack == "dpdk":
+    if flow.io_stack.rings == "dpdk":
         steps = Step("core_write", 1, polled), Step("core_read", 2, polled, first=1)
         yield Pool("mbuf headers", "driver", payload.buffers, ((2 * LINE_BYTES, 1.0),), steps)
-    if flow.stack == "rdma" and flow.verb != "send":
+    if flow.verb != "send":  # one-sided RDMA uses no descriptor at the target
         return
     if flow.mode == "transmit":
         ring = flow.tx_slots

@@ -13,8 +13,6 @@ from dcamodel.spec.workload.pools import lines_in
 PAUSE_RANGE_S = (35e-6, 100e-6)
 TYPICAL_PAUSE_S = 40e-6  # fitted by validation/throughput.py
 
-# Assumed: below the best published figures for one core, so that only the impossible is flagged.
-_LEAST_PACKET_S = {"dpdk": 7e-9, "af_xdp": 12e-9, "xdp": 20e-9, "kernel": 60e-9, "rdma": 7e-9}
 _LEAST_LINE_S = 1e-9
 
 
@@ -30,9 +28,9 @@ def absorbed_stall_s(flow: Network, packets_per_s: float) -> float | None:
 
 def least_packet_s(flow: Network) -> float:
     lines = min(touched_lines(flow.touch), lines_in(round(flow.mean_packet_bytes)))
-    if flow.stack == "rdma" and flow.verb != "send" and not lines:
+    if flow.verb != "send" and not lines:
         return 0.0  # no core takes part
-    return _LEAST_PACKET_S[flow.stack] + _LEAST_LINE_S * lines
+    return flow.io_stack.least_packet_s + _LEAST_LINE_S * lines
 
 
 def rate_warnings(scenario: Scenario) -> Iterator[str]:

@@ -13,6 +13,7 @@ PAGE_LINES = 64
 
 # A number, or an array with one for each scenario of a batch.
 Number = Any
+Touch = Literal["none", "header", "all"] | int
 
 
 class Step(NamedTuple):
@@ -48,6 +49,11 @@ class Pool(NamedTuple):
     @property
     def io(self) -> bool:
         return any(step.event.startswith("device") for step in self.steps)
+
+
+def touched_lines(touch: Touch) -> int:
+    """How many leading lines of a buffer the core touches, if the buffer has that many."""
+    return touch if isinstance(touch, int) else {"none": 0, "header": 1, "all": ALL_LINES}[touch]
 
 
 def lines_in(size_bytes: Number) -> int:

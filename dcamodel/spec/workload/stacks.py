@@ -1,19 +1,14 @@
 """The life cycle of each I/O stack, as one core's pools. See `docs/reference/stacks.md`."""
 
+from __future__ import annotations
+
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import pairwise
+from typing import TYPE_CHECKING
 
 from dcamodel.base.units import LINE_BYTES
 from dcamodel.spec.workload.drivers import DRIVERS, REFILL_BUFFERS, Layout
-from dcamodel.spec.workload.kinds import (
-    CoreQueues,
-    Memory,
-    Network,
-    Storage,
-    Workload,
-    touched_lines,
-)
 from dcamodel.spec.workload.pools import (
     ALL_LINES,
     PAGE_LINES,
@@ -23,7 +18,12 @@ from dcamodel.spec.workload.pools import (
     larger,
     lines_in,
     smaller,
+    touched_lines,
 )
+from dcamodel.spec.workload.stack import Stack
+
+if TYPE_CHECKING:
+    from dcamodel.spec.workload.kinds import CoreQueues, Memory, Network, Storage, Workload
 
 ONE_LINE = ((LINE_BYTES, 1.0),)
 _HEADER_LINES = 2  # that the kernel reads of every packet
@@ -49,7 +49,7 @@ def af_xdp(flow: Network, queues: CoreQueues) -> Iterator[Pool]:
     steps = _in_place(flow, queues)
     if flow.mode != "transmit":
         steps.insert(1, Step("core_read_io", 1, queues.rx - queues.served, "ring"))
-    frames = AF_XDP_FRAMES if flow.pool_buffers is None else flow.pool_buffers
+    frames = flow.pool_size
     yield from _packets(flow, queues, "frames", steps, flow.rx_slots, frames, Layout(4096, 4096))
 
 
@@ -90,8 +90,61 @@ def rdma(flow: Network, queues: CoreQueues) -> Iterator[Pool]:
     yield from _packets(flow, queues, name, steps, flow.rx_slots, region)
 
 
-STACKS: dict[str, Callable[[Network, CoreQueues], Iterator[Pool]]] = {
-    stack.__name__: stack for stack in (dpdk, xdp, af_xdp, kernel, rdma)
+_RINGS = ("rx_ring", "rings_per_core", "cores")
+_READS_ALL = {"mode": "receive", "touch": "all", "access": "read"}
+# Each least_packet_s is below the best published figure, so that only the impossible is flagged.
+STACKS = {
+    stack.name: stack
+    for stack in (
+        Stack(
+            "dpdk",
+            dpdk,
+            title="DPDK",
+            evidence="header",
+            knobs=(*_RINGS, "tx_ring", "pool_buffers", "pool_cache"),
+        ),
+        Stack(
+            "xdp",
+            xdp,
+            title="XDP",
+            modes=("forward", "receive"),
+            least_packet_s=20e-9,
+            rings="linux",
+            evidence="xdp",
+            knobs=(*_RINGS, "tx_ring"),
+            threads=False,
+        ),
+        Stack(
+            "af_xdp",
+            af_xdp,
+            title="AF_XDP",
+            least_packet_s=12e-9,
+            rings="linux",
+            evidence="af_xdp",
+            knobs=(*_RINGS, "tx_ring", "pool_buffers", "stride_bytes"),
+            default_pool=AF_XDP_FRAMES,
+        ),
+        Stack(
+            "kernel",
+            kernel,
+            title="kernel sockets",
+            defaults=_READS_ALL,
+            least_packet_s=60e-9,
+            rings="linux",
+            evidence="kernel",
+            knobs=(*_RINGS, "queues.software", "queues.tx", "user_buffer_bytes"),
+            sockets=True,
+        ),
+        Stack(
+            "rdma",
+            rdma,
+            title="RDMA",
+            defaults=_READS_ALL,
+            rings="posted",
+            evidence="rdma",
+            knobs=("rx_ring", "rings_per_core", "pool_buffers"),
+        ),
+    )
 }
 
 
@@ -148,7 +201,7 @@ def _packets(
     if layout and flow.packet_sizes[-1][0] > layout.room_bytes:
         parts = _segments(name, flow.packet_sizes, layout.room_bytes)
     per_packet = sum(uses for _, _, uses, _ in parts)
-    behind = queues.software + (queues.tx + queues.recycle) * (flow.stack != "kernel")
+    behind = queues.software + (queues.tx + queues.recycle) * (not flow.io_stack.sockets)
     packets = larger(larger(ring / per_packet + behind, pool / per_packet), 1)
     for part, skipped, uses, sizes in parts:
         yield Pool(
@@ -248,11 +301,11 @@ def _application(flow: Network, queues: CoreQueues) -> Iterator[Pool]:
 
 def stack_pools(workload: Workload, queues: CoreQueues) -> Iterator[Pool]:
     """One core's pools, as its software uses them."""
-    if isinstance(workload, Storage):
+    if workload.kind == "storage":
         yield from storage(workload)
-    elif isinstance(workload, Memory):
+    elif workload.kind == "memory":
         yield from neighbour(workload)
     else:
-        yield from STACKS[workload.stack](workload, queues)
+        yield from workload.io_stack.pools(workload, queues)
         if workload.app_working_set_bytes:
             yield from _application(workload, queues)

@@ -7,7 +7,7 @@ import math
 from collections.abc import Iterator
 
 from dcamodel.spec.scenario import Scenario
-from dcamodel.spec.workload.drivers import DRIVERS, REFILL_BUFFERS
+from dcamodel.spec.workload.drivers import REFILL_BUFFERS
 from dcamodel.spec.workload.kinds import Memory, Network, Storage, Workload, touched_lines
 from dcamodel.spec.workload.pools import PAGE_LINES, lines_in
 
@@ -33,10 +33,14 @@ def _ignored(each: Workload) -> Iterator[tuple[str, object, str]]:
         return
     if isinstance(each, Storage):
         return
-    sockets, sends_only = each.stack == "kernel", each.mode == "transmit"
+    sockets, sends_only = each.io_stack.sockets, each.mode == "transmit"
     tx_ring = each.tx_slots != each.rings.tx and not sends_only
     yield "tx_ring", tx_ring and each.queues.recycle is not None, "queues.recycle is given"
-    yield "tx_ring", tx_ring and each.stack != "dpdk", "only DPDK's drivers hold sent buffers"
+    yield (
+        "tx_ring",
+        tx_ring and each.io_stack.rings != "dpdk",
+        "only DPDK's drivers hold sent buffers",
+    )
     yield "tx_ring", tx_ring and each.mode == "receive", "nothing is sent"
     yield "rings_per_core", given("rings_per_core") and sends_only, "nothing is received"
     small = 0 < each.pool_cache < REFILL_BUFFERS
@@ -50,9 +54,9 @@ def _ignored(each: Workload) -> Iterator[tuple[str, object, str]]:
 
 
 def _mismatches(flow: Network) -> Iterator[str]:
-    if flow.stack == "rdma" and flow.driver == "ixgbe":
+    if flow.io_stack.rings == "posted" and flow.driver == "ixgbe":
         yield "no NIC that ixgbe drives has RDMA"
-    if flow.stack == "dpdk" and DRIVERS[flow.driver].holds_tx_ring and flow.pool_buffers:
+    if flow.holds_tx_ring and flow.pool_buffers:
         queues = flow.queues_of(0)
         needed = flow.rx_slots + queues.software + queues.tx + queues.recycle
         if flow.mode != "receive" and flow.pool_buffers < needed:
