@@ -102,10 +102,12 @@ def testpmd_line(scenario: Scenario, flow: Network) -> str:
 
 def settings(scenario: Scenario, flow: Network) -> dict[str, str]:
     """The whole ring setting of one workload, by tool."""
-    if flow.stack == "rdma":
+    if flow.io_stack.rings == "posted":
         return {"perftest": _perftest_line(flow)}
     lines = {"ethtool": "; ".join(ethtool_lines(flow, ("cores", "rx_ring")))}
-    return lines | ({"testpmd": testpmd_line(scenario, flow)} if flow.stack == "dpdk" else {})
+    if flow.io_stack.rings == "dpdk":
+        lines["testpmd"] = testpmd_line(scenario, flow)
+    return lines
 
 
 def _perftest_line(flow: Network) -> str:
@@ -131,7 +133,7 @@ def _dpdk(scenario: Scenario, flow: Network, changed: set[str]) -> Iterator[str]
 
 def _linux(_: Scenario, flow: Network, changed: set[str]) -> Iterator[str]:
     yield from ethtool_lines(flow, changed)
-    if "cores" in changed and flow.stack != "xdp":
+    if "cores" in changed and flow.io_stack.threads:
         yield f"# In the application: {flow.cores} threads, one for each queue"
     if "pool_buffers" in changed:
         yield f"# In the application: give each queue's fill ring {flow.pool_buffers} frames"
@@ -145,7 +147,7 @@ def _linux(_: Scenario, flow: Network, changed: set[str]) -> Iterator[str]:
         most_bytes = 2 * round(core.software * flow.mean_packet_bytes / 4096) * 4096
         yield "# For one busy flow a core; with more, divide the last figure between them:"
         yield f'sysctl -w net.ipv4.tcp_rmem="4096 {min(131072, most_bytes)} {most_bytes}"'
-    if "queues.tx" in changed and flow.stack == "kernel":
+    if "queues.tx" in changed and flow.io_stack.sockets:
         unsent_bytes = round(core.tx * flow.mean_packet_bytes / 4096) * 4096
         yield f"sysctl -w net.ipv4.tcp_notsent_lowat={unsent_bytes}"
 
@@ -177,12 +179,10 @@ def _storage(_: Scenario, disk: Storage, changed: set[str]) -> Iterator[str]:
             yield f"rpc.py nvmf_create_transport -t RDMA {sizes}"
 
 
-_BY_STACK: dict[str, Callable[[Scenario, Any, set[str]], Iterator[str]]] = {
+_BY_RINGS: dict[str, Callable[[Scenario, Any, set[str]], Iterator[str]]] = {
     "dpdk": _dpdk,
-    "xdp": _linux,
-    "af_xdp": _linux,
-    "kernel": _linux,
-    "rdma": _rdma,
+    "linux": _linux,
+    "posted": _rdma,
     "storage": _storage,
 }
 
@@ -190,7 +190,7 @@ _BY_STACK: dict[str, Callable[[Scenario, Any, set[str]], Iterator[str]]] = {
 def _placement(scenario: Scenario, user: Workload) -> Iterator[str]:
     snc = scenario.machine.snc
     nodes = format_cpu_list(range(user.socket * snc, (user.socket + 1) * snc))
-    if isinstance(user, Network) and user.stack in ("kernel", "xdp", "af_xdp"):
+    if isinstance(user, Network) and user.io_stack.rings == "linux":
         # The driver takes its pages from the node of the core that polls.
         yield f"# With irqbalance stopped, move the NIC's interrupts to node {nodes}:"
         lists = f"/sys/devices/system/node/node[{nodes}]/cpulist"
@@ -198,7 +198,7 @@ def _placement(scenario: Scenario, user: Workload) -> Iterator[str]:
             f"for irq in $(ls /sys/class/net/{_interface(user)}/device/msi_irqs); do "
             f"paste -sd, {lists} > /proc/irq/$irq/smp_affinity_list; done"
         )
-        if user.stack == "xdp":
+        if not user.io_stack.threads:
             return
     if user.node == "interleave":
         yield f"numactl --cpunodebind={nodes} --interleave={nodes} $APP"
@@ -256,8 +256,8 @@ def commands(scenario: Scenario, moves: Iterable[Move]) -> tuple[str, ...]:
         if keys & {"socket", "node"}:
             lines += _placement(scenario, user)
         if keys and not isinstance(user, Memory):
-            stack = user.stack if isinstance(user, Network) else user.kind
-            lines += _BY_STACK[stack](scenario, user, keys)
+            rings = user.io_stack.rings if isinstance(user, Network) else user.kind
+            lines += _BY_RINGS[rings](scenario, user, keys)
     lines += _host_lines(scenario, changed)
     legend = []
     for name, number in dict.fromkeys(re.findall(r"\$([A-Z]+)(?:_(\d+))?", "\n".join(lines))):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 from dcamodel.advice.judgements import JUDGED
@@ -10,10 +11,9 @@ from dcamodel.model.results.evidence import VERIFIED_GENERATIONS
 from dcamodel.spec.edits import ENOUGH, enough_buffers
 from dcamodel.spec.machine.machine import MIN_DDIO_WAYS, Machine
 from dcamodel.spec.scenario import Scenario
-from dcamodel.spec.workload.drivers import DRIVERS, REFILL_BUFFERS
+from dcamodel.spec.workload.drivers import REFILL_BUFFERS
 from dcamodel.spec.workload.kinds import Memory, Network, Storage, Workload
 from dcamodel.spec.workload.pace import PAUSE_RANGE_S, absorbed_stall_s, least_packet_s
-from dcamodel.spec.workload.stacks import AF_XDP_FRAMES
 
 RINGS = tuple(2**power for power in range(6, 14))
 
@@ -46,33 +46,34 @@ def _register_price(machine: Machine) -> float:
 def rx_ring(_: Scenario, flow: Network) -> Iterator[Turn]:
     if flow.mode == "transmit" or flow.verb == "write":
         return
-    for ring in RINGS if flow.stack == "rdma" else offered_rings(flow):
+    for ring in offered_rings(flow):
         if ring != flow.rx_ring:
             keys, price = _by_factor("rx_ring", flow.rx_ring, ring)
             added = (ring - flow.rx_ring) * flow.rings_per_core
-            pool = flow.pool_buffers or AF_XDP_FRAMES * (flow.stack == "af_xdp")
-            starved = added > 0 and 0 < pool < enough_buffers(flow) + added
+            starved = added > 0 and 0 < flow.pool_size < enough_buffers(flow) + added
             yield keys | ({"pool_buffers": ENOUGH} if starved else {}), price
 
 
 def offered_rings(flow: Network) -> list[int]:
     """The powers of two that the driver takes as they are, and its largest ring."""
-    sizes = {min(ring, flow.rings.most) for ring in RINGS}
-    return sorted(size for size in sizes if flow.rings.accepts(size))
+    sizes = {*RINGS, min(RINGS[-1], flow.rings.most)}
+    return sorted(size for size in sizes if takes_ring(flow, size))
+
+
+def takes_ring(flow: Network, size: int) -> bool:
+    return flow.io_stack.rings == "posted" or flow.rings.accepts(size)
 
 
 def tx_ring(_: Scenario, flow: Network) -> Iterator[Turn]:
-    holds = flow.stack == "dpdk" and DRIVERS[flow.driver].holds_tx_ring
     backed_up = flow.queues.tx is not None or flow.queues.recycle is not None
-    if flow.mode != "receive" and (holds or backed_up):
+    if flow.mode != "receive" and (flow.holds_tx_ring or backed_up):
         for ring in offered_rings(flow):
             if JUDGED.least_tx_ring <= ring < flow.tx_slots:
                 yield _by_factor("tx_ring", flow.tx_slots, ring)
 
 
 def pool(_: Scenario, flow: Network) -> Iterator[Turn]:
-    cycles_whole = flow.pool_buffers is not None and flow.pool_cache < REFILL_BUFFERS
-    if cycles_whole or flow.stack == "af_xdp":
+    if flow.pool_size and flow.pool_cache < REFILL_BUFFERS:
         yield {"pool_buffers": ENOUGH}, 2 * JUDGED.setting
 
 
@@ -112,13 +113,12 @@ def cores(scenario: Scenario, flow: Network) -> Iterator[Turn]:
             yield {"cores": kept}, JUDGED.rework if flow.service else JUDGED.blind_core
 
 
-def socket_buffers(_: Scenario, flow: Network) -> Iterator[Turn]:
-    """The limits of TCP's buffers, as the backlog that each allows."""
-    for name in ("software", "tx"):
-        longest = max(getattr(core, name) for core in flow.core_queues())
-        for size_bytes in _SOCKET_BYTES:
-            if 0 < (packets := round(size_bytes / flow.mean_packet_bytes)) < 0.75 * longest:
-                yield _by_factor(f"queues.{name}", longest, packets)
+def socket_buffer(name: str, _: Scenario, flow: Network) -> Iterator[Turn]:
+    """A limit of TCP's buffers, as the backlog that it allows."""
+    longest = max(getattr(core, name) for core in flow.core_queues())
+    for size_bytes in _SOCKET_BYTES:
+        if 0 < (packets := round(size_bytes / flow.mean_packet_bytes)) < 0.75 * longest:
+            yield _by_factor(f"queues.{name}", longest, packets)
 
 
 def user_buffer(_: Scenario, flow: Network) -> Iterator[Turn]:
@@ -190,17 +190,28 @@ def cat_mask(scenario: Scenario, user: Workload) -> Iterator[Turn]:
             yield {"cat_mask": format_mask(mask)}, JUDGED.rework
 
 
-_ANY_DEVICE: tuple[Knob, ...] = (device_ddio, placement, cat_mask)
-_ANY_NIC: tuple[Knob, ...] = (rx_ring, rings_per_core, cores, *_ANY_DEVICE)
-KNOBS: dict[str, tuple[Knob, ...]] = {
-    "dpdk": (*_ANY_NIC, tx_ring, pool, pool_cache),
-    "xdp": (*_ANY_NIC, tx_ring),
-    "af_xdp": (*_ANY_NIC, tx_ring, pool, frame_size),
-    "kernel": (*_ANY_NIC, socket_buffers, user_buffer),
-    "rdma": (rx_ring, rings_per_core, pool, *_ANY_DEVICE),
-    "storage": (in_flight, streaming_stores, *_ANY_DEVICE),
-    "memory": (placement, cat_mask),
+_BY_KEY: dict[str, Knob] = {
+    "rx_ring": rx_ring,
+    "rings_per_core": rings_per_core,
+    "cores": cores,
+    "tx_ring": tx_ring,
+    "pool_buffers": pool,
+    "pool_cache": pool_cache,
+    "stride_bytes": frame_size,
+    "queues.software": partial(socket_buffer, "software"),
+    "queues.tx": partial(socket_buffer, "tx"),
+    "user_buffer_bytes": user_buffer,
 }
+
+
+def _knobs_of(user: Workload) -> Iterator[Knob]:
+    if isinstance(user, Network):
+        yield from (_BY_KEY[key] for key in user.io_stack.knobs)
+    elif isinstance(user, Storage):
+        yield from (in_flight, streaming_stores)
+    if not isinstance(user, Memory):
+        yield device_ddio
+    yield from (placement, cat_mask)
 
 
 def ways_move(machine: Machine, ways: int) -> Move:
@@ -233,7 +244,7 @@ def moves(scenario: Scenario, stall_s: float | None = None) -> list[Move]:
     found = [ways_move(machine, ways) for ways in every_ways if ways != machine.ddio_ways]
     for index in busiest(scenario):
         user = scenario.workloads[index]
-        for knob in KNOBS[user.stack if isinstance(user, Network) else user.kind]:
+        for knob in _knobs_of(user):
             found += [
                 Move(index, next(iter(k)), k, price)
                 for k, price in knob(scenario, user)

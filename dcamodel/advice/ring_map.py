@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from dcamodel.advice.judgements import JUDGED
-from dcamodel.advice.knobs import RINGS, Move, ways_move
+from dcamodel.advice.knobs import RINGS, Move, takes_ring, ways_move
 from dcamodel.advice.result import Option
 from dcamodel.advice.search import Moves, Search, Trial
 from dcamodel.spec.machine.machine import MIN_DDIO_WAYS
@@ -76,7 +76,7 @@ def options_of(search: Search, settings: Sequence[Moves]) -> tuple[Option, ...]:
         ring, absorbed_s, accepted = None, None, True
         if flow := tuned_flow(search, trial.moves):
             ring, absorbed_s = flow.rx_ring, absorbed_stall_s(flow, flow.packets_per_s)
-            accepted = flow.stack == "rdma" or flow.rings.accepts(ring)
+            accepted = takes_ring(flow, ring)
         dropped, drop_rate = search.required.drops(trial.scenario, estimate, search.tuned)
         rows.append(
             {

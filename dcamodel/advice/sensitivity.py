@@ -12,24 +12,23 @@ from dcamodel.advice.telling import wording
 from dcamodel.base.errors import InputError
 from dcamodel.spec.edits import as_keys, edited
 from dcamodel.spec.scenario import Scenario
-from dcamodel.spec.workload.drivers import DRIVERS
 from dcamodel.spec.workload.kinds import Network, Storage, Workload
 
 _FULL_SOCKET_BYTES = 3 << 20  # half of TCP's default limit is data
 _UNSENT_BYTES = 2 << 20
 _SAMPLE = "under load, and give the samples to `dcamodel init --queues`"
 
-# By key, and then by stack; "" is any other.
+# By key, and then by who fills the rings; "" is any other.
 _HOW_TO_MEASURE = {
     "queues.rx": {
         "dpdk": f"Log rte_eth_rx_queue_count() before each poll {_SAMPLE}.",
-        "rdma": "Log how many completions each ibv_poll_cq() finds waiting, and set the mean.",
+        "posted": "Log how many completions each ibv_poll_cq() finds waiting, and set the mean.",
         "": "Run `ethtool -S` twice under load. If the ring-full counter (rx_out_of_buffer, "
         "rx_missed_errors or rx_dropped) rises, the ring fills; otherwise the queue is short.",
     },
     "queues.tx": {
         "dpdk": f"Find the queue's end with rte_eth_tx_descriptor_status() {_SAMPLE}.",
-        "kernel": "Run `ss -tmi` under load, and add up notsent over one core's flows.",
+        "linux": "Run `ss -tmi` under load, and add up notsent over one core's flows.",
         "": "Count the packets sent and not yet completed under load, and set the mean.",
     },
     "queues.software": {"": "Run `ss -tm` under load, and add up Recv-Q over one core's flows."},
@@ -60,7 +59,7 @@ def _assumed(user: Workload) -> Iterator[tuple[str, str, tuple[Any, ...]]]:
     receives, sends, sockets = (
         user.mode != "transmit",
         user.mode != "receive",
-        user.stack == "kernel",
+        user.io_stack.sockets,
     )
     if receives and sockets and given.software is None:
         lengths = tuple(max(1, round(_FULL_SOCKET_BYTES / part / size_bytes)) for part in (4, 1))
@@ -71,18 +70,13 @@ def _assumed(user: Workload) -> Iterator[tuple[str, str, tuple[Any, ...]]]:
     if sends and given.tx is None:
         longest = max(1, round(_UNSENT_BYTES / size_bytes)) if sockets else user.tx_slots
         yield "queues.tx", f"a TX queue of {core.tx:.0f} packets", (longest,)
-    if (
-        sends
-        and user.tx_ring is None
-        and user.stack == "dpdk"
-        and DRIVERS[user.driver].holds_tx_ring
-    ):
+    if sends and user.tx_ring is None and user.holds_tx_ring:
         others = tuple(size for size in (256, 1024, 4096) if size != user.tx_slots)
         yield "tx_ring", f"a TX ring of {user.tx_slots}", others
-    if user.pool_buffers is None and user.stack in ("dpdk", "af_xdp", "rdma"):
+    if user.pool_buffers is None and "pool_buffers" in user.io_stack.knobs:
         usual = (
-            "4,096 frames, as xdpsock posts"
-            if user.stack == "af_xdp"
+            f"a pool of {user.pool_size:,} buffers"
+            if user.pool_size
             else "that the pool's spare buffers do not circulate"
         )
         yield "pool_buffers", usual, (max(8192, 2 * user.rx_slots),)
@@ -165,7 +159,8 @@ def judge_all(
         return tuple(rows), None
     assumption = variants[doubtful[0]].assumption
     ways_to = _HOW_TO_MEASURE[assumption.key]
-    stack = getattr(search.scenario.workloads[assumption.owner], "stack", "")
+    user = search.scenario.workloads[assumption.owner]
+    rings = user.io_stack.rings if isinstance(user, Network) else ""
     return tuple(rows), Measurement(
-        key=rows[doubtful[0]].key, how=ways_to.get(stack) or ways_to[""]
+        key=rows[doubtful[0]].key, how=ways_to.get(rings) or ways_to[""]
     )
