@@ -15,7 +15,6 @@ from dcamodel.cli.output import EXIT_CHECK_FAILED, JsonFlag, print_result, warn
 from dcamodel.cli.progress import progress_on_stderr
 from dcamodel.drafting.api import Watch, command_line, draft_scenario, watch_host
 from dcamodel.drafting.sources import Sources
-from dcamodel.drafting.workload import Stack
 from dcamodel.traces.counters.choices import parse_interval
 
 _STANDARD_OUTPUT = Path("-")
@@ -33,7 +32,7 @@ def init(
     counters: bool = False,
     telemetry: Path | None = None,
     out: Annotated[Path, Parameter(allow_leading_hyphen=True)] = Path("scenario.toml"),
-    stack: Stack | None = None,
+    stack: str | None = None,
     driver: str | None = None,
     root: Path | None = None,
     lscpu: File = None,
@@ -77,7 +76,7 @@ def init(
     out
         The file to write, or - for standard output.
     stack
-        By default, what the host or the counters show, or else dpdk.
+        Such as dpdk, kernel or xdp. By default, what the host shows, or else dpdk.
     driver
         The NIC's driver, if neither the host nor the counters' names show it.
     root

@@ -8,6 +8,8 @@ from typing import NamedTuple
 from dcamodel.base.errors import located
 from dcamodel.spec.scenario import FORMAT_VERSION, Scenario
 from dcamodel.spec.workload.kinds import Network
+from dcamodel.spec.workload.stack import Stack
+from dcamodel.spec.workload.stacks import STACKS
 
 _COMMENT_COLUMN = 30
 _FIRST_KEYS = ("name", "stack", "driver", "cores", "core_shares", "rx_ring", "tx_ring")
@@ -39,6 +41,10 @@ class Draft(NamedTuple):
     machine: Entries
     workload: Entries
     queues: Entries
+
+    @property
+    def stack(self) -> Stack:
+        return STACKS[str(self.workload["stack"].value)]
 
     def text(self) -> str:
         order = dict.fromkeys((*_FIRST_KEYS, *self.workload))

@@ -117,7 +117,7 @@ def make_draft(sources: Sources, warn: Warn) -> Draft:
     workload.reconcile_cores(draft, cores if isinstance(cores, int) else len(cores), warn)
     workload.add_placement(draft, host, cpus if isinstance(cores, int) else cores, warn)
     flow = draft.network()
-    if (path := sources.sockets) and flow.stack == "kernel":
+    if (path := sources.sockets) and flow.io_stack.sockets:
         with open_lines(path, about(path)) as lines:
             workload.add_backlog(draft, read_backlog(lines), flow.mean_packet_bytes, flow.cores)
     elif path and sources.host is None:

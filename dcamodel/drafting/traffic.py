@@ -1,9 +1,10 @@
 """What a NIC's own report adds to a draft: the stack, the driver, rings, cores, sizes and rate."""
 
-from dcamodel.base.errors import InputError
+from dcamodel.base.errors import InputError, unknown
 from dcamodel.drafting.entries import Draft, Entry, assumed, read
-from dcamodel.drafting.workload import STACKS, sizes_entry
+from dcamodel.drafting.workload import sizes_entry
 from dcamodel.spec.workload.drivers import DRIVERS
+from dcamodel.spec.workload.stacks import STACKS
 from dcamodel.traces.nic import drivers
 from dcamodel.traces.nic.ports import NicReport
 from dcamodel.traces.nic.sizes import sizes_of
@@ -21,6 +22,8 @@ _LINK_HEADER_BYTES = 22  # with two VLAN tags
 def stack_entry(typed: str | None, seen: str | None, traffic: Traffic) -> Entry:
     """`seen` is what the host showed: who holds the port, and whether XDP is attached."""
     if typed is not None:
+        if typed not in STACKS:
+            raise unknown("--stack", typed, STACKS)
         return read(typed, "the command line")
     if traffic.xdp_fate is not None:
         return read("af_xdp" if traffic.xdp_fate == "socket" else "xdp", "the driver's counters")
@@ -28,7 +31,7 @@ def stack_entry(typed: str | None, seen: str | None, traffic: Traffic) -> Entry:
         return read(seen, "the host")
     if traffic.names is drivers.DPDK:
         return read("dpdk", "DPDK's statistics")
-    return assumed("dpdk", "or kernel, xdp, af_xdp or rdma; see --stack")
+    return assumed("dpdk", f"see --stack: {', '.join(STACKS)}")
 
 
 def busy_queues(traffic: Traffic) -> dict[int, int]:
@@ -43,7 +46,7 @@ def add_nic(draft: Draft, report: NicReport, mtu_bytes: int | None, warn: Warn) 
     _add_driver(draft, report, warn)
     if draft.workload["stack"].origin == "assumed" and traffic.packets:
         warn("these are a kernel driver's counters, but the stack is taken for dpdk; see --stack")
-    if draft.workload["stack"].value != "rdma":  # whose queues belong to the application
+    if draft.stack.rings != "posted":  # those belong to the application
         _add_rings(draft, report, traffic)
     sizes = sizes_of(report.counters, traffic)
     if sizes.packets:
@@ -58,7 +61,7 @@ def add_nic(draft: Draft, report: NicReport, mtu_bytes: int | None, warn: Warn) 
         warn("no byte counter covers the received packets, so they give no size; give --packet")
     elif report.readings:
         warn("the NIC's counters show no received packets, so they give no sizes and no rate")
-    if traffic.xdp_fate == "drop" and draft.workload["stack"].value == "xdp":
+    if traffic.xdp_fate == "drop" and not draft.stack.threads:
         draft.workload["mode"] = read("receive", f"{tool}, the program drops most packets")
         draft.workload["access"] = assumed("read", "a filter only reads")
         del draft.queues["tx"]

@@ -2,57 +2,42 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping
-from typing import Literal
 
 from dcamodel.base import limits
 from dcamodel.base.units import LINE_BYTES
 from dcamodel.drafting.entries import Draft, Entries, Entry, assumed, read
 from dcamodel.spec.readings import Place, Readings
-from dcamodel.spec.workload.kinds import SHORT_QUEUE_PACKETS, lines_in
+from dcamodel.spec.workload.kinds import SHORT_QUEUE_PACKETS, Network, lines_in
+from dcamodel.spec.workload.stacks import STACKS
 from dcamodel.traces.lscpu import CpuFacts
 from dcamodel.traces.socket_backlog import Backlog
 from dcamodel.traces.tables.queue_samples import QueueLengths
 from dcamodel.traces.text.streams import Warn
 
-Stack = Literal["dpdk", "xdp", "af_xdp", "kernel", "rdma"]
-
 _MOST_SIZES = 32  # beyond this, sizes that fill the same number of lines are merged
 
-# What only the user knows of each stack. The life cycle itself follows from the `stack` key.
-STACKS: dict[str, Entries] = {
-    "dpdk": {
-        "mode": assumed("forward", "or receive, or transmit"),
-        "touch": assumed("header", 'a forwarder; "all" if the payload is read'),
-        "access": assumed("write", "it rewrites the header"),
-        "pool_buffers": assumed(65536, "unset; give it if the mempool has no cache", False),
-    },
-    "xdp": {
-        "mode": assumed("forward", "XDP_TX or a redirect; receive for XDP_DROP"),
-        "touch": assumed("header", "the program parses the header"),
-        "access": assumed("write", 'it rewrites the header; "read" for a filter'),
-    },
-    "af_xdp": {
-        "mode": assumed("forward", "or receive"),
-        "touch": assumed("header", 'a forwarder; "all" if the payload is read'),
-        "access": assumed("write", "it rewrites the header"),
-        "pool_buffers": assumed(4096, "unset; the frames given to each fill ring", False),
-    },
-    "kernel": {
-        "mode": assumed("receive", "packets end in a socket; forward for a proxy"),
-        "touch": assumed("all", "the payload is copied to the application"),
-        "access": assumed("read", "the copy only reads the buffer"),
-    },
-    "rdma": {
-        "mode": assumed("receive", "this host is the target"),
-        "touch": assumed("all", 'a core reads each message; "none" if none does'),
-        "access": assumed("read", "the core leaves the message as it is"),
-    },
+# What only the user knows. Each starts from the stack's default.
+_UNSEEN = {
+    "mode": "or {modes}",
+    "touch": 'what a core reads of each packet: "none", "header" or "all"',
+    "access": '"write" if it changes what it touches, or else "read"',
 }
 
 
 def starting_point(machine: Entries, stack: Entry) -> Draft:
-    settings = STACKS[str(stack.value)]
-    posted = stack.value == "rdma"
+    record = STACKS[str(stack.value)]
+    settings = {}
+    for key, hint in _UNSEEN.items():
+        value = record.defaults.get(key, getattr(Network, key))
+        others = " or ".join(mode for mode in record.modes if mode != value)
+        settings[key] = assumed(value, hint.format(modes=others))
+    if record.default_pool:
+        settings["pool_buffers"] = assumed(record.default_pool, "those given to each core", False)
+    elif record.rings == "dpdk":
+        settings["pool_buffers"] = assumed(
+            65536, "unset; give it if the mempool has no cache", False
+        )
+    posted = record.rings == "posted"
     workload = {
         "name": assumed(stack.value, "any name will do"),
         "stack": stack,
