@@ -14,8 +14,8 @@ if TYPE_CHECKING:
     from dcamodel.compare.validation.api import validate as validate
     from dcamodel.grids.simulating import sweep_simulations as sweep_simulations
     from dcamodel.grids.solving import sweep as sweep
-    from dcamodel.host.change.actions import apply as apply
-    from dcamodel.host.change.actions import restore as restore
+    from dcamodel.host.change.changes import apply as apply
+    from dcamodel.host.change.changes import restore as restore
     from dcamodel.model.paper.printed import printed_chains as printed_chains
     from dcamodel.model.results.chains import chains as chains
     from dcamodel.model.results.chains import line_states as line_states
@@ -40,7 +40,7 @@ _HOMES = {
     "Metric": "model.results.types",
     "Prediction": "model.results.types",
     "Scenario": "spec.scenario",
-    "apply": "host.change.actions",
+    "apply": "host.change.changes",
     "calibrate": "compare.calibration.from_logs",
     "chains": "model.results.chains",
     "line_states": "model.results.chains",
@@ -52,7 +52,7 @@ _HOMES = {
     "printed_chains": "model.paper.printed",
     "read_counters": "traces.counter_log",
     "recommend": "advice.api",
-    "restore": "host.change.actions",
+    "restore": "host.change.changes",
     "run": "runtime.running",
     "simulate": "sim.simulation",
     "sweep": "grids.solving",

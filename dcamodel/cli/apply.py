@@ -8,7 +8,7 @@ from cyclopts import Parameter
 from dcamodel.cli import host_options
 from dcamodel.cli.host_options import REAL_ROOT, AllowUnverified, Root, Unprotect, Yes
 from dcamodel.cli.output import JsonFlag, print_error
-from dcamodel.host.change import actions
+from dcamodel.host.change import changes
 
 
 def apply(
@@ -39,7 +39,7 @@ def apply(
         all if it lists none.
     """
     path = "/dev/stdin" if str(file) == "-" else file
-    changes = actions.apply(
+    made = changes.apply(
         path,
         yes=yes,
         root=host_options.open_host(root),
@@ -48,4 +48,4 @@ def apply(
         unprotect=unprotect,
         on_signal=print_error,
     )
-    host_options.print_changes(changes, json, "the plan is set")
+    host_options.print_changes(made, json, "the plan is set")

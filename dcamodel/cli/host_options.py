@@ -8,7 +8,7 @@ from cyclopts import Parameter
 
 from dcamodel.cli.output import print_error, print_result
 from dcamodel.host.change.changes import Changes
-from dcamodel.host.change.kernel import Host
+from dcamodel.host.kernel import Host
 
 REAL_ROOT = Path("/")
 Root = Annotated[Path, Parameter(help="Stands for / in every host path, the journal's included.")]

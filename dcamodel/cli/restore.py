@@ -3,7 +3,7 @@
 from dcamodel.cli import host_options
 from dcamodel.cli.host_options import REAL_ROOT, Root, Yes
 from dcamodel.cli.output import JsonFlag
-from dcamodel.host.change import actions
+from dcamodel.host.change import changes
 
 
 def restore(*, yes: Yes = False, root: Root = REAL_ROOT, json: JsonFlag = False) -> None:
@@ -13,5 +13,5 @@ def restore(*, yes: Yes = False, root: Root = REAL_ROOT, json: JsonFlag = False)
 
     Example: dcamodel restore --yes
     """
-    changes = actions.restore(yes=yes, root=host_options.open_host(root))
-    host_options.print_changes(changes, json, "the host is restored")
+    made = changes.restore(yes=yes, root=host_options.open_host(root))
+    host_options.print_changes(made, json, "the host is restored")

@@ -11,6 +11,7 @@ from cyclopts import Parameter
 from dcamodel.base import limits
 from dcamodel.base.errors import InputError, located, shown
 from dcamodel.base.files import os_errors_named
+from dcamodel.base.signals import requests_from_signals
 from dcamodel.base.units import parse_count
 from dcamodel.cli import host_options, output
 from dcamodel.cli.host_options import REAL_ROOT, AllowUnverified, Root, Unprotect, Yes
@@ -20,8 +21,7 @@ from dcamodel.control.decision import Decision
 from dcamodel.control.own import name_of
 from dcamodel.control.registry import MODEL
 from dcamodel.runtime import running
-from dcamodel.runtime.schedule import KeysByStep
-from dcamodel.runtime.signals import requests_from_signals
+from dcamodel.runtime.loop import KeysByStep
 from dcamodel.runtime.sources.live import Live
 from dcamodel.spec.plan import Plan
 from dcamodel.spec.scaling import scaled_down

@@ -1,16 +1,14 @@
 """`dcamodel sweep`."""
 
 import re
-import signal
 import sys
-import threading
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from dcamodel.base import limits
+from dcamodel.base import limits, signals
 from dcamodel.base.errors import InputError, located
 from dcamodel.base.files import atomic_write
 from dcamodel.cli.options import PlotFlag, Quantity, ScenarioFlags, key_value, split_assignment
@@ -75,7 +73,7 @@ def sweep(
     checkpoint = out.with_name(f"{out.name}.partial") if out and simulate else None
     statuses: Counter[str] = Counter()
     result = None
-    with _unwinding_on_signals(), _open(out) as output, progress_on_stderr() as progress:
+    with signals.unwinding(), _open(out) as output, progress_on_stderr() as progress:
 
         def counted(blocks: Iterable[Block], rows: int) -> Iterator[Block]:
             for block in blocks:
@@ -115,29 +113,6 @@ def sweep(
     )
     if plot and result:
         _draw(plot, scenario, result, metric)
-
-
-@contextmanager
-def _unwinding_on_signals() -> Iterator[None]:
-    """Make SIGTERM and SIGHUP stop workers and remove drafts, as Ctrl-C does."""
-
-    def unwind(number: int, _: object) -> None:
-        signal.signal(number, signal.SIG_DFL)  # a second one ends the process at once
-        raise SystemExit(128 + number)
-
-    on_main_thread = threading.current_thread() is threading.main_thread()
-    numbers = [
-        number
-        for number in (signal.SIGTERM, signal.SIGHUP)
-        if on_main_thread and signal.getsignal(number) == signal.SIG_DFL  # not under nohup
-    ]
-    for number in numbers:
-        signal.signal(number, unwind)
-    try:
-        yield
-    finally:
-        for number in numbers:
-            signal.signal(number, signal.SIG_DFL)
 
 
 def _open(out: Path | None) -> AbstractContextManager[BinaryIO]:

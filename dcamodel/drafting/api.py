@@ -13,9 +13,9 @@ from dcamodel.base.errors import InputError, located
 from dcamodel.base.files import atomic_write, os_errors_named
 from dcamodel.drafting.entries import Draft
 from dcamodel.drafting.sources import Sources, make_draft, read_machine
-from dcamodel.host.counters.recording import LEAST_SECONDS
-from dcamodel.host.inspect.cpu_layout import describe_cpu
+from dcamodel.host.counters import LEAST_SECONDS
 from dcamodel.host.inspect.survey import Survey
+from dcamodel.host.inspect.topology import describe_cpu
 from dcamodel.spec import readings
 from dcamodel.traces.text.streams import STANDARD_INPUT, ignore
 

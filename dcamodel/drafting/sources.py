@@ -9,8 +9,7 @@ from dcamodel.base.errors import located
 from dcamodel.drafting import traffic, workload
 from dcamodel.drafting.entries import Draft, Entries, read
 from dcamodel.drafting.machine import machine_table
-from dcamodel.host.inspect.cpu_layout import describe_cpu, read_places
-from dcamodel.host.inspect.topology import read_topology
+from dcamodel.host.inspect.topology import describe_cpu, read_places, read_topology
 from dcamodel.spec import keys, readings
 from dcamodel.spec.machine.presets import find_preset
 from dcamodel.spec.readings import Place, Readings, load_readings

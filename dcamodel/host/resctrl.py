@@ -11,9 +11,9 @@ from dcamodel.base.errors import InputError
 from dcamodel.base.files import os_errors_named
 from dcamodel.base.masks import format_cpu_list, parse_cpu_list
 from dcamodel.host import parts
-from dcamodel.host.change.kernel import Host, opened, take_lock
 from dcamodel.host.inspect import cgroups
 from dcamodel.host.inspect.topology import read_attribute, read_number
+from dcamodel.host.kernel import Host, opened, take_lock
 
 MOUNT = "sys/fs/resctrl"
 ROOT_GROUP = "."
@@ -159,7 +159,9 @@ def _why_absent(host: Host) -> str:
     skylake = host.topology.model == parts.SKYLAKE
     boot = "boot with rdt=l3cat, as Linux disables L3 CAT on Skylake and Cascade Lake"
     if offered and not mounted:
-        return f"resctrl is not mounted; {mount}" + (f", and if it has no L3, {boot}" * skylake)
+        return f"resctrl is not mounted; {mount}" + (
+            f", and if it has no L3, {boot}" if skylake else ""
+        )
     if skylake:
         return f"resctrl offers no L3 CAT; {boot}, then {mount}"
     return (

@@ -13,7 +13,7 @@ import msgspec
 
 from dcamodel.base.errors import InputError, unknown
 from dcamodel.host.change import journal
-from dcamodel.host.change.kernel import Host, publish
+from dcamodel.host.kernel import Host, publish
 
 UNITS = {"controller": "dcamodel.service", "plan": "dcamodel-plan.service"}
 _UNIT_PYTHON = "/opt/dcamodel/bin/python"

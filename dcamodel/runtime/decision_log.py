@@ -18,7 +18,7 @@ class DecisionLog:
     def __init__(self, path: Path, limit_bytes: int | None, stopping: Callable[[], bool]) -> None:
         self._path, self._stopping = path, stopping
         with os_errors_named(path):
-            self._ending = b"\n" * _ends_mid_line(path)
+            self._ending = b"\n" if _ends_mid_line(path) else b""
             self._file = self._open()
             # A pipe has no size, and /dev/stdout may lead to a file that is not ours to rename.
             ours = path.is_file() and not path.is_relative_to("/dev")

@@ -1,15 +1,19 @@
-"""Watching a run: whether its counters are alive and its plan in force, and telling others."""
+"""Watching a run: whether its counters are alive and its plan in force, and telling others.
 
-from collections.abc import Callable
+They hear by a heartbeat, by systemd's notices, and by metrics in Prometheus's text format.
+"""
+
+import time
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
 from dcamodel.base.errors import InputError
 from dcamodel.control.decision import Decision
 from dcamodel.control.step import no_counters
 from dcamodel.host import service
-from dcamodel.host.change.kernel import publish
+from dcamodel.host.kernel import publish
 from dcamodel.runtime.guard import RETURNED
-from dcamodel.runtime.metrics import Tally, format_metrics
 from dcamodel.runtime.sources.live import LEAST_SILENCE_S, STALE_INTERVALS, LiveSource
 from dcamodel.traces.text.streams import Warn
 
@@ -17,12 +21,26 @@ DEAD_SAMPLES = 5  # in a row without usable counters; a change of plan alone cos
 REPORT_STEPS = 15  # between looks for drift, and metrics, unless something happens
 _HEARTBEAT_STEPS = 2 * REPORT_STEPS
 _LEAST_PATIENCE_S = 60.0  # before a silent controller counts as stuck; planning can take a while
+_Series = Mapping[str, float | None]  # by the text of its labels
+_WORKLOAD_GAUGES = {
+    "llc_miss": ("llc_miss_ratio", "LLC misses over L2 misses"),
+    "l2_miss": ("l2_miss_ratio", "L2 misses over L2 accesses"),
+    "llc_references_per_s": ("llc_references_per_second", "LLC references of its cores"),
+    "ipc": ("instructions_per_cycle", "IPC of its cores"),
+    "io_bytes_per_s": ("inbound_bytes_per_second", "What its device writes to memory"),
+}
+_SOCKET_GAUGES = {
+    "ddio_hits_per_s": ("ddio_hits_per_second", "Device writes that found their line cached"),
+    "ddio_misses_per_s": ("ddio_misses_per_second", "Device writes that did not"),
+    "memory_bytes_per_s": ("memory_bytes_per_second", "Memory reads plus writes"),
+}
+_ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
 
 
 class Monitor:
     def __init__(self, live: LiveSource | None, metrics: Path | None, warn: Warn) -> None:
         self._live, self._metrics, self._warn = live, metrics, warn
-        self._tally = Tally()
+        self._totals = _Totals()
         self._last: Decision | None = None
         self._unusable = 0  # in a row
         self._usable_s = 0.0  # when they last were
@@ -37,9 +55,9 @@ class Monitor:
 
     def observe(self, decision: Decision) -> None:
         last, self._last, was_dead = self._last, decision, self._dead
-        self._tally.plan_changes += decision.changed
+        self._totals.plan_changes += decision.changed
         if decision.state == RETURNED and last and last.state != RETURNED:
-            self._tally.returns += 1
+            self._totals.returns += 1
             self._warn(decision.reason)
         self._judge_counters(decision)
         if (
@@ -50,8 +68,8 @@ class Monitor:
             self._report(decision)
         if self._live:
             status = "; ".join(self.problems) or f"step {decision.step}: {decision.state}"
-            ready, fed = ["READY=1"] * (last is None), ["WATCHDOG=1"] * (not self._dead)
-            service.notify(*ready, *fed, f"STATUS={status}")
+            due = {"READY=1": last is None, "WATCHDOG=1": not self._dead, f"STATUS={status}": True}
+            service.notify(*(notice for notice in due if due[notice]))
 
     def close(self) -> None:
         if self._live:
@@ -70,7 +88,7 @@ class Monitor:
         ]:
             cause = no_counters(absent)
         self._unusable = self._unusable + 1 if cause else 0
-        self._tally.unusable_samples += bool(cause)
+        self._totals.unusable_samples += bool(cause)
         if not cause:
             self._usable_s = decision.time_s
         lasted = not self._live or decision.time_s - self._usable_s >= LEAST_SILENCE_S
@@ -105,7 +123,7 @@ class Monitor:
         if path := self._metrics:
             text = format_metrics(
                 decision,
-                self._tally,
+                self._totals,
                 running=running,
                 counters_usable=not self._dead,
                 drifted=len(self._drift),
@@ -121,3 +139,58 @@ class Monitor:
             if self._unwritten.get(what) != str(error):
                 self._unwritten[what] = str(error)
                 self._warn(f"{what} cannot be written: {error}")
+
+
+@dataclass
+class _Totals:
+    plan_changes: int = 0
+    unusable_samples: int = 0
+    returns: int = 0
+
+
+def format_metrics(
+    decision: Decision, totals: _Totals, *, running: bool, counters_usable: bool, drifted: int
+) -> str:
+    """What was not measured is left out, and so is the plan of a run that has ended."""
+    healthy = running and counters_usable and not drifted
+    single: list[tuple[str, str, float]] = [
+        ("running", "Whether the controller is running", running),
+        ("healthy", "Whether it runs, with usable counters and no drift", healthy),
+        ("counters_usable", "Whether its counters are alive", counters_usable),
+        ("drifted_settings", "Settings that differ from the plan", drifted),
+        ("updated_timestamp_seconds", "When this file was written", round(time.time(), 3)),
+        ("steps_total", "Steps of the loop", decision.step),
+        ("plan_changes_total", "Plans that were set", totals.plan_changes),
+        ("unusable_samples_total", "Steps without usable counters", totals.unusable_samples),
+        ("returns_total", "Returns to the last good plan after harm", totals.returns),
+    ]
+    families: list[tuple[str, str, _Series]] = [(name, text, {"": n}) for name, text, n in single]
+    lines = []
+    for name, text, series in [*families, *(_gauges(decision) if running else ())]:
+        rows = [f"dcamodel_{name}{at} {float(n)!r}" for at, n in series.items() if n is not None]
+        kind = "counter" if name.endswith("_total") else "gauge"
+        if rows:
+            lines += [f"# HELP dcamodel_{name} {text}.", f"# TYPE dcamodel_{name} {kind}", *rows]
+    return "\n".join(lines) + "\n"
+
+
+def _gauges(decision: Decision) -> Iterator[tuple[str, str, _Series]]:
+    yield "state", "The planner's state", {_label("state", decision.state): 1}
+    yield "at_rest", "Whether its search is over", {"": decision.at_rest}
+    yield "ddio_ways", "DDIO ways in the plan", {"": decision.plan.ddio_mask.bit_count()}
+    planned = {_label("workload", each.name): each for each in decision.plan.workloads}
+    yield "workload_cat_mask", "Its CAT mask", {at: w.cat_mask for at, w in planned.items()}
+    ways = {at: w.cat_mask.bit_count() for at, w in planned.items()}
+    yield "workload_ways", "The ways in its CAT mask", ways
+    switches = {at: w.ddio for at, w in planned.items() if w.kind != "memory"}
+    yield "workload_ddio", "Whether its device uses DDIO", switches
+    if sample := decision.sample:
+        for field, (name, text) in _SOCKET_GAUGES.items():
+            yield name, text, {"": getattr(sample, field)}
+        counted = {_label("workload", name): own for name, own in sample.workloads.items()}
+        for field, (name, text) in _WORKLOAD_GAUGES.items():
+            yield f"workload_{name}", text, {at: getattr(c, field) for at, c in counted.items()}
+
+
+def _label(name: str, value: str) -> str:
+    return f'{{{name}="{value.translate(_ESCAPES)}"}}'

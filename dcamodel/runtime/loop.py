@@ -1,16 +1,18 @@
-"""The one control loop, and what it asks of a source."""
+"""The one control loop, what it asks of a source, and how its scenario changes on the way."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Protocol
 
-from dcamodel.base.errors import InputError
+from dcamodel.base.errors import InputError, located
 from dcamodel.base.masks import low_ways
 from dcamodel.control.decision import Decision
 from dcamodel.control.inputs import Geometry, Sample, Tenant, tenants_of
 from dcamodel.control.step import Planner, Step, hold
 from dcamodel.spec.plan import Plan
 from dcamodel.spec.scenario import Scenario
+
+KeysByStep = Mapping[int, Mapping[str, object]]
 
 
 @dataclass(frozen=True)
@@ -130,3 +132,25 @@ def _adopt(
         step = planner.start(new_tenants, step.state)
     source.apply(new, step.plan)
     return step, new_tenants
+
+
+class Schedule:
+    """The scenario as it changes: at given steps, and when its file is read again."""
+
+    def __init__(
+        self, scenario: Scenario, at: KeysByStep, reread: Callable[[], Scenario | None] | None
+    ) -> None:
+        self._current, self._reread = scenario, reread
+        self._due = sorted(at.items())
+        with located("--at"):  # a bad key must not end the run midway
+            for _, keys in self._due:
+                scenario = scenario.replace(keys)
+                if scenario.machine != self._current.machine:
+                    raise InputError("only a workload's keys can change during a run")
+
+    def reload(self, decision: Decision) -> Scenario | None:
+        before = self._current
+        self._current = (self._reread and self._reread()) or before
+        while self._due and self._due[0][0] <= decision.step:
+            self._current = self._current.replace(self._due.pop(0)[1])
+        return None if self._current is before else self._current

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
-from dcamodel.base.tables import Printable, format_table
+from dcamodel.base.document import Document, Note, Reported, Table
+from dcamodel.base.terminal import as_text
 from dcamodel.base.units import format_bytes_per_s, format_percent
-from dcamodel.control.decision import Decision, format_way_map
+from dcamodel.control.decision import Decision, way_map
 from dcamodel.control.inputs import Sample, TenantSample
 from dcamodel.spec.plan import Plan
 
@@ -27,7 +28,7 @@ _NOTES = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class Run(Printable):
+class Run(Reported):
     source: str  # simulated, replayed or live
     decisions: tuple[Decision, ...]  # the latest that changed the state or the plan, then the last
     before: Sample | None  # the mean of a few samples, or None if there was no usable one
@@ -55,18 +56,22 @@ class Run(Printable):
             "warnings": list(self.warnings),
         }
 
-    def __str__(self) -> str:
+    def document(self) -> Document:
         last = self.decisions[-1]
         rest = "at rest" if last.at_rest else "not at rest"
-        verdict = f"After {last.step} {self.source} steps, the planner is {rest}."
-        verdict += "".join(f" It is unhealthy: {problem}." for problem in self.problems)
-        verdict += " The host is restored." * self.restored
-        return f"{format_way_map(self.plan, self.shared_mask)}\n\n{self.comparison()}\n\n{verdict}"
+        verdict = [f"After {last.step} {self.source} steps, the planner is {rest}."]
+        verdict += [f"It is unhealthy: {problem}." for problem in self.problems]
+        if self.restored:
+            verdict.append("The host is restored.")
+        return [way_map(self.plan, self.shared_mask), *self._comparison(), " ".join(verdict)]
 
     def comparison(self) -> str:
+        return as_text(self._comparison())
+
+    def _comparison(self) -> Document:
         sides = (self.before, self.after)
         if sides == (None, None):
-            return "There are no figures for before and after, as no sample was usable."
+            return ["There are no figures for before and after, as no sample was usable."]
         figures: list[tuple[str, str, _Format, list[float | None]]] = []
         for planned in self.plan.workloads:
             own = [side and side.workloads.get(planned.name) for side in sides]
@@ -83,8 +88,8 @@ class Run(Printable):
             for name, label, show, values in figures
             if any(values)
         ]
-        table = format_table(["workload", "figure", "before", "after"], rows, left=2)
-        return f"{table}\n{_NOTES[self.source]}"
+        header = ["workload", "figure", "before", "after"]
+        return [Table(header, rows, left=2), Note(_NOTES[self.source])]
 
 
 def ddio_hit(sample: Sample) -> float | None:

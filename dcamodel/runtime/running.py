@@ -10,6 +10,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from dcamodel.base import signals
 from dcamodel.base.errors import InputError, located
 from dcamodel.base.files import StrPath, os_errors_named
 from dcamodel.base.units import (
@@ -25,13 +26,11 @@ from dcamodel.control.inputs import Geometry, Sample, tenants_of
 from dcamodel.control.own import StepFunction, name_of
 from dcamodel.control.registry import MODEL, make_planner
 from dcamodel.control.step import Planner
-from dcamodel.host.change import signals
 from dcamodel.runtime.decision_log import DecisionLog
 from dcamodel.runtime.guard import Guard
 from dcamodel.runtime.health import REPORT_STEPS, Monitor
-from dcamodel.runtime.loop import Source, control
+from dcamodel.runtime.loop import KeysByStep, Schedule, Source, control
 from dcamodel.runtime.outcome import COMPARED_SAMPLES, Run, mean_sample
-from dcamodel.runtime.schedule import KeysByStep, Schedule
 from dcamodel.runtime.sources.live import Live, LiveSource, open_live
 from dcamodel.runtime.sources.replayed import ReplayedSource
 from dcamodel.spec.plan import Plan, PlanLike, plan_from
@@ -104,7 +103,7 @@ def run(
         hosted: LiveSource | None = None
         if live:
             opened = open_live(live, scenario, chosen, interval_s, stopping, warn_once)
-            source = hosted = stack.enter_context(opened)
+            source = hosted = stack.enter_context(closing(opened))
         elif logs:
             source = ReplayedSource(
                 logs, scenario, socket=socket or 0, interval_s=interval_s, warn=warn_once

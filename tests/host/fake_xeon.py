@@ -9,7 +9,7 @@ import shutil
 from pathlib import Path
 
 from dcamodel.base.masks import format_cpu_list, is_contiguous, parse_cpu_list
-from dcamodel.host.change.kernel import Host
+from dcamodel.host.kernel import Host
 
 PARTS = {  # model, ways, root port's device id
     "skylake": (0x55, 11, 0x2030),

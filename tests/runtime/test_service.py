@@ -15,11 +15,10 @@ import pytest
 
 import dcamodel
 from dcamodel.base.errors import InputError
-from dcamodel.host import service
+from dcamodel.base.signals import handled
+from dcamodel.host import counters, service
 from dcamodel.host.change import journal
-from dcamodel.host.change.actions import apply
-from dcamodel.host.change.signals import handled
-from dcamodel.host.counters import tools as counter_tools
+from dcamodel.host.change.changes import apply
 from dcamodel.runtime import health
 from dcamodel.runtime.running import run
 from dcamodel.runtime.sources.live import Live
@@ -331,7 +330,7 @@ def test_each_sub_numa_nodes_uncore_counts_for_its_socket(root, file, tools):
 def test_the_recipes_count_stores_and_only_devices_writes(tmp_path):
     root = fake.build_xeon(tmp_path / "broadwell", "broadwell")
     fake.put(root / "sys/devices/uncore_cbox_0/type", 20)
-    events = counter_tools.choose_tools(FakeHost(root)).perf_events
+    events = counters.choose_tools(FakeHost(root)).perf_events
     assert sum("filter_tid=0x3e,tid_en=1" in event for event in events) == 2
     assert "cpu/event=0x2e,umask=0x41,name=longest_lat_cache.miss/" in events
-    assert "umask=0x80,name=mem_load_retired.l2_miss" in counter_tools.core_events(0xAF)[-1]
+    assert "umask=0x80,name=mem_load_retired.l2_miss" in counters.core_events(0xAF)[-1]

@@ -2,24 +2,27 @@
 
 import signal
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from dcamodel.base import signals
+from dcamodel.base.document import Code, Document, Reported
 from dcamodel.base.errors import InputError, located
-from dcamodel.base.files import os_errors_named
+from dcamodel.base.files import StrPath, os_errors_named
 from dcamodel.base.masks import format_mask
-from dcamodel.base.tables import Printable
-from dcamodel.host import parts, ports, resctrl, service
-from dcamodel.host.change import drift, journal, signals
+from dcamodel.host import ddio, parts, resctrl, service
+from dcamodel.host.change import drift, journal
 from dcamodel.host.change.checks import Permissions, settings_for
-from dcamodel.host.change.kernel import Host
 from dcamodel.host.change.settings import DdioWays, NoGroup, PortDdio, Setting, Write
-from dcamodel.spec.plan import Plan
+from dcamodel.host.kernel import Host, host_at
+from dcamodel.spec.plan import Plan, PlanLike, plan_from
 
 
 @dataclass(frozen=True)
-class Changes(Printable):
+class Changes(Reported):
     """The writes that were made, or in a dry run would be."""
 
     writes: list[Write]
@@ -31,10 +34,47 @@ class Changes(Printable):
         writes = [{"path": str(write.path), "change": write.change} for write in self.writes]
         return {"dry_run": self.dry_run, "writes": writes, "warnings": self.warnings}
 
-    def __str__(self) -> str:
+    def document(self) -> Document:
         lines = [f"{'would write' if self.dry_run else 'wrote'} {write}" for write in self.writes]
         unmade = "Dry run: nothing was changed. Add --yes to make these writes."
-        return "\n".join([*lines, unmade if self.dry_run and self.writes else self.verdict])
+        yield Code([*lines, unmade if self.dry_run and self.writes else self.verdict])
+
+
+def apply(
+    plan: PlanLike,
+    *,
+    yes: bool = False,
+    root: StrPath | Host = "/",
+    sockets: Sequence[int] = (),
+    allow_unverified: bool = False,
+    unprotect: Sequence[str] = (),
+    on_signal: Callable[[str], None] | None = None,
+) -> Changes:
+    """Set a plan on this host, or without `yes`, list the writes that it needs.
+
+    `plan` is a result of `plan` or `recommend`, its JSON, or the path of that. A refusal or a
+    failed write raises InputError and leaves the host as it was. So does a signal, which acts
+    once `on_signal` has been told. This has never run on a Xeon.
+    """
+    wanted, warnings = plan_from(plan)
+    permissions = Permissions.given(allow_unverified, unprotect, sockets)
+    host = host_at(root)
+    with located(f"cannot apply {plan}") if isinstance(plan, str | PathLike) else nullcontext():
+        if yes:
+            made = apply_plan(host, wanted, permissions, on_signal)
+        else:
+            made = preview_plan(host, wanted, permissions)
+    done = "Every write read back. `dcamodel restore --yes` undoes them."
+    verdict = done if made.writes else "Nothing to write: the host already has these settings."
+    return Changes(made.writes, [*warnings, *made.warnings], dry_run=not yes, verdict=verdict)
+
+
+def restore(*, yes: bool = False, root: StrPath | Host = "/") -> Changes:
+    """Undo what `apply` and `run` changed, or without `yes`, list the writes that would."""
+    made = (restore_host if yes else preview_restore)(host_at(root))
+    done = "Every write read back. The host is as it was before the first change."
+    verdict = done if made.writes else "Nothing to restore."
+    return Changes(made.writes, made.warnings, dry_run=not yes, verdict=verdict)
 
 
 def preview_plan(host: Host, plan: Plan, permissions: Permissions) -> Changes:
@@ -150,8 +190,8 @@ def _originals(host: Host) -> list[Setting]:
                 raise InputError(
                     f"mask {format_mask(original.mask)} does not fit this host's {ways} ways"
                 )
-            if isinstance(original, PortDdio) and ports.config_of(host, original.port).exists():
-                ports.require_allowed(host, original.port, allow_unverified=True)
+            if isinstance(original, PortDdio) and ddio.config_of(host, original.port).exists():
+                ddio.require_known_port(host, original.port, allow_unverified=True)
     return originals
 
 

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 from dcamodel.base.errors import InputError, located, shown
 from dcamodel.base.masks import format_cpu_list, format_mask, is_contiguous, low_ways, top_ways
-from dcamodel.host import ddio_register, parts, ports
+from dcamodel.host import ddio, parts
 from dcamodel.host.change.groups import groups_for
-from dcamodel.host.change.kernel import Host
 from dcamodel.host.change.placement import placed, reach_of, sockets_of
 from dcamodel.host.change.settings import DdioWays, NoGroup, PortDdio, Setting
 from dcamodel.host.inspect import devices
 from dcamodel.host.inspect.topology import Cache
+from dcamodel.host.kernel import Host
 from dcamodel.spec import keys
 from dcamodel.spec.machine.machine import MIN_DDIO_WAYS
 from dcamodel.spec.plan import Plan, WorkloadPlan, splits_ddio_pair
@@ -74,7 +74,7 @@ def ports_to_turn_off(
         raise InputError(
             "turning its DDIO off needs its `device`: a PCI address, interface or disk"
         )
-    ddio_register.require_no_lockdown(host)
+    ddio.require_no_lockdown(host)
     unprotected = [*permissions.unprotected]
     protected: dict[str, str] = {}
     for other in plan.workloads:
@@ -86,7 +86,7 @@ def ports_to_turn_off(
     endpoints = devices.endpoints_by_port(host.root)
     found_ports = _ports_of(host, workload.device)
     for port in found_ports:
-        ports.require_allowed(host, port, permissions.allow_unverified)
+        ddio.require_known_port(host, port, permissions.allow_unverified)
         for function in endpoints.get(port, []):
             shared = f"root port {port} is shared with the protected NIC {function}"
             if function in protected:
@@ -96,7 +96,7 @@ def ports_to_turn_off(
                     f"{shared}, which would lose DDIO too; move one device to another slot, "
                     f"or give --unprotect {function}"
                 )
-        ports.require_writable(host, port)
+        ddio.require_writable_port(host, port)
     return found_ports
 
 
@@ -166,10 +166,10 @@ def _ddio_ways(
             warnings.append(f"the DDIO ways are taken to be at their default: {error}")
             return []
     if not permissions.allow_unverified:
-        ddio_register.require_verified_part(host)
-    ddio_register.require_no_lockdown(host)
+        ddio.require_verified_part(host)
+    ddio.require_no_lockdown(host)
     for setting in wanted:
-        ddio_register.require_writable(host, setting.socket)
+        ddio.require_writable_msr(host, setting.socket)
     if host.topology.model != parts.SKYLAKE:
         warnings.append(parts.unverified_effect("the DDIO way register", host.topology))
     return wanted
@@ -197,7 +197,7 @@ def _ports(
                 warnings.append(f"{workload.name!r} shares root port {port}, and loses DDIO too")
             elif port in ours:
                 continue
-            elif ports.read_ddio(host, port):
+            elif ddio.read_ddio(host, port):
                 on.add(port)
             else:
                 # Whoever did that may rely on it, as RDMA to persistent memory does.
@@ -213,8 +213,8 @@ def _switchable_ports(host: Host, workload: WorkloadPlan) -> list[str]:
     try:
         found = _ports_of(host, workload.device) if workload.device else []
         for port in found:
-            ports.require_allowed(host, port, allow_unverified=True)
-            ports.read_control(host, port)
+            ddio.require_known_port(host, port, allow_unverified=True)
+            ddio.read_control(host, port)
     except InputError:
         return []
     return found

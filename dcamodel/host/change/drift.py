@@ -11,9 +11,9 @@ from dcamodel.base.errors import InputError
 from dcamodel.base.masks import format_cpu_list
 from dcamodel.host import resctrl
 from dcamodel.host.change import journal
-from dcamodel.host.change.kernel import Host, publish
 from dcamodel.host.change.settings import GROUP_PREFIX, DdioWays, Group, NoGroup, Setting
 from dcamodel.host.inspect import cgroups
+from dcamodel.host.kernel import Host, publish
 from dcamodel.spec.plan import Plan, WorkloadPlan
 
 

@@ -5,10 +5,10 @@ from collections.abc import Collection, Sequence
 from dcamodel.base.errors import InputError, located
 from dcamodel.base.masks import format_cpu_list, format_mask
 from dcamodel.host import resctrl
-from dcamodel.host.change.kernel import Host
 from dcamodel.host.change.placement import reach_of
 from dcamodel.host.change.settings import Group, group_name
 from dcamodel.host.inspect import cgroups
+from dcamodel.host.kernel import Host
 from dcamodel.spec.plan import WorkloadPlan
 
 
@@ -116,7 +116,7 @@ def _share_classes(
         alike = workload.cat_mask, _followed_cgroup(host, workload)
         by_mask.setdefault(alike, []).append(workload)
     if len(by_mask) > free:
-        pqos = "; the COS groups are pqos's, which takes every class" * ("COS1" in foreign)
+        pqos = "; the COS groups are pqos's, which takes every class" if "COS1" in foreign else ""
         raise InputError(
             f"the plan needs {len(by_mask)} CAT classes, but only {max(free, 0)} of this CPU's "
             f"{limits.classes} are free (the root group and {len(holders)} others have one){pqos}"

@@ -11,9 +11,9 @@ import msgspec
 
 from dcamodel.base.errors import InputError
 from dcamodel.base.files import atomic_write, os_errors_named, read_text
-from dcamodel.host.change.kernel import Host, opened, take_lock
 from dcamodel.host.change.settings import Setting
 from dcamodel.host.inspect.topology import read_attribute
+from dcamodel.host.kernel import Host, opened, take_lock
 
 FORMAT_VERSION = 1
 FOLDER = "var/lib/dcamodel"

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from dcamodel.base.errors import InputError, located, shown
 from dcamodel.base.masks import format_cpu_list, parse_cpu_list
-from dcamodel.host.change.kernel import Host
 from dcamodel.host.inspect import cgroups, devices
 from dcamodel.host.inspect.topology import read_attribute
+from dcamodel.host.kernel import Host
 from dcamodel.spec.plan import Plan, WorkloadPlan, require_distinct
 
 

@@ -16,9 +16,9 @@ from msgspec import Meta, Struct
 from dcamodel.base import limits
 from dcamodel.base.errors import InputError
 from dcamodel.base.masks import format_cpu_list, format_mask, low_ways
-from dcamodel.host import ddio_register, ports, resctrl
-from dcamodel.host.change.kernel import Host
+from dcamodel.host import ddio, resctrl
 from dcamodel.host.inspect import cgroups, devices
+from dcamodel.host.kernel import Host
 
 GROUP_PREFIX = "dcamodel-"
 PLAIN_NAME = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}"
@@ -64,17 +64,17 @@ class DdioWays(Struct, frozen=True, tag="ddio_ways"):
         return f"the DDIO mask {format_mask(self.mask)}"
 
     def current(self, host: Host) -> "DdioWays":
-        return DdioWays(self.socket, ddio_register.read_ddio_mask(host, self.socket))
+        return DdioWays(self.socket, ddio.read_ddio_mask(host, self.socket))
 
     def writes(self, host: Host) -> list[Write]:
         if (now := self.current(host)) == self:
             return []
         return [
             Write(
-                ddio_register.device_of(host, self.socket),
-                f"MSR {ddio_register.IIO_LLC_WAYS:#x} {format_mask(now.mask)} -> "
+                ddio.device_of(host, self.socket),
+                f"MSR {ddio.IIO_LLC_WAYS:#x} {format_mask(now.mask)} -> "
                 f"{format_mask(self.mask)} ({self.mask.bit_count()} DDIO ways on {self.subject})",
-                partial(ddio_register.write_ddio_mask, host, self.socket, self.mask),
+                partial(ddio.write_ddio_mask, host, self.socket, self.mask),
                 lambda: self.current(host) == self,
             )
         ]
@@ -93,20 +93,20 @@ class PortDdio(Struct, frozen=True, tag="port_ddio"):
         return "DDIO on" if self.enabled else "DDIO off"
 
     def current(self, host: Host) -> "PortDdio":
-        return PortDdio(self.port, ports.read_ddio(host, self.port))
+        return PortDdio(self.port, ddio.read_ddio(host, self.port))
 
     def writes(self, host: Host) -> list[Write]:
         if self.current(host) == self:
             return []
-        control = ports.read_control(host, self.port)
+        control = ddio.read_control(host, self.port)
         below = devices.endpoints_by_port(host.root).get(self.port, [])
         return [
             Write(
-                ports.config_of(host, self.port),
-                f"byte {ports.PERFCTRLSTS:#x} {control:#04x} -> "
-                f"{ports.with_ddio(control, self.enabled):#04x} (DDIO "
+                ddio.config_of(host, self.port),
+                f"byte {ddio.PERFCTRLSTS:#x} {control:#04x} -> "
+                f"{ddio.with_ddio(control, self.enabled):#04x} (DDIO "
                 f"{'on' if self.enabled else 'off'} for {devices.describe(host.root, below)})",
-                partial(ports.write_ddio, host, self.port, self.enabled),
+                partial(ddio.write_ddio, host, self.port, self.enabled),
                 lambda: self.current(host) == self,
             )
         ]

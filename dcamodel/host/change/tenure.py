@@ -8,9 +8,9 @@ from dcamodel.base.files import os_errors_named
 from dcamodel.host.change import changes, drift, journal
 from dcamodel.host.change.changes import Changes
 from dcamodel.host.change.checks import Permissions
-from dcamodel.host.change.kernel import Host
 from dcamodel.host.change.settings import Group
 from dcamodel.host.inspect.topology import read_attribute
+from dcamodel.host.kernel import Host
 from dcamodel.spec.plan import Plan
 
 

@@ -5,8 +5,8 @@ from pathlib import Path, PurePosixPath
 
 from dcamodel.base.errors import InputError, shown
 from dcamodel.base.masks import parse_cpu_list
-from dcamodel.host.change.kernel import Host
 from dcamodel.host.inspect.topology import read_attribute
+from dcamodel.host.kernel import Host
 
 MOUNT = "sys/fs/cgroup"
 

@@ -8,10 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from dcamodel.base.errors import InputError
-from dcamodel.host.inspect.cpu_layout import listed_cpus
 from dcamodel.host.inspect.devices import PCI_FOLDER, functions_of
 from dcamodel.host.inspect.programs import output_of
-from dcamodel.host.inspect.topology import read_attribute, read_number
+from dcamodel.host.inspect.topology import listed_cpus, read_attribute, read_number
 
 NET_FOLDER = "sys/class/net"
 _NAME = re.compile(r"[^\s/:-][^\s/:]{0,126}")  # nothing that a program would take for a flag

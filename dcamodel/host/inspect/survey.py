@@ -8,14 +8,13 @@ from pathlib import Path
 import msgspec
 
 from dcamodel.base.errors import InputError, shown
-from dcamodel.host.counters import recording as counter_recording
+from dcamodel.host import counters as live_counters
 from dcamodel.host.inspect import telemetry
-from dcamodel.host.inspect.cpu_layout import read_places
 from dcamodel.host.inspect.devices import PCI_ADDRESS, PCI_FOLDER
 from dcamodel.host.inspect.interface import NET_FOLDER, Interface
 from dcamodel.host.inspect.programs import output_of
 from dcamodel.host.inspect.telemetry import DpdkPort
-from dcamodel.host.inspect.topology import read_attribute, read_number, read_topology
+from dcamodel.host.inspect.topology import read_attribute, read_number, read_places, read_topology
 from dcamodel.spec import readings
 from dcamodel.spec.readings import Readings
 
@@ -40,7 +39,7 @@ class Survey:
         facts, ticks = self._facts(), self._user_ticks()
         _write(folder / readings.SETTINGS, self._port.settings())
         commands = self._counter_commands() if counters else []
-        with counter_recording.recording(commands, folder, self._warnings.append):
+        with live_counters.recording(commands, folder, self._warnings.append):
             start_s = time.monotonic()
             first_s = self._read_counters(folder / readings.BEFORE)
             self._wait(start_s, seconds, folder / readings.SOCKETS, progress)
@@ -133,7 +132,7 @@ class Survey:
 
     def _counter_commands(self) -> list[list[str]]:
         try:
-            return counter_recording.counter_commands(self._root)
+            return live_counters.counter_commands(self._root)
         except InputError as error:
             self._warnings.append(f"no counters were recorded: {error}")
             return []

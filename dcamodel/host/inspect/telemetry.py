@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from dcamodel.base.errors import InputError
-from dcamodel.host.change.kernel import opened
 from dcamodel.host.inspect.topology import read_attribute
+from dcamodel.host.kernel import opened
 
 _SOCKET_NAMES = "*/dpdk_telemetry.v2*"  # a folder for each --file-prefix
 _NO_PERMISSION = "no permission; run as the DPDK application's user"

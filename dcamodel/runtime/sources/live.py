@@ -2,8 +2,8 @@
 
 import dataclasses
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -13,17 +13,15 @@ from dcamodel.base.files import StrPath
 from dcamodel.control.iat.planner import Iat
 from dcamodel.control.inputs import Geometry, Sample, Tenant, tenants_of
 from dcamodel.control.step import Planner
-from dcamodel.host import ddio_register, parts
+from dcamodel.host import counters, ddio, parts
 from dcamodel.host.change import changes, drift, journal, placement
 from dcamodel.host.change.checks import Permissions, ports_to_turn_off
-from dcamodel.host.change.kernel import Host, host_at
 from dcamodel.host.change.tenure import Tenure
-from dcamodel.host.counters import tools as counter_tools
 from dcamodel.host.inspect import cgroups, devices
+from dcamodel.host.kernel import Host, host_at
 from dcamodel.runtime.loop import Baseline, Gap, declared_plan
 from dcamodel.runtime.outcome import COMPARED_SAMPLES, mean_sample
-from dcamodel.runtime.sources.feed import Arrival, Feed
-from dcamodel.runtime.sources.measured import planner_sample, require_cpu_lists
+from dcamodel.runtime.sources.counters import Arrival, Feed, planner_sample, require_cpu_lists
 from dcamodel.spec.machine.machine import MIN_DDIO_WAYS
 from dcamodel.spec.plan import Plan, WorkloadPlan
 from dcamodel.spec.scenario import Scenario
@@ -53,7 +51,7 @@ def open_live(
     interval_s: float | None,
     stopping: Callable[[], bool],
     warn: Warn,
-) -> AbstractContextManager["LiveSource"]:
+) -> "LiveSource":
     """Refuse now what would otherwise stop the run midway."""
     host, interval_s = host_at(live.root), interval_s or INTERVAL_S
     permissions = Permissions.given(live.allow_unverified, live.unprotect)
@@ -64,54 +62,15 @@ def open_live(
         for warning in changes.preview_plan(host, resize, permissions).warnings:
             warn(warning)
     needs_ddio = planner.needs_ddio_counters(tenants_of(scenario))
-    commands = counter_tools.choose_tools(host, needs_ddio=needs_ddio).commands(interval_s)
+    commands = counters.choose_tools(host, needs_ddio=needs_ddio).commands(interval_s)
     if not live.yes:
         warn("dry run: no plan is set, so the counters will not answer to it; add --yes")
-    return live_source(
-        host,
-        scenario,
-        commands,
-        interval_s=interval_s,
-        permissions=permissions,
-        write=live.yes,
-        stopping=stopping,
-        warn=warn,
-        measures_baseline=True,
-    )
-
-
-@contextmanager
-def live_source(
-    host: Host,
-    scenario: Scenario,
-    commands: Sequence[Sequence[str]],
-    *,
-    interval_s: float,
-    permissions: Permissions,
-    write: bool,
-    stopping: Callable[[], bool],
-    warn: Warn,
-    measures_baseline: bool = False,
-) -> Iterator["LiveSource"]:
-    """Own the host while the block runs, and restore it however the block ends."""
-    with ExitStack() as stack:
-        yield LiveSource(
-            host,
-            scenario,
-            commands,
-            interval_s,
-            permissions,
-            write,
-            stopping,
-            warn,
-            stack,
-            measures_baseline,
-        )
+    return LiveSource(host, scenario, commands, interval_s, permissions, live.yes, stopping, warn)
 
 
 @dataclasses.dataclass
 class LiveSource:
-    """Without `write`, plans are checked against the host but never set."""
+    """Owns the host until it is closed. Without `write`, plans are checked but never set."""
 
     host: Host
     scenario: Scenario
@@ -121,10 +80,10 @@ class LiveSource:
     write: bool
     stopping: Callable[[], bool]
     warn: Warn
-    cleanup: ExitStack
-    measures_baseline: bool = False  # for a few intervals, before the first plan is set
+    measures_baseline: bool = True  # for a few intervals, before the first plan is set
 
     def __post_init__(self) -> None:
+        self._cleanup = ExitStack()
         self._feeds: list[Feed] = []
         self.tenure: Tenure | None = None  # once it writes
         self._placed = self._seen = on_host(self.host, self.scenario)
@@ -212,6 +171,10 @@ class LiveSource:
     def baseline(self) -> Baseline:
         return self._baseline
 
+    def close(self) -> None:
+        """Restore the host, and stop the tools."""
+        self._cleanup.close()
+
     def inspect(self) -> list[str]:
         """How the host has drifted from the plan."""
         found = self.tenure.inspect() if self.tenure else []
@@ -232,8 +195,8 @@ class LiveSource:
         """Nothing is locked or started until the first plan has passed every check."""
         changes.preview_plan(self.host, plan, self.permissions)
         if self.write:
-            self.cleanup.enter_context(journal.locked(self.host))
-        tools = self.cleanup.enter_context(ExitStack())
+            self._cleanup.enter_context(journal.locked(self.host))
+        tools = self._cleanup.enter_context(ExitStack())
         sockets = enumerate(self.host.topology.sockets.values())  # as the tools count
         sockets_by_cpu = {cpu: position for position, cpus in sockets for cpu in cpus}
         for command in self.commands:
@@ -248,14 +211,14 @@ class LiveSource:
             self._started_s = time.monotonic()
         if self.write:  # restores before the tools stop, which can take seconds
             self.tenure = Tenure(self.host, self.permissions, self.warn)
-            self.cleanup.callback(self.tenure.restore)
+            self._cleanup.callback(self.tenure.restore)
 
     def _plan_in_force(self, first: Plan) -> Plan:
         """What an earlier `apply` set, if anything, with the DDIO ways that the host has."""
         applied = drift.read_applied(self.host)
         found = dataclasses.replace(first, workloads=applied.plan.workloads if applied else ())
         with suppress(InputError):  # without the msr module, they are taken to be the plan's
-            ways = ddio_register.read_ddio_mask(self.host, self._socket).bit_count()
+            ways = ddio.read_ddio_mask(self.host, self._socket).bit_count()
             found = found.with_ddio_ways(max(ways, MIN_DDIO_WAYS))
         return found
 
@@ -292,9 +255,9 @@ class LiveSource:
     def _throughputs(self, now_s: float) -> dict[str, float | None]:
         rates: dict[str, float | None] = {}
         # Writes that bypass DDIO may be missing from its counters, so the last estimate stands.
-        for name, counters in self._last_sample.workloads.items() if self._last_sample else ():
+        for name, own in self._last_sample.workloads.items() if self._last_sample else ():
             if name in self._bypassing:
-                rates[name] = counters.io_bytes_per_s
+                rates[name] = own.io_bytes_per_s
         for name, statistics in self._disks.items():
             count, before = devices.bytes_read(statistics), self._disk_bytes.pop(name, None)
             rates[name] = None

@@ -7,7 +7,7 @@ from dcamodel.base.files import StrPath
 from dcamodel.control.inputs import Sample, Tenant, tenants_of
 from dcamodel.runtime.loop import Baseline, declared_plan
 from dcamodel.runtime.outcome import COMPARED_SAMPLES, mean_sample
-from dcamodel.runtime.sources.measured import planner_sample, require_cpu_lists
+from dcamodel.runtime.sources.counters import planner_sample, require_cpu_lists
 from dcamodel.spec.plan import Plan
 from dcamodel.spec.scenario import Scenario
 from dcamodel.traces.counters.notes import ASSUMED_INTERVAL_S, LogNotes

@@ -1,7 +1,7 @@
 import shutil
 import signal
 import subprocess
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from itertools import islice
 from types import SimpleNamespace
 
@@ -11,12 +11,12 @@ import dcamodel
 from dcamodel.base.errors import InputError
 from dcamodel.control.inputs import Geometry, Sample
 from dcamodel.control.registry import make_planner
+from dcamodel.host import counters
 from dcamodel.host.change.checks import Permissions
-from dcamodel.host.counters import tools as counter_tools
 from dcamodel.runtime.loop import Gap, control
 from dcamodel.runtime.sources import live
-from dcamodel.runtime.sources.feed import Arrival
-from dcamodel.runtime.sources.live import live_source
+from dcamodel.runtime.sources.counters import Arrival
+from dcamodel.runtime.sources.live import LiveSource
 from dcamodel.traces.counters.samples import Sample as LogSample
 from tests.host import fake_xeon as fake
 from tests.host.fake_xeon import FakeHost, port_byte, snapshot
@@ -27,16 +27,18 @@ from tests.runtime.hosts import INTERVAL_S, LAUNCHED, PATIENCE, SCENARIO, comman
 @contextmanager
 def running(root, file, commands=None, warn=lambda message: None):
     host, scenario = FakeHost(root), dcamodel.load(file)
-    with live_source(
+    source = LiveSource(
         host,
         scenario,
-        commands or counter_tools.choose_tools(host).commands(INTERVAL_S),
+        commands or counters.choose_tools(host).commands(INTERVAL_S),
         interval_s=INTERVAL_S,
         permissions=Permissions(),
         write=True,
         stopping=lambda: False,
         warn=warn,
-    ) as source:
+        measures_baseline=False,
+    )
+    with closing(source):
         yield source, control(make_planner("a4", Geometry.of(scenario.machine)), source, scenario)
 
 
@@ -143,7 +145,7 @@ def test_a_port_that_cannot_be_switched_is_known_from_the_start(root, file, tool
 
 def test_pcm_supplies_ddio_where_perf_lacks_the_events(root, file, tmp_path, monkeypatch):
     install_tools(tmp_path / "bin", monkeypatch, listed="", pcm=True)
-    chosen = counter_tools.choose_tools(FakeHost(root))
+    chosen = counters.choose_tools(FakeHost(root))
     with pytest.raises(InputError, match="whole seconds"):
         chosen.commands(0.5)
     perf, pcm = chosen.commands(1.0)
@@ -154,16 +156,14 @@ def test_pcm_supplies_ddio_where_perf_lacks_the_events(root, file, tmp_path, mon
     assert sample.workloads["backup"].llc_miss == pytest.approx(0.9, abs=0.01)
     fake.put(root / "proc/71/comm", "pcm-memory")
     with pytest.raises(InputError, match="pcm-memory is running as process 71"):
-        counter_tools.choose_tools(FakeHost(root))
-    assert not counter_tools.choose_tools(FakeHost(root), needs_ddio=False).uses_pcm
+        counters.choose_tools(FakeHost(root))
+    assert not counters.choose_tools(FakeHost(root), needs_ddio=False).uses_pcm
 
 
 def test_the_real_perf_is_read_as_it_prints(root, file):
     """Software clocks stand in for the load events, under their names."""
-    names = [
-        event.partition("name=")[2] for event in counter_tools.core_events(0) if "name=" in event
-    ]
-    clocks = counter_tools.Tools(tuple(f"software/config=0,name={name}" for name in names))
+    names = [event.partition("name=")[2] for event in counters.core_events(0) if "name=" in event]
+    clocks = counters.Tools(tuple(f"software/config=0,name={name}" for name in names))
     (perf,) = clocks.commands(INTERVAL_S)
     if not shutil.which("perf") or subprocess.run([*perf, "true"], capture_output=True).returncode:
         pytest.skip("perf cannot count system-wide here")

@@ -14,14 +14,14 @@ import pytest
 from dcamodel.base.errors import InputError
 from dcamodel.cli import host_options
 from dcamodel.host.change import drift, journal
-from dcamodel.host.change.actions import apply, restore
+from dcamodel.host.change.changes import apply, restore
 from dcamodel.host.service import UNITS
 from dcamodel.spec.plan import Plan
 from tests.host import fake_xeon as fake
 from tests.host.fake_xeon import FakeHost, ddio_mask, port_byte, snapshot
 from tests.host.plans import FIRST, SECOND, plan
 
-RELEASED = Path(__file__).parents[1] / "released/host"
+RELEASED = Path(__file__).parents[2] / "released/host"
 
 
 @pytest.fixture
@@ -172,7 +172,7 @@ def test_an_apply_whose_output_fails_says_that_the_plan_is_set(bare, redirection
     command = [sys.executable, "-m", "dcamodel", "apply", "-", "--yes", "--root", bare]
     done = subprocess.run(
         ["sh", "-c", f'"$@" {redirection}', "sh", *command],
-        cwd=Path(__file__).parents[2],
+        cwd=Path(__file__).parents[3],
         input='{"ddio_mask": "0x700"}',
         capture_output=True,
         text=True,

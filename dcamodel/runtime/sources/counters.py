@@ -1,18 +1,26 @@
-"""From the samples of perf, PCM and pqos to the sample that a planner reads."""
+"""From perf, PCM and pqos to the sample that a planner reads."""
 
+import threading
+import time
+from collections import deque
 from collections.abc import Mapping, Sequence
 from functools import lru_cache, partial
+from typing import NamedTuple
 
 from dcamodel.base.errors import InputError
 from dcamodel.base.masks import parse_cpu_list
 from dcamodel.base.units import LINE_BYTES
 from dcamodel.control.inputs import Sample, TenantSample
+from dcamodel.host.counters import PATIENCE_S, RunningTool
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.workload.kinds import Network, Storage, Workload
+from dcamodel.traces.counters.notes import LogNotes
 from dcamodel.traces.counters.samples import CoreSample
 from dcamodel.traces.counters.samples import Sample as LogSample
+from dcamodel.traces.counters.stream import read_samples
 
 IDLE_REFERENCES_PER_S = 1e4  # timer ticks alone make fewer, with a hit rate that is all noise
+_KEPT_WARNINGS = 64
 
 
 def require_cpu_lists(scenario: Scenario) -> None:
@@ -149,3 +157,58 @@ def _llc_references(core: CoreSample) -> float | None:
     if core.l3_misses is None:
         return None
     return core.l3_misses / (1 - core.l3_hit) if core.l3_hit < 1 else 0.0
+
+
+class Arrival(NamedTuple):
+    sample: LogSample
+    end_s: float  # on the monotonic clock
+
+
+class Feed:
+    """A running counter tool, read on a thread so that a stalled tool cannot stall the loop.
+
+    Only the newest sample is kept, so a slow loop never works through a backlog.
+    """
+
+    def __init__(
+        self, command: Sequence[str], interval_s: float, sockets_by_cpu: Mapping[int, int]
+    ) -> None:
+        self.latest: Arrival | None = None
+        # The loop prints them: no signal could free this thread from a blocked write.
+        self.warnings: deque[str] = deque(maxlen=_KEPT_WARNINGS)
+        self._failure: str | None = None
+        self._news = threading.Event()
+        self._tool = RunningTool(command)
+        self.name = self._tool.name
+        notes = LogNotes(
+            on_warning=lambda text: self.warnings.append(f"{self.name}: {text}"),
+            sockets_by_cpu=sockets_by_cpu,
+        )
+        notes.banner_interval_s = interval_s  # for a tool whose rows have no times
+        self._thread = threading.Thread(target=self._read, args=(notes,), daemon=True)
+        self._thread.start()
+
+    def wait(self, most_s: float) -> None:
+        """Until there is a new sample or the tool ends."""
+        self._news.wait(most_s)
+        self._news.clear()
+
+    def require_running(self) -> None:
+        if self._failure:
+            raise InputError(self._failure)
+
+    def close(self) -> None:
+        self._tool.stop()
+        self._thread.join(PATIENCE_S)
+
+    def _read(self, notes: LogNotes) -> None:
+        cause = "stopped"
+        try:
+            for sample in read_samples(self._tool.lines(), notes):
+                self.latest = Arrival(sample, time.monotonic())
+                self._news.set()
+        except InputError:
+            cause = "gave no usable counters"
+        finally:
+            self._failure = f"{self.name} {cause}; it last printed: {self._tool.last_words()}"
+            self._news.set()

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dcamodel.base.errors import InputError
-from dcamodel.host.change.actions import apply, restore
+from dcamodel.host.change.changes import apply, restore
 from dcamodel.host.change.drift import find_drift
 from dcamodel.host.change.settings import GROUP_PREFIX, PLAIN_NAME, group_name
 from tests.host import fake_xeon as fake

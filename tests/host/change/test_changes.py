@@ -7,7 +7,8 @@ import signal
 import pytest
 
 from dcamodel.base.errors import InputError
-from dcamodel.host.change import journal, kernel
+from dcamodel.host import kernel
+from dcamodel.host.change import journal
 from dcamodel.host.change.changes import apply_plan, preview_plan, preview_restore, restore_host
 from dcamodel.host.change.checks import Permissions
 from tests.host import fake_xeon as fake

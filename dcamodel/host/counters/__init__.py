@@ -1,1 +1,0 @@
-"""Live counters, from perf and PCM."""
