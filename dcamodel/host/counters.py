@@ -13,6 +13,7 @@ from pathlib import Path
 from dcamodel.base.errors import InputError
 from dcamodel.base.files import os_errors_named
 from dcamodel.host import parts
+from dcamodel.host.inspect.programs import output_of
 from dcamodel.host.inspect.topology import read_attribute, read_number
 from dcamodel.host.kernel import Host
 from dcamodel.spec.readings import COUNTER_LOGS
@@ -85,7 +86,7 @@ def choose_tools(host: Host, *, needs_ddio: bool = True) -> Tools:
             "perf is not installed; install linux-perf or linux-tools (`pcm` is no substitute, "
             "as it programs the same units as pcm-pcie)"
         )
-    known = _perf_event_names()
+    known = set(output_of("perf", "list", "--raw-dump").lower().split())
     memory = next((events for events in _MEMORY_EVENTS if known.issuperset(events)), ())
     events = (*core_events(host.topology.model), *memory)
     if not needs_ddio:
@@ -106,16 +107,6 @@ def choose_tools(host: Host, *, needs_ddio: bool = True) -> Tools:
                 "reprogram each other's counters, and reset them all on exit"
             )
     return Tools(events, uses_pcm=True)
-
-
-def _perf_event_names() -> set[str]:
-    try:
-        listing = subprocess.run(
-            ["perf", "list", "--raw-dump"], capture_output=True, timeout=PATIENCE_S, check=False
-        )
-    except (OSError, subprocess.TimeoutExpired) as error:
-        raise InputError(f"`perf list` failed: {error}") from None
-    return set(listing.stdout.decode(errors="replace").lower().split())
 
 
 class RunningTool:

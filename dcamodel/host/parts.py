@@ -45,6 +45,12 @@ def require_known_cpu(topology: Topology) -> Cache:
     return topology.llc
 
 
+def require_xeon(topology: Topology) -> Cache:
+    """What every access to a register needs. Returns the LLC's geometry."""
+    require_bare_metal(topology)
+    return require_known_cpu(topology)
+
+
 def unverified_effect(what: str, topology: Topology) -> str:
     return (
         f"the effect of {what} on {generation(topology)} is unverified: a read-back proves the "

@@ -159,9 +159,8 @@ def _why_absent(host: Host) -> str:
     skylake = host.topology.model == parts.SKYLAKE
     boot = "boot with rdt=l3cat, as Linux disables L3 CAT on Skylake and Cascade Lake"
     if offered and not mounted:
-        return f"resctrl is not mounted; {mount}" + (
-            f", and if it has no L3, {boot}" if skylake else ""
-        )
+        also = f", and if it has no L3, {boot}" if skylake else ""
+        return f"resctrl is not mounted; {mount}{also}"
     if skylake:
         return f"resctrl offers no L3 CAT; {boot}, then {mount}"
     return (

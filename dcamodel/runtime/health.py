@@ -5,10 +5,10 @@ They hear by a heartbeat, by systemd's notices, and by metrics in Prometheus's t
 
 import time
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 
 from dcamodel.base.errors import InputError
+from dcamodel.base.files import StrPath, os_errors_named
 from dcamodel.control.decision import Decision
 from dcamodel.control.step import no_counters
 from dcamodel.host import service
@@ -21,7 +21,7 @@ DEAD_SAMPLES = 5  # in a row without usable counters; a change of plan alone cos
 REPORT_STEPS = 15  # between looks for drift, and metrics, unless something happens
 _HEARTBEAT_STEPS = 2 * REPORT_STEPS
 _LEAST_PATIENCE_S = 60.0  # before a silent controller counts as stuck; planning can take a while
-_Series = Mapping[str, float | None]  # by the text of its labels
+_Family = tuple[str, str, Mapping[str, float | None]]  # name, help, and values by label
 _WORKLOAD_GAUGES = {
     "llc_miss": ("llc_miss_ratio", "LLC misses over L2 misses"),
     "l2_miss": ("l2_miss_ratio", "L2 misses over L2 accesses"),
@@ -38,9 +38,10 @@ _ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
 
 
 class Monitor:
-    def __init__(self, live: LiveSource | None, metrics: Path | None, warn: Warn) -> None:
-        self._live, self._metrics, self._warn = live, metrics, warn
-        self._totals = _Totals()
+    def __init__(self, live: LiveSource | None, metrics: StrPath | None, warn: Warn) -> None:
+        self._live, self._warn = live, warn
+        self._metrics = None if metrics is None else _replaceable(Path(metrics))
+        self._plan_changes = self._unusable_samples = self._returns = 0
         self._last: Decision | None = None
         self._unusable = 0  # in a row
         self._usable_s = 0.0  # when they last were
@@ -55,9 +56,9 @@ class Monitor:
 
     def observe(self, decision: Decision) -> None:
         last, self._last, was_dead = self._last, decision, self._dead
-        self._totals.plan_changes += decision.changed
+        self._plan_changes += decision.changed
         if decision.state == RETURNED and last and last.state != RETURNED:
-            self._totals.returns += 1
+            self._returns += 1
             self._warn(decision.reason)
         self._judge_counters(decision)
         if (
@@ -88,7 +89,7 @@ class Monitor:
         ]:
             cause = no_counters(absent)
         self._unusable = self._unusable + 1 if cause else 0
-        self._totals.unusable_samples += bool(cause)
+        self._unusable_samples += bool(cause)
         if not cause:
             self._usable_s = decision.time_s
         lasted = not self._live or decision.time_s - self._usable_s >= LEAST_SILENCE_S
@@ -120,15 +121,24 @@ class Monitor:
             )
 
     def _write_metrics(self, decision: Decision, *, running: bool) -> None:
-        if path := self._metrics:
-            text = format_metrics(
-                decision,
-                self._totals,
-                running=running,
-                counters_usable=not self._dead,
-                drifted=len(self._drift),
-            )
-            self._attempt("the metrics", lambda: publish(path, text.encode(errors="replace")))
+        """The plan of a run that has ended is left out."""
+        if not (path := self._metrics):
+            return
+        healthy = running and not self.problems
+        single: list[tuple[str, str, float]] = [
+            ("running", "Whether the controller is running", running),
+            ("healthy", "Whether it runs, with usable counters and no drift", healthy),
+            ("counters_usable", "Whether its counters are alive", not self._dead),
+            ("drifted_settings", "Settings that differ from the plan", len(self._drift)),
+            ("updated_timestamp_seconds", "When this file was written", round(time.time(), 3)),
+            ("steps_total", "Steps of the loop", decision.step),
+            ("plan_changes_total", "Plans that were set", self._plan_changes),
+            ("unusable_samples_total", "Steps without usable counters", self._unusable_samples),
+            ("returns_total", "Returns to the last good plan after harm", self._returns),
+        ]
+        families: list[_Family] = [(name, text, {"": value}) for name, text, value in single]
+        lines = _exposition([*families, *(_gauges(decision) if running else ())])
+        self._attempt("the metrics", lambda: publish(path, "".join(lines).encode(errors="replace")))
 
     def _attempt(self, what: str, write: Callable[[], None]) -> None:
         """A full disk must not end the run, nor fill its output."""
@@ -141,40 +151,25 @@ class Monitor:
                 self._warn(f"{what} cannot be written: {error}")
 
 
-@dataclass
-class _Totals:
-    plan_changes: int = 0
-    unusable_samples: int = 0
-    returns: int = 0
+def _replaceable(path: Path) -> Path:
+    with os_errors_named(path):
+        path.parent.stat()
+        if path.exists() and not path.is_file():
+            raise InputError(f"{path}: is not a plain file, and the metrics would replace it")
+    return path.resolve()
 
 
-def format_metrics(
-    decision: Decision, totals: _Totals, *, running: bool, counters_usable: bool, drifted: int
-) -> str:
-    """What was not measured is left out, and so is the plan of a run that has ended."""
-    healthy = running and counters_usable and not drifted
-    single: list[tuple[str, str, float]] = [
-        ("running", "Whether the controller is running", running),
-        ("healthy", "Whether it runs, with usable counters and no drift", healthy),
-        ("counters_usable", "Whether its counters are alive", counters_usable),
-        ("drifted_settings", "Settings that differ from the plan", drifted),
-        ("updated_timestamp_seconds", "When this file was written", round(time.time(), 3)),
-        ("steps_total", "Steps of the loop", decision.step),
-        ("plan_changes_total", "Plans that were set", totals.plan_changes),
-        ("unusable_samples_total", "Steps without usable counters", totals.unusable_samples),
-        ("returns_total", "Returns to the last good plan after harm", totals.returns),
-    ]
-    families: list[tuple[str, str, _Series]] = [(name, text, {"": n}) for name, text, n in single]
-    lines = []
-    for name, text, series in [*families, *(_gauges(decision) if running else ())]:
-        rows = [f"dcamodel_{name}{at} {float(n)!r}" for at, n in series.items() if n is not None]
+def _exposition(families: list[_Family]) -> Iterator[str]:
+    """What was not measured is left out."""
+    for name, text, series in families:
+        rows = [f"dcamodel_{name}{at} {float(n)!r}\n" for at, n in series.items() if n is not None]
         kind = "counter" if name.endswith("_total") else "gauge"
         if rows:
-            lines += [f"# HELP dcamodel_{name} {text}.", f"# TYPE dcamodel_{name} {kind}", *rows]
-    return "\n".join(lines) + "\n"
+            yield f"# HELP dcamodel_{name} {text}.\n# TYPE dcamodel_{name} {kind}\n"
+            yield from rows
 
 
-def _gauges(decision: Decision) -> Iterator[tuple[str, str, _Series]]:
+def _gauges(decision: Decision) -> Iterator[_Family]:
     yield "state", "The planner's state", {_label("state", decision.state): 1}
     yield "at_rest", "Whether its search is over", {"": decision.at_rest}
     yield "ddio_ways", "DDIO ways in the plan", {"": decision.plan.ddio_mask.bit_count()}

@@ -1,11 +1,16 @@
-"""What a run leaves: its decisions, and the counters before and after."""
+"""What a run leaves: its log of decisions, and the counters before and after."""
 
+import os
+import select
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from io import FileIO
+from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 from dcamodel.base.document import Document, Note, Reported, Table
+from dcamodel.base.files import os_errors_named
 from dcamodel.base.terminal import as_text
 from dcamodel.base.units import format_bytes_per_s, format_percent
 from dcamodel.control.decision import Decision, way_map
@@ -25,6 +30,7 @@ _NOTES = {
     "live": "Measured. Before is the host as it was found; a change of load shows here too.",
     "replayed": "The logs' first and last samples. A replay's counters do not answer to a plan.",
 }
+_BLOCKED_POLL_S = 0.2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -94,11 +100,9 @@ class Run(Reported):
 
 def ddio_hit(sample: Sample) -> float | None:
     hits, misses = sample.ddio_hits_per_s, sample.ddio_misses_per_s
-    return (
-        hits / (hits + misses)
-        if hits is not None and misses is not None and hits + misses
-        else None
-    )
+    if hits is None or misses is None or not hits + misses:
+        return None
+    return hits / (hits + misses)
 
 
 def mean_sample(samples: Sequence[Sample]) -> Sample | None:
@@ -121,3 +125,56 @@ def _means(records: Sequence[Any], skipped: Iterable[str] = ()) -> dict[str, Any
         if field not in skipped
     }
     return {field: fmean(values) if values else None for field, values in measured.items()}
+
+
+class DecisionLog:
+    """A line of JSON for each step. A file that would outgrow `limit_bytes` becomes FILE.1."""
+
+    def __init__(self, path: Path, limit_bytes: int | None, stopping: Callable[[], bool]) -> None:
+        self._path, self._stopping = path, stopping
+        with os_errors_named(path):
+            self._ending = b"\n" if _ends_mid_line(path) else b""
+            self._file = self._open()
+            # A pipe has no size, and /dev/stdout may lead to a file that is not ours to rename.
+            ours = path.is_file() and not path.is_relative_to("/dev")
+        self._limit_bytes = limit_bytes if ours else None
+
+    def append(self, decision: Decision) -> None:
+        line = f"{decision.to_json()}\n".encode()
+        with os_errors_named(self._path):
+            if self._limit_bytes:
+                size_bytes = os.fstat(self._file.fileno()).st_size
+                if size_bytes and size_bytes + len(line) > self._limit_bytes:
+                    self._rotate()
+            unwritten, self._ending = self._ending + line, b""
+            while unwritten:
+                if written := self._file.write(unwritten):
+                    unwritten = unwritten[written:]
+                elif self._stopping():
+                    return
+                else:
+                    select.select([], [self._file], [], _BLOCKED_POLL_S)
+
+    def close(self) -> None:
+        self._file.close()
+
+    def _open(self) -> FileIO:
+        file = self._path.open("ab", buffering=0)  # a buffer would fail a second time, on closing
+        os.set_blocking(file.fileno(), False)  # a pipe that nobody reads must not hold up a stop
+        return file
+
+    def _rotate(self) -> None:
+        target = self._path.resolve()
+        if target.exists():  # unless something else has moved it
+            target.replace(target.with_name(f"{target.name}.1"))
+        self._file.close()
+        self._file, self._ending = self._open(), b""
+
+
+def _ends_mid_line(path: Path) -> bool:
+    """As after a full disk or a power cut. The torn line must not spoil the next."""
+    if not path.is_file() or not path.stat().st_size:
+        return False
+    with path.open("rb") as file:
+        file.seek(-1, os.SEEK_END)
+        return file.read(1) != b"\n"

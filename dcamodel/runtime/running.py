@@ -12,7 +12,7 @@ from typing import Any
 
 from dcamodel.base import signals
 from dcamodel.base.errors import InputError, located
-from dcamodel.base.files import StrPath, os_errors_named
+from dcamodel.base.files import StrPath
 from dcamodel.base.units import (
     format_seconds,
     parse_bytes,
@@ -26,11 +26,10 @@ from dcamodel.control.inputs import Geometry, Sample, tenants_of
 from dcamodel.control.own import StepFunction, name_of
 from dcamodel.control.registry import MODEL, make_planner
 from dcamodel.control.step import Planner
-from dcamodel.runtime.decision_log import DecisionLog
 from dcamodel.runtime.guard import Guard
 from dcamodel.runtime.health import REPORT_STEPS, Monitor
 from dcamodel.runtime.loop import KeysByStep, Schedule, Source, control
-from dcamodel.runtime.outcome import COMPARED_SAMPLES, Run, mean_sample
+from dcamodel.runtime.outcome import COMPARED_SAMPLES, DecisionLog, Run, mean_sample
 from dcamodel.runtime.sources.live import Live, LiveSource, open_live
 from dcamodel.runtime.sources.replayed import ReplayedSource
 from dcamodel.spec.plan import Plan, PlanLike, plan_from
@@ -110,7 +109,7 @@ def run(
             )
         else:
             source = _simulated(scenario, interval_s, policy or "lru", seed or 0, last_step, warn)
-        monitor = stack.enter_context(closing(Monitor(hosted, _metrics_path(metrics), warn)))
+        monitor = stack.enter_context(closing(Monitor(hosted, metrics, warn)))
         listeners: list[Callable[[Decision], object]] = [monitor.observe]
         if log:
             written = DecisionLog(Path(log), limit_bytes, stopping)
@@ -164,16 +163,6 @@ def _moved(hosted: LiveSource | None, decision: Decision) -> Scenario | None:
     """The same workloads once more, if their cgroups have moved to other CPUs."""
     due = decision.step % REPORT_STEPS == 0
     return hosted.scenario if hosted and due and hosted.cgroups_moved() else None
-
-
-def _metrics_path(metrics: StrPath | None) -> Path | None:
-    if metrics is None:
-        return None
-    with os_errors_named(path := Path(metrics)):
-        path.parent.stat()
-        if path.exists() and not path.is_file():
-            raise InputError(f"{path}: is not a plain file, and the metrics would replace it")
-    return path.resolve()
 
 
 def _check_source(

@@ -2,7 +2,7 @@
 
 import signal
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
@@ -16,7 +16,8 @@ from dcamodel.base.masks import format_mask
 from dcamodel.host import ddio, parts, resctrl, service
 from dcamodel.host.change import drift, journal
 from dcamodel.host.change.checks import Permissions, settings_for
-from dcamodel.host.change.settings import DdioWays, NoGroup, PortDdio, Setting, Write
+from dcamodel.host.change.settings import DdioWays, Group, NoGroup, PortDdio, Setting, Write
+from dcamodel.host.inspect.topology import read_attribute
 from dcamodel.host.kernel import Host, host_at
 from dcamodel.spec.plan import Plan, PlanLike, plan_from
 
@@ -184,8 +185,7 @@ def _originals(host: Host) -> list[Setting]:
     originals = journal.read_originals(host)
     with located(journal.path_of(host)):
         for original in originals:
-            parts.require_bare_metal(host.topology)
-            ways = parts.require_known_cpu(host.topology).ways
+            ways = parts.require_xeon(host.topology).ways
             if isinstance(original, DdioWays) and original.mask.bit_length() > ways:
                 raise InputError(
                     f"mask {format_mask(original.mask)} does not fit this host's {ways} ways"
@@ -226,3 +226,56 @@ def _roll_back(host: Host, before: Sequence[Setting], earlier: Sequence[Setting]
         return f"rolling back failed too ({'; '.join(failures)}), so run `dcamodel restore --yes`"
     journal.write_originals(host, earlier)
     return "every change was rolled back"
+
+
+class Tenure:
+    """The hold of one who has the journal's lock. It remembers what to restore, should that go."""
+
+    def __init__(self, host: Host, permissions: Permissions, warn: Callable[[str], None]) -> None:
+        self._host, self._permissions, self._warn = host, permissions, warn
+        self._originals = journal.read_originals(host)
+        self._applied: drift.Applied | None = None
+        self._verified: object = None  # the journal's text when it last agreed, and with what
+        self.restored = False  # and read back
+
+    def apply(self, plan: Plan) -> Changes:
+        self._mend_journal()
+        try:
+            made = apply_locked(self._host, plan, self._permissions)
+        finally:  # a rollback that failed leaves more to restore
+            with suppress(InputError):
+                self._originals = journal.read_originals(self._host)
+        self._applied = drift.read_applied(self._host)
+        return made
+
+    def inspect(self) -> list[str]:
+        """The drift from the last plan. A cgroup's new threads are none: they are taken in."""
+        try:
+            self._mend_journal()
+            for setting in self._applied.settings if self._applied else ():
+                if isinstance(setting, Group) and setting.cgroup and setting.exists(self._host):
+                    setting.gather_threads(self._host)
+        except InputError as error:
+            return [str(error)]
+        return drift.drift_from(self._host, self._applied) if self._applied else []
+
+    def restore(self) -> None:
+        unsaid: list[str] = []  # until the host is safe, as output can fail or block
+        with suppress(InputError):
+            self._mend_journal(unsaid.append)
+        unsaid += restore_locked(self._host, self._originals).warnings
+        self.restored = True
+        for warning in unsaid:
+            self._warn(warning)
+
+    def _mend_journal(self, warn: Callable[[str], None] | None = None) -> None:
+        path = journal.path_of(self._host)
+        seen = read_attribute(path), self._originals
+        with suppress(InputError):
+            if seen == self._verified or journal.read_originals(self._host) == self._originals:
+                self._verified = seen
+                return
+        with os_errors_named(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+        journal.write_originals(self._host, self._originals)
+        (warn or self._warn)(f"{path} was lost or damaged, and is written again from memory")

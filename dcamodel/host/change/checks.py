@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from dcamodel.base.errors import InputError, located, shown
 from dcamodel.base.masks import format_cpu_list, format_mask, is_contiguous, low_ways, top_ways
 from dcamodel.host import ddio, parts
-from dcamodel.host.change.groups import groups_for
-from dcamodel.host.change.placement import placed, reach_of, sockets_of
+from dcamodel.host.change.placement import groups_for, placed, reach_of, sockets_of
 from dcamodel.host.change.settings import DdioWays, NoGroup, PortDdio, Setting
 from dcamodel.host.inspect import devices
 from dcamodel.host.inspect.topology import Cache
@@ -41,8 +40,7 @@ def settings_for(
     A plan with workloads also undoes those of our earlier changes, the `originals`, that it
     no longer needs.
     """
-    parts.require_bare_metal(host.topology)
-    llc = parts.require_known_cpu(host.topology)
+    llc = parts.require_xeon(host.topology)
     _check_geometry(plan, llc, host.topology.nodes_per_llc)
     for workload in plan.workloads:
         with located(f"workload {shown(workload.name)}"):

@@ -27,12 +27,10 @@ class Status(Reported):
         controller, drifted = self.found["controller"], self.found["drift"] or []
         problems = [f"Drift: {each}." for each in drifted]
         if controller:
-            return problems + [
-                f"Unhealthy: {p}." for p in controller["problems"] if p not in drifted
-            ]
-        return (
-            [*problems, "Unhealthy: no controller is running."] if self.health_check else problems
-        )
+            problems += [f"Unhealthy: {p}." for p in controller["problems"] if p not in drifted]
+        elif self.health_check:
+            problems.append("Unhealthy: no controller is running.")
+        return problems
 
     def to_dict(self) -> dict[str, Any]:
         return {**self.found, "warnings": self.warnings, "passed": not self.problems}
@@ -89,18 +87,13 @@ def read_status(host: Host, *, health_check: bool = False) -> Status:
             warnings.append(str(error))
             return None
 
-    def if_xeon(read: Callable[[], Any]) -> Any:
-        parts.require_bare_metal(host.topology)
-        parts.require_known_cpu(host.topology)
-        return read()
-
     llc = host.topology.llc
     found = {
         "cpu": host.topology.model_name,
         "llc_sets": llc and llc.sets,
         "llc_ways": llc and llc.ways,
-        "sockets": attempt(partial(if_xeon, partial(_socket_status, host))),
-        "ports": attempt(partial(if_xeon, partial(_port_status, host))),
+        "sockets": attempt(partial(_socket_status, host)),
+        "ports": attempt(partial(_port_status, host)),
         "groups": attempt(partial(_group_status, host)),
         "changed": attempt(lambda: [old.subject for old in journal.read_originals(host)]),
         "drift": attempt(partial(drift.find_drift, host)),
@@ -116,6 +109,7 @@ def _controller_status(host: Host) -> dict[str, Any] | None:
 
 
 def _socket_status(host: Host) -> dict[str, dict[str, Any]]:
+    parts.require_xeon(host.topology)
     masks = {id_: ddio.read_ddio_mask(host, id_) for id_ in host.topology.sockets}
     return {
         str(socket): {"ddio_mask": format_mask(mask), "ddio_ways": mask.bit_count()}
@@ -124,6 +118,7 @@ def _socket_status(host: Host) -> dict[str, dict[str, Any]]:
 
 
 def _port_status(host: Host) -> list[dict[str, Any]]:
+    parts.require_xeon(host.topology)
     rows = []
     for port, functions in devices.endpoints_by_port(host.root).items():
         row: dict[str, Any] = {"port": port, "ddio": None, "no_snoop_writes": None}

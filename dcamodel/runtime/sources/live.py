@@ -15,8 +15,8 @@ from dcamodel.control.inputs import Geometry, Sample, Tenant, tenants_of
 from dcamodel.control.step import Planner
 from dcamodel.host import counters, ddio, parts
 from dcamodel.host.change import changes, drift, journal, placement
+from dcamodel.host.change.changes import Tenure
 from dcamodel.host.change.checks import Permissions, ports_to_turn_off
-from dcamodel.host.change.tenure import Tenure
 from dcamodel.host.inspect import cgroups, devices
 from dcamodel.host.kernel import Host, host_at
 from dcamodel.runtime.loop import Baseline, Gap, declared_plan
@@ -55,8 +55,7 @@ def open_live(
     """Refuse now what would otherwise stop the run midway."""
     host, interval_s = host_at(live.root), interval_s or INTERVAL_S
     permissions = Permissions.given(live.allow_unverified, live.unprotect)
-    parts.require_bare_metal(host.topology)
-    parts.require_known_cpu(host.topology)
+    parts.require_xeon(host.topology)
     if type(planner) is Iat:  # its baselines leave DDIO as it is
         resize = planner.geometry.plan((), planner.settings.min_ddio_ways)
         for warning in changes.preview_plan(host, resize, permissions).warnings:

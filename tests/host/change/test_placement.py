@@ -123,6 +123,8 @@ def test_any_name_gets_a_group_of_its_own(root):
     assert snapshot(root) == start
 
 
-@given(st.text(max_size=100) | st.sampled_from(["..", "../x", "-x", "a\n"]))
+@given(
+    st.text("aZ0_.-/ \n\0é漢\udcff", max_size=100) | st.sampled_from(["..", "../x", "-x", "a\n"])
+)
 def test_a_groups_name_is_always_plain(name):
     assert re.fullmatch(GROUP_PREFIX + PLAIN_NAME, group_name(name))

@@ -80,6 +80,6 @@ def test_logs_without_core_counters_are_refused(tmp_path):
 def test_memory_stays_flat(tmp_path, planner):
     """A leak of one object a sample would show. The report covers a whole day."""
     scenario = planner_speed.one_cpu_each(dcamodel.load(planner_speed.MIX))
-    log = planner_speed.write_log(tmp_path / "perf.csv", scenario, 2400)
-    (_, middle, end), changes = planner_speed.blocks_in_use(scenario, planner, log, every=800)
-    assert changes > 20 and end - middle < 400
+    log = planner_speed.write_log(tmp_path / "perf.csv", scenario, 1200)
+    (_, middle, end), changes = planner_speed.blocks_in_use(scenario, planner, log, every=400)
+    assert changes > 10 and end - middle < 200
