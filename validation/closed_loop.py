@@ -6,8 +6,9 @@ from itertools import islice, pairwise
 from pathlib import Path
 
 import dcamodel
+from dcamodel.base.terminal import as_text
 from dcamodel.base.units import format_bytes_per_s, format_percent, format_seconds
-from dcamodel.control.decision import Decision, format_way_map
+from dcamodel.control.decision import Decision, way_map
 from dcamodel.control.inputs import Geometry
 from dcamodel.control.registry import make_planner
 from dcamodel.plans.adviser import ModelAdviser
@@ -191,7 +192,7 @@ each packet are assumed, and the network's gain [depends on them](#without-burst
 A4 rests on this plan:
 
 ```text
-{format_way_map(cold.resting_plan, shared_mask)}
+{as_text([way_map(cold.resting_plan, shared_mask)])}
 ```
 
 From the model's plan it rests after {warm.settling_steps} steps rather than {cold.settling_steps} \
@@ -216,7 +217,7 @@ not told. At step {reaction.step} it decides: "{reaction.reason}". It rests agai
 {changed.settling_steps}, on this plan:
 
 ```text
-{format_way_map(changed.resting_plan, shared_mask)}
+{as_text([way_map(changed.resting_plan, shared_mask)])}
 ```
 
 ## IAT

@@ -12,8 +12,9 @@ from typing import Any
 
 import dcamodel
 from dcamodel.base.document import Cell
+from dcamodel.base.terminal import as_text
 from dcamodel.base.units import format_percent
-from dcamodel.control.decision import format_way_map
+from dcamodel.control.decision import way_map
 from dcamodel.control.inputs import Geometry, tenants_of
 from dcamodel.control.modelled import Modelled
 from dcamodel.model.results.estimates import estimate_all
@@ -106,11 +107,11 @@ def latency_section() -> str:
     )
     table = found.details()
     rows = [list(map(_text, row)) for row in table.rows[: len(found.outcomes)]]
-    way_map = format_way_map(found.outcomes[-1].plan, scenario.machine.shared_mask)
+    ways = as_text([way_map(found.outcomes[-1].plan, scenario.machine.shared_mask)])
     summary = found.summary()
     return (
         f"{markdown_table(table.header, rows)}\n\n{markdown_table(summary.header, summary.rows)}"
-        f"\n\nThe model's plan:\n\n```text\n{way_map}\n```"
+        f"\n\nThe model's plan:\n\n```text\n{ways}\n```"
     )
 
 

@@ -7,7 +7,6 @@ from typing import Any
 
 from dcamodel.base.document import Cell, Table
 from dcamodel.base.masks import format_mask
-from dcamodel.base.terminal import as_text
 from dcamodel.base.units import format_seconds
 from dcamodel.control.inputs import Sample
 from dcamodel.control.step import Step
@@ -92,7 +91,3 @@ def way_map(plan: Plan, shared_mask: int = 0) -> Table:
         notes = own.zone and f"{own.zone} zone", None if own.ddio else "DDIO off"
         rows.append(row(own.name, own.cat_mask, "#56b4e9", *notes))
     return Table(["way", *map(str, ways), "mask", ""], rows, left=len(rows[0]), dense=True)
-
-
-def format_way_map(plan: Plan, shared_mask: int = 0) -> str:
-    return as_text([way_map(plan, shared_mask)])

@@ -92,7 +92,7 @@ def predicted_outcome(label: str, plan: Plan, scenario: Scenario, found: Predict
     pairs = list(zip(scenario.workloads, found.workloads, strict=True))
     traffic: dict[int, float] = defaultdict(float)  # by the socket whose memory it is
     for workload, own in pairs:
-        traffic[workload.memory_home] += _traffic(own)
+        traffic[workload.memory_home] += own.memory_bytes_per_s.estimate
     workloads = (_predicted(scenario.machine, w, own, traffic[w.memory_home]) for w, own in pairs)
     return Outcome(label=label, plan=plan, workloads=tuple(workloads))
 
@@ -103,10 +103,6 @@ def simulated_outcome(
     """`small` is what was simulated: the scenario, or a copy that was scaled down."""
     workloads = map(_simulated, scenario.workloads, small.workloads, found.workloads)
     return Outcome(label=label, plan=plan, workloads=tuple(workloads))
-
-
-def _traffic(found: WorkloadPrediction) -> float:
-    return found.memory_read_bytes_per_s.estimate + found.memory_write_bytes_per_s.estimate
 
 
 def _predicted(
@@ -135,7 +131,7 @@ def _predicted(
         drop_rate=queue.drop_rate if queue else None,
         mean_latency_s=mean_latency_s,
         p99_latency_s=p99_latency_s,
-        memory_bytes_per_s=_traffic(found),
+        memory_bytes_per_s=found.memory_bytes_per_s.estimate,
         intervals={name: (each.low, each.high) for name, each in metrics.items() if each},
     )
 

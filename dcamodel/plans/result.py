@@ -33,10 +33,6 @@ _HOW_TO_APPLY = (
 _FIGURES = ("llc_miss", "pcie_write_hit", *TRAFFIC_METRICS)
 
 
-def _high_bytes_per_s(prediction: Prediction) -> float:
-    return prediction.memory_read_bytes_per_s.high + prediction.memory_write_bytes_per_s.high
-
-
 @dataclass(frozen=True, kw_only=True)
 class Planned(Reported):
     planner: str
@@ -97,7 +93,7 @@ class Planned(Reported):
         opening = "The budget is met with" if self.feasible else "Nothing fits. The best is"
         budget = (
             f"{opening} {self.plan.ddio_mask.bit_count()} DDIO ways: memory traffic up to "
-            f"{format_bytes_per_s(_high_bytes_per_s(self.prediction))} against a budget of "
+            f"{format_bytes_per_s(self.prediction.memory_bytes_per_s.high)} against a budget of "
             f"{format_bytes_per_s(self.budget_bytes_per_s)}."
         )
         return [*lines, budget] if self.feasible else [budget, *lines[1:]]
@@ -116,7 +112,7 @@ class Planned(Reported):
             "better_than_default": self.helps,
             "feasible": self.feasible,
             "budget_bytes_per_s": self.budget_bytes_per_s,
-            "high_memory_bytes_per_s": _high_bytes_per_s(self.prediction),
+            "high_memory_bytes_per_s": self.prediction.memory_bytes_per_s.high,
             "options": [
                 {"ddio_ways": ways, "high_memory_bytes_per_s": traffic}
                 for ways, traffic in self.traffic_by_ddio_ways.items()
@@ -145,7 +141,7 @@ class Planned(Reported):
 
     def _fits(self, prediction: Prediction) -> bool:
         budget = self.budget_bytes_per_s
-        return budget is None or _high_bytes_per_s(prediction) <= budget
+        return budget is None or prediction.memory_bytes_per_s.high <= budget
 
 
 def _figures(metrics: Metrics) -> dict[str, Any]:
