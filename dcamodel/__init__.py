@@ -29,6 +29,9 @@ if TYPE_CHECKING:
     from dcamodel.sim.simulation import simulate as simulate
     from dcamodel.spec.machine.presets import presets as presets
     from dcamodel.spec.scenario import Scenario as Scenario
+    from dcamodel.spec.workload.pools import Pool as Pool
+    from dcamodel.spec.workload.pools import Step as Step
+    from dcamodel.spec.workload.stack import Stack as Stack
     from dcamodel.traces.counter_log import read_counters as read_counters
     from dcamodel.traces.scenario_file import load as load
 
@@ -38,8 +41,11 @@ _HOMES = {
     "InputError": "base.errors",
     "Live": "runtime.sources.live",
     "Metric": "model.results.types",
+    "Pool": "spec.workload.pools",
     "Prediction": "model.results.types",
     "Scenario": "spec.scenario",
+    "Stack": "spec.workload.stack",
+    "Step": "spec.workload.pools",
     "apply": "host.change.changes",
     "calibrate": "compare.calibration.from_logs",
     "chains": "model.results.chains",

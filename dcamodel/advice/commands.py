@@ -12,7 +12,7 @@ from typing import Any
 
 from dcamodel.advice.knobs import Move
 from dcamodel.base.masks import format_cpu_list, format_mask
-from dcamodel.model.results.evidence import VERIFIED_GENERATIONS
+from dcamodel.spec.machine.generations import Support
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.workload.kinds import (
     ALL_LINES,
@@ -235,7 +235,7 @@ def _host_lines(scenario: Scenario, changed: dict[int | None, set[str]]) -> Iter
     text = shlex.quote(json.dumps(plan | ({"workloads": entries} if entries else {})))
     text = re.sub(r'"\\u0000(\d+)"', lambda at: f'''"'"${unknown[int(at[1])]}"'"''', text)
     flags = " --allow-unverified" * (
-        None in changed and machine.generation not in VERIFIED_GENERATIONS
+        None in changed and machine.settable.ddio_ways is not Support.VERIFIED
     )
     if None in changed:
         yield f"# As root. This is `wrmsr -a 0xc8b {plan['ddio_mask']}`, with checks and an undo:"

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from dcamodel.advice.judgements import JUDGED
 from dcamodel.base.masks import format_cpu_list, format_mask, low_ways
-from dcamodel.model.results.evidence import VERIFIED_GENERATIONS
 from dcamodel.spec.edits import ENOUGH, enough_buffers
+from dcamodel.spec.machine.generations import Support
 from dcamodel.spec.machine.machine import MIN_DDIO_WAYS, Machine
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.workload.drivers import REFILL_BUFFERS
@@ -40,7 +40,9 @@ def _by_factor(key: str, present: float, value: float) -> Turn:
 
 
 def _register_price(machine: Machine) -> float:
-    return JUDGED.register + JUDGED.unverified * (machine.generation not in VERIFIED_GENERATIONS)
+    return JUDGED.register + JUDGED.unverified * (
+        machine.settable.ddio_ways is not Support.VERIFIED
+    )
 
 
 def rx_ring(_: Scenario, flow: Network) -> Iterator[Turn]:
@@ -148,7 +150,7 @@ def device_ddio(scenario: Scenario, user: Network | Storage) -> Iterator[Turn]:
         each is not user and not isinstance(each, Memory) and each.device == user.device
         for each in scenario.workloads
     )
-    known = scenario.machine.generation in VERIFIED_GENERATIONS
+    known = scenario.machine.settable.port_switch is Support.VERIFIED
     if not user.ddio or (known and len(scenario.workloads) > 1 and not (user.device and shares)):
         yield {"ddio": not user.ddio}, _register_price(scenario.machine)
 
@@ -240,7 +242,7 @@ def _is_needless_growth(user: Workload, keys: dict[str, Any], stall_s: float) ->
 
 def moves(scenario: Scenario, stall_s: float | None = None) -> list[Move]:
     machine = scenario.machine
-    every_ways = range(MIN_DDIO_WAYS, machine.llc_ways + 1)
+    every_ways = range(MIN_DDIO_WAYS, machine.llc_ways + 1) if machine.settable.ddio_ways else ()
     found = [ways_move(machine, ways) for ways in every_ways if ways != machine.ddio_ways]
     for index in busiest(scenario):
         user = scenario.workloads[index]

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from dcamodel.base.masks import low_ways, top_ways
-from dcamodel.control.settable import Support, settable_on
+from dcamodel.spec.machine.generations import Support
 from dcamodel.spec.machine.machine import MIN_DDIO_WAYS, Machine
 from dcamodel.spec.plan import Plan, WorkloadPlan, splits_ddio_pair
 from dcamodel.spec.scenario import Scenario
@@ -26,7 +26,7 @@ class Geometry:
             llc_ways=machine.llc_ways,
             ddio_ways=machine.ddio_ways,
             shared_ways=machine.shared_mask.bit_count(),
-            min_ways=settable_on(machine).min_ways,
+            min_ways=machine.settable.min_ways,
         )
 
     @property
@@ -108,7 +108,7 @@ class Tenant:
 
 
 def tenants_of(scenario: Scenario) -> tuple[Tenant, ...]:
-    has_switch = settable_on(scenario.machine).port_switch is not Support.NONE
+    has_switch = scenario.machine.settable.port_switch is not Support.NONE
     users = [w for w in scenario.workloads if not isinstance(w, Memory) and w.device and w.ddio]
     tenants = []
     for workload in scenario.workloads:

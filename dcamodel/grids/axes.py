@@ -11,7 +11,8 @@ from typing import Any
 from dcamodel.base import limits
 from dcamodel.base.errors import InputError, OutOfRangeError, located, shown
 from dcamodel.spec import keys
-from dcamodel.spec.scenario import PRESET_KEY, Scenario, locate_key
+from dcamodel.spec.machine.presets import find_preset
+from dcamodel.spec.scenario import Scenario, locate_key
 
 _NUMBER = r"(\d{1,18}(?:\.\d{1,9})?)"
 _RANGE = re.compile(
@@ -88,11 +89,9 @@ def _make_axis(tables: Mapping[str, Any], key: str, values: Sequence[Any]) -> Ax
     if name == "kind":
         raise InputError(f"{key}: cannot be varied, since each kind has its own keys")
     if index is None:
-        definition = (keys.MACHINE | {"preset": PRESET_KEY})[name]
+        definition = (keys.MACHINE | {"preset": keys.PRESET._replace(parse=find_preset)})[name]
     else:
-        table, _, inner = name.rpartition(".")
-        nested = {"queues": keys.QUEUES, "service": keys.SERVICE}
-        definition = nested.get(table, keys.WORKLOAD[tables["workload"][index]["kind"]])[inner]
+        definition = keys.DOTTED[tables["workload"][index]["kind"]][name]
 
     def parse(value: object) -> object:
         try:

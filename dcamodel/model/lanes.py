@@ -10,61 +10,32 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dcamodel.model.arrays import Index, alike
+from dcamodel.spec.keys import number_fields
 from dcamodel.spec.scenario import Scenario
-from dcamodel.spec.workload.kinds import Memory, Network, Workload
+from dcamodel.spec.workload.kinds import Network
 
 Path = tuple[int | None, str]  # a workload, or None for the machine, and a field such as queues.rx
 Part = TypeVar("Part")
 
-# The fields that change numbers alone. Any other makes a batch of its own, which is slow but right.
-_MACHINE = (
-    *("llc_sets", "l2_sets", "ddio_ways", "memory_peak_bytes_per_s", "llc_latency_s"),
-    *(
-        "memory_latency_s",
-        "spare",
-        "evenness",
-        "fragility",
-        "refill",
-        "ripple",
-        "scatter",
-        "churn_packets",
-    ),
-)
-_WORKLOAD = (
-    *("rx_ring", "tx_ring", "pool_buffers", "pool_cache", "user_buffer_bytes", "queue_depth"),
-    *("bytes_per_s", "block_bytes", "rate.value", "service.cost_s"),
-    *(f"queues.{name}" for name in ("rx", "software", "tx", "recycle", "swing")),
-)
 ZERO_IS_A_SHAPE = ("ddio_ways", "app_working_set_bytes")
-
-
-def _fields_of(workload: Workload) -> Iterator[str]:
-    yield from _WORKLOAD
-    if isinstance(workload, Network):
-        listed = [workload.core_shares, *vars(workload.queues).values()]
-        if not any(isinstance(values, tuple) for values in listed):
-            yield "cores"
-        if not (workload.app_shared or workload.app_zipf_exponent):
-            yield "app_working_set_bytes"
-        if not workload.app_zipf_exponent:
-            yield "app_lines_per_packet"
-        return
-    if not isinstance(workload, Memory) or workload.pattern != "zipf":
-        yield from ("cores", "working_set_bytes")
 
 
 def numbers_of(scenario: Scenario) -> dict[Path, float]:
     """The values in which the scenarios of one batch may differ."""
-    found: dict[Path, Any] = {(None, name): vars(scenario.machine)[name] for name in _MACHINE}
+    found: dict[Path, Any] = {
+        (None, name): vars(scenario.machine)[name] for name in number_fields(scenario.machine)
+    }
     for index, workload in enumerate(scenario.workloads):
-        for name in _fields_of(workload):
+        for name in number_fields(workload):
             outer, _, inner = name.partition(".")
             value = getattr(workload, outer, None)
             found[index, name] = getattr(value, inner, None) if inner else value
         found[index, "cat_mask"] = scenario.cat_mask(workload)
         if isinstance(workload, Network) and len(workload.packet_sizes) == 1:
-            plain = workload.stack in ("dpdk", "rdma") and not workload.stride_given
-            found[index, "packet_sizes"] = workload.packet_sizes[0][0] if plain else None
+            plain = isinstance(workload.stack, str) and workload.io_stack.rings != "linux"
+            found[index, "packet_sizes"] = (
+                workload.packet_sizes[0][0] if plain and not workload.stride_given else None
+            )
     return {
         path: value
         for path, value in found.items()

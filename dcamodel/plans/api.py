@@ -19,7 +19,7 @@ from dcamodel.control.inputs import Geometry, tenants_of
 from dcamodel.control.modelled import ModelSettings
 from dcamodel.control.own import Own, StepFunction, name_of
 from dcamodel.control.registry import ALL_NAMES, MODEL, make_planner, model_settings
-from dcamodel.control.settable import Support, obstacles, settable_on
+from dcamodel.control.settable import obstacles
 from dcamodel.control.step import Planner
 from dcamodel.model.results.estimates import estimate_all
 from dcamodel.model.results.prediction import predict
@@ -31,6 +31,7 @@ from dcamodel.plans.judgements import JUDGED
 from dcamodel.plans.outcomes import Outcome, predicted_outcome, simulated_outcome
 from dcamodel.plans.result import PREDICTED, Planned
 from dcamodel.sim.options import Progress
+from dcamodel.spec.machine.generations import Support
 from dcamodel.spec.machine.machine import MIN_DDIO_WAYS
 from dcamodel.spec.plan import Plan, PlanLike, plan_from
 from dcamodel.spec.scaling import scaled_down
@@ -159,7 +160,7 @@ def _ddio_choices(planner: Planner[Any], geometry: Geometry) -> range:
 
 
 def _switches_left_out(scenario: Scenario, chosen: Plan) -> Iterator[str]:
-    if settable_on(scenario.machine).port_switch is Support.NONE:
+    if scenario.machine.settable.port_switch is Support.NONE:
         for workload in chosen.workloads:
             if workload.zone == Zone.TRASH and workload.kind == "storage" and workload.ddio:
                 part = scenario.machine.preset

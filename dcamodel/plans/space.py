@@ -11,9 +11,10 @@ from dcamodel.base.errors import InputError
 from dcamodel.base.masks import low_ways, top_ways
 from dcamodel.base.units import NetworkRate
 from dcamodel.control.inputs import Geometry, Tenant
-from dcamodel.control.settable import OPT_IN_FLAG, Support, settable_on
+from dcamodel.control.settable import OPT_IN_FLAG
 from dcamodel.model.waiting import busiest_queue
 from dcamodel.plans.judgements import JUDGED
+from dcamodel.spec.machine.generations import Support
 from dcamodel.spec.machine.machine import MIN_DDIO_WAYS, Machine
 from dcamodel.spec.plan import Plan, splits_ddio_pair
 from dcamodel.spec.scenario import Scenario
@@ -54,7 +55,7 @@ class Space:
         if machine.llc_ways < MIN_DDIO_WAYS:
             raise InputError("llc_ways: an LLC with one way leaves nothing to plan")
         self.machine, self.tenants = machine, tuple(tenants)
-        self.geometry, self._cpu = Geometry.of(machine), settable_on(machine)
+        self.geometry, self._cpu = Geometry.of(machine), machine.settable
         self._needed = Support.UNVERIFIED if allow_unverified else Support.VERIFIED
         self.workloads = [tenant.workload for tenant in tenants if tenant.workload]
         self.sketches = [_sketch(machine, workload) for workload in self.workloads]

@@ -15,6 +15,7 @@ from dcamodel.base.units import (
     parse_seconds,
 )
 from dcamodel.spec.figures import LABELS
+from dcamodel.spec.keys import key_named
 
 
 class Quantity(NamedTuple):
@@ -26,51 +27,6 @@ class Quantity(NamedTuple):
         return f"{self.words} ({self.unit})" if self.unit else self.words
 
 
-# A key that is not listed is its own name in words, with no unit.
-_KEYS = {
-    "rx_ring": ("RX ring", "descriptors"),
-    "tx_ring": ("TX ring", "descriptors"),
-    "packet_bytes": ("packet size", "bytes"),
-    "block_bytes": ("block size", "bytes"),
-    "stride_bytes": ("buffer stride", "bytes"),
-    "user_buffer_bytes": ("user buffer", "bytes"),
-    "working_set": ("working set", "bytes"),
-    "app_working_set": ("application's working set", "bytes"),
-    "app_lines_per_packet": ("application's accesses", "lines a packet"),
-    "touch": ("touched part", "lines"),
-    "writes": ("rewritten part", "lines"),
-    "prefetch_lines": ("prefetch distance", "lines"),
-    "pool_buffers": ("pool", "buffers a core"),
-    "pool_cache": ("pool's cache", "buffers"),
-    "queue_depth": ("queue depth", "blocks"),
-    "cores": ("cores", "count"),
-    "ddio_ways": ("DDIO ways", "count"),
-    "llc_ways": ("LLC ways", "count"),
-    "llc_sets": ("LLC sets", "count"),
-    "l2_ways": ("L2 ways", "count"),
-    "l2_sets": ("L2 sets", "count"),
-    "snc": ("Sub-NUMA clusters", "count"),
-    "rx": ("RX backlog", "packets a core"),
-    "tx": ("TX queue", "packets a core"),
-    "software": ("software queue", "packets a core"),
-    "recycle": ("recycle queue", "packets a core"),
-    "swing": ("backlog's swing", "packets a core"),
-    "batch": ("batch", "packets"),
-    "burst": ("burst", "packets"),
-    "cost": ("cost of a packet", "s"),
-    "batch_cost": ("cost of a batch", "s"),
-    "stall": ("stall", "s"),
-    "stall_every": ("time between stalls", "s"),
-    "l2_latency": ("L2 latency", "s"),
-    "llc_latency": ("LLC latency", "s"),
-    "memory_latency": ("memory latency", "s"),
-    "memory_peak": ("peak memory bandwidth", "B/s"),
-    "rate": ("offered rate", "B/s"),
-    "preset": ("CPU", ""),
-    "cat_mask": ("CAT mask", ""),
-    "ddio": ("device's DDIO", ""),
-    "smt": ("SMT", ""),
-}
 _TABLES = ("machine", "queues", "service")
 _PARSERS: dict[str, Callable[[Any], float]] = {
     "bytes": lambda value: parse_bytes(value, 0, limits.WORKING_SET_BYTES),
@@ -119,7 +75,7 @@ def key_quantity(
     `counts_packets` says that a `rate` is a network's.
     """
     *owners, name = key.split(".")
-    words, unit = _KEYS.get(name, (name.replace("_", " "), ""))
+    words, unit = key_named(name).label, key_named(name).unit
     if workload := ".".join(part for part in owners if part not in _TABLES):
         words += f" of {workload}"
     if name.endswith(("mask", "preset")) or any(isinstance(value, bool) for value in values):

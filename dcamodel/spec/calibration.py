@@ -5,15 +5,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import msgspec
+
 from dcamodel.base import limits
-from dcamodel.base.errors import InputError, check_format_version, located, shown, unknown
+from dcamodel.base.errors import InputError, check_format_version, located, shown
 from dcamodel.base.files import StrPath, atomic_write, read_text
 from dcamodel.spec.machine.machine import Machine
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.workload.kinds import Network
 
 FORMAT_VERSION = 1
-_FILE_KEYS = ("format_version", "machine", "constants", "workloads", "evidence")
 _IDENTITY = ("preset", "llc_sets", "llc_ways", "l2_sets", "l2_ways", "inclusive")
 
 
@@ -76,53 +77,38 @@ class Calibration:
             file.write(json.dumps(self.to_dict(), indent=2, allow_nan=False).encode() + b"\n")
 
 
-def _within_ring(key: str, value: float, workload: Network) -> float:
+def _within_ring(key: str, value: Any, workload: Network) -> Any:
     """A backlog cannot outgrow a smaller ring, and a pool must fill a larger one."""
-    if key == "queues.rx" and workload.rx_ring:
-        return min(value, workload.rx_ring)
-    return max(value, workload.rx_ring) if key == "pool_buffers" else value
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return value
+    if key == "queues.rx" and workload.rx_slots:
+        return min(value, workload.rx_slots)
+    return max(value, workload.rx_slots) if key == "pool_buffers" else value
+
+
+class _File(msgspec.Struct, forbid_unknown_fields=True):
+    format_version: int
+    machine: dict[str, Any]
+    constants: dict[str, Any] = {}
+    workloads: dict[str, dict[str, Any]] = {}
+    evidence: dict[str, Any] = {}
 
 
 def load_calibration(path: StrPath) -> Calibration:
-    """Read a file that `dcamodel calibrate` wrote."""
+    """Read a file that `dcamodel calibrate` wrote. Its values are checked as they are applied."""
     text = read_text(path, limits.SCENARIO_BYTES)
     with located(path):
         try:
-            document = json.loads(text)
-        except (ValueError, RecursionError) as error:
-            raise InputError(f"not a calibration, which is JSON: {str(error)[:100]}") from None
-        if not isinstance(document, dict) or not {"format_version", "machine"} <= document.keys():
-            raise InputError("not a calibration; `dcamodel calibrate` writes one")
-        check_format_version(document["format_version"], FORMAT_VERSION)
-        for key in document:
-            if key not in _FILE_KEYS:
-                raise unknown("key", key, _FILE_KEYS)
-        machine = _table(document, "machine")
-        if "preset" not in machine:
+            table = msgspec.json.decode(text, type=dict[str, Any])
+            check_format_version(table.get("format_version", FORMAT_VERSION), FORMAT_VERSION)
+            file = msgspec.convert(table, _File)
+        except (msgspec.DecodeError, RecursionError) as error:
+            raise InputError(f"not a calibration from `dcamodel calibrate`: {error}") from None
+        if "preset" not in file.machine:
             raise InputError("machine: preset: is required")
-        workloads = _table(document, "workloads")
-        with located("workloads"):
-            fitted = {name: _numbers(workloads, name) for name in workloads}
-        return Calibration(
-            machine=machine,
-            constants=_table(document, "constants"),
-            workloads=fitted,
-            evidence=_table(document, "evidence"),
-        )
-
-
-def _table(parent: Mapping[str, Any], name: str) -> dict[str, Any]:
-    table = parent.get(name, {})
-    if not isinstance(table, dict):
-        raise InputError(f"{name}: expected a table of keys, got {shown(table)}")
-    return table
-
-
-def _numbers(parent: Mapping[str, Any], name: str) -> dict[str, Any]:
-    table = _table(parent, name)
-    for key, value in table.items():
-        if key.startswith("service.") and isinstance(value, str):
-            continue  # a time with its unit, which is checked as it is applied
-        if isinstance(value, bool) or not isinstance(value, int | float):
-            raise InputError(f"{name}: {key}: expected a number, got {shown(value)}")
-    return table
+    return Calibration(
+        machine=file.machine,
+        constants=file.constants,
+        workloads=file.workloads,
+        evidence=file.evidence,
+    )

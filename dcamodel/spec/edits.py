@@ -11,7 +11,7 @@ from typing import Any
 from dcamodel.base import limits
 from dcamodel.spec import keys
 from dcamodel.spec.scenario import Scenario
-from dcamodel.spec.workload.kinds import Network, PerCore, Workload
+from dcamodel.spec.workload.kinds import Network, PerCore
 
 # By (workload's index, key); the machine's index is None. Values are as `--set` takes them.
 Edits = Mapping[tuple[int | None, str], Any]
@@ -26,7 +26,7 @@ def edited(scenario: Scenario, edits: Edits) -> Scenario:
         if index is None:
             machine = dataclasses.replace(machine, **own)
         else:
-            workloads[index] = _with_keys(workloads[index], own)
+            workloads[index] = keys.with_keys(workloads[index], own)
     return Scenario(machine, tuple(workloads))
 
 
@@ -82,27 +82,7 @@ def _follow(flow: Network, own: dict[str, Any]) -> None:
     resize("recycle", flow.tx_slots, own.get("tx_ring", flow.tx_slots), fills=False)
     pool = own.get("pool_buffers", flow.pool_buffers)
     if pool == ENOUGH:
-        unbounded = _with_keys(flow, own | {"pool_buffers": limits.BUFFERS})
+        unbounded = keys.with_keys(flow, own | {"pool_buffers": limits.BUFFERS})
         own["pool_buffers"] = min(enough_buffers(unbounded), limits.BUFFERS)
     elif pool is not None and pool < slots:
         own["pool_buffers"] = slots
-
-
-def _with_keys(workload: Any, own: Mapping[str, Any]) -> Any:
-    fields: dict[str, Any] = {}
-    for name, value in own.items():
-        outer, _, inner = name.partition(".")
-        if inner:
-            key = (keys.QUEUES if outer == "queues" else keys.SERVICE)[inner]
-            table = fields.get(outer, getattr(workload, outer))
-            fields[outer] = dataclasses.replace(table, **{key.field: key.parse(value)})
-        else:
-            key = keys.WORKLOAD[workload.kind][name]
-            fields[key.field] = key.parse(value)
-    if "cores" in fields:
-        cpus = fields["cores"] if isinstance(fields["cores"], tuple) else None
-        fields |= {"cpus": cpus, "cores": len(cpus) if cpus else fields["cores"]}
-    if "stride_bytes" in fields:
-        fields["stride_given"] = True
-    changed: Workload = dataclasses.replace(workload, **fields)
-    return changed

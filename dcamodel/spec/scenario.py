@@ -22,7 +22,6 @@ from dcamodel.spec.machine.presets import find_preset, preset_under
 from dcamodel.spec.workload.kinds import Memory, Network, Storage, Workload, implied_defaults
 
 FORMAT_VERSION = 1
-PRESET_KEY = keys.Key("preset", find_preset, required=True)
 _KINDS: dict[str, type[Workload]] = {"network": Network, "storage": Storage, "memory": Memory}
 
 
@@ -128,17 +127,15 @@ def locate_key(tables: Mapping[str, Any], key: str) -> tuple[int | None, str]:
         return None, key.removeprefix("machine.")
     known, found = machine_keys, []
     for index, table in enumerate(tables["workload"]):
-        names = ["kind", *keys.WORKLOAD[table.get("kind", "network")]]
-        if "queues" in names:
-            names += [f"queues.{name}" for name in keys.QUEUES]
-            names += [f"service.{name}" for name in keys.SERVICE]
+        names = ["kind", *keys.DOTTED[table.get("kind", "network")]]
         qualified = [f"{table.get('name')}.{name}" for name in names]
         if key in qualified:
             return index, names[qualified.index(key)]
-        found += [index] * (key in names)
+        if key in names:
+            found.append(index)
         known += names + (qualified if len(tables["workload"]) > 1 else [])
     if not found:
-        raise unknown("key", key, dict.fromkeys(known))
+        raise unknown("key", key, keys.offered(known))
     if len(found) > 1:
         choices = " or ".join(f"{tables['workload'][index]['name']}.{key}" for index in found)
         raise InputError(f"{key}: several workloads have this key; write {choices}")
@@ -169,7 +166,7 @@ def _check_count(workloads: int) -> None:
 
 
 def _parse_machine(table: object) -> Machine:
-    fields = keys.parse_table(table, {"preset": PRESET_KEY._replace(parse=str), **keys.MACHINE})
+    fields = keys.parse_table(table, {"preset": keys.PRESET, **keys.MACHINE})
     with located("preset"):
         preset = preset_under(fields, fields.pop("preset"))
     return dataclasses.replace(preset, **fields)
@@ -184,10 +181,6 @@ def _parse_workload(number: int, table: object) -> Workload:
         fields = keys.parse_table(table, {"kind": keys.Key("kind", str), **keys.WORKLOAD[kind]})
         fields.pop("kind", None)
         fields.setdefault("name", f"{kind}{number}")
-        if isinstance(fields["cores"], tuple):
-            fields |= {"cpus": fields["cores"], "cores": len(fields["cores"])}
-        if "stride_bytes" in fields:
-            fields["stride_given"] = True
         return _KINDS[kind](**implied_defaults(fields) | fields)
 
 

@@ -1,8 +1,6 @@
 """`recommend --report`: the page to attach to a change review."""
 
-import json
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
 
 from dcamodel.advice.result import Outlook, Recommendation
 from dcamodel.advice.sensitivity import assumptions
@@ -22,6 +20,7 @@ from dcamodel.model.results.types import HIT_METRICS, METRICS, Metric, Predictio
 from dcamodel.spec.figures import LABELS
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.workload.kinds import Network
+from dcamodel.spec.writing import toml_text
 
 _WORKLOAD_FIGURES: dict[str, tuple[str, Callable[[float], str]]] = {
     "llc_miss": ("LLC misses", format_percent),
@@ -55,7 +54,7 @@ def advice_page(scenario: Scenario, advice: Recommendation) -> str:
             Section("Where the traffic comes from", [_causes(advice)]),
             Section("The life of a line", [*_life(predictions, columns)]),
             Section("Assumptions", [_assumptions(scenario)]),
-            Section("The scenario", [Code([*_toml(scenario.to_dict())])]),
+            Section("The scenario", [Code(toml_text(scenario.to_dict()).splitlines())]),
         ],
     )
 
@@ -146,19 +145,3 @@ def _assumptions(scenario: Scenario) -> Bullets:
         if isinstance(flow, Network)
     ]
     return Bullets(items)
-
-
-def _toml(tables: Mapping[str, Any]) -> Iterator[str]:
-    """JSON's strings, numbers, booleans and lists are TOML's too."""
-
-    def text(value: Any) -> str:
-        if isinstance(value, Mapping):
-            return f"{{ {', '.join(f'{json.dumps(k)} = {text(v)}' for k, v in value.items())} }}"
-        if isinstance(value, list | tuple):
-            return f"[{', '.join(map(text, value))}]"
-        return json.dumps(value, ensure_ascii=False)
-
-    yield f"format_version = {tables['format_version']}"
-    named = [("[machine]", tables["machine"]), *(("[[workload]]", t) for t in tables["workload"])]
-    for header, table in named:
-        yield from ("", header, *(f"{key} = {text(value)}" for key, value in table.items()))

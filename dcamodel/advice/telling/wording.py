@@ -6,7 +6,7 @@ from typing import Any
 from dcamodel.advice.knobs import Move
 from dcamodel.base.masks import format_mask
 from dcamodel.base.units import format_bytes, format_seconds
-from dcamodel.model.results.evidence import VERIFIED_GENERATIONS
+from dcamodel.spec.machine.generations import Support
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.workload.kinds import Network
 from dcamodel.spec.workload.pace import PAUSE_RANGE_S, absorbed_stall_s
@@ -95,7 +95,7 @@ def describe(move: Move, before: Scenario, after: Scenario) -> tuple[str, str]:
         "share": lambda: machine.ddio_ways / machine.llc_ways,
         "unverified": lambda: (
             "; its effect on this CPU is unverified"
-            * (machine.generation not in VERIFIED_GENERATIONS)
+            * (machine.settable.ddio_ways is not Support.VERIFIED)
         ),
         "absorbs": lambda: _absorbs(old, new),
         "cores": lambda: _cores(old, new),

@@ -4,18 +4,23 @@ from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
-from dcamodel.spec.machine.generations import find_generation, generation_file, generation_names
+from dcamodel.spec.machine.generations import (
+    Support,
+    find_generation,
+    generation_file,
+    generation_names,
+)
 from dcamodel.spec.machine.machine import MIN_DDIO_WAYS, RETIRED_KEYS, Machine
 from dcamodel.spec.machine.presets import find_preset
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.workload.kinds import Memory, Network, Storage, touched_lines
+from dcamodel.spec.workload.stacks import STACKS
 from dcamodel.spec.workload.warnings import key_warnings
 
 # Judgement, not fitted: there is no residual to fit where nothing was measured.
 UNMEASURED_WIDENING = 1.25
 _HEADER_LINES = 8
 _GEOMETRY = ("llc_sets", "llc_ways", "l2_sets", "l2_ways", "inclusive")
-VERIFIED_GENERATIONS = ("skylake", "cascade-lake")  # where the DDIO register is known to act
 
 KINDS = {
     "header": "DPDK that touches only headers",
@@ -24,11 +29,8 @@ KINDS = {
     "storage": "storage",
     "cat": "a workload under a CAT mask",
     "neighbour": "a neighbour's own misses",
-    "kernel": "kernel sockets",
-    "xdp": "XDP",
     "remote": "a device on another socket",
-    "af_xdp": "AF_XDP",
-    "rdma": "RDMA",
+    **{stack.evidence: stack.title for stack in STACKS.values() if stack.rings != "dpdk"},
     "target": "a storage target",
     "encrypt": "a storage target that encrypts",
 }
@@ -41,7 +43,7 @@ class TypicalError(NamedTuple):
 
 
 def kind_of(scenario: Scenario, index: int, confined: bool) -> str:
-    """One of KINDS. `confined` is whether the workload has a CAT mask."""
+    """One of KINDS, or an unmeasured stack's title. `confined` is whether there is a CAT mask."""
     workload = scenario.workloads[index]
     if isinstance(workload, Memory):
         return "neighbour"
@@ -51,8 +53,10 @@ def kind_of(scenario: Scenario, index: int, confined: bool) -> str:
         if workload.then or workload.direction == "write":
             return "encrypt" if workload.then == "encrypt" else "target"
         return "cat" if confined else "storage"
-    if workload.stack != "dpdk" or confined:
-        return "cat" if workload.stack == "dpdk" else workload.stack
+    if (stack := workload.io_stack).evidence != "header":
+        return stack.evidence or stack.title
+    if confined:
+        return "cat"
     machine = scenario.machine
     if workload.app_working_set_bytes > 64 * machine.l2_sets * machine.l2_ways or any(
         isinstance(other, Memory) for other in scenario.workloads
@@ -69,7 +73,7 @@ def _measured_error(generation: str, kind: str) -> TypicalError:
         return TypicalError(own[kind][0], own[kind][1], ())
     if not own and "like" in data:
         *errors, gaps = _measured_error(data["like"], kind)
-        gaps = gaps or (f"{KINDS[kind]} on {find_generation(generation).title}",)
+        gaps = gaps or (f"{KINDS.get(kind, kind)} on {find_generation(generation).title}",)
         return TypicalError(errors[0] * UNMEASURED_WIDENING, errors[1] * UNMEASURED_WIDENING, gaps)
     tables = [generation_file(name).get("errors", {}) for name in generation_names()]
     others = [table[kind] for table in tables if kind in table]
@@ -78,7 +82,7 @@ def _measured_error(generation: str, kind: str) -> TypicalError:
     rates, traffic = (
         UNMEASURED_WIDENING * sum(row) / len(row) for row in zip(*others, strict=True)
     )
-    return TypicalError(rates, traffic, (KINDS[kind] + place,))
+    return TypicalError(rates, traffic, (KINDS.get(kind, kind) + place,))
 
 
 def typical_error(scenario: Scenario, index: int, confined: bool) -> TypicalError:
@@ -148,7 +152,7 @@ def _setup_warnings(scenario: Scenario) -> Iterator[str]:
 def ddio_ways_warnings(machine: Machine, ddio_ways: int) -> Iterator[str]:
     if 0 < ddio_ways < MIN_DDIO_WAYS:
         yield f"The DDIO register is not known to take fewer than {MIN_DDIO_WAYS} ways."
-    if ddio_ways > MIN_DDIO_WAYS and machine.generation not in VERIFIED_GENERATIONS:
+    if ddio_ways > MIN_DDIO_WAYS and machine.settable.ddio_ways is not Support.VERIFIED:
         yield (
             f"On {machine.generation}, no measurement shows that writing the DDIO register has "
             "any effect. Check the hit rate after changing the ways."

@@ -3,6 +3,7 @@
 import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from enum import IntEnum
 from functools import cache
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -31,6 +32,24 @@ class Slice(NamedTuple):
         return self.count_in(llc_mib) * self.mib
 
 
+class Support(IntEnum):
+    NONE = 0
+    UNVERIFIED = 1  # `apply` writes it only when told to
+    VERIFIED = 2
+
+
+class Settable(NamedTuple):
+    """What a CPU can be set to: the `[settable]` table of its generation's file.
+
+    Advice and plans stay within it. Only the host's allow-list permits a write.
+    """
+
+    ddio_ways: Support
+    port_switch: Support  # turning DDIO off for one device
+    cat_classes: int = 8  # the root group's included; Skylake's, and later parts have no fewer
+    min_ways: int = 1  # the shortest mask that CAT takes
+
+
 @dataclass(frozen=True, kw_only=True)
 class Generation:
     """What a generation's parts have in common: the `[parts]` table of its file."""
@@ -41,6 +60,7 @@ class Generation:
     validation: Literal["measured", "sparse", "none"] = "none"
     validation_note: str = ""
     caveat: str = ""
+    settable: Settable
 
     cpu_models: Sequence[int]  # within Intel's family 6, from Linux's intel-family.h
     first_stepping: int = 0
@@ -87,7 +107,10 @@ def machine_keys(generation: str) -> dict[str, Any]:
 
 @cache
 def find_generation(name: str) -> Generation:
-    return Generation(name=name, **generation_file(name)["parts"])
+    data = generation_file(name)
+    table = data["settable"]
+    supports = {key: Support[table[key].upper()] for key in ("ddio_ways", "port_switch")}
+    return Generation(name=name, settable=Settable(**table | supports), **data["parts"])
 
 
 def generation_names() -> list[str]:

@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from dcamodel.base.errors import Faults, refuse_faults
+from dcamodel.base.errors import Faults, located, refuse_faults
 from dcamodel.base.masks import low_ways, top_ways
 from dcamodel.base.units import LINE_BYTES
-from dcamodel.spec.machine.protocols import Protocol
+from dcamodel.spec.machine.generations import Settable, find_generation
+from dcamodel.spec.machine.protocols import Amendment, Protocol, bundled
 
 MIN_DDIO_WAYS = 2  # the fewest that the register is known to take
 RETIRED_KEYS = ("retention", "parked", "header_lines", "range_floor", "range_scale", "range_cap")
@@ -43,7 +44,7 @@ class Machine:
     cpu_read_moves_to: Literal["shared", "l2"]
     migration_laps: int = 1_000_000
     measured_protocol: str = "takeover"  # the table of the estimate, and of the `xeon` policy
-    protocol: Protocol | None = None  # the user's own, in place of every other
+    protocol: Protocol | Amendment | None = None  # the user's own
 
     # Timing.
     l2_latency_s: float
@@ -72,12 +73,28 @@ class Machine:
 
     def __post_init__(self) -> None:
         refuse_faults(self, self.faults())
+        if self.protocol:
+            with located("protocol"):
+                self.table(real=True)
+                self.table(real=False)
 
     def faults(self) -> Faults:
         ways = f"must be between 0 and the LLC's {self.llc_ways} ways (llc_ways)"
         for key in ("ddio_ways", "shared_ways"):
             yield f"{key}: {ways}, got {{0.{key}}}", getattr(self, key) > self.llc_ways
         yield "snc: is more than llc_sets", self.snc > self.llc_sets
+
+    def table(self, real: bool) -> Protocol:
+        """The transition table of a Xeon as it was measured, or else of the paper's ideal cache."""
+        if isinstance(self.protocol, Protocol):
+            return self.protocol
+        name = self.measured_protocol if real else "non-inclusive"
+        table = bundled("inclusive" if self.inclusive else name, self.cpu_read_moves_to == "l2")
+        return self.protocol.over(table) if self.protocol else table
+
+    @property
+    def settable(self) -> Settable:
+        return find_generation(self.generation).settable
 
     @property
     def full_mask(self) -> int:

@@ -2,8 +2,9 @@
 
 import tomllib
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ from dcamodel.base.files import read_toml
 
 FORMAT_VERSION = 1
 MEMORY = "memory"
+MEASURED = "measured"
 WAYS = ("ddio", "shared", "cat", "free")
 MOST_STATES = 16
 _FOLDER = Path(__file__).parent / "data" / "protocols"
@@ -96,6 +98,26 @@ class Protocol:
         }
 
 
+@dataclass(frozen=True)
+class Amendment:
+    """A table that is `like = "measured"`: changes to whichever table the CPU would obey."""
+
+    name: str
+    text: str  # of `tables`, which cannot be hashed
+    tables: Mapping[str, Any] = field(compare=False, repr=False)
+
+    def over(self, base: Protocol) -> Protocol:
+        return _amended(self, base)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"name": self.name, **deepcopy(self.tables)}
+
+
+@lru_cache
+def _amended(amendment: Amendment, base: Protocol) -> Protocol:
+    return _parse(amendment.tables, amendment.name, base)
+
+
 def _can_happen(event: str, state: State) -> bool:
     return {"l2_eviction": state.l2, "llc_eviction": bool(state.llc)}.get(event, True)
 
@@ -106,23 +128,34 @@ def bundled_names() -> tuple[str, ...]:
 
 
 @cache
-def bundled(name: str) -> Protocol:
-    return _parse(tomllib.loads((_FOLDER / f"{name}.toml").read_text("utf-8")), name)
+def bundled(name: str, reads_to_l2: bool = False) -> Protocol:
+    """With `reads_to_l2`, a core's read takes a device's line past the shared ways."""
+    table = _parse(tomllib.loads((_FOLDER / f"{name}.toml").read_text("utf-8")), name)
+    if reads_to_l2 and "shared" in table.states:
+        return table.with_row("core_read_io", table.rules["core_read"])
+    return table
 
 
-def read_protocol(source: object) -> Protocol:
+def read_protocol(source: object) -> Protocol | Amendment:
     """A table from a bundled one's name, a TOML file's path, or the same tables as a mapping."""
-    if isinstance(source, Protocol):
+    if isinstance(source, Protocol | Amendment):
         return source
     if isinstance(source, Mapping):
-        return _parse(source, "a table of your own")
+        return _own(source, "a table of your own")
     if not isinstance(source, str | Path):
         raise InputError(f"expected a file's path or a table of rules, got {shown(source)}")
     if source in bundled_names():
         return bundled(str(source))
     tables = read_toml(source)
     with located(source):
-        return _parse(tables, Path(source).name)
+        return _own(tables, Path(source).name)
+
+
+def _own(tables: Mapping[str, Any], name: str) -> Protocol | Amendment:
+    if tables.get("like") != MEASURED:
+        return _parse(tables, name)
+    changes = {key: deepcopy(value) for key, value in tables.items() if key != "name"}
+    return Amendment(str(tables.get("name", name)), repr(changes), changes)
 
 
 def _table(value: object) -> Mapping[str, Any]:
@@ -131,16 +164,17 @@ def _table(value: object) -> Mapping[str, Any]:
     return value
 
 
-def _parse(tables: Mapping[str, Any], name: str) -> Protocol:
+def _parse(tables: Mapping[str, Any], name: str, base: Protocol | None = None) -> Protocol:
     for key in tables:
         if key not in (known := ("format_version", "name", "like", "states", "rules")):
             raise unknown("key", key, known)
     check_format_version(tables.get("format_version", FORMAT_VERSION), FORMAT_VERSION)
     states, rows = {MEMORY: State()}, {}
-    if "like" in tables:
+    if base is None and "like" in tables:
         if tables["like"] not in bundled_names():
-            raise unknown("table for `like`", tables["like"], bundled_names())
+            raise unknown("table for `like`", tables["like"], (MEASURED, *bundled_names()))
         base = bundled(tables["like"])
+    if base:
         states, rows = dict(base.states), {event: dict(row) for event, row in base.listed_rules}
     with located("states"):
         for state, fields in _table(tables.get("states", {})).items():

@@ -222,6 +222,11 @@ class Network(_DeviceUser):
         return self.rate.packets_per_s(self.mean_packet_bytes)
 
     @property
+    def bytes_per_s(self) -> float:
+        """The data rate: what the device moves one way, without the wire's overhead."""
+        return self.packets_per_s * self.mean_packet_bytes
+
+    @property
     def work_per_s(self) -> float:
         """Packets, over all cores. The other kinds count blocks and lines."""
         return self.packets_per_s

@@ -9,11 +9,11 @@ from functools import cache
 
 from dcamodel.base.units import LINE_BYTES
 from dcamodel.spec.machine.machine import Machine
-from dcamodel.spec.machine.protocols import MEMORY, WRITES, Protocol, bundled
+from dcamodel.spec.machine.protocols import MEMORY, WRITES, Protocol
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.workload.drivers import DRIVERS
 from dcamodel.spec.workload.kinds import CoreQueues, Memory, Network, Workload
-from dcamodel.spec.workload.pools import ALL_LINES, Pool, Step, larger, lines_in, smaller
+from dcamodel.spec.workload.pools import ALL_LINES, Pool, Step, is_given, larger, lines_in, smaller
 from dcamodel.spec.workload.stacks import ONE_LINE, stack_pools
 
 _DESCRIPTOR_LINES = 0.25  # 16 B for each buffer, each way
@@ -21,24 +21,12 @@ _DESCRIPTOR_LINES = 0.25  # 16 B for each buffer, each way
 
 def protocol_of(machine: Machine, workload: Workload, real: bool) -> Protocol:
     """The generation's table, or the user's, with the rows that this workload's place replaces."""
-    if machine.protocol:
-        table = machine.protocol
-    elif machine.inclusive:
-        table = bundled("inclusive")
-    else:
-        table = bundled(machine.measured_protocol if real else "non-inclusive")
-        if machine.cpu_read_moves_to == "l2" and table.states.get("shared"):
-            table = _reads_to_l2(table)
+    table = machine.table(real)
     if isinstance(workload, Memory):
         return table
     far = workload.device_home != workload.memory_home
     off = far or not workload.ddio or not machine.ddio_mask
     return _placed(table, off, far, workload.device_home != workload.socket)
-
-
-@cache
-def _reads_to_l2(table: Protocol) -> Protocol:
-    return table.with_row("core_read_io", table.rules["core_read"])
 
 
 @cache
@@ -110,7 +98,7 @@ def _prefetched(pool: Pool, most_lines: int) -> Iterator[Pool]:
     touched = smaller(widest.lines, lines)
     room = larger(pool.stride_lines - 1, lines + 3) * (pool.stride_lines > 0)
     beyond = larger(0, smaller(touched + smaller(touched, most_lines), room) - lines)
-    if not isinstance(beyond, int | float) or beyond:
+    if is_given(beyond):
         step = Step("core_prefetch", lag=widest.lag, demanded=False)
         sizes = ((beyond * LINE_BYTES, 1.0),)
         beside = pool._replace(name="prefetched", role="driver", period_lines=1)

@@ -61,6 +61,11 @@ def lines_in(size_bytes: Number) -> int:
     return lines
 
 
+def is_given(number: Number) -> bool:
+    """Whether it is not 0. An array never mixes 0 with other values where that changes pools."""
+    return not isinstance(number, int | float) or bool(number)
+
+
 def larger(first: Number, second: Number) -> Number:
     """`max` for numbers and arrays alike, without loading NumPy."""
     return first * (first >= second) + second * (first < second)

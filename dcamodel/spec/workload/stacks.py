@@ -15,6 +15,7 @@ from dcamodel.spec.workload.pools import (
     Number,
     Pool,
     Step,
+    is_given,
     larger,
     lines_in,
     smaller,
@@ -295,8 +296,8 @@ def _application(flow: Network, queues: CoreQueues) -> Iterator[Pool]:
         bands = _zipf_bands(lines, flow.app_zipf_exponent, item_lines=max(1.0, uses))
     for number, (count, share) in enumerate(bands):
         # Workloads that share a table of one size are parts of one application.
-        shared = f"table of {lines} lines" + f", band {number}" * (len(bands) > 1)
-        yield _working_set(count, flow.app_access, uses * share, shared * flow.app_shared, lag)
+        shared = f"table of {lines} lines, band {number}" if flow.app_shared else ""
+        yield _working_set(count, flow.app_access, uses * share, shared, lag)
 
 
 def stack_pools(workload: Workload, queues: CoreQueues) -> Iterator[Pool]:
@@ -307,5 +308,5 @@ def stack_pools(workload: Workload, queues: CoreQueues) -> Iterator[Pool]:
         yield from neighbour(workload)
     else:
         yield from workload.io_stack.pools(workload, queues)
-        if workload.app_working_set_bytes:
+        if is_given(workload.app_working_set_bytes):
             yield from _application(workload, queues)
