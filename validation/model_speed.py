@@ -113,13 +113,13 @@ def address_space_mb(command: list[str]) -> float:
     return int(peak_kb) * 1024 / 1e6
 
 
-def sweep_cost(rows: int, folder: str, engine: str = "") -> Cost:
+def sweep_cost(rows: int, folder: str) -> Cost:
     """A larger sweep takes the same span of rings in finer steps."""
     rings = f"rx_ring=64..8063:{8_000_000 // rows}"
     vary = [rings, "ddio_ways=2..11", "cores=1..10", "packet_bytes=150..1500:150"]
     varied = [word for each in vary for word in ("--vary", each)]
     command = [*COMMAND, "sweep", *FLAGS, *varied, "--out", f"{folder}/sweep.csv"]
-    return cost_of(command, NUMBA_CACHE_DIR=folder, DCAMODEL_ENGINE=engine)
+    return cost_of(command, NUMBA_CACHE_DIR=folder)
 
 
 def pycachesim_million_s() -> float:
@@ -149,10 +149,8 @@ def main() -> None:
         peaks = [(what, address_space_mb(run) - numpy_mb) for what, run in sized(folder)]
         if any(Path(folder).rglob("*.nbi")):
             raise SystemExit("a question compiled something")
-        first, again = (sweep_cost(1000, folder, "compiled") for _ in range(2))
-        runs = (10**5, "plain"), (10**5, "compiled"), (10**6, "compiled")
-        sweeps = [(rows, engine, sweep_cost(rows, folder, engine)) for rows, engine in runs]
-    million_s, largest = pycachesim_million_s(), sweeps[-1][2]
+        sweeps = [(rows, sweep_cost(rows, folder)) for rows in (10**5, 10**6)]
+    million_s, largest = pycachesim_million_s(), sweeps[-1][1]
     time_table = markdown_table(
         ["", "Wall time", "CPU time", "Limit"],
         (
@@ -165,11 +163,11 @@ def main() -> None:
         ([what, f"{mb:.0f}", _limit(mb, MOST_ADDRESS_SPACE_MB)] for what, mb in peaks),
     )
     sweep_table = markdown_table(
-        ["Configurations", "Engine", "Wall time", "One, by wall time", "One, by CPU time"],
+        ["Configurations", "Wall time", "One, by wall time", "One, by CPU time"],
         (
-            [f"{rows:,}", engine, f"{cost.wall_s:.1f} s"]
+            [f"{rows:,}", f"{cost.wall_s:.1f} s"]
             + [f"1/{rows * million_s / spent_s:,.0f}" for spent_s in (cost.wall_s, cost.cpu_s)]
-            for rows, engine, cost in sweeps
+            for rows, cost in sweeps
         ),
     )
     missed = largest.wall_s / 10**6 > million_s / ROWS_IN_A_YARDSTICK
@@ -199,7 +197,6 @@ by wall time, and is {"missed" if missed else "met"}.
 
 {sweep_table}
 
-The first compile took {first.wall_s - again.wall_s:.1f} s.
 The largest process of the million held {largest.peak_mb:.0f} MB.
 """
     write_report("model_speed", report)

@@ -1,7 +1,6 @@
 """Run a grid through the model, a block of rows at a time, on all cores."""
 
 import math
-import os
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Executor, Future
@@ -12,24 +11,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dcamodel.base import limits
-from dcamodel.base.errors import InputError, unknown
+from dcamodel.base.errors import InputError
 from dcamodel.grids.axes import make_axes
 from dcamodel.grids.table import NOT_CONVERGED, OK, Block, Sweep, impossible
 from dcamodel.grids.templates import Templates
 from dcamodel.grids.workers import count_workers, local_processes, threads
 from dcamodel.model.arrays import Array, Index
-from dcamodel.model.batch import lanes_at_once, solve
-from dcamodel.model.fixed_point import twin
+from dcamodel.model.batch import solve
 from dcamodel.model.lanes import Lanes
 from dcamodel.model.results.ranges import Ranged
 from dcamodel.model.results.types import METRICS, Metric
 from dcamodel.model.solve import POLICIES
+from dcamodel.model.tally import lanes_at_once
 from dcamodel.spec.scenario import Scenario
 
 _BATCHES_IN_A_BLOCK = 8
-_BATCHES_OF_A_LONG_SWEEP = 12  # which take NumPy several seconds
+_BATCHES_OF_A_LONG_SWEEP = 12  # which take several seconds
 _KEPT_BYTES = 30 << 20
-_ENGINES = ("plain", "compiled")
 
 Solved = tuple[Array, NDArray[np.bool_]]  # [row, column], and whether each row converged
 Tasks = list[tuple[Index, Future[Solved]]]
@@ -69,18 +67,17 @@ class Grid:
         """
         count, size = count_workers(workers), lanes_at_once(Lanes.single(self.scenario))
         long = self.rows > _BATCHES_OF_A_LONG_SWEEP * size
-        compiled = _engine() == "compiled" if _engine() else long
         size = min(_BATCHES_IN_A_BLOCK * size, math.ceil(self.rows / count))
         pending: deque[tuple[Block, Tasks]] = deque()
         with local_processes(count) if processes and long and count > 1 else threads(count) as pool:
             for start in range(0, self.rows, size):
-                pending.append(self._submit(pool, start, min(self.rows, start + size), compiled))
+                pending.append(self._submit(pool, start, min(self.rows, start + size)))
                 if len(pending) > 2 * count:
                     yield _gathered(*pending.popleft())
             while pending:
                 yield _gathered(*pending.popleft())
 
-    def _submit(self, pool: Executor, start: int, end: int, compiled: bool) -> tuple[Block, Tasks]:
+    def _submit(self, pool: Executor, start: int, end: int) -> tuple[Block, Tasks]:
         picks = np.array(np.unravel_index(np.arange(start, end), self.shape))
         figures = np.full((end - start, len(self.columns)), np.nan)
         block, tasks = Block(picks, figures, np.full(end - start, OK, dtype=object)), []
@@ -88,7 +85,7 @@ class Grid:
             if isinstance(lanes, InputError):
                 block.status[rows] = impossible(self._cause(lanes))
             else:
-                task = pool.submit(_figures, lanes, self._missing, self._dropping, compiled)
+                task = pool.submit(_figures, lanes, self._missing, self._dropping)
                 tasks.append((rows, task))
         return block, tasks
 
@@ -99,13 +96,6 @@ class Grid:
         return cause if others else cause.removeprefix(f"workload {first.name!r}: ")
 
 
-def _engine() -> str:
-    chosen = os.environ.get("DCAMODEL_ENGINE", "")
-    if chosen and chosen not in _ENGINES:
-        raise unknown("DCAMODEL_ENGINE", chosen, _ENGINES)
-    return chosen
-
-
 def _gathered(block: Block, tasks: Tasks) -> Block:
     for rows, task in tasks:
         block.figures[rows], converged = task.result()
@@ -113,13 +103,9 @@ def _gathered(block: Block, tasks: Tasks) -> Block:
     return block
 
 
-def _figures(lanes: Lanes, missing: list[int], dropping: list[int], compiled: bool) -> Solved:
+def _figures(lanes: Lanes, missing: list[int], dropping: list[int]) -> Solved:
     # Once it has freed this much in one piece, glibc keeps freed memory for the next arrays.
     np.empty(_KEPT_BYTES, np.uint8)
-    if compiled:
-        from dcamodel.grids import compiled as kernel  # loads numba
-
-        twin.set(kernel.solve)  # for this worker alone
     batch = solve(lanes, POLICIES)
     ranged = Ranged(batch)
     rows = [ranged.metric(name) for name in METRICS]

@@ -9,9 +9,9 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from dcamodel.base.document import Document, Reported, Table
 from dcamodel.base.errors import InputError, shown, unknown
 from dcamodel.base.files import StrPath, atomic_write
-from dcamodel.base.tables import Printable, format_table
 from dcamodel.grids.axes import Axis
 from dcamodel.model.results.types import METRICS
 
@@ -74,7 +74,7 @@ def csv_chunks(
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Sweep(Printable):
+class Sweep(Reported):
     """Labelled arrays with one dimension for each varied key.
 
     `sweep["pcie_write_hit_estimate"]` is an array, NaN where the access does not occur or the
@@ -147,7 +147,7 @@ class Sweep(Printable):
     def __repr__(self) -> str:
         return f"<Sweep {' × '.join(f'{key}: {len(axis)}' for key, axis in self.coords.items())}>"
 
-    def __str__(self) -> str:
+    def document(self) -> Document:
         block = next(self.blocks(_PRINTED_ROWS))
         shown_columns = {
             metric.removesuffix("_bytes_per_s"): self.columns.index(column)
@@ -169,6 +169,6 @@ class Sweep(Printable):
             ]
             for picks, row, status in zip(block.picks.T, block.figures, block.status, strict=True)
         )
-        table = format_table([*self.coords, *shown_columns, "status"], rows, left=0)
-        hidden = self.status.size - len(block.status)
-        return f"{table}\n... and {hidden:,} more rows" if hidden else table
+        yield Table([*self.coords, *shown_columns, "status"], list(rows), left=0)
+        if hidden := self.status.size - len(block.status):
+            yield f"... and {hidden:,} more rows"

@@ -1,13 +1,41 @@
 """Array plumbing. The last axis of every array is the batch: one lane for each scenario."""
 
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Annotated, Self
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 Array = NDArray[np.float64]
 Index = NDArray[np.intp]
+Flags = NDArray[np.bool_]
+LaneIndex = Annotated[Index, "differs from lane to lane"]
+Fixed = Annotated[Array, "is the same in every lane"]
 
 TINY = 1e-200
 _DENSE_CELLS = 50_000
+# Beyond these, gathering the few terms of each row is quicker than a product.
+_FEW_LANES, _FEW_ROWS, _FEW_TERMS = 64, 16, 8
+
+
+@dataclass(frozen=True, eq=False)
+class Laned:
+    """A record whose `Array` and `LaneIndex` fields have lanes, as do the records within it."""
+
+    def take(self, lanes: Index) -> Self:
+        """The same record for these lanes alone."""
+        taken = {}
+        for field in fields(self):
+            value = getattr(self, field.name)
+            if field.type is Array or field.type is LaneIndex:
+                value = value.take(lanes, -1)
+            elif isinstance(value, Laned):
+                value = value.take(lanes)
+            elif isinstance(value, tuple):
+                value = tuple(x.take(lanes) if isinstance(x, Laned) else x for x in value)
+            taken[field.name] = value
+        return type(self)(**taken)
 
 
 class Sum:
@@ -24,7 +52,23 @@ class Sum:
             cells = np.bincount(into * columns + self.of, sign, rows * columns)
             self._dense = cells.reshape(rows, columns).astype(float)
 
+    @cached_property
+    def _layers(self) -> list[tuple[Index, Index]]:
+        """The first term of every row that has one, then the second, and so on."""
+        order = np.argsort(self.into, kind="stable")
+        rank = np.arange(len(order)) - self.into[order].searchsorted(self.into[order])
+        layers = (order[rank == n] for n in range(rank.max(initial=0) + 1))
+        return [(self.into[terms], self.of[terms]) for terms in layers]
+
     def __call__(self, values: Array) -> Array:
+        large = values.shape[1] > _FEW_LANES and self._rows > _FEW_ROWS
+        if large and self.sign is None and len(self._layers) <= _FEW_TERMS:
+            (into, of), *later = self._layers
+            total = np.zeros((self._rows, values.shape[1]))
+            total[into] = values[of]
+            for into, of in later:
+                total[into] += values[of]
+            return total
         if self._dense is not None:
             return self._dense.dot(values[: self._dense.shape[1]])
         lanes, terms = values.shape[1], values[self.of]
@@ -66,4 +110,5 @@ def alike(labels: Index) -> list[Index]:
 
 def damped(step: Array, change: Array, last: Array) -> Array:
     """The next θ: halved for a swing that is not dying out quickly by itself, else grown to 1."""
-    return np.where(change * last < -0.25 * last**2, step / 2, np.minimum(1, 1.1 * step))
+    swinging = (change + 0.25 * last) * last < 0
+    return np.minimum(step * (1.1 - 0.6 * swinging), 1)

@@ -1,26 +1,40 @@
-"""A core's RX queue, from its load, burstiness, batch size, stalls and ring."""
+"""A core's RX queue, from its load, burstiness, batch size, stalls and ring.
+
+Misses set the load and the queues set the misses, so the two are iterated together.
+"""
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
+from dcamodel.base.units import LINE_BYTES
 from dcamodel.model.arrays import Array, ratio
+from dcamodel.model.chain.cores import Queue, Queues, cores_of
+from dcamodel.model.counts import COUNTS
+from dcamodel.model.lanes import Lanes
+from dcamodel.model.tally import Tally, tally
 from dcamodel.spec.machine.dram import loaded_latency_s
 from dcamodel.spec.machine.machine import Machine
-from dcamodel.spec.workload.kinds import Service
+from dcamodel.spec.workload.kinds import Network, Service
 
 _BISECTIONS = 24
+_SERVICE_TOLERANCE = 1e-4
+_MAX_QUEUE_ITERATIONS = 100
+_LONGEST_STEP = 0.03  # of a packet's time, beyond what its misses ask
+_OVERLOAD = 1.1
 _erfc = np.vectorize(math.erfc, otypes=[float])
 
 
-class Queue(NamedTuple):
-    rx: Array
-    served: Array  # of those, the packets that a batch has touched
-    swing: Array
-    accepted_per_s: Array
-    service_s: Array  # for each packet, with its misses
-    utilisation: Array
+Served = dict[int, tuple[Service, Array, Array]]  # by core: the service, ring and offered rate
+
+
+class Rest(NamedTuple):
+    """A state that the predicted queues can rest in."""
+
+    queues: Queues
+    tally: Tally
 
 
 def miss_penalty_s(machine: Machine, memory_bytes_per_s: Array | float) -> Array:
@@ -122,3 +136,70 @@ def settle_queue(service: Service, ring: Array, offered: Array, service_s: Array
     accepted = offered * kept * _admitted(busy, room, burst)
     swing = np.minimum(rx, ring - rx)  # a ring that is always full does not wander
     return Queue(rx, np.minimum(rx, held), swing, accepted, service_s, busy)
+
+
+def rests_of(lanes: Lanes, most_iterations: int | None) -> tuple[Rest, Rest]:
+    """Cores that are overloaded even from empty rings have no other state to find."""
+    calm = _rest(lanes, most_iterations, full_rings=False)
+    overloaded = all((queue.utilisation > _OVERLOAD).all() for queue in calm.queues.values())
+    return calm, calm if overloaded else _rest(lanes, most_iterations, full_rings=True)
+
+
+def _rest(lanes: Lanes, most_iterations: int | None, full_rings: bool) -> Rest:
+    """Misses slow the cores, which lengthens the queues, which adds misses. Find where it rests."""
+    zero = np.zeros(lanes.count)
+    served: Served = {
+        number: (core.workload.service, zero + core.workload.rx_slots, zero + core.work_per_s)
+        for number, core in enumerate(cores_of(lanes, {}))
+        if isinstance(core.workload, Network) and core.workload.service
+    }
+    queues = {
+        number: settle_queue(service, ring, offered, zero + service.cost_s)
+        for number, (service, ring, offered) in served.items()
+    }
+    if full_rings:
+        queues = {n: queue._replace(rx=served[n][1], swing=zero) for n, queue in queues.items()}
+    change, step, running = zero + 1, zero + 1, np.ones(lanes.count, bool)
+    for iteration in range(_MAX_QUEUE_ITERATIONS):
+        counted = tally(lanes, "estimate", queues, most_iterations)
+        last_change, change, gaps_s = change, zero, {}
+        for number, wanted_s in _service_times_s(lanes, counted, served, queues):
+            gaps_s[number] = wanted_s - queues[number].service_s
+            moved = gaps_s[number] / np.maximum(wanted_s, 1e-15)
+            change = np.where(np.abs(moved) > np.abs(change), moved, change)
+        running &= (np.abs(change) >= _SERVICE_TOLERANCE) | (iteration == 0)
+        if not running.any():
+            return Rest(queues, counted)
+        # Near a state that has only just vanished the queues creep, so the step may pass 1.
+        creeping = (iteration > 1) & (change * last_change > 0.6 * last_change**2)
+        swinging = (iteration > 1) & (change * last_change < 0)
+        step = np.where(swinging, np.minimum(1, step) / 2, step * np.where(creeping, 2, 1))
+        step = np.minimum(step, np.maximum(1, _LONGEST_STEP / np.maximum(np.abs(change), 1e-9)))
+        for number, queue in queues.items():
+            moved_to = settle_queue(*served[number], queue.service_s + step * gaps_s[number])
+            queues[number] = Queue(*np.where(running, moved_to, queue))
+    return Rest(queues, counted._replace(residual=counted.residual + running * np.abs(change)))
+
+
+def _service_times_s(
+    lanes: Lanes, counted: Tally, served: Served, queues: Queues
+) -> Iterator[tuple[int, Array]]:
+    """Each served core's time for a packet. The channels of a socket serve its memory's users."""
+    homes = np.array([core.workload.memory_home for core in counted.cores])
+    misses, written, fetched = (
+        counted.by_core[COUNTS.index(name)] for name in ("llc_misses", "written", "fetched")
+    )
+    traffic = LINE_BYTES * (written + fetched)
+    for home in set(homes.tolist()):
+        if not (numbers := [number for number in served if homes[number] == home]):
+            continue
+        rows = []
+        for number in numbers:
+            (service, _, offered), queue = served[number], queues[number]
+            packets_per_s = counted.cores[number].copies * queue.accepted_per_s
+            waits = misses[number] / packets_per_s / service.miss_overlap
+            rows.append((service.cost_s + 0 * waits, waits, offered, queue.service_s))
+        own, others = traffic[numbers], traffic[homes == home].sum(0) - traffic[numbers].sum(0)
+        columns = np.array(rows).transpose(1, 0, 2)
+        times_s = balanced_service_s(lanes.scenario.machine, others, own, *columns)
+        yield from zip(numbers, times_s, strict=True)

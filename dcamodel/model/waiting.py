@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from dcamodel.model.queues import Queue, miss_penalty_s, settle_queue
+from dcamodel.model.chain.cores import Queue
+from dcamodel.model.queues import miss_penalty_s, settle_queue
 from dcamodel.model.results.types import QueueState
 from dcamodel.spec.machine.machine import Machine
 from dcamodel.spec.workload.kinds import Network, Service, Workload

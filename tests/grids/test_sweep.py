@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 from dcamodel import InputError, predict, sweep
+from dcamodel.grids import solving
 from dcamodel.grids.axes import expand_range
-from dcamodel.model import fixed_point as solver
+from dcamodel.model import fixed_point
 from dcamodel.model.results.types import METRICS
 from tests.scenarios import router
 
@@ -63,8 +64,18 @@ def test_the_result_does_not_depend_on_the_threads():
     np.testing.assert_allclose(sweep(router(), vary, jobs=1).values, threaded.values, rtol=1e-9)
 
 
+def test_shed_lanes_and_processes_give_the_same_rows(monkeypatch):
+    grid = solving.Grid(MIX, {"rx_ring": [64, 512, 2216, 8192], "router.cores": [1, 4, 9]})
+    whole = np.vstack([block.figures for block in grid.blocks(1)])
+    monkeypatch.setattr(fixed_point, "_FEW_LANES", 1)
+    np.testing.assert_allclose(next(grid.blocks(1)).figures, whole, rtol=1e-9, atol=1e-3)
+    monkeypatch.setattr(solving, "_BATCHES_OF_A_LONG_SWEEP", 0)
+    apart = np.vstack([block.figures for block in grid.blocks(2, processes=True)])
+    np.testing.assert_allclose(apart, whole, rtol=1e-9, atol=1e-3)
+
+
 def test_a_row_that_does_not_converge_is_marked(monkeypatch):
-    monkeypatch.setattr(solver, "MAX_ITERATIONS", 4)
+    monkeypatch.setattr(fixed_point, "MAX_ITERATIONS", 4)
     assert sweep(router(), rx_ring=[64, 4096]).status.tolist() == ["ok", "not converged"]
 
 

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 
 from dcamodel import line_states, predict
 from dcamodel.base import limits
-from dcamodel.model import fixed_point as solver
+from dcamodel.model import fixed_point
 from dcamodel.model.results.types import HIT_METRICS, TRAFFIC_METRICS
 from tests.scenarios import any_scenario, router
 
@@ -90,20 +90,13 @@ def test_line_states_add_up_to_the_hit_rate(policy):
 
 
 def test_a_solve_that_stops_early_says_so(monkeypatch):
-    monkeypatch.setattr(solver, "MAX_ITERATIONS", 1)
+    monkeypatch.setattr(fixed_point, "MAX_ITERATIONS", 1)
     prediction = predict(router())
     assert not prediction.converged
     assert prediction.iterations == 1
-    assert prediction.residual > solver.TOLERANCE
+    assert prediction.residual > fixed_point.TOLERANCE
     assert "did not converge" in prediction.warnings[0]
     assert "DID NOT CONVERGE" in str(prediction)
-
-
-@pytest.mark.parametrize("engine", ["plain", "compiled", "auto"])
-def test_the_engine_variable_of_version_1_changes_no_answer(monkeypatch, engine):
-    expected = predict(router())
-    monkeypatch.setenv("DCAMODEL_ENGINE", engine)
-    assert predict(router()) == expected
 
 
 def test_converges_where_every_mask_has_room_to_spare():

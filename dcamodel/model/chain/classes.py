@@ -19,7 +19,7 @@ _MOST_SIZES_IN_ALL_GROUPS = 12_000  # which bounds the memory
 _RANDOM_USE_CHANCE = 1e-6  # many short laps, each rarely used, make an exponential gap
 
 
-@dataclass
+@dataclass(frozen=True, eq=False)
 class Lines:
     """The offsets `first`..`end` of one core's pool. Rates are scaled to a whole cache."""
 
@@ -45,6 +45,11 @@ class Lines:
     def crowding(self) -> Array:
         """From one core's rate to that which the LLC sees."""
         return self.cores * self.density
+
+    @property
+    def waiting(self) -> Array:
+        """The share of a lap between the first step and the second."""
+        return np.asarray(self.waits_s[1:2].sum(0) / self.lap_s)
 
     @property
     def hands_over(self) -> bool:

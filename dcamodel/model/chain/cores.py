@@ -7,7 +7,10 @@ from collections.abc import Hashable, Iterable
 from functools import lru_cache
 from typing import NamedTuple, TypeVar
 
+import numpy as np
+
 from dcamodel.base.units import LINE_BYTES
+from dcamodel.model.arrays import Array
 from dcamodel.model.lanes import Lanes, unchecked
 from dcamodel.spec.workload.kinds import CoreQueues, Network, PacketSizes, Workload
 from dcamodel.spec.workload.pools import Number, lines_in
@@ -30,7 +33,21 @@ class Core(NamedTuple):
     work_per_s: Number  # the packets, blocks or lines that it accepts
 
 
-def cores_of(lanes: Lanes) -> list[Core]:
+class Queue(NamedTuple):
+    """A core's RX queue, where that is predicted and not given."""
+
+    rx: Array
+    served: Array  # of those, the packets that a batch has touched
+    swing: Array
+    accepted_per_s: Array
+    service_s: Array  # for each packet, with its misses
+    utilisation: Array
+
+
+Queues = dict[int, Queue]  # by the core's position
+
+
+def cores_of(lanes: Lanes, predicted: Queues) -> list[Core]:
     cores = []
     for index, workload in enumerate(lanes.scenario.workloads):
         if isinstance(workload, Network) and len(workload.packet_sizes) > 1:
@@ -44,7 +61,16 @@ def cores_of(lanes: Lanes) -> list[Core]:
             count = workload.cores if alone else len(members)
             work_per_s = workload.work_per_s * queues.share
             cores.append(Core(index, workload, tuple(members), count, queues, work_per_s))
-    return cores
+    return [
+        _with_queue(core, predicted[number]) if number in predicted else core
+        for number, core in enumerate(cores)
+    ]
+
+
+def _with_queue(core: Core, queue: Queue) -> Core:
+    swing = np.maximum(core.queues.swing, queue.swing)
+    queues = unchecked(core.queues, rx=queue.rx, served=queue.served, swing=swing)
+    return core._replace(queues=queues, work_per_s=queue.accepted_per_s)
 
 
 def mean_queues(queues: list[CoreQueues]) -> CoreQueues:

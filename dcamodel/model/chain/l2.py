@@ -4,11 +4,13 @@ import math
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
-from dcamodel.model.arrays import TINY, Array, Index, held_s, ratio
+from dcamodel.model.arrays import TINY, Array, Fixed, Index, held_s, ratio
 from dcamodel.model.chain.classes import Lines
 from dcamodel.model.survival.collisions import survival
 from dcamodel.spec.machine.protocols import MEMORY
@@ -49,11 +51,19 @@ def loads_more_if_fetched(lines: Lines) -> bool:
     return next(laps) != next(laps)
 
 
+@dataclass(frozen=True, eq=False)
 class L2(ABC):
     """The load is T(τ) = Σ rate·min(τ, H), over the stays of one core and of its sibling thread."""
 
-    def __init__(self, classes: list[Lines], threads: Array, sets: Array, ways: int) -> None:
-        self.sets, self.ways = sets, ways
+    sets: Array
+    ways: int
+    per_s: Array  # [core, stay, lane], as are the next two
+    length_s: Array
+    lap_s: Array
+    chance: Fixed  # [core, stay, 1]: that the stay ends in a given lap
+
+    @classmethod
+    def loaded(cls, classes: list[Lines], threads: Array, sets: Array, ways: int) -> Self:
         loads = defaultdict(list)
         for lines in classes:
             shares = [np.ones(1)] if lines.fetched is None else [1 - lines.fetched, lines.fetched]
@@ -65,11 +75,17 @@ class L2(ABC):
         table[2:] = 1
         for core, stays in loads.items():
             table[:, core, : len(stays)] = np.swapaxes(stays, 0, 1)
-        self.per_s, self.length_s, self.lap_s = table[0] * threads[:, None], table[1], table[2]
-        self.chance = np.minimum(table[3, ..., :1], 1 - 1e-12)
-        self.skips = bool((self.chance < 1 - 1e-9).any())
-        mean_s = self.length_s + self.lap_s * (1 / self.chance - 1)
-        self.wanted_lines: Array = (self.per_s * mean_s).sum(1)
+        chance = np.minimum(table[3, ..., :1], 1 - 1e-12)
+        return cls(sets, ways, table[0] * threads[:, None], table[1], table[2], chance)
+
+    @cached_property
+    def skips(self) -> bool:
+        return bool((self.chance < 1 - 1e-9).any())
+
+    @cached_property
+    def wanted_lines(self) -> Array:
+        """[core, lane]: what would be there if nothing were evicted."""
+        return (self.per_s * (self.length_s + self.lap_s * (1 / self.chance - 1))).sum(1)
 
     @abstractmethod
     def alive(self, core: Index, age_s: Array) -> Array:
@@ -83,31 +99,37 @@ class L2(ABC):
     def missed(self, core: Index, gap_s: Array) -> Array:
         """The chance that a line which is used at random leaves before its next use."""
 
-    def filter(self, classes: list[Lines]) -> None:
-        """Where L2 holds only copies, the chain of a core's own data sees its misses alone."""
-        filtered, asked = [], defaultdict[str, Array | float](float)
-        for lines in filter(holds_copies, classes):
-            core, stays = np.array([lines.core]), list(_stays(lines))
-            if lines.pool.random:
-                lines.copy_alive = 1 - self.missed(core, lines.lap_s[None] / lines.use_chance)[0]
-            elif stays:
-                lines.copy_alive = self.alive(core, stays[-1][0][None])[0]
-            if not lines.pool.io:
-                filtered.append(lines)
-        writers = defaultdict[str, Array | float](float)
-        for lines in filtered:
-            writers[lines.pool.shared] += lines.cores * (lines.steps[0].event == "shared_write")
-        for lines in filtered:
-            if lines.pool.shared:  # a copy lasts only until another core writes the line
-                lines.copy_alive = lines.copy_alive / np.maximum(1.0, writers[lines.pool.shared])
-            lines.unfiltered = np.maximum(1e-9, 1 - lines.copy_alive)
-            asked[lines.pool.shared] += lines.unfiltered * lines.cores / lines.lap_s
-        for lines in filtered:
-            if lines.pool.random:  # the same lines, each seen less often
-                lines.lap_s = lines.lap_s / lines.unfiltered
-                if lines.pool.shared:
-                    lines.lap_s = ratio(1, asked[lines.pool.shared])
-                lines.waits_s = lines.lap_s[None]
+
+def filtered(classes: list[Lines], l2: L2) -> list[Lines]:
+    """Where L2 holds only copies, the chain of a core's own data sees its misses alone."""
+    alive = {lines: _copy_alive(lines, l2) for lines in classes if holds_copies(lines)}
+    own = [lines for lines in alive if not lines.pool.io]
+    writers, asked_per_s = (defaultdict[str, Array | float](float) for _ in range(2))
+    for lines in own:
+        writers[lines.pool.shared] += lines.cores * (lines.steps[0].event == "shared_write")
+    unfiltered = {}
+    for lines in own:
+        if lines.pool.shared:  # a copy lasts only until another core writes the line
+            alive[lines] = alive[lines] / np.maximum(1.0, writers[lines.pool.shared])
+        unfiltered[lines] = np.maximum(1e-9, 1 - alive[lines])
+        asked_per_s[lines.pool.shared] += unfiltered[lines] * lines.cores / lines.lap_s
+
+    def seen(lines: Lines) -> Lines:
+        share, shared = unfiltered.get(lines, 1.0), lines.pool.shared
+        changed = replace(lines, copy_alive=alive[lines], unfiltered=share)
+        if lines not in unfiltered or not lines.pool.random:
+            return changed
+        lap_s = ratio(1, asked_per_s[shared]) if shared else lines.lap_s / share
+        return replace(changed, lap_s=lap_s, waits_s=lap_s[None])  # each line is seen less often
+
+    return [seen(lines) if lines in alive else lines for lines in classes]
+
+
+def _copy_alive(lines: Lines, l2: L2) -> Array | float:
+    core, stays = np.array([lines.core]), list(_stays(lines))
+    if lines.pool.random:
+        return np.asarray(1 - l2.missed(core, lines.lap_s[None] / lines.use_chance)[0])
+    return np.asarray(l2.alive(core, stays[-1][0][None])[0]) if stays else 0.0
 
 
 class IdealL2(L2):

@@ -9,6 +9,7 @@ age. Only paths on which the line is still cached are followed; the rest is memo
 import math
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from functools import cache
 from typing import NamedTuple
 
@@ -17,7 +18,7 @@ import numpy as np
 from dcamodel.model.arrays import Array, Index, ratio
 from dcamodel.model.chain.classes import Lines
 from dcamodel.model.chain.l2 import L2
-from dcamodel.spec.machine.protocols import MEMORY
+from dcamodel.spec.machine.protocols import MEMORY, Protocol
 
 ONE, ZERO, FIRST_PROBE = 0, 1, 2  # two constants lead the survivals
 _NEGLIGIBLE = 1e-9
@@ -79,63 +80,96 @@ class Probes(NamedTuple):
     age_s: Array
 
 
-class Paths:
-    """Every class's nodes, slots and paths. Classes with one cycle of events are walked as one."""
+class Cycle(NamedTuple):
+    """Classes that meet the same events. Nodes and slots go by event and state, one a member."""
 
-    def __init__(self, classes: list[Lines], l2: L2, same_ways: dict[str, str], coarse: bool):
-        self.classes, self.l2, self.same_ways, self.coarse = classes, l2, same_ways, coarse
-        self.arrivals: list[Arrival] = []
-        self.probes: list[Probes] = []
-        self.nodes = self.slots = 0
-        self.survivals = FIRST_PROBE
-        members = defaultdict(list)
-        for number, lines in enumerate(classes):
-            events = tuple(step.event for step in lines.steps)
-            members[id(lines.table), events, lines.pool.random].append(number)
-        self.cycles = [Cycle(self, np.array(numbers)) for numbers in members.values()]
+    members: Index
+    table: Protocol
+    rules: list[dict[str, str]]  # of each event
+    nodes: dict[tuple[int, str], Index]  # what an event reset a line to
+    slots: dict[tuple[int, str], Index]  # where an event finds a line
+
+    def after(self, at: int, state: str) -> str | None:
+        """The state that an event resets a line to. The first event of a lap resets every line."""
+        return self.rules[at].get(state, None if at else state)
 
 
-class Cycle:
-    def __init__(self, paths: Paths, members: Index) -> None:
-        self.paths, self.members = paths, members
-        classes = [paths.classes[number] for number in members]
+class Paths(NamedTuple):
+    classes: list[Lines]
+    cycles: list[Cycle]
+    arrivals: list[Arrival]
+    probes: list[Probes]
+    nodes: int
+    slots: int
+
+
+def paths_of(classes: list[Lines], l2: L2, same_ways: dict[str, str], coarse: bool) -> Paths:
+    """Classes with one cycle of events are walked as one."""
+    members = defaultdict(list)
+    for number, lines in enumerate(classes):
+        events = tuple(step.event for step in lines.steps)
+        members[id(lines.table), events, lines.pool.random].append(number)
+    found = _Found(classes, l2, same_ways, coarse)
+    cycles = [_Walk(found, np.array(numbers)).run() for numbers in members.values()]
+    return Paths(classes, cycles, found.arrivals, found.probes, found.nodes, found.slots)
+
+
+@dataclass
+class _Found:
+    """What all walks share, and what they have numbered so far."""
+
+    classes: list[Lines]
+    l2: L2
+    same_ways: dict[str, str]
+    coarse: bool
+    arrivals: list[Arrival] = field(default_factory=list)
+    probes: list[Probes] = field(default_factory=list)
+    nodes: int = 0
+    slots: int = 0
+    survivals: int = FIRST_PROBE
+
+
+class _Walk:
+    def __init__(self, found: _Found, members: Index) -> None:
+        self.found, self.members = found, members
+        classes = [found.classes[number] for number in members]
         self.table, self.random = classes[0].table, classes[0].pool.random
         self.rules = [self.table.rules[step.event] for step in classes[0].steps]
         self.core = np.array([lines.core for lines in classes])
         self.waits_s = np.stack([lines.waits_s for lines in classes], axis=1)
         self.lap_s = np.array([lines.lap_s for lines in classes])
         self.mean_gap_s = self.lap_s / classes[0].use_chance
-        gaps = [skipped_laps(lines.use_chance, paths.coarse) for lines in classes]
+        gaps = [skipped_laps(lines.use_chance, found.coarse) for lines in classes]
         self.gap_bins = np.array([bins.shape[1] for bins in gaps])
         self.gap_chance, self.gap_laps = np.hstack(gaps)[..., None]
         self.nodes: dict[tuple[int, str], Index] = {}
         self.slots: dict[tuple[int, str], Index] = {}
         self._probes: dict[tuple[str, bytes, bytes], Index] = {}
         self._unvisited: list[tuple[int, str]] = []
+        self.cycle = Cycle(members, self.table, self.rules, self.nodes, self.slots)
+
+    def run(self) -> Cycle:
         for at in range(len(self.rules)):
             self._slot(at, MEMORY)
         for at, state in self._unvisited:
             self._start(at, state)
-
-    def after(self, at: int, state: str) -> str | None:
-        """The state that an event resets a line to. The first event of a lap resets every line."""
-        return self.rules[at].get(state, None if at else state)
+        return self.cycle
 
     def _slot(self, at: int, state: str) -> Index:
-        paths, count = self.paths, len(self.members)
+        found, count = self.found, len(self.members)
         if (at, state) not in self.slots:
-            self.slots[at, state] = np.arange(paths.slots, paths.slots + count)
-            paths.slots += count
-        new = self.after(at, state)
+            self.slots[at, state] = np.arange(found.slots, found.slots + count)
+            found.slots += count
+        new = self.cycle.after(at, state)
         if new and new != MEMORY and (at, new) not in self.nodes:
-            self.nodes[at, new] = np.arange(paths.nodes, paths.nodes + count)
-            paths.nodes += count
+            self.nodes[at, new] = np.arange(found.nodes, found.nodes + count)
+            found.nodes += count
             self._unvisited.append((at, new))
         return self.slots[at, state]
 
     def _ways(self, state: str) -> str | None:
         ways = self.table.states[state].llc
-        return self.paths.same_ways.get(ways, ways) if ways else None
+        return self.found.same_ways.get(ways, ways) if ways else None
 
     def _start(self, at: int, state: str) -> None:
         member, zero_s = np.arange(len(self.members)), np.zeros(self.lap_s.shape)
@@ -151,10 +185,10 @@ class Cycle:
         for path in self._wait(start, at):
             if not len(path.member):
                 continue
-            slot, new = self._slot(at, path.state)[path.member], self.after(at, path.state)
+            slot, new = self._slot(at, path.state)[path.member], self.cycle.after(at, path.state)
             ends = bool(new and self._ways(path.state))
             visits = ends and path.allocated and self._ways(new or "") != self._ways(path.state)
-            self.paths.arrivals.append(Arrival(source[path.member], slot, path, ends, visits))
+            self.found.arrivals.append(Arrival(source[path.member], slot, path, ends, visits))
             if not new:
                 self._follow(source, path, at)
 
@@ -162,7 +196,7 @@ class Cycle:
         state = self.table.states[path.state]
         if self.random and state.l2 and not state.llc:
             # Random use has no memory, so a victim's wait in the LLC is a whole new gap.
-            missed = self.paths.l2.missed(self.core[path.member], self.mean_gap_s[path.member])
+            missed = self.found.l2.missed(self.core[path.member], self.mean_gap_s[path.member])
             yield path.weighed(path.weight * (1 - missed))
             victim = self.table.rules["l2_eviction"][path.state]
             path = path.weighed(path.weight * missed)._replace(state=victim, allocated=True)
@@ -180,7 +214,7 @@ class Cycle:
             yield from self._wait_in_llc(path._replace(now_s=end_s))
 
     def _wait_in_l2(self, path: Path, end_s: Array) -> Iterator[Path]:
-        l2, core, evicted = self.paths.l2, self.core[path.member], self.table.rules["l2_eviction"]
+        l2, core, evicted = self.found.l2, self.core[path.member], self.table.rules["l2_eviction"]
         weight = ratio(path.weight, l2.alive(core, path.now_s)) if path.now_s.any() else path.weight
         staying, ended = weight * l2.alive(core, end_s), path._replace(now_s=end_s)
         yield from self._wait_in_llc(ended.weighed(staying))
@@ -218,8 +252,8 @@ class Cycle:
         ways, age_s = self.table.states[path.state].llc or "", at_s - path.born_s
         key = ways, path.member.tobytes(), age_s.tobytes()
         if key not in self._probes:
-            first = self.paths.survivals
+            first = self.found.survivals
             self._probes[key] = np.arange(first, first + len(age_s))
-            self.paths.survivals += len(age_s)
-            self.paths.probes.append(Probes(ways, self.members[path.member], age_s))
+            self.found.survivals += len(age_s)
+            self.found.probes.append(Probes(ways, self.members[path.member], age_s))
         return self._probes[key]

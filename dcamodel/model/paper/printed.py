@@ -12,6 +12,7 @@ from dcamodel.base.errors import InputError, located
 from dcamodel.base.units import parse_count
 from dcamodel.model.arrays import Array
 from dcamodel.model.chain.cores import like_cores, mean_queues, merged_sizes
+from dcamodel.model.chain.long_run import limit
 from dcamodel.model.chain.paths import skipped_laps
 from dcamodel.model.fixed_point import MAX_ITERATIONS
 from dcamodel.model.paper.equations import bip_survival, l2_to_l3
@@ -25,7 +26,6 @@ from dcamodel.spec.workload.kinds import CoreQueues, Network, lines_in, touched_
 DDIO, SHARED, CAT, L2, MEMORY = range(5)
 _LAST_PRINTED_TERM = 3  # where the paper cuts Eq 3's sum
 _EVICTION_BINS = 32
-_SQUARINGS = 40
 TOLERANCE = 1e-8
 
 
@@ -242,11 +242,8 @@ class _Lap:
         self, cores: tuple[int, ...], queues: CoreQueues, band: _Band, pressure: Array
     ) -> Chain:
         matrices = dict(self._steps(queues, band, pressure))
-        laps = reduce(np.matmul, matrices.values())
-        for _ in range(_SQUARINGS):  # from all-Memory, which settles a reducible chain too
-            laps = laps @ laps
-            laps /= laps.sum(axis=1, keepdims=True)
-        stationary, found = {}, laps[MEMORY]
+        # From all-Memory, which settles a reducible chain too.
+        stationary, found = {}, limit(reduce(np.matmul, matrices.values()))[MEMORY]
         for step, matrix in matrices.items():
             stationary[step], found = found, found @ matrix
         return Chain(

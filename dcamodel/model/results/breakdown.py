@@ -8,8 +8,9 @@ import numpy as np
 from dcamodel.base.masks import format_mask
 from dcamodel.base.units import LINE_BYTES
 from dcamodel.model.arrays import Array, held_s, ratio
+from dcamodel.model.counts import Access, accesses_of
 from dcamodel.model.results.types import CAUSES, Cause, Footprint, Latency, PoolFigures, StepFigures
-from dcamodel.model.solve import Access, Solved
+from dcamodel.model.solve import Solved
 from dcamodel.spec.machine.machine import Machine
 from dcamodel.spec.machine.presets import generation_file
 from dcamodel.spec.machine.protocols import MEMORY
@@ -25,7 +26,7 @@ class Breakdown:
     def __init__(self, scenario: Scenario, solved: Solved) -> None:
         self.scenario, self.solved = scenario, solved
         self.accesses: list[list[Access]] = [[] for _ in scenario.workloads]
-        for access in solved.accesses():
+        for access in accesses_of(solved):
             self.accesses[solved.cores[access.lines.core].owner].append(access)
 
     def total(self, values: Array) -> float:

@@ -12,7 +12,9 @@ from dcamodel.base.masks import format_cpu_list
 from dcamodel.model.arrays import Array, ratio
 from dcamodel.model.batch import solve
 from dcamodel.model.chain.classes import Lines
+from dcamodel.model.chain.long_run import limit
 from dcamodel.model.chain.paths import Cycle
+from dcamodel.model.counts import accesses_of
 from dcamodel.model.lanes import Lanes
 from dcamodel.model.solve import POLICIES, Solved
 from dcamodel.spec.keys import parse_choice
@@ -23,7 +25,6 @@ from dcamodel.spec.workload.pools import lines_in
 PAPER_STATES = ("DDIO", "Shared", "L3", "L2", "Memory")
 
 _RAREST_STEP = 1e-9
-_SQUARINGS = 50
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -113,7 +114,7 @@ def line_states(scenario: Scenario, policy: str = "estimate") -> tuple[LineState
     """
     solved, found = _solved(scenario, policy), []
     laps = defaultdict(list)
-    for access in solved.accesses():
+    for access in accesses_of(solved):
         if access.lines.pool.role == "payload":
             laps[id(access.lines)].append(access)
     for lap in sorted(laps.values(), key=lambda lap: (lap[0].lines.core, lap[0].lines.first)):
@@ -203,14 +204,10 @@ def _matrix(
     keys = sorted(rows, key=lambda key: key[0])
     matrix = np.array([[rows[key].get(other, 0.0) for other in keys] for key in keys])
     matrix /= matrix.sum(1, keepdims=True)
-    limit = (matrix + np.eye(len(keys))) / 2  # which has no period
-    for _ in range(_SQUARINGS):
-        limit = limit @ limit
-        limit /= limit.sum(1, keepdims=True)
     steps = solved.paths.classes[cycle.members[member]].steps
     titles = [step.title for step in steps]
     titles = [
         f"{t} after {s.queue}" if titles.count(t) > 1 else t
         for t, s in zip(titles, steps, strict=True)
     ]
-    return tuple(f"{titles[at]}: {state}" for at, state in keys), matrix, limit[0]
+    return tuple(f"{titles[at]}: {state}" for at, state in keys), matrix, limit(matrix)[0]

@@ -7,8 +7,8 @@ import numpy as np
 from dcamodel.base.units import LINE_BYTES
 from dcamodel.model.arrays import Array, ratio
 from dcamodel.model.batch import Batch
+from dcamodel.model.counts import RATES, TRAFFIC
 from dcamodel.model.results.evidence import typical_error
-from dcamodel.model.solve import RATES, TRAFFIC
 from dcamodel.spec.workload.stacks import stack_pools
 
 # In typical errors. New experiments err more than left-out ones, and mostly by leaking more.

@@ -5,13 +5,15 @@ that are confined to that run. A region's lines never take more than its own way
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from dcamodel.model.arrays import Array, ratio
+from dcamodel.model.arrays import Array, Flags, Index, ratio, strung
+from dcamodel.model.fixed_point import Law, LawState, Load
 from dcamodel.model.survival.collisions import bip_tail, collisions, joined, visitor_factor
-from dcamodel.model.survival.regions import Knots, Llc, Region, Younger
+from dcamodel.model.survival.regions import Knots, Llc, knots_of
 
 _MOST_KNOTS_IN_ALL = 1600
 _FEWEST_FREED = 0.2  # slots for each victim; with fewer, a visitor mostly finds an empty way
@@ -63,90 +65,106 @@ def outlives(steps: Sequence[Join], counts: dict[int, Array], visitors: dict[int
     return np.minimum(1.0, counts[steps[-1].into].sum(0))
 
 
-class IdealLaw:
-    """Every lane must have the same masks. Each socket's ways follow those of the one before."""
+@dataclass(frozen=True, eq=False)
+class IdealLaw(Law[LawState]):
+    """Every lane must have the same masks. Regions go by their masks."""
 
-    def __init__(self, llc: Llc, bip: bool) -> None:
-        self.llc, self.bip = llc, bip
-        self.probes: dict[int, np.ndarray] = {}
-        for region in llc.regions:
-            mask = self._mask_of(region)
-            self.probes[mask] = np.r_[self.probes.get(mask, region.probes[:0]), region.probes]
-        most = max(24, min(160, _MOST_KNOTS_IN_ALL // max(1, len(self.probes))))
-        self.knots = {mask: Knots(llc.age_s[rows], most) for mask, rows in self.probes.items()}
-        self.steps = {mask: list(joins(mask, list(self.probes))) for mask in self.probes}
-        self.younger = {
-            mask: {
-                step.source: Younger(self.knots[mask], self.knots[step.source]) for step in steps
-            }
-            for mask, steps in self.steps.items()
-        }
-        kinds = [(not each.pool.random, each.pool.io) for each in llc.classes]
-        self.cyclic, self.io = np.array(kinds, bool).reshape(-1, 2)[llc.owner].T[..., None]
+    bip: bool
+    sets: Array
+    per_s: Array  # [probe, lane]
+    cyclic: Flags  # [probe, 1]
+    io: Flags
+    probes: dict[int, Index]
+    knots: tuple[Knots, ...]  # in the order of `probes`
+    steps: dict[int, list[Join]]
+    ddio: list[tuple[int, Index]]  # each socket's mask and probes
 
-    def __call__(self, stays: Array, visits: Array, last: Array) -> Array:
-        llc, alive = self.llc, np.empty(stays.shape)
-        rates, passing = self._gathered(stays), self._passing(visits)
+    def start(self) -> LawState:
+        return LawState(0 * self.sets)
+
+    def __call__(self, state: LawState, load: Load) -> tuple[LawState, Array]:
+        alive, knots = np.empty(load.stays.shape), dict(zip(self.probes, self.knots, strict=True))
+        rates, passing = self.gathered(load.stays), self.gathered(self.visitors(load.visits))
         for mask, steps in self.steps.items():
-            younger, rows = self.younger[mask], self.probes[mask]
-            lines = {other: met.present(rates[other]) for other, met in younger.items()}
-            evicting = dict.fromkeys(lines, np.ones(1))
-            evicting[mask] = 1 - self._refilled(mask, stays * llc.per_s, visits * llc.per_s * last)
-            lines[mask] *= evicting[mask]
-            counts = {m: self._count(m, younger[m], lines[m], evicting[m]) for m in lines}
-            tail = bip_tail(counts[mask], lines[mask], 1 / llc.sets) if self.bip else None
+            ages, rows = knots[mask], self.probes[mask]
+            others = dict.fromkeys(step.source for step in steps)
+            lines = {other: ages.younger(knots[other], rates[other]) for other in others}
+            evicting = 1 - self._refilled(mask, load)
+            lines[mask] *= evicting
+            counts = {
+                other: self.count(other, ages, lines[other], evicting if other == mask else 1, load)
+                for other in others
+            }
+            tail = bip_tail(counts[mask], lines[mask], 1 / self.sets) if self.bip else None
             visitors = {
-                step.source: younger[step.source].departed(passing[step.source]) / llc.sets
+                step.source: ages.departed(knots[step.source], passing[step.source]) / self.sets
                 for step in steps
                 if step.checks and passing[step.source].any()
             }
-            unexposed = self._unexposed(mask, counts, rates)
-            kept = unexposed * outlives(steps, counts, visitors)
-            alive[rows] = self.knots[mask].interpolate(kept)
+            kept = _unexposed(mask, counts, rates) * outlives(steps, counts, visitors)
+            alive[rows] = ages.interpolate(kept)
             if tail is not None:  # BIP gains nothing for lines that are used at random
-                gain = self.knots[mask].interpolate(np.minimum(tail, 1 - kept))
-                alive[rows] += self.cyclic[rows] * gain
-        return alive
+                alive[rows] += self.cyclic[rows] * ages.interpolate(np.minimum(tail, 1 - kept))
+        return state, alive
 
-    def _gathered(self, shares: Array) -> dict[int, Array]:
-        per_s = shares * self.llc.per_s
-        return {mask: self.knots[mask].gather(per_s[rows]) for mask, rows in self.probes.items()}
+    def gathered(self, shares: Array) -> dict[int, Array]:
+        """Each region's rates, by knot."""
+        per_s, regions = shares * self.per_s, zip(self.probes.items(), self.knots, strict=True)
+        return {mask: knots.gather(per_s[rows]) for (mask, rows), knots in regions}
 
-    def _passing(self, visits: Array) -> dict[int, Array]:
-        return self._gathered(visits)
+    def visitors(self, visits: Array) -> Array:
+        return visits
 
-    def _count(self, mask: int, met: Younger, lines: Array, evicting: Array) -> Array:
-        """The distribution, in one set, of a region's younger `lines`."""
-        return collisions(lines, 1 / self.llc.sets, mask.bit_count())
+    def count(
+        self, mask: int, ages: Knots, lines: Array, evicting: Array | float, load: Load
+    ) -> Array:
+        """[k, knot, lane]: the distribution, in one set, of a region's younger `lines`."""
+        return collisions(lines, 1 / self.sets, mask.bit_count())
 
-    def _unexposed(self, mask: int, counts: dict[int, Array], rates: dict[int, Array]) -> Array:
-        """The share of lines that are not lost for having landed where another mask overlaps.
-
-        A line cannot leave its way, so one that landed there goes once the other mask has turned
-        over. The busier that mask is, the fewer land there: a form chosen against the simulator.
-        """
-        share, ways = np.ones(1), mask.bit_count()
-        for other, count in counts.items():
-            if (both := mask & other) not in (0, mask, other):
-                own, others = (rates[m].sum(0) / m.bit_count() for m in (mask, other))
-                inside = both.bit_count() * np.sqrt(ratio(own, own + others))
-                share = share * (1 - inside / (inside + ways - both.bit_count()) * count[-1])
-        return share
-
-    def _refilled(self, mask: int, rates: Array, alive_visits: Array) -> Array:
+    def _refilled(self, mask: int, load: Load) -> Array:
         """The share of a region's victims that refill a slot which a visitor freed in DDIO ways.
 
         They evict nothing, and the next visitor takes them, which spares older lines when buffers
         overflow the region. The form was chosen against the simulator.
         """
-        share, rows = np.zeros(rates.shape[1]), self.probes[mask]
-        victims = rates[rows].sum(0)
-        for region in self.llc.regions:
-            ddio = self._mask_of(region)
-            if region.ways == "ddio" and ddio != mask and not ddio & ~mask:
-                freed = np.minimum(1.0, ratio(alive_visits[region.probes].sum(0), victims))
+        share, rows = np.zeros(len(self.sets)), self.probes[mask]
+        rates = load.stays[rows] * self.per_s[rows]
+        victims = rates.sum(0)
+        for ddio, own in self.ddio:
+            if ddio != mask and not ddio & ~mask:
+                leaving = (load.visits[own] * self.per_s[own] * load.alive[own]).sum(0)
+                freed = np.minimum(1.0, ratio(leaving, victims))
                 share += np.maximum(0.0, freed - _FEWEST_FREED) / (ddio.bit_count() + 1)
-        return share * ratio((rates[rows] * self.io[rows]).sum(0), victims)
+        return share * ratio((rates * self.io[rows]).sum(0), victims)
 
-    def _mask_of(self, region: Region) -> int:
-        return int(region.mask[0]) << region.socket * self.llc.machine.llc_ways
+
+def _unexposed(mask: int, counts: dict[int, Array], rates: dict[int, Array]) -> Array:
+    """The share of lines that are not lost for having landed where another mask overlaps.
+
+    A line cannot leave its way, so one that landed there goes once the other mask has turned
+    over. The busier that mask is, the fewer land there: a form chosen against the simulator.
+    """
+    share, ways = np.ones(1), mask.bit_count()
+    for other, count in counts.items():
+        if (both := mask & other) not in (0, mask, other):
+            own, others = (rates[m].sum(0) / m.bit_count() for m in (mask, other))
+            inside = both.bit_count() * np.sqrt(ratio(own, own + others))
+            share = share * (1 - inside / (inside + ways - both.bit_count()) * count[-1])
+    return share
+
+
+def ideal_law(llc: Llc, bip: bool) -> IdealLaw:
+    probes: dict[int, Index] = {}
+    ddio = []
+    for region in llc.regions:
+        # Each socket's ways follow those of the one before.
+        mask = int(region.mask[0]) << region.socket * llc.machine.llc_ways
+        probes[mask] = strung(probes.get(mask, region.probes[:0]), region.probes)
+        if region.ways == "ddio":
+            ddio.append((mask, region.probes))
+    most = max(24, min(160, _MOST_KNOTS_IN_ALL // max(1, len(probes))))
+    knots = tuple(knots_of(llc.age_s[rows], most) for rows in probes.values())
+    steps = {mask: list(joins(mask, list(probes))) for mask in probes}
+    kinds = [(not each.pool.random, each.pool.io) for each in llc.classes]
+    cyclic, io = np.array(kinds, bool).reshape(-1, 2)[llc.owner].T[..., None]
+    return IdealLaw(bip, llc.sets, llc.per_s, cyclic, io, probes, knots, steps, ddio)

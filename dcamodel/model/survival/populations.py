@@ -6,15 +6,15 @@ plain law again, so the two differ only where a line's fate feeds back into its 
 """
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 
 from dcamodel.model.arrays import Array, Index, ratio
-from dcamodel.model.fixed_point import Problem, Solution
-from dcamodel.model.lanes import unchecked
+from dcamodel.model.fixed_point import Load, Problem, Solution, fixed_point
 from dcamodel.model.survival.collisions import collisions, joined
-from dcamodel.model.survival.ideal import IdealLaw
-from dcamodel.model.survival.regions import Llc, Younger
+from dcamodel.model.survival.ideal import IdealLaw, ideal_law
+from dcamodel.model.survival.regions import Knots, Llc
 
 _POPULATIONS = 12
 _LONG_WAIT = 0.15  # of a lap
@@ -24,24 +24,25 @@ _NEAR, _FAR = 0.03, 0.06
 _log_factorial = np.vectorize(lambda count: math.lgamma(count + 1), otypes=[float])
 
 
+@dataclass(frozen=True, eq=False)
 class _PopulatedLaw(IdealLaw):
     """Each lane's sets hold `rivals` other lines of the `queued` probes' classes."""
 
-    def __init__(self, llc: Llc, queued: Array, rivals: Array, mean: Array) -> None:
-        super().__init__(llc, bip=False)
-        self.queued, self.rivals, self.mean = queued, rivals, mean
+    queued: Array  # [probe, lane]: 1 or 0
+    rivals: Array
+    mean: Array
 
-    def __call__(self, stays: Array, visits: Array, last: Array) -> Array:
-        self._fixed = self._gathered(stays * self.queued)
-        return super().__call__(stays, visits, last)
+    def visitors(self, visits: Array) -> Array:
+        return visits * np.where(self.queued, self.rivals / self.mean, 1)
 
-    def _passing(self, visits: Array) -> dict[int, Array]:
-        return self._gathered(visits * np.where(self.queued, self.rivals / self.mean, 1))
-
-    def _count(self, mask: int, met: Younger, lines: Array, evicting: Array) -> Array:
-        fixed, ways = evicting * met.present(self._fixed[mask]), mask.bit_count()
-        chance = np.minimum(1.0, fixed / self.llc.sets / self.mean)
-        others = super()._count(mask, met, np.maximum(0.0, lines - fixed), evicting)
+    def count(
+        self, mask: int, ages: Knots, lines: Array, evicting: Array | float, load: Load
+    ) -> Array:
+        stays, ways = self.knots[list(self.probes).index(mask)], mask.bit_count()
+        rates = stays.gather((load.stays * self.queued * self.per_s)[self.probes[mask]])
+        fixed = evicting * ages.younger(stays, rates)
+        chance = np.minimum(1.0, fixed / self.sets / self.mean)
+        others = collisions(np.maximum(0.0, lines - fixed), 1 / self.sets, ways)
         return joined(others, collisions(self.rivals + 0 * chance, chance, ways), ways)
 
 
@@ -54,10 +55,12 @@ def _poisson_nodes(mean: Array) -> tuple[Array, Array]:
     return counts, weights / weights.sum(0)
 
 
-def by_population(problem: Problem, llc: Llc, plain: Solution, misses: Index) -> Solution:
-    """Correct `plain` where it matters. `misses` is as `Solved._misses` gives it."""
+def by_population(
+    problem: Problem, llc: Llc, plain: Solution, misses: Index, most_iterations: int | None
+) -> Solution:
+    """Correct `plain` where it matters. `misses` is [write or touch, class]: a slot, or −1."""
     classes = llc.classes
-    waiting = np.array([each.waits_s[1:2].sum(0) / each.lap_s for each in classes])
+    waiting = np.array([each.waiting for each in classes])
     queued = (waiting > _LONG_WAIT) & (misses[0] >= 0)[:, None]
     if not queued.any():
         return plain
@@ -76,11 +79,13 @@ def by_population(problem: Problem, llc: Llc, plain: Solution, misses: Index) ->
     mean = (each_lap / chances[:, None]).sum(0)[lanes]
     rivals, weights = _poisson_nodes(mean)
     wide = np.tile(lanes, _POPULATIONS)
-    sets = unchecked(llc, age_s=llc.age_s[:, wide], per_s=llc.per_s[:, wide], sets=llc.sets[wide])
     law = _PopulatedLaw(
-        sets, queued[llc.owner][:, wide], rivals.ravel(), np.resize(mean, len(wide))
+        **vars(ideal_law(llc, bip=False).take(wide)),
+        queued=1.0 * queued[llc.owner][:, wide],
+        rivals=rivals.ravel(),
+        mean=np.resize(mean, len(wide)),
     )
-    apart = problem.of_lanes(wide).solve(law)
+    apart = fixed_point(problem.take(wide), law, most_iterations)
 
     def mixed(values: Array) -> Array:
         return np.asarray((values.reshape(-1, *weights.shape) * weights).sum(1))
