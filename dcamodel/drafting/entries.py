@@ -1,8 +1,6 @@
 """The lines of a drafted scenario. Each value says whether it was read or assumed."""
 
-import json
 import tomllib
-from collections.abc import Mapping
 from typing import NamedTuple
 
 from dcamodel.base.errors import located
@@ -10,6 +8,7 @@ from dcamodel.spec.scenario import FORMAT_VERSION, Scenario
 from dcamodel.spec.workload.kinds import Network
 from dcamodel.spec.workload.stack import Stack
 from dcamodel.spec.workload.stacks import STACKS
+from dcamodel.spec.writing import toml_value
 
 _COMMENT_COLUMN = 30
 _FIRST_KEYS = ("name", "stack", "driver", "cores", "core_shares", "rx_ring", "tx_ring")
@@ -72,17 +71,7 @@ class Draft(NamedTuple):
         return self.machine | self.workload | {f"queues.{k}": e for k, e in self.queues.items()}
 
 
-def _toml(value: object) -> str:
-    if isinstance(value, Mapping):
-        return f"{{ {', '.join(f'{key} = {_toml(each)}' for key, each in value.items())} }}"
-    if isinstance(value, list | tuple):
-        return f"[{', '.join(map(_toml, value))}]"
-    if isinstance(value, float):
-        return f"{value:.12g}"
-    return json.dumps(value, ensure_ascii=not str(value).isprintable())
-
-
 def _line(key: str, entry: Entry) -> str:
-    setting = f"{'' if entry.active else '# '}{key} = {_toml(entry.value)}"
+    setting = f"{'' if entry.active else '# '}{key} = {toml_value(entry.value)}"
     note = "".join(letter if letter.isprintable() else "?" for letter in entry.note)
     return f"{setting:<{_COMMENT_COLUMN - 2}}  # {entry.origin}: {note}"
