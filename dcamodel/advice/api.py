@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
-from dcamodel.advice import commands, knobs, ring_map
+from dcamodel.advice import commands, ring_map
 from dcamodel.advice.outlook import outlooks
 from dcamodel.advice.requirements import Requirements
 from dcamodel.advice.result import Change, Option, Outlook, Recommendation
@@ -132,7 +132,7 @@ def _tuned_workload(scenario: Scenario, name: str | None) -> int | None:
     }
     if name is None:
         indices = with_ring.values()
-        return max(indices, key=lambda i: knobs.bytes_per_s(scenario.workloads[i]), default=None)
+        return max(indices, key=lambda i: scenario.workloads[i].bytes_per_s, default=None)
     if name not in with_ring:
         raise unknown("workload with an RX ring", name, with_ring)
     return with_ring[name]

@@ -221,16 +221,10 @@ def ways_move(machine: Machine, ways: int) -> Move:
     return Move(None, "ddio_ways", {"ddio_ways": ways}, price)
 
 
-def bytes_per_s(user: Workload) -> float:
-    if isinstance(user, Network):
-        return user.packets_per_s * user.mean_packet_bytes
-    return user.bytes_per_s
-
-
 def busiest(scenario: Scenario) -> list[int]:
     """The workloads whose knobs and assumptions are tried."""
     indices = range(len(scenario.workloads))
-    return sorted(indices, key=lambda index: -bytes_per_s(scenario.workloads[index]))[:_MOST_TUNED]
+    return sorted(indices, key=lambda index: -scenario.workloads[index].bytes_per_s)[:_MOST_TUNED]
 
 
 def _is_needless_growth(user: Workload, keys: dict[str, Any], stall_s: float) -> bool:

@@ -77,41 +77,40 @@ def _cores(old: Network, new: Network) -> str:
     return f"each core has {interval} for a packet{check}"
 
 
+_DERIVED: dict[str, Callable[[Any, Any], str]] = {
+    "resize": lambda old, new: "grow" if new.rx_ring > old.rx_ring else "shrink",
+    "absorbs": _absorbs,
+    "cores": _cores,
+    "backlog": lambda _, new: format_bytes(new.queues_of(0).software * new.mean_packet_bytes),
+    "unsent": lambda _, new: format_bytes(new.queues_of(0).tx * new.mean_packet_bytes),
+    "buffer": lambda _, new: format_bytes(new.user_buffer_bytes),
+    "block": lambda _, new: format_bytes(new.block_bytes),
+    "streams": lambda _, new: "on" if new.streaming_stores else "off",
+    "switch": lambda _, new: "on" if new.ddio else "off",
+    "mask": lambda _, new: format_mask(new.cat_mask),
+}
+
+
 def describe(move: Move, before: Scenario, after: Scenario) -> tuple[str, str]:
     machine = after.machine
     old: Any = before.machine if move.owner is None else before.workloads[move.owner]
     new: Any = machine if move.owner is None else after.workloads[move.owner]
     named = move.owner is not None and len(after.workloads) > 1
+    verified = machine.settable.ddio_ways is Support.VERIFIED
 
-    def socket_bytes(queue: str) -> str:
-        return format_bytes(getattr(new.queues_of(0), queue) * new.mean_packet_bytes)
-
-    fields: dict[str, Callable[[], object]] = {
-        "old": lambda: old,
-        "new": lambda: new,
-        "the": lambda: f"{new.name}'s" if named else "the",
-        "it": lambda: new.name if named else "it",
-        "resize": lambda: "grow" if new.rx_ring > old.rx_ring else "shrink",
-        "share": lambda: machine.ddio_ways / machine.llc_ways,
-        "unverified": lambda: (
-            "; its effect on this CPU is unverified"
-            * (machine.settable.ddio_ways is not Support.VERIFIED)
-        ),
-        "absorbs": lambda: _absorbs(old, new),
-        "cores": lambda: _cores(old, new),
-        "backlog": lambda: socket_bytes("software"),
-        "unsent": lambda: socket_bytes("tx"),
-        "buffer": lambda: format_bytes(new.user_buffer_bytes),
-        "block": lambda: format_bytes(new.block_bytes),
-        "streams": lambda: "on" if new.streaming_stores else "off",
-        "switch": lambda: "on" if new.ddio else "off",
-        "mask": lambda: format_mask(after.cat_mask(new)),
+    fields = {
+        "old": old,
+        "new": new,
+        "the": f"{new.name}'s" if named else "the",
+        "it": new.name if named else "it",
+        "share": machine.ddio_ways / machine.llc_ways,
+        "unverified": "" if verified else "; its effect on this CPU is unverified",
     }
-    action, price = (
-        text.format(**{name: get() for name, get in fields.items() if f"{{{name}" in text})
-        for text in _WORDS[move.knob]
-    )
-    return action, price
+    action, price = _WORDS[move.knob]
+    for name, derive in _DERIVED.items():
+        if f"{{{name}}}" in action + price:
+            fields[name] = derive(old, new)
+    return action.format(**fields), price.format(**fields)
 
 
 def title(moves: tuple[Move, ...], before: Scenario, after: Scenario) -> str:
