@@ -18,8 +18,7 @@ from dcamodel.cli.host_options import REAL_ROOT, AllowUnverified, Root, Unprotec
 from dcamodel.cli.options import PlotFlag, Quantity, ScenarioFlags, key_value, split_assignment
 from dcamodel.cli.planner_options import PlannerName, Tuning, draw_ways, parameters_from
 from dcamodel.control.decision import Decision
-from dcamodel.control.own import name_of
-from dcamodel.control.registry import MODEL
+from dcamodel.control.registry import MODEL, name_of
 from dcamodel.runtime import running
 from dcamodel.runtime.loop import KeysByStep
 from dcamodel.runtime.sources.live import Live

@@ -1,6 +1,5 @@
 """`plan` and `compare_plans`: the model's own search, or a planner run on it until it rests."""
 
-import dataclasses
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -17,8 +16,15 @@ from dcamodel.control.decision import Decision
 from dcamodel.control.iat.planner import Iat
 from dcamodel.control.inputs import Geometry, tenants_of
 from dcamodel.control.modelled import ModelSettings
-from dcamodel.control.own import Own, StepFunction, name_of
-from dcamodel.control.registry import ALL_NAMES, MODEL, make_planner, model_settings
+from dcamodel.control.registry import (
+    ALL_NAMES,
+    MODEL,
+    Own,
+    StepFunction,
+    make_planner,
+    model_settings,
+    name_of,
+)
 from dcamodel.control.settable import obstacles
 from dcamodel.control.step import Planner
 from dcamodel.model.results.estimates import estimate_all
@@ -68,7 +74,7 @@ def plan(
     if isinstance(planner, str) and name_of(planner) == MODEL:
         settings = model_settings(parameters)
         limit = settings.budget if limit is None else limit
-        settings = dataclasses.replace(settings, budget=limit)
+        settings = replace(settings, budget=limit)
         choice, objective = _searched(scenario, settings, allow_unverified), settings.objective
     else:
         choice = _replayed(scenario, lambda sized: make_planner(planner, sized, parameters), limit)
@@ -90,7 +96,7 @@ def plan(
         left_out=tuple(choice.left_out),
         warnings=(),
     )
-    return dataclasses.replace(result, warnings=(*prediction.warnings, *_warnings(result)))
+    return replace(result, warnings=(*prediction.warnings, *_warnings(result)))
 
 
 def default_plan(scenario: Scenario) -> Plan:
@@ -132,7 +138,7 @@ def _replayed(
     candidates = [first]
     if limit is not None:
         sizes = _ddio_choices(first, geometry)
-        candidates = [make(dataclasses.replace(geometry, ddio_ways=ways)) for ways in sizes]
+        candidates = [make(replace(geometry, ddio_ways=ways)) for ways in sizes]
     # A function of the user's may name any workload, so it gets them all.
     sockets = {0: list(tenants)} if isinstance(first, Own) else by_socket(tenants)
     tried: list[tuple[float, list[Decision]]] = []

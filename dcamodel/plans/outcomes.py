@@ -136,15 +136,8 @@ def _predicted(
     )
 
 
-# The simulator's names for the figures that have intervals.
-_SIMULATED = {
-    "llc_miss": "llc_miss",
-    "pcie_write_hit": "pcie_write_hit",
-    "work_per_s": "work_per_s",
-    "drop_rate": "drop_fraction",
-    "mean_latency_s": "mean_latency_s",
-    "p99_latency_s": "p99_latency_s",
-}
+_WITH_INTERVALS = ("llc_miss", "pcie_write_hit", "work_per_s", "mean_latency_s", "p99_latency_s")
+_SIMULATED = {name: name for name in _WITH_INTERVALS} | {"drop_rate": "drop_fraction"}
 
 
 def _simulated(workload: Workload, small: Workload, found: WorkloadSimulation) -> WorkloadOutcome:

@@ -23,8 +23,7 @@ from dcamodel.base.units import (
 from dcamodel.control.a4.planner import require_resumable
 from dcamodel.control.decision import Decision
 from dcamodel.control.inputs import Geometry, Sample, tenants_of
-from dcamodel.control.own import StepFunction, name_of
-from dcamodel.control.registry import MODEL, make_planner
+from dcamodel.control.registry import MODEL, StepFunction, make_planner, name_of
 from dcamodel.control.step import Planner
 from dcamodel.runtime.guard import Guard
 from dcamodel.runtime.health import REPORT_STEPS, Monitor

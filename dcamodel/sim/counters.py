@@ -16,6 +16,8 @@ from dcamodel.sim.results import Latencies
 from dcamodel.spec.machine.machine import Machine
 from dcamodel.spec.workload.kinds import Network, Workload
 
+_EMPTY = np.zeros(1, np.int64)
+
 
 def ratio(part: float, whole: float) -> float | None:
     return part / whole if whole else None
@@ -45,7 +47,7 @@ class Counters:
     partial_write_reads: int  # and a far device's reads of directory bits
     device_reads: int
     device_read_misses: int
-    inbound_bytes: int
+    inbound_bytes: int = 0
     # Write-backs of this workload's lines, whoever evicted them.
     premature_writebacks: int
     consumed_writebacks: int
@@ -53,12 +55,12 @@ class Counters:
     data_writebacks: int  # of all that is not a packet or a block
     work: float = 0.0  # packets, blocks or lines
     # Packets. The last four count only with timed queues.
-    packets: int
-    dropped: int
-    completed: int
-    latency_sum_s: float
-    queue_packet_s: float
-    latency_histogram: Records = field(repr=False, compare=False)
+    packets: int = 0
+    dropped: int = 0
+    completed: int = 0
+    latency_sum_s: float = 0.0
+    queue_packet_s: float = 0.0
+    latency_histogram: Records = field(default_factory=_EMPTY.copy, repr=False, compare=False)
     pools: Mapping[str, "Counters"] = field(default_factory=dict, repr=False)  # cache counts alone
 
     @property
@@ -106,8 +108,6 @@ class Counters:
 
     def latency_quantile_s(self, part: float) -> float | None:
         """Read from a histogram whose bins are 2% wide."""
-        if not self.completed:
-            return None
         return self.latencies.quantile_s(part)
 
     @property
@@ -169,13 +169,6 @@ def pool_counters(
         + slice_delay_s
         + counts["llc_misses"] * dram_latency_s,
         l2_time_s=references * machine.l2_latency_s,
-        inbound_bytes=0,
-        packets=0,
-        dropped=0,
-        completed=0,
-        latency_sum_s=0.0,
-        queue_packet_s=0.0,
-        latency_histogram=np.zeros(1, np.int64),
     )
 
 

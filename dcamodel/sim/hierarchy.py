@@ -2,18 +2,19 @@
 
 import os
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dcamodel.base.errors import InputError
 from dcamodel.base.masks import format_mask, is_contiguous
 from dcamodel.base.units import format_bytes
-from dcamodel.sim import levels, rules
+from dcamodel.sim import rules
 from dcamodel.sim.cycles import Cycle, RegionKey, Shape, Stage, stages_of
 from dcamodel.sim.kernel import codes, records
-from dcamodel.sim.kernel.records import Cache, Records
-from dcamodel.sim.options import Options
+from dcamodel.sim.kernel.codes import OLD_RANK, QLRU, RRIP, XEON
+from dcamodel.sim.kernel.records import LINE_MASK, RANK_SHIFT, Cache, Level, Records
+from dcamodel.sim.options import POLICIES, Options
 from dcamodel.sim.placement import Placement
 from dcamodel.sim.rules import STATES, Event, Row, Rulebook, Tally
 from dcamodel.spec.machine.protocols import WAYS
@@ -22,6 +23,7 @@ from dcamodel.spec.workload.kinds import Workload
 from dcamodel.spec.workload.lifecycles import ways_of
 
 MOST_NUMBERED = 1 << 32  # lines and sets have 32-bit numbers
+HUGE_PAGE_BYTES = 2 << 20
 Cycles = Mapping[str, list[list[Cycle]]]  # by workload and core
 _EVICTIONS = (Event("l2_eviction"), Event("llc_eviction"))
 
@@ -53,13 +55,13 @@ class Hierarchy:
         self._row_tallies = np.zeros((0, STATES), np.int64)
         self._eviction_tallies = np.zeros((0, len(_EVICTIONS), STATES), np.int64)
         self.check(scenario, cycles)
-        l2 = levels.empty_level(machine.l2_sets, machine.l2_ways, str(options.l2_policy), random)
+        l2 = empty_level(machine.l2_sets, machine.l2_ways, str(options.l2_policy), random)
         self.cache = Cache(
             lines=np.zeros(0, records.LINE),
             rules=np.zeros(self._row_tallies.shape, records.RULE),
             evictions=np.zeros(self._eviction_tallies.shape, records.RULE),
             l2=l2,
-            llc=levels.empty_level(machine.llc_sets, machine.llc_ways, options.policy, random),
+            llc=empty_level(machine.llc_sets, machine.llc_ways, options.policy, random),
         )
 
     def check(self, scenario: Scenario, cycles: Cycles) -> None:
@@ -99,8 +101,8 @@ class Hierarchy:
         for workload, _, cycle in _in_order(scenario, cycles):
             self.owners.setdefault((workload.name, cycle.pool.name), len(self.owners))
         self.cache = self.cache._replace(
-            l2=levels.with_caches(self.cache.l2, len(self._l2s)),
-            llc=levels.with_caches(self.cache.llc, _sockets(scenario)),
+            l2=with_caches(self.cache.l2, len(self._l2s)),
+            llc=with_caches(self.cache.llc, _sockets(scenario)),
         )
         self.cache.llc.policy["spare_decay"] = rules.spare_decay(scenario.machine)
         shapes = self._shapes(scenario, cycles)
@@ -149,7 +151,7 @@ class Hierarchy:
 
     def llc_lines(self, workload_names: list[str]) -> list[int]:
         """How many lines each workload has in the LLCs."""
-        owners = self.cache.lines["owner"][levels.held_lines(self.cache.llc)]
+        owners = self.cache.lines["owner"][held_lines(self.cache.llc)]
         held = np.bincount(owners, minlength=len(self.owners))
         return [
             sum(int(held[owner]) for (user, _), owner in self.owners.items() if user == name)
@@ -206,7 +208,7 @@ class Hierarchy:
             cycle.key(each, core): (each, core, cycle.pool)
             for each, core, cycle in _in_order(scenario, cycles)
         }
-        lines = levels.zeros(sum(shape.lines for shape in shapes.values()), records.LINE)
+        lines = zeros(sum(shape.lines for shape in shapes.values()), records.LINE)
         new_numbers = np.zeros(len(self.cache.lines), np.uint32)
         regions, first_line = {}, 0
         for key, shape in shapes.items():
@@ -226,8 +228,8 @@ class Hierarchy:
                 old.of(new_numbers)[:] = np.add.outer(starts, np.arange(old.shape.lines_each))
             first_line += shape.lines
         if self.regions:
-            levels.renumber_lines(self.cache.l2, new_numbers)
-            levels.renumber_lines(self.cache.llc, new_numbers)
+            renumber_lines(self.cache.l2, new_numbers)
+            renumber_lines(self.cache.llc, new_numbers)
         self.regions = regions
         self.cache = self.cache._replace(lines=lines)
 
@@ -254,3 +256,65 @@ def _extended(array: Records, length: int) -> Records:
     longer = np.zeros((length, *array.shape[1:]), array.dtype)
     longer[: len(array)] = array
     return longer
+
+
+def zeros(count: int, dtype: np.dtype[Any]) -> Records:
+    """An array for random access. A large one starts on a huge page, to spare the host's TLB."""
+    size_bytes = count * dtype.itemsize
+    if size_bytes < HUGE_PAGE_BYTES // 4:
+        return np.zeros(count, dtype)
+    # On Linux, numpy asks for huge pages for any allocation of two or more.
+    raw = np.zeros(size_bytes + 2 * HUGE_PAGE_BYTES, np.uint8)
+    start = -raw.ctypes.data % HUGE_PAGE_BYTES
+    return raw[start : start + size_bytes].view(dtype)
+
+
+def empty_level(sets_each: int, ways: int, policy: str, random: np.random.Generator) -> Level:
+    level = Level(
+        slots=np.zeros((0, ways), records.SLOT),
+        empty=np.zeros(0, np.uint32),
+        policy=np.zeros(1, records.POLICY),
+        expected=np.zeros(records.LOOKAHEAD, records.FILL),
+    )
+    level.policy["kind"], level.policy["sets_each"] = POLICIES[policy], sets_each
+    level.policy["random_state"] = random.integers(1 << 63)
+    return level
+
+
+def with_caches(level: Level, count: int) -> Level:
+    """The level with empty caches added, up to `count` L2s or sockets."""
+    (kept, ways), sets = level.slots.shape, count * int(level.policy["sets_each"][0])
+    if sets <= kept:
+        return level
+    slots = zeros(sets * ways, records.SLOT).reshape(sets, ways)
+    slots[:kept] = level.slots
+    empty = np.full(sets, (1 << ways) - 1, np.uint32)
+    empty[:kept] = level.empty
+    return level._replace(slots=slots, empty=empty)
+
+
+def held_slots(level: Level) -> Records:
+    """Whether each slot has a line, by set and way."""
+    bits = np.uint32(1) << np.arange(level.slots.shape[1], dtype=np.uint32)
+    return np.asarray(level.empty[:, np.newaxis] & bits == 0)
+
+
+def held_lines(level: Level) -> Records:
+    return np.asarray(level.slots[held_slots(level)] & LINE_MASK)
+
+
+def renumber_lines(level: Level, new_numbers: Records) -> None:
+    held = held_slots(level)
+    level.slots[held] = level.slots[held] & ~LINE_MASK | new_numbers[held_lines(level)]
+
+
+def restart_clock(level: Level) -> None:
+    """Replace ranks by their order within each set, which changes no later choice of victim."""
+    if level.policy["kind"] in (RRIP, QLRU):  # their ranks are not times
+        return
+    slots = level.slots
+    ranks = slots >> RANK_SHIFT
+    kept = (ranks == OLD_RANK) & (level.policy["kind"] == XEON)
+    ranks = np.where(kept, ranks, 1 + slots.argsort(axis=1).argsort(axis=1))
+    slots[:] = ranks << RANK_SHIFT | slots & ((1 << RANK_SHIFT) - 1)
+    level.policy["clock"] = slots.shape[1]

@@ -72,27 +72,25 @@ class Timing:
 
 
 @dataclass(frozen=True, kw_only=True)
-class PoolSimulation:
-    """One of a workload's pools, over all its cores."""
-
-    name: str
+class _Metrics:
     pcie_write_hit: float | None
     pcie_read_hit: float | None
     cpu_first_touch_hit: float | None
-    pcie_any_write_hit: float | None
-    llc_miss: float | None
     memory_write_bytes_per_s: float
     memory_read_bytes_per_s: float
+    pcie_any_write_hit: float | None
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Figures:
-    pcie_write_hit: float | None
-    pcie_read_hit: float | None
-    cpu_first_touch_hit: float | None
-    memory_write_bytes_per_s: float
-    memory_read_bytes_per_s: float
-    pcie_any_write_hit: float | None
+class PoolSimulation(_Metrics):
+    """One of a workload's pools, over all its cores."""
+
+    name: str
+    llc_miss: float | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Figures(_Metrics):
     rx_evictions: RxEvictions | None
     memory_accesses_per_packet: MemoryAccesses | None
     intervals: Mapping[str, Interval | None]  # 95% confidence, by the figure's name

@@ -81,18 +81,12 @@ def simulate(
     if packets is not None:
         with located("packets"):
             packets = parse_count(packets, 1, MOST_PACKETS)
-    schedule = _Schedule(
-        runs=None,
-        warmup_s=None,
-        measured_s=_measured_s(scenario, packets, seconds),
-        packets=packets if _packets_per_s(scenario) else None,
-    )
-    if runs is not None:
-        with located("runs"):
-            schedule.runs = parse_count(runs, 1, MOST_RUNS)
-    if warmup_laps is not None:
-        with located("warmup_laps"):
-            schedule.warmup_s = parse_number(warmup_laps) * lap_s
+    with located("runs"):
+        runs = None if runs is None else parse_count(runs, 1, MOST_RUNS)
+    with located("warmup_laps"):
+        warmup_s = None if warmup_laps is None else parse_number(warmup_laps) * lap_s
+    measured_s = _measured_s(scenario, packets, seconds)
+    schedule = _Schedule(runs, warmup_s, measured_s, packets if _packets_per_s(scenario) else None)
     seeds = np.random.default_rng(checked_seed(seed))
 
     def run(number: int) -> list[Span]:
@@ -181,14 +175,12 @@ def _packets_per_s(scenario: Scenario) -> float:
 
 
 def _measured_s(scenario: Scenario, packets: int | None, seconds: float | None) -> float | None:
-    if packets is None:
-        if seconds is not None:
-            check_seconds(seconds)
-        return seconds
     if seconds is not None:
-        raise InputError("give either packets or seconds, not both")
+        if packets is not None:
+            raise InputError("give either packets or seconds, not both")
+        check_seconds(seconds)
     packets_per_s = _packets_per_s(scenario)
-    return packets / packets_per_s if packets_per_s else None
+    return packets / packets_per_s if packets and packets_per_s else seconds
 
 
 def _default_run_s(simulator: Simulator) -> float:

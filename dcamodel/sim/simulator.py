@@ -6,10 +6,10 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from dcamodel.base.errors import InputError, shown
-from dcamodel.sim import counters, levels
+from dcamodel.sim import counters
 from dcamodel.sim.counters import Counters, Span
 from dcamodel.sim.cycles import accesses_per_s, core_cycles
-from dcamodel.sim.hierarchy import Cycles, Hierarchy
+from dcamodel.sim.hierarchy import Cycles, Hierarchy, restart_clock
 from dcamodel.sim.kernel.loop import run_plain_until, run_until
 from dcamodel.sim.options import DEFAULT_MEMORY_BYTES, Options, Slicing, checked_seed
 from dcamodel.sim.traffic import Sources, schedule
@@ -131,8 +131,8 @@ class Simulator:
         for call in range(1, calls + 1):
             self._now_s = start_s + seconds * (call / calls)
             while not run(cache, traffic, self._now_s):
-                levels.restart_clock(cache.l2)
-                levels.restart_clock(cache.llc)
+                restart_clock(cache.l2)
+                restart_clock(cache.llc)
             if progress is not None:
                 progress(call / calls)
         return self._span(seconds)

@@ -35,16 +35,13 @@ def lap_s(scenario: Scenario) -> float:
 
 
 def has_timed_queues(scenario: Scenario) -> bool:
-    return any(isinstance(each, Network) and each.service for each in scenario.workloads)
+    return any(map(service_of, scenario.workloads))
 
 
 def stall_periods_s(scenario: Scenario) -> dict[str, float]:
     """The time from one stall to the next, for each workload that stalls."""
-    return {
-        workload.name: workload.service.stall_every_s
-        for workload in scenario.workloads
-        if isinstance(workload, Network) and workload.service and workload.service.stall_s
-    }
+    services = {each.name: service_of(each) for each in scenario.workloads}
+    return {name: own.stall_every_s for name, own in services.items() if own and own.stall_s}
 
 
 def first_span_s(simulator: Simulator) -> float:

@@ -75,18 +75,9 @@ class Plan:
             "ddio_ways": self.ddio_mask.bit_count(),
             "ddio_mask": format_mask(self.ddio_mask),
             "workloads": [
-                {
-                    "name": workload.name,
-                    "cat_mask": format_mask(workload.cat_mask),
-                    "ddio": workload.ddio,
-                    "kind": workload.kind,
-                    "cpus": workload.cpus and format_cpu_list(workload.cpus),
-                    "device": workload.device,
-                    "zone": workload.zone,
-                    "cgroup": workload.cgroup,
-                    "socket": workload.socket,
-                    "device_socket": workload.device_socket,
-                }
+                vars(workload)
+                | {"cat_mask": format_mask(workload.cat_mask)}
+                | {"cpus": workload.cpus and format_cpu_list(workload.cpus)}
                 for workload in self.workloads
             ],
         }

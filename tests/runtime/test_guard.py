@@ -4,7 +4,7 @@ import pytest
 
 from dcamodel.control.baselines import Default
 from dcamodel.control.inputs import Geometry, Sample, Tenant, TenantSample
-from dcamodel.control.own import Own
+from dcamodel.control.registry import Own
 from dcamodel.runtime.guard import JUDGED_SAMPLES, SEARCH_SAMPLES, Guard
 from dcamodel.runtime.loop import Baseline
 

@@ -5,9 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dcamodel import Scenario
-from dcamodel.sim import levels
 from dcamodel.sim.cycles import core_cycles
-from dcamodel.sim.hierarchy import Hierarchy
+from dcamodel.sim.hierarchy import Hierarchy, held_slots, restart_clock
 from dcamodel.sim.kernel import codes, records
 from dcamodel.sim.kernel.cache import carry_out
 from dcamodel.sim.kernel.jit import entry_point
@@ -83,7 +82,7 @@ def cycles_of(scenario):
 
 
 def ways_by_line(level):
-    sets, ways = np.nonzero(levels.held_slots(level))
+    sets, ways = np.nonzero(held_slots(level))
     return dict(
         zip((level.slots[sets, ways] & records.LINE_MASK).tolist(), ways.tolist(), strict=True)
     )
@@ -124,8 +123,8 @@ def test_every_access_matches_the_naive_reference(scenarios, policy, l2_policy, 
         naive.scenario = scenario
         fast.fit(scenario, cycles := cycles_of(scenario))
         cache = fast.cache
-        levels.restart_clock(cache.l2)
-        levels.restart_clock(cache.llc)
+        restart_clock(cache.l2)
+        restart_clock(cache.llc)
         books = [Rulebook(scenario, workload, False) for workload in scenario.workloads]
         for number in random.integers(len(lines), size=ACCESSES_PER_PHASE):
             line = lines[number]

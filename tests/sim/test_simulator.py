@@ -8,9 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dcamodel import InputError, Scenario
-from dcamodel.sim import levels
 from dcamodel.sim.counters import added
-from dcamodel.sim.hierarchy import Hierarchy
+from dcamodel.sim.hierarchy import Hierarchy, held_lines
 from dcamodel.sim.kernel import codes, records
 from dcamodel.sim.simulator import Simulator
 from dcamodel.spec.workload.lifecycles import protocol_of
@@ -205,7 +204,7 @@ def test_lines_and_slots_agree_through_any_changes(scenarios, layout, policy):
             held = np.flatnonzero(held)
             slots = level.slots[cache.lines[f"{name}_set"][held], cache.lines[f"{name}_way"][held]]
             assert (slots & records.LINE_MASK).tolist() == held.tolist()
-            found = levels.held_lines(level)
+            found = held_lines(level)
             assert np.sum(~shared[found] | (name == "llc")) == len(held)
         if scenario.machine.inclusive:
             assert not np.any(in_l2 & ~in_llc)

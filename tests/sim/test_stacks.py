@@ -8,7 +8,7 @@ import pytest
 from scipy.optimize import brentq
 
 from dcamodel import Scenario, simulate
-from dcamodel.sim import levels
+from dcamodel.sim.hierarchy import held_lines
 from dcamodel.sim.simulator import Simulator
 from tests.sim.scenarios import MEMORY, NETWORK, STORAGE, small
 
@@ -164,7 +164,7 @@ def test_first_accesses_across_sockets(keys, policy, hits, dram_lines, lines_by_
     assert found == hits
     assert (total.memory_read_bytes / 64, total.memory_write_bytes / 64) == dram_lines
     cache = simulator._hierarchy.cache
-    sockets = cache.lines["llc_set"][levels.held_lines(cache.llc)] // 36864
+    sockets = cache.lines["llc_set"][held_lines(cache.llc)] // 36864
     assert np.bincount(sockets, minlength=len(lines_by_socket)).tolist() == lines_by_socket
 
 
