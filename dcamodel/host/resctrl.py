@@ -9,7 +9,7 @@ from pathlib import Path
 
 from dcamodel.base.errors import InputError
 from dcamodel.base.files import os_errors_named
-from dcamodel.base.masks import format_cpu_list, parse_cpu_list
+from dcamodel.base.masks import parse_cpu_list
 from dcamodel.host import parts
 from dcamodel.host.inspect import cgroups
 from dcamodel.host.inspect.topology import read_attribute, read_number
@@ -107,16 +107,10 @@ def format_schemata(masks: Mapping[str, Mapping[int, int]]) -> list[str]:
     ]
 
 
-def write_masks(host: Host, group: str, masks: Mapping[str, Mapping[int, int]]) -> None:
-    path = mount_of(host) / group / "schemata"
+def write_lines(host: Host, path: Path, *lines: str) -> None:
+    """To a group's `schemata` or `cpus_list`, in the one call that the kernel asks for."""
     with _explained(host, path):
-        host.write_text(path, "".join(f"{line}\n" for line in format_schemata(masks)))
-
-
-def write_cpus(host: Host, group: str, cpus: tuple[int, ...]) -> None:
-    path = mount_of(host) / group / "cpus_list"
-    with _explained(host, path):
-        host.write_text(path, f"{format_cpu_list(cpus)}\n")
+        host.write_text(path, "".join(f"{line}\n" for line in lines))
 
 
 def read_threads(host: Host, group: str) -> set[int]:
@@ -132,13 +126,13 @@ def move_threads(host: Host, group: str, threads: Iterable[int]) -> None:
 
 
 def create_group(host: Host, group: str) -> None:
-    with _explained(host, mount_of(host) / group):
-        host.make_folder(mount_of(host) / group)
+    with _explained(host, folder := mount_of(host) / group):
+        host.make_folder(folder)
 
 
 def remove_group(host: Host, group: str) -> None:
-    with _explained(host, mount_of(host) / group):
-        host.remove_folder(mount_of(host) / group)
+    with _explained(host, folder := mount_of(host) / group):
+        host.remove_folder(folder)
 
 
 @contextmanager

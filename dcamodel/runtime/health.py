@@ -14,11 +14,10 @@ from dcamodel.control.step import no_counters
 from dcamodel.host import service
 from dcamodel.host.kernel import publish
 from dcamodel.runtime.guard import RETURNED
-from dcamodel.runtime.sources.live import LEAST_SILENCE_S, STALE_INTERVALS, LiveSource
+from dcamodel.runtime.sources.live import LEAST_SILENCE_S, REPORT_STEPS, STALE_INTERVALS, LiveSource
 from dcamodel.traces.text.streams import Warn
 
 DEAD_SAMPLES = 5  # in a row without usable counters; a change of plan alone costs up to three
-REPORT_STEPS = 15  # between looks for drift, and metrics, unless something happens
 _HEARTBEAT_STEPS = 2 * REPORT_STEPS
 _LEAST_PATIENCE_S = 60.0  # before a silent controller counts as stuck; planning can take a while
 _Family = tuple[str, str, Mapping[str, float | None]]  # name, help, and values by label

@@ -26,7 +26,7 @@ from dcamodel.control.inputs import Geometry, Sample, tenants_of
 from dcamodel.control.registry import MODEL, StepFunction, make_planner, name_of
 from dcamodel.control.step import Planner
 from dcamodel.runtime.guard import Guard
-from dcamodel.runtime.health import REPORT_STEPS, Monitor
+from dcamodel.runtime.health import Monitor
 from dcamodel.runtime.loop import KeysByStep, Schedule, Source, control
 from dcamodel.runtime.outcome import COMPARED_SAMPLES, DecisionLog, Run, mean_sample
 from dcamodel.runtime.sources.live import Live, LiveSource, open_live
@@ -120,7 +120,9 @@ def run(
             source,
             scenario,
             start=first_plan,
-            reload=lambda decision: schedule.reload(decision) or _moved(hosted, decision),
+            reload=lambda decision: (
+                schedule.reload(decision) or (hosted and hosted.moved(decision.step))
+            ),
             warn=warn,
         )
         kept, after = _follow(islice(loop, last_step + 1), listeners)
@@ -156,12 +158,6 @@ def _follow(
     under_last = [sample for plan, sample in latest if plan == kept[-1].plan]
     samples = under_last or [sample for _, sample in latest][-1:]
     return tuple(kept), mean_sample(samples[-COMPARED_SAMPLES:])
-
-
-def _moved(hosted: LiveSource | None, decision: Decision) -> Scenario | None:
-    """The same workloads once more, if their cgroups have moved to other CPUs."""
-    due = decision.step % REPORT_STEPS == 0
-    return hosted.scenario if hosted and due and hosted.cgroups_moved() else None
 
 
 def _check_source(

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import msgspec
+from msgspec.structs import replace as replace_fields
 
 from dcamodel.base.errors import InputError
 from dcamodel.base.masks import format_cpu_list
@@ -91,7 +92,7 @@ def stray_groups(host: Host, originals: Sequence[Setting]) -> list[str]:
 
 def _difference(host: Host, setting: Setting) -> str:
     now = setting.current(host)
-    if isinstance(setting, Group) and setting.is_set_but_for_threads(host):
+    if isinstance(setting, Group) and not replace_fields(setting, cgroup=None).writes(host):
         return f"{len(setting.threads_outside(host))} threads of {setting.cgroup} are outside it"
     return f"the plan set {setting.state}, but the host has {now.state}"
 

@@ -17,6 +17,7 @@ from dcamodel.host.kernel import Host, opened, take_lock
 
 FORMAT_VERSION = 1
 FOLDER = "var/lib/dcamodel"
+_LOCK = f"{FOLDER}/lock"
 _JOURNAL_BYTES = 1 << 20
 
 
@@ -44,7 +45,7 @@ def locked(host: Host, *, if_possible: bool = False) -> Iterator[None]:
 
     With `if_possible`, go on where no lock file can be made, as nobody else can hold one either.
     """
-    lock = _lock_of(host)
+    lock = host.root / _LOCK
     with ExitStack() as stack:
         with os_errors_named(lock):
             if not lock.exists():
@@ -61,15 +62,11 @@ def locked(host: Host, *, if_possible: bool = False) -> Iterator[None]:
 def is_unlocked(host: Host) -> bool:
     """False also where this user cannot tell."""
     try:
-        with opened(_lock_of(host), os.O_RDONLY) as descriptor:
+        with opened(host.root / _LOCK, os.O_RDONLY) as descriptor:
             fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
     except OSError:
         return False
     return True
-
-
-def _lock_of(host: Host) -> Path:
-    return host.root / FOLDER / "lock"
 
 
 def read_originals(host: Host) -> list[Setting]:

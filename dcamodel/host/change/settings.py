@@ -161,25 +161,17 @@ class Group(_NamedGroup, frozen=True, tag="group"):
         if is_new:
             create = partial(resctrl.create_group, host, self.name)
             writes.append(Write(folder, "create", create, partial(self.exists, host)))
+
+        def write(file: str, lines: list[str], took: Callable[[], bool]) -> None:
+            perform = partial(resctrl.write_lines, host, folder / file, *lines)
+            writes.append(Write(folder / file, " ".join(lines) or "no CPUs", perform, took))
+
         # The mask goes first, so that no CPU ever runs with a new group's default.
         if is_new or not self._has_masks(host):
-            writes.append(
-                Write(
-                    folder / "schemata",
-                    " ".join(resctrl.format_schemata(self.masks)),
-                    partial(resctrl.write_masks, host, self.name, self.masks),
-                    partial(self._has_masks, host),
-                )
-            )
-        if self.cpus != (() if is_new else resctrl.read_cpus(host, self.name)):
-            writes.append(
-                Write(
-                    folder / "cpus_list",
-                    format_cpu_list(self.cpus) or "no CPUs",
-                    partial(resctrl.write_cpus, host, self.name, self.cpus),
-                    lambda: resctrl.read_cpus(host, self.name) == self.cpus,
-                )
-            )
+            write("schemata", resctrl.format_schemata(self.masks), partial(self._has_masks, host))
+        cpus = partial(resctrl.read_cpus, host, self.name)
+        if self.cpus != (() if is_new else cpus()):
+            write("cpus_list", [format_cpu_list(self.cpus)], lambda: cpus() == self.cpus)
         if self.cgroup and self.threads_outside(host):
             writes.append(
                 Write(
@@ -203,9 +195,6 @@ class Group(_NamedGroup, frozen=True, tag="group"):
             if not (outside := self.threads_outside(host)):
                 break
             resctrl.move_threads(host, self.name, outside)
-
-    def is_set_but_for_threads(self, host: Host) -> bool:
-        return not Group(self.name, self.masks, self.cpus).writes(host)
 
     def _has_masks(self, host: Host) -> bool:
         now = resctrl.read_masks(host, self.name)

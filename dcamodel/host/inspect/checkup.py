@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -41,29 +40,27 @@ class Checkup(Reported):
 
 def check_up(host: Host) -> Checkup:
     """Run the checks that `apply` and `run` would, each by itself."""
-    findings = [_find("cpu", partial(_cpu, host)), _find("bare metal", partial(_bare_metal, host))]
-    if not all(finding.ok for finding in findings):
-        return Checkup(findings)  # no register of such a machine is worth reading
-    checks = {
-        "lockdown": _lockdown,
-        "cat": _cat,
-        "sub-numa": _sub_numa,
-        "ddio ways": _ddio_ways,
-        "ddio per port": _ddio_per_port,
-        "counters": _counters,
-        "journal": _journal,
-        "drift": _drift,
-        "controller": _controller,
-    }
-    findings += [_find(topic, partial(check, host)) for topic, check in checks.items()]
+    findings: list[Finding] = []
+
+    def find(topic: str, check: Callable[[Host], str | None], if_silent: str = "") -> None:
+        try:
+            findings.append(Finding(topic, True, check(host) or if_silent))
+        except InputError as error:
+            findings.append(Finding(topic, False, str(error)))
+
+    find("cpu", _cpu)
+    find("bare metal", lambda _: parts.require_bare_metal(host.topology), "no hypervisor")
+    if all(finding.ok for finding in findings):  # or no register is worth reading
+        find("lockdown", ddio.require_no_lockdown, "off")
+        find("cat", _cat)
+        find("sub-numa", _sub_numa)
+        find("ddio ways", _ddio_ways)
+        find("ddio per port", _ddio_per_port)
+        find("counters", _counters)
+        find("journal", _journal)
+        find("drift", _drift)
+        find("controller", _controller)
     return Checkup(findings)
-
-
-def _find(topic: str, check: Callable[[], str]) -> Finding:
-    try:
-        return Finding(topic, True, check())
-    except InputError as error:
-        return Finding(topic, False, str(error))
 
 
 def _cpu(host: Host) -> str:
@@ -72,16 +69,6 @@ def _cpu(host: Host) -> str:
         f"{host.topology.model_name} ({parts.generation(host.topology)}), with an LLC of "
         f"{format_bytes(llc.sets * llc.ways * LINE_BYTES)} in {llc.ways} ways"
     )
-
-
-def _bare_metal(host: Host) -> str:
-    parts.require_bare_metal(host.topology)
-    return "no hypervisor"
-
-
-def _lockdown(host: Host) -> str:
-    ddio.require_no_lockdown(host)
-    return "off"
 
 
 def _cat(host: Host) -> str:

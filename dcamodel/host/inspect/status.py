@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 from dcamodel.base.document import Document, Reported, Table, Verdict
@@ -80,9 +79,9 @@ def _tables(found: dict[str, Any]) -> Iterator[Table]:
 def read_status(host: Host, *, health_check: bool = False) -> Status:
     warnings: list[str] = []
 
-    def attempt(read: Callable[[], Any]) -> Any:
+    def attempt(read: Callable[[Host], Any]) -> Any:
         try:
-            return read()
+            return read(host)
         except InputError as error:
             warnings.append(str(error))
             return None
@@ -92,12 +91,12 @@ def read_status(host: Host, *, health_check: bool = False) -> Status:
         "cpu": host.topology.model_name,
         "llc_sets": llc and llc.sets,
         "llc_ways": llc and llc.ways,
-        "sockets": attempt(partial(_socket_status, host)),
-        "ports": attempt(partial(_port_status, host)),
-        "groups": attempt(partial(_group_status, host)),
-        "changed": attempt(lambda: [old.subject for old in journal.read_originals(host)]),
-        "drift": attempt(partial(drift.find_drift, host)),
-        "controller": attempt(partial(_controller_status, host)),
+        "sockets": attempt(_socket_status),
+        "ports": attempt(_port_status),
+        "groups": attempt(_group_status),
+        "changed": attempt(lambda _: [old.subject for old in journal.read_originals(host)]),
+        "drift": attempt(drift.find_drift),
+        "controller": attempt(_controller_status),
     }
     return Status(found, list(dict.fromkeys(warnings)), health_check)
 

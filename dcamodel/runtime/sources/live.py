@@ -30,6 +30,7 @@ from dcamodel.traces.text.streams import Warn
 INTERVAL_S = 1.0
 STALE_INTERVALS = 2.5  # PCM's samples can take a quarter longer than asked, and are out of step
 OVERLAP_ALLOWED = 0.1  # the part of an interval that may predate the last change of plan
+REPORT_STEPS = 15  # between looks for drift, and metrics, unless something happens
 _STOP_POLL_S = 0.25  # a signal's handler does not end a wait
 LEAST_SILENCE_S = 2.0  # a tool can take this long to start, however short its interval
 
@@ -183,12 +184,13 @@ class LiveSource:
             found.append(str(error))
         return found
 
-    def cgroups_moved(self) -> bool:
-        """Whether a workload's cpuset has changed since this was last asked."""
+    def moved(self, step: int) -> Scenario | None:
+        """The same workloads once more, if a cpuset has changed since the last look."""
         before = self._seen
-        with suppress(InputError):  # `inspect` reports it
-            self._seen = on_host(self.host, self.scenario)
-        return self._seen not in (before, self._placed)
+        if step % REPORT_STEPS == 0:
+            with suppress(InputError):  # `inspect` reports it
+                self._seen = on_host(self.host, self.scenario)
+        return None if self._seen in (before, self._placed) else self.scenario
 
     def _begin(self, plan: Plan) -> None:
         """Nothing is locked or started until the first plan has passed every check."""
