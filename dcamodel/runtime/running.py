@@ -115,14 +115,13 @@ def run(
             listeners.append(stack.enter_context(closing(written)).append)
         if on_decision:
             listeners.append(on_decision)
+        moved = hosted.moved if hosted else lambda _: None
         loop = control(
             Guard(chosen, source.baseline, margin) if margin else chosen,
             source,
             scenario,
             start=first_plan,
-            reload=lambda decision: (
-                schedule.reload(decision) or (hosted and hosted.moved(decision.step))
-            ),
+            reload=lambda decision: schedule.reload(decision) or moved(decision.step),
             warn=warn,
         )
         kept, after = _follow(islice(loop, last_step + 1), listeners)
