@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 
 import dcamodel
 from dcamodel import plots
+from dcamodel.compare.runs import error_scale
 from dcamodel.model.results.evidence import KINDS
 from dcamodel.model.results.types import Metric, predicted_figure
 from dcamodel.spec.machine.generations import find_generation, generation_file
@@ -59,10 +60,10 @@ def predicted(runs: Sequence[Measurement]) -> list[tuple[Score, Metric]]:
     found = []
     for run in runs:
         prediction = dcamodel.predict(run.scenario)
-        for figure, value in run.measured.items():
-            metric, unit = predicted_figure(prediction, figure), fitting.unit_of(run, figure)
+        for figure in run.measured:
+            metric, unit = predicted_figure(prediction, figure), error_scale(run.scenario, figure)
             scaled = Metric(*(part / unit for part in vars(metric).values()))
-            found.append((Score(run, figure, value / unit, scaled.estimate), scaled))
+            found.append((Score.of(run, figure, metric.estimate), scaled))
     return found
 
 
@@ -117,12 +118,6 @@ def ablation_table(runs: Sequence[Measurement]) -> str:
     )
 
 
-def _point(row: Score) -> tuple[float, float]:
-    unit = fitting.unit_of(row.run, row.figure)
-    percent = 100 * unit / row.run.incoming_bytes_per_s if row.quantity == "traffic" else 100
-    return percent * row.measured, percent * row.estimate
-
-
 def draw(left_out: Sequence[Score]) -> None:
     panels = {title: [group] for group, title in list(GROUPS.items())[:5]}
     panels["Kernel, XDP, far devices"] = ["kernel", "xdp", "remote"]
@@ -135,7 +130,7 @@ def draw(left_out: Sequence[Score]) -> None:
         ):
             rows = [row for row in left_out if row.run.group in groups and row.quantity == quantity]
             ax.plot(
-                *np.reshape([_point(row) for row in rows], (-1, 2)).T,
+                *100 * np.reshape([(row.measured, row.estimate) for row in rows], (-1, 2)).T,
                 marker,
                 ms=4,
                 mfc="none",
@@ -149,10 +144,11 @@ def draw(left_out: Sequence[Score]) -> None:
 
 def refit(runs: Sequence[Measurement]) -> tuple[list[list[str]], list[Score]]:
     """Each constant's fit beside its shipped value, and every run's left-out score."""
-    fitted = [run for run in runs if run.scenario.machine.generation in fitting.GRIDS]
+    fitted = [run for run in runs if run.scenario.machine.generation in fitting.GENERATIONS]
     left_out = fitting.scores([run for run in runs if run not in fitted], [{}])[0]
     constants = []
-    for name, grid in (*fitting.GRIDS.items(), ("", fitting.COMMON_GRID)):
+    for name in (*fitting.GENERATIONS, ""):
+        grid = fitting.GRID if name else fitting.COMMON_GRID
         own = [run for run in fitted if name in ("", run.scenario.machine.generation)]
         settings = fitting.settings_of(grid)
         tried = fitting.scores(own, settings)
@@ -202,14 +198,13 @@ Written by `python -m validation.accuracy`, from {len(runs)} runs that
 [other people measured](../../docs/reference/measurements.md).
 
 Each figure is the mean absolute error of `estimate`, averaged within an experiment first. Rates are
-in points; on Skylake, only those measured below 97%. Traffic is in % of the data rate, or of the
-measured traffic where that is larger.
+in points; on Skylake, only those measured below 97%. Traffic is in % of the data rate.
 
 {errors}
 
 **Fitted** uses the shipped constants, which were fitted to these very runs. **Left out** refits
 the generation's constants without the experiment that is scored. **Unsaturated** keeps only rates
-between 3% and 97%, and traffic above 3%. The tables, the stacks, the two common constants and the
+between 3% and 97%, and traffic above 3%. The tables, the stacks, the common constants and the
 mechanisms themselves were chosen with all runs in view, so even those columns flatter the model.
 Expect up to twice the error on a new experiment. Nothing is fitted for inclusive parts, which have
 all the XDP runs.

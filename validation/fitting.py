@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dcamodel import Scenario
-from dcamodel.compare.runs import estimates_of
+from dcamodel.compare.runs import error_scale, estimates_of
 from dcamodel.model.results.evidence import UNMEASURED_WIDENING, kind_of
 from dcamodel.model.results.ranges import rate_spread, traffic_spread
 from dcamodel.spec.figures import is_traffic
@@ -18,30 +18,16 @@ from dcamodel.spec.machine.generations import find_generation
 from dcamodel.spec.measurements import Measurement
 
 Setting = Mapping[str, object]
-_SPARE = (0.1, 0.17, 0.25, 0.4, 0.7, 1.3, 3)
-# The values that are tried. A generation's constants that are not listed are those it is like.
-GRIDS: dict[str, dict[str, tuple[float, ...]]] = {
-    "skylake": {
-        "spare": _SPARE[1:5],
-        "evenness": (0.8, 1),
-        "churn_packets": (100, 170, 300),
-        "refill": (0, 1),
-        "prefetch_lines": (1, 8),
-    },
-    "cascade-lake": {"spare": _SPARE[2:], "evenness": (0.3, 0.6, 1)},
-    "ice-lake": {
-        "spare": _SPARE[:4],
-        "evenness": (0.45, 0.6, 0.8),
-        "fragility": (0, 150, 500, 2000),
-        "prefetch_lines": (1, 8),
-    },
-    "sapphire-rapids": {
-        "spare": _SPARE[4:],
-        "evenness": (0.6, 1),
-        "prefetch_lines": (1, 4, 8, 12),
-    },
+GENERATIONS = ("skylake", "cascade-lake", "ice-lake", "sapphire-rapids")
+# One grid for all of them. A grid narrowed around each one's fit would have seen every run.
+GRID = {
+    "spare": (0.17, 0.25, 0.5, 1.3, 3),
+    "evenness": (0.3, 0.6, 1),
+    "fragility": (0, 2000),
+    "refill": (0, 1),
+    "prefetch_lines": (1, 8),
 }
-COMMON_GRID = {"ripple": (1, 2, 3), "scatter": (0, 1, 2, 3, 4, 6)}
+COMMON_GRID = {"ripple": (1, 2, 3), "scatter": (0, 2, 3, 6), "churn_packets": (100, 300)}
 # These last a few laps from a cold start, so they are scored but not fitted.
 UNSTEADY = ("marvell/backlog",)
 SATURATED = 0.97  # Skylake's rates above this are left out, as any model gets them right
@@ -50,12 +36,17 @@ LEAST_ERROR = {"rates": 0.055, "traffic": 0.05}
 
 
 class Score(NamedTuple):
-    """One measured value. Traffic is a share of the data rate, or of itself if that is more."""
+    """One measured value. Traffic is a share of the data rate."""
 
     run: Measurement
     figure: str
     measured: float
     estimate: float
+
+    @classmethod
+    def of(cls, run: Measurement, figure: str, estimate: float) -> "Score":
+        unit = error_scale(run.scenario, figure)
+        return cls(run, figure, run.measured[figure] / unit, estimate / unit)
 
     @property
     def quantity(self) -> str:
@@ -68,10 +59,6 @@ class Score(NamedTuple):
     @property
     def counts(self) -> bool:
         return self.run.group != "skylake" or self.measured < SATURATED
-
-
-def unit_of(run: Measurement, figure: str) -> float:
-    return max(run.incoming_bytes_per_s, run.measured[figure]) if is_traffic(figure) else 1.0
 
 
 def settings_of(grid: Mapping[str, Sequence[float]]) -> list[Setting]:
@@ -88,9 +75,9 @@ def scores(runs: Sequence[Measurement], settings: Sequence[Setting]) -> list[lis
     estimates = iter(estimates_of(scenarios))
     return [
         [
-            Score(run, figure, *(x / unit_of(run, figure) for x in (value, found.get(figure, 0))))
+            Score.of(run, figure, found.get(figure, 0))
             for run, found in zip(runs, estimates, strict=False)
-            for figure, value in run.measured.items()
+            for figure in run.measured
         ]
         for _ in settings
     ]

@@ -71,6 +71,7 @@ def sweep(
     if out and file and out.exists() and out.samefile(file):
         raise InputError(f"--out: {out} is the scenario itself")
     checkpoint = out.with_name(f"{out.name}.partial") if out and simulate else None
+    metrics = [name for words in metric for name in words.split(",")]
     statuses: Counter[str] = Counter()
     result = None
     with signals.unwinding(), _open(out) as output, progress_on_stderr() as progress:
@@ -82,8 +83,9 @@ def sweep(
                 yield block
 
         if simulate:
-            from dcamodel.grids.simulating import sweep_simulations
+            from dcamodel.grids.simulating import simulated_columns, sweep_simulations
 
+            _check_metrics(metrics, simulated_columns(scenario))
             with open_executor(count_workers(jobs), dask) as executor:
                 result = sweep_simulations(
                     scenario,
@@ -98,6 +100,7 @@ def sweep(
 
             grid = Grid(scenario, varied)
             coords, columns, rows = {a.key: a.values for a in grid.axes}, grid.columns, grid.rows
+            _check_metrics(metrics, columns)
             blocks = grid.blocks(jobs, processes=True)
             if plot:
                 result = Sweep.from_blocks(grid.axes, columns, blocks)
@@ -112,7 +115,7 @@ def sweep(
         f"{count:,} of {rows:,} rows: {why}" for why, count in statuses.most_common(_WARNED_CAUSES)
     )
     if plot and result:
-        _draw(plot, scenario, result, metric)
+        _draw(plot, scenario, result, metrics)
 
 
 def _open(out: Path | None) -> AbstractContextManager[BinaryIO]:
@@ -135,10 +138,16 @@ def _parse_vary(vary: Iterable[str]) -> dict[str, list[Any]]:
     return varied
 
 
-def _draw(path: Path, scenario: Scenario, result: Sweep, metrics: Iterable[str]) -> None:
+def _check_metrics(metrics: list[str], columns: list[str]) -> None:
+    """Before the sweep, which may take hours."""
+    if metrics:
+        from dcamodel.plots.curves import drawable_metrics  # loads matplotlib
+
+        with located("--metric"):
+            drawable_metrics(metrics, columns)
+
+
+def _draw(path: Path, scenario: Scenario, result: Sweep, metrics: list[str]) -> None:
     from dcamodel.plots import curves, style  # loads matplotlib
 
-    names = [name for words in metrics for name in words.split(",")]
-    with located("--metric"):
-        ax = curves.metric_curves(result, metrics=names, scenario=scenario)
-    style.save(ax, path)
+    style.save(curves.metric_curves(result, metrics=metrics, scenario=scenario), path)

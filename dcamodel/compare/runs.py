@@ -9,7 +9,7 @@ from dcamodel.model.results.types import with_pooled
 from dcamodel.spec.figures import is_traffic
 from dcamodel.spec.measurements import Measurement
 from dcamodel.spec.scenario import Scenario
-from dcamodel.spec.workload.kinds import Network
+from dcamodel.spec.workload.kinds import Memory
 
 # Memory counters cover the whole socket. The measured hosts idle at 40 to 190 MB/s each way.
 IDLE_BYTES_PER_S = 200e6
@@ -56,13 +56,9 @@ class Run:
 
 
 def data_bytes_per_s(scenario: Scenario) -> float:
-    """The data that the workloads take in, or send if they take none."""
-    return sum(
-        each.packets_per_s * each.mean_packet_bytes
-        if isinstance(each, Network)
-        else each.bytes_per_s
-        for each in scenario.workloads
-    )
+    """What the devices deliver or send. Failing any device, what the cores go through."""
+    devices = [each for each in scenario.workloads if not isinstance(each, Memory)]
+    return sum(each.bytes_per_s for each in devices or scenario.workloads)
 
 
 def error_scale(scenario: Scenario, metric: str) -> float:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ from dcamodel.spec.keys import parse_choice
 from dcamodel.spec.scenario import Scenario
 
 _IN_FLIGHT = 1024
+_INSTANT = {"seconds": 1e-6, "packets": None, "runs": 1, "warmup_laps": 0}
 
 
 def sweep_simulations(
@@ -45,8 +46,7 @@ def sweep_simulations(
     shape = tuple(len(axis.values) for axis in axes)
     total = math.prod(shape)
     picks = np.array(np.unravel_index(np.arange(total), shape))
-    names = [workload.name for workload in scenario.workloads]
-    columns = [*METRICS, *(f"{name}.llc_miss" for name in names)]
+    columns = simulated_columns(scenario)
     identity = SweepIdentity(scenario, axes, options)
 
     with open_checkpoint(checkpoint, identity, total, len(columns)) as (done, record):
@@ -69,6 +69,10 @@ def sweep_simulations(
     return Sweep.from_blocks(axes, columns, [Block(picks, figures, status)])
 
 
+def simulated_columns(scenario: Scenario) -> list[str]:
+    return [*METRICS, *(f"{workload.name}.llc_miss" for workload in scenario.workloads)]
+
+
 def simulate_row(scenario: Scenario, options: Mapping[str, Any]) -> Result:
     from dcamodel.sim.simulation import simulate  # loads numba, which only a worker needs
 
@@ -89,6 +93,10 @@ def _run(
         return
     pending: dict[Future[Result], int] = {}
     try:
+        if first := next(tasks, None):
+            # One worker compiles the simulator, and the others then find its code on disk.
+            executor.submit(simulate_row, first[1], {**options, **_INSTANT}).result()
+            tasks = chain([first], tasks)
         while True:
             for row, scenario in islice(tasks, _IN_FLIGHT - len(pending)):
                 pending[executor.submit(simulate_row, scenario, options)] = row

@@ -44,7 +44,7 @@ def metric_curves(
         raise InputError("can draw a sweep of one or two keys; fix the others with sel()")
     key, *others = sweep.coords
     metrics = [metrics] if isinstance(metrics, str) else metrics or _usual_metrics(sweep)
-    metrics = _own_names(metrics, sweep.columns)
+    metrics = drawable_metrics(metrics, sweep.columns)
     metrics = [each for each in metrics if not np.isnan(_central(sweep, each)).all()] or metrics
     metrics = metrics[:1] if others else metrics
     values = list(sweep.coords[key])
@@ -88,7 +88,7 @@ def _usual_metrics(sweep: Sweep) -> Sequence[str]:
     return HIT_METRICS[:2] if has_device else TRAFFIC_METRICS
 
 
-def _own_names(metrics: Sequence[str], columns: Sequence[str]) -> list[str]:
+def drawable_metrics(metrics: Sequence[str], columns: Sequence[str]) -> list[str]:
     """The metrics' own names, if a sweep with these columns can draw them on one axis."""
 
     def stem(column: str) -> str:

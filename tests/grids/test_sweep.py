@@ -129,3 +129,12 @@ def test_refusals(vary, message):
 )
 def test_ranges_are_inclusive(text, values):
     assert list(expand_range(text)) == values
+
+
+@pytest.mark.parametrize("how", [(), ("--simulate",)])
+def test_an_unknown_metric_is_refused_before_any_row_is_run(cli, tmp_path, how):
+    files = "--out", tmp_path / "grid.csv", "--plot", tmp_path / "grid.png"
+    asked = "examples/router.toml", "--vary", "rx_ring=64,128", "--metric", "pcie_wirte_hit"
+    outcome = cli("sweep", *asked, *map(str, files), *how)
+    assert outcome.status == 2 and "did you mean 'pcie_write_hit'" in outcome.err
+    assert not list(tmp_path.iterdir())
