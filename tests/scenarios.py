@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 
 from dcamodel import Scenario
 from dcamodel.base import limits
-from dcamodel.spec.machine.presets import typical_presets
+from dcamodel.spec.machine.parts import preset_of
+from dcamodel.spec.machine.presets import listed_generations
 from dcamodel.spec.workload.drivers import DRIVERS
 from dcamodel.spec.workload.stacks import STACKS
 
@@ -31,6 +32,11 @@ _STORAGE_USES = (
     {"then": "encrypt", "touch": "all", "streaming_stores": True},
     {"direction": "write"},
 )
+
+
+def typical_presets():
+    """One for each generation."""
+    return [preset_of(generation.typical_part) for generation in listed_generations()]
 
 
 def router(changes=None, /, preset="xeon-gold-6140", **more):

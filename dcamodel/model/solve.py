@@ -44,7 +44,7 @@ class Solved:
 def is_ideal(lanes: Lanes, policy: str) -> bool:
     """Whether the LLC ages its lines exactly. No inclusive part was seen to do otherwise."""
     machine = lanes.first.machine
-    inclusive = machine.protocol.inclusive if machine.protocol else machine.inclusive
+    inclusive = machine.table(real=True).inclusive
     return policy != "estimate" or inclusive
 
 

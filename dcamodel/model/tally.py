@@ -56,7 +56,7 @@ def lanes_at_once(lanes: Lanes) -> int:
             sizes = len(merged_sizes(each.packet_sizes))
             skipping = (sizes + 1) * (sizes > 1) + bool(each.app_working_set_bytes)
             bins += len(like_cores(each, len(workloads))) * (8 + _GAP_BINS * skipping)
-            aligned = each.aligned or each.stride_given or each.stack not in ("dpdk", "rdma")
+            aligned = each.aligned or each.stride_given or each.io_stack.rings == "linux"
             groups = max(groups, aligned * lanes.first.machine.snc * (sizes + 4))
         elif isinstance(each, Memory):
             bins += {"sequential": 4, "random": _GAP_BINS, "zipf": 8 * _GAP_BINS}[each.pattern]

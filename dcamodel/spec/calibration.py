@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from dcamodel.base import limits
-from dcamodel.base.errors import InputError, check_format_version, located, shown
+from dcamodel.base.errors import InputError, check_format_version, located, shown, unknown
 from dcamodel.base.files import StrPath, atomic_write, read_text
 from dcamodel.spec.machine.machine import Machine
 from dcamodel.spec.scenario import Scenario
@@ -86,7 +86,7 @@ def _within_ring(key: str, value: Any, workload: Network) -> Any:
     return max(value, workload.rx_slots) if key == "pool_buffers" else value
 
 
-class _File(msgspec.Struct, forbid_unknown_fields=True):
+class _File(msgspec.Struct):
     format_version: int
     machine: dict[str, Any]
     constants: dict[str, Any] = {}
@@ -104,6 +104,8 @@ def load_calibration(path: StrPath) -> Calibration:
             file = msgspec.convert(table, _File)
         except (msgspec.DecodeError, RecursionError) as error:
             raise InputError(f"not a calibration from `dcamodel calibrate`: {error}") from None
+        for key in table.keys() - _File.__struct_fields__:
+            raise unknown("key", key, _File.__struct_fields__)
         if "preset" not in file.machine:
             raise InputError("machine: preset: is required")
     return Calibration(

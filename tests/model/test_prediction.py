@@ -5,9 +5,9 @@ import dataclasses
 import pytest
 
 from dcamodel import Scenario, predict, sweep
-from dcamodel.spec.machine.presets import find_preset, typical_presets
+from dcamodel.spec.machine.presets import find_preset
 from dcamodel.spec.measurements import bundled_measurements
-from tests.scenarios import router
+from tests.scenarios import router, typical_presets
 
 PACKETS_PER_S = 100e9 / (8 * 1524)
 LINE_BYTES_PER_S = 64 * PACKETS_PER_S  # one line of each packet

@@ -37,8 +37,8 @@ def test_another_machine_is_refused(change):
     [
         ({"format_version": 2}, "newest that this dcamodel reads"),
         ({"workload": {}}, "did you mean 'workloads'"),
-        ({"machine": []}, "machine: expected a table"),
-        ({"workloads": {"router": {"queues.rx": "x"}}}, "queues.rx: expected a number"),
+        ({"machine": []}, r"Expected `object`.*machine"),
+        ({"workloads": {"router": {"queues.rx": "x"}}}, "queues: rx: expected a value"),
         ({"constants": {"retention": 7}}, "retention: expected a fraction"),
     ],
 )

@@ -10,7 +10,8 @@ from dcamodel import InputError, Scenario
 from dcamodel.spec.machine.cpu_names import likely_generation, parse_cpu_name, require_ddio
 from dcamodel.spec.machine.generations import MIB, generation_names
 from dcamodel.spec.machine.parts import listed_parts
-from dcamodel.spec.machine.presets import find_preset, preset_names, presets, typical_presets
+from dcamodel.spec.machine.presets import find_preset, presets
+from tests.scenarios import typical_presets
 from tests.traces.mangling import mangled
 
 TRAFFIC = {"cores": 4, "rx_ring": 256, "packet_bytes": 1500, "rate": "100G"}
@@ -25,7 +26,7 @@ def test_the_first_releases_presets_keep_their_names_and_values():
 
 
 def test_every_part_is_found_by_its_spellings_and_has_its_llc():
-    assert len(set(preset_names())) == 733
+    assert len({machine.preset for machine in presets()}) == 733
     for part in listed_parts():
         machine = find_preset(part.preset)
         assert machine.way_bytes * machine.llc_ways == part.llc_mib * MIB

@@ -5,8 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dcamodel.spec.machine.presets import find_preset, typical_presets
+from dcamodel.spec.machine.presets import find_preset
 from dcamodel.spec.machine.slices import XOR_MASKS, slice_hash, slice_map
+from tests.scenarios import typical_presets
 
 HASWELL = find_preset("xeon-e5-2667v3")
 

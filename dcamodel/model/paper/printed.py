@@ -122,7 +122,13 @@ def single_network(scenario: Scenario) -> Network:
     if machine.sweeper or machine.ideal_ddio or not (machine.ddio_ways and workload.ddio):
         raise InputError("the printed models have neither DDIO off, Sweeper nor ideal DDIO")
     far = {workload.device_home, workload.memory_home} != {workload.socket}
-    if workload.stack != "dpdk" or machine.protocol or far or machine.snc > 1 or machine.smt:
+    if (
+        workload.io_stack.evidence != "header"
+        or machine.protocol
+        or far
+        or machine.snc > 1
+        or machine.smt
+    ):
         raise InputError(
             "the printed models know only DPDK on one plain socket, and their own table"
         )

@@ -78,7 +78,7 @@ def _rough_distance(run: Run, workload: Network | Storage, ddio_ways: int) -> fl
         (1 + a) / (1 + b)
         for a, b in zip((*ours, ddio_ways), (*theirs, machine["ddio_ways"]), strict=True)
     ]
-    others = first.get("stack", "dpdk") != workload.stack, first.get("touch") != workload.touch
+    others = first.get("stack", "dpdk") != str(workload.stack), first.get("touch") != workload.touch
     return 10 * sum(others) + math.hypot(*map(math.log, ratios))
 
 

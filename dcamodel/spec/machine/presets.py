@@ -23,7 +23,6 @@ from dcamodel.spec.machine.parts import (
     Part,
     listed_part,
     listed_parts,
-    preset_of,
     search_parts,
     similar_parts,
 )
@@ -39,19 +38,9 @@ _EXCEPTIONS: tuple[tuple[str, dict[str, Any], str], ...] = (
 )
 
 
-@cache
-def preset_names() -> tuple[str, ...]:
-    return tuple(sorted(part.preset for part in listed_parts()))
-
-
 def listed_generations() -> list[Generation]:
     """Oldest first."""
     return [find_generation(name) for name in dict.fromkeys(p.generation for p in listed_parts())]
-
-
-def typical_presets() -> list[str]:
-    """One for each generation."""
-    return [preset_of(generation.typical_part) for generation in listed_generations()]
 
 
 def presets(search: str = "") -> tuple[Machine, ...]:
