@@ -10,12 +10,12 @@ from dcamodel.base.errors import InputError
 from dcamodel.base.units import LINE_BYTES
 from dcamodel.compare.runs import ANY_WRITE_HIT, Measured, Run, error_scale
 from dcamodel.compare.series import Log, Series
-from dcamodel.compare.steady import steady_samples
 from dcamodel.model.results.types import HIT_METRICS, TRAFFIC_METRICS
 from dcamodel.spec.figures import LABELS
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.workload.kinds import Network
 from dcamodel.traces.counters.pcm.pcie import NO_HIT_RATES
+from dcamodel.traces.text.streams import Warn
 
 _UNSTEADY_POINTS = 0.05  # a standard deviation between samples, or a spread between logs
 _SECOND_SOCKET_SHARE = 0.5
@@ -79,7 +79,7 @@ def observe(
     """Measure one socket. `window` picks the samples, in place of the steady part."""
     warnings = [f"{log.name}: {warning}" for log in logs for warning in log.notes.warnings]
     if socket is None:
-        socket = _busy_socket(logs, warnings)
+        socket = busy_socket(logs, lambda text: warnings.append(f"{text}; --socket picks another"))
     parts = []
     for log in logs:
         if not log.sockets:
@@ -100,23 +100,21 @@ def observe(
     return Observation(socket=socket, parts=tuple(parts), warnings=tuple(warnings))
 
 
-def _busy_socket(logs: Sequence[Log], warnings: list[str]) -> int:
+def busy_socket(logs: Sequence[Log], warn: Warn) -> int:
     """By device traffic if any log has it: another tenant may make the most memory traffic."""
     logs = [log for log in logs if not log.notes.is_sum_of_sockets]
     every = [(number, series) for log in logs for number, series in log.sockets.items()]
-    with_devices = [(n, series) for n, series in every if np.nansum(series.device_load()) > 0]
+    every = [(number, series) for number, series in every if series]
+    with_devices = [(n, series) for n, series in every if np.nansum(series.traffic("pcie")) > 0]
     loads: dict[int, float] = {}
     for number, series in with_devices or every:
         # Writes are what DDIO allocates for, so a socket that is only read from comes second.
         writes = series.mean("pcie_write_bytes_per_s") or 0.0
-        load = writes + float(np.nansum(series.load())) / max(1, len(series))
+        load = writes + float(np.nansum(series.load())) / len(series)
         loads[number] = max(load, loads.get(number, 0.0))
     ranked = sorted(loads, key=lambda number: -loads[number])
     if len(ranked) > 1 and loads[ranked[1]] > _SECOND_SOCKET_SHARE * loads[ranked[0]]:
-        warnings.append(
-            f"sockets {ranked[0]} and {ranked[1]} are both busy; socket {ranked[0]} is used, "
-            "and --socket picks another"
-        )
+        warn(f"sockets {ranked[0]} and {ranked[1]} are both busy; socket {ranked[0]} is used")
     return ranked[0] if ranked else 0
 
 
@@ -128,11 +126,10 @@ def _chosen_samples(log: Log, socket: int, window: slice | None) -> Series:
             f"{' and '.join(map(str, log.sockets))}; --socket picks one"
         )
     if window is None:
-        steady = steady_samples(series.load(), series.write_hit_rates())
-        return Series(series.records[steady]) if len(steady) else series
-    wanted, positions = range(log.samples)[window], series.column("position")
-    chosen = series.records[(positions >= wanted.start) & (positions < wanted.stop)]
-    if not len(chosen):
+        return series.steady()
+    wanted = range(log.samples)[window]
+    chosen = [tick for tick in series.ticks if tick.position in wanted]
+    if not chosen:
         raise InputError(
             f"{log.name}: --samples picks no usable one of its {log.samples:,} samples"
         )
@@ -161,21 +158,21 @@ def _writes_no_full_line(scenario: Scenario) -> bool:
 def _part(scenario: Scenario, log: Log, series: Series) -> LogPart:
     # The model's write hit rate is of full lines, or of the one partial line of tiny packets.
     writes = "partial_writes" if _writes_no_full_line(scenario) else "full_writes"
-    rates = {"pcie_write_hit": series.hit_rate(writes), "pcie_read_hit": series.hit_rate("reads")}
-    if series.transfers("partial_writes").total:
-        rates[ANY_WRITE_HIT] = series.hit_rate("full_writes", "partial_writes")
+    totals = series.totals
+    rates = {"pcie_write_hit": totals.hit_rate(writes), "pcie_read_hit": totals.hit_rate("reads")}
+    if totals.transfers["partial_writes"].total:
+        rates[ANY_WRITE_HIT] = totals.hit_rate("full_writes", "partial_writes")
     measured = {metric: Measured(*rate) for metric, rate in rates.items() if rate}
     for metric in TRAFFIC_METRICS:
         if (mean := series.mean(metric)) is not None:
             measured[metric] = Measured(mean, mean, mean)
-    positions = series.column("position")
     return LogPart(
         file=log.name,
         format=str(log.notes.format),
         samples=log.samples,
         used=len(series),
-        first=int(positions[0]) + 1,
-        last=int(positions[-1]) + 1,
+        first=series.ticks[0].position + 1,
+        last=series.ticks[-1].position + 1,
         measured=measured,
         device_write_bytes_per_s=series.mean("pcie_write_bytes_per_s"),
         interval_assumed=log.notes.interval_assumed and log.notes.format == "pcm-pcie",

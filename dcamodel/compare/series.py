@@ -1,76 +1,80 @@
-"""A log's samples, socket by socket, packed as numbers so that a long log stays small."""
+"""A log's samples, socket by socket, and their steady part. A long log is thinned evenly."""
 
 import math
 import sys
-from array import array
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dcamodel.base.files import StrPath
+from dcamodel.compare.steady import steady_samples
 from dcamodel.traces.counters.notes import LogNotes
 from dcamodel.traces.counters.samples import SocketSample
 from dcamodel.traces.counters.stream import read_samples
 from dcamodel.traces.counters.summary import check_usable
-from dcamodel.traces.counters.totals import RATES, HitRate, TransferSum, bytes_per_s, hit_rate
+from dcamodel.traces.counters.totals import SocketTotals, bytes_per_s
 from dcamodel.traces.text.streams import display_name, open_lines
 
-_KINDS = ("full_writes", "partial_writes", "reads")
-_COUNTS = ("total", "hits", "total_slack", "hits_slack")
-_COLUMNS = ("position", "interval_s", *RATES, *(f"{k}_{n}" for k in _KINDS for n in _COUNTS))
-_RECORD = np.dtype([(name, np.float64) for name in _COLUMNS])
-MOST_SAMPLES = 10_000  # of a socket. A longer log is thinned evenly
+MOST_SAMPLES = 10_000  # of a socket
 _GOLDEN_RATIO = (1 + math.sqrt(5)) / 2
-_MISSING = (math.nan,) * len(_COUNTS)
+
+
+class Tick(NamedTuple):
+    position: int  # in its log, from 0
+    socket: SocketSample
+    interval_s: float | None
 
 
 @dataclass(frozen=True)
 class Series:
-    """One socket's usable samples. NaN was not measured."""
+    """One socket's usable samples. In its arrays, NaN was not measured."""
 
-    records: NDArray[np.void]
+    ticks: Sequence[Tick]
 
     def __len__(self) -> int:
-        return len(self.records)
+        return len(self.ticks)
 
-    def column(self, name: str) -> NDArray[np.float64]:
-        return np.asarray(self.records[name], dtype=np.float64)
-
-    def _sum_of(self, *names: str) -> NDArray[np.float64]:
-        columns = np.stack([self.column(name) for name in names])
-        return np.where(np.isnan(columns).all(axis=0), np.nan, np.nansum(columns, axis=0))
-
-    def device_load(self) -> NDArray[np.float64]:
-        return self._sum_of("pcie_write_bytes_per_s", "pcie_read_bytes_per_s")
-
-    def load(self) -> NDArray[np.float64]:
-        """Bytes a second of device traffic, or of memory traffic if the log has only that."""
-        if not np.isnan(device := self.device_load()).all():
-            return device
-        memory = self._sum_of("memory_read_bytes_per_s", "memory_write_bytes_per_s")
-        if not np.isnan(memory).all():
-            return memory
-        return self._sum_of(*(f"{kind}_total" for kind in _KINDS))  # perf, with no interval
-
-    def write_hit_rates(self) -> NDArray[np.float64]:
-        with np.errstate(invalid="ignore", divide="ignore"):
-            return self.column("full_writes_hits") / self.column("full_writes_total")
+    @cached_property
+    def totals(self) -> SocketTotals:
+        totals = SocketTotals()
+        for tick in self.ticks:
+            totals.add(tick.socket, tick.interval_s)
+        return totals
 
     def mean(self, rate: str) -> float | None:
-        known = ~np.isnan(values := self.column(rate))
-        weights = self.column("interval_s")[known]
-        return float(np.average(values[known], weights=weights)) if known.any() else None
+        return self.totals.rates[rate].value
 
-    def transfers(self, kind: str) -> TransferSum:
-        sums = (float(np.nansum(self.column(f"{kind}_{name}"))) for name in _COUNTS)
-        total, hits, total_slack, hits_slack = sums
-        return TransferSum(total=total, hits=hits, total_slack=total_slack, hits_slack=hits_slack)
+    def traffic(self, source: str) -> NDArray[np.float64]:
+        """Each sample's reads plus writes, of `pcie` or `memory`, in bytes a second."""
+        names = [f"{source}_{way}_bytes_per_s" for way in ("read", "write")]
+        return _sums([[bytes_per_s(each, name, s) for name in names] for _, each, s in self.ticks])
 
-    def hit_rate(self, *kinds: str) -> HitRate | None:
-        return hit_rate(self.transfers(kind) for kind in kinds)
+    def load(self) -> NDArray[np.float64]:
+        """Device traffic, or memory traffic if the log has only that."""
+        for source in ("pcie", "memory"):
+            if not np.isnan(traffic := self.traffic(source)).all():
+                return traffic
+        counted = [(s.full_writes, s.partial_writes, s.reads) for _, s, _ in self.ticks]
+        return _sums([[each and each.total for each in row] for row in counted])  # perf without -I
+
+    def write_hit_rates(self) -> NDArray[np.float64]:
+        writes = (tick.socket.full_writes for tick in self.ticks)
+        rates = [w.hits / w.total if w and w.total and w.hits is not None else None for w in writes]
+        return np.array(rates, dtype=float)
+
+    def steady(self) -> "Series":
+        chosen = steady_samples(self.load(), self.write_hit_rates())
+        return Series([self.ticks[index] for index in chosen]) if len(chosen) else self
+
+
+def _sums(rows: list[list[float | None]]) -> NDArray[np.float64]:
+    values = np.array(rows, dtype=float)
+    return np.where(np.isnan(values).all(axis=1), np.nan, np.nansum(values, axis=1))
 
 
 class Log(NamedTuple):
@@ -78,15 +82,6 @@ class Log(NamedTuple):
     notes: LogNotes
     samples: int
     sockets: dict[int, Series]
-
-
-def _record(position: int, socket: SocketSample, interval_s: float | None) -> list[float]:
-    rates = (bytes_per_s(socket, name, interval_s) for name in RATES)
-    record = [position, interval_s or 1.0, *(math.nan if r is None else r for r in rates)]
-    for kind in _KINDS:
-        transfers = getattr(socket, kind)
-        record += transfers if transfers and transfers.hits is not None else _MISSING
-    return record
 
 
 def read_log(
@@ -98,31 +93,24 @@ def read_log(
     """`window` picks samples by position. An `snc` of 1 is only a default, so it is not trusted."""
     notes = LogNotes(interval_s, given_snc=None if snc == 1 else snc)
     wanted = range(sys.maxsize)[window or slice(None)]
-    packed: defaultdict[int, array[float]] = defaultdict(lambda: array("d"))
+    kept: defaultdict[int, list[Tick]] = defaultdict(list)
     count, stride, empty = 0, 1, SocketSample()
     with open_lines(path, notes.warn) as lines:
         for count, sample in enumerate(read_samples(lines, notes), 1):
             for number, socket in sample.sockets.items():
                 if socket == empty:
                     continue
-                records = packed[number]
-                if count - 1 in wanted and (not records or _is_kept(count - 1, stride)):
-                    records.extend(_record(count - 1, socket, sample.interval_s))
-            if any(len(records) > MOST_SAMPLES * len(_COLUMNS) for records in packed.values()):
+                ticks = kept[number]
+                if count - 1 in wanted and (not ticks or _is_kept(count - 1, stride)):
+                    ticks.append(Tick(count - 1, socket, sample.interval_s))
+            if any(len(ticks) > MOST_SAMPLES for ticks in kept.values()):
                 stride *= 2
-                packed.update({number: _thinned(each, stride) for number, each in packed.items()})
-        check_usable(count, bool(packed), notes)
-    sockets = {number: Series(np.frombuffer(packed[number], _RECORD)) for number in sorted(packed)}
-    return Log(display_name(path), notes, count, sockets)
+                for ticks in kept.values():
+                    ticks[1:] = [tick for tick in ticks[1:] if _is_kept(tick.position, stride)]
+        check_usable(count, bool(kept), notes)
+    return Log(display_name(path), notes, count, {n: Series(kept[n]) for n in sorted(kept)})
 
 
-def _is_kept(position: Any, stride: int) -> Any:
+def _is_kept(position: int, stride: int) -> bool:
     """One position in `stride`. The golden ratio keeps them out of step with a periodic load."""
     return position * _GOLDEN_RATIO % 1 < 1 / stride
-
-
-def _thinned(packed: "array[float]", stride: int) -> "array[float]":
-    records = np.frombuffer(packed, _RECORD)
-    kept = _is_kept(records["position"], stride)
-    kept[:1] = True
-    return array("d", records[kept].tobytes())

@@ -5,16 +5,12 @@ from pathlib import Path
 
 from dcamodel.base.errors import InputError
 from dcamodel.base.units import WIRE_OVERHEAD_BYTES, format_bytes_per_s
-from dcamodel.compare.observation import observe
-from dcamodel.compare.series import Log, Series, read_log
-from dcamodel.compare.steady import steady_samples
+from dcamodel.compare.observation import busy_socket, observe
+from dcamodel.compare.series import Log, read_log
 from dcamodel.compare.validation.comparison import DEFAULT_TOLERANCE, Comparison, compare
 from dcamodel.drafting.entries import Draft, read
 from dcamodel.model.results.prediction import predict
 from dcamodel.traces.text.streams import Warn
-
-_WRITES = "pcie_write_bytes_per_s"
-_SECOND_SOCKET_SHARE = 0.5
 
 
 def add_rate(draft: Draft, paths: Sequence[Path], interval_s: float | None, warn: Warn) -> None:
@@ -25,20 +21,16 @@ def add_rate(draft: Draft, paths: Sequence[Path], interval_s: float | None, warn
         warn(f"--trace gives no rate, as it came from {draft.workload['rate'].note}")
         return
     logs = [read_log(path, interval_s, _clusters(draft)) for path in paths]
-    loads = [(_written(series), log, n) for log in logs for n, series in log.sockets.items()]
-    if (socket := _device_socket(draft)) is not None:
-        loads = [load for load in loads if load[2] == socket or len(load[1].sockets) == 1]
-    loads.sort(key=lambda load: -load[0])
-    if not loads or not loads[0][0]:
+    if (socket := _device_socket(draft)) is None:
+        socket = busy_socket(logs, warn)
+    written, log = max(((_written(log, socket), log) for log in logs), key=lambda pair: pair[0])
+    if not written:
         raise InputError(
             f"{', '.join(log.name for log in logs)}: no device writes per second, so no rate; "
             "record pcm-pcie, pcm-iio, or perf's DDIO events with -I"
         )
-    written, log, socket = loads[0]
     for warning in log.notes.warnings:
         warn(f"{log.name}: {warning}")
-    if any(each is log and load > _SECOND_SOCKET_SHARE * written for load, each, _ in loads[1:]):
-        warn(f"{log.name}: several sockets are busy; the rate is that of socket {socket}")
     if log.notes.interval_assumed:
         warn(f"{log.name}: samples are taken to be 1 s apart; pass --interval if they were not")
     flow = draft.network()
@@ -80,6 +72,7 @@ def _device_socket(draft: Draft) -> int | None:
     return draft.network().device_home if "device_socket" in draft.workload else None
 
 
-def _written(series: Series) -> float:
-    steady = steady_samples(series.load(), series.write_hit_rates())
-    return (Series(series.records[steady]) if len(steady) else series).mean(_WRITES) or 0.0
+def _written(log: Log, socket: int) -> float:
+    only = next(iter(log.sockets.values())) if len(log.sockets) == 1 else None
+    series = log.sockets.get(socket, only)
+    return (series and series.steady().mean("pcie_write_bytes_per_s")) or 0.0

@@ -24,6 +24,18 @@ def test_predict_and_recommend_use_the_saved_file(cli, tmp_path):
     assert cli(*typed, "--calibration", out).json == cli(*typed).json
 
 
+def test_a_core_with_two_rings_is_fitted_over_both(cli, tmp_path):
+    blind = ROUTER.replace(rx_ring=256, rings_per_core=2)
+    scenario = scenario_file(tmp_path / "s.toml", blind)
+    log = pcie_log(tmp_path / "p", blind.replace(pool_buffers=4096))
+    result = cli("calibrate", scenario, "--trace", log, "--out", tmp_path / "c", "--json").json
+    assert result["error_after"] < 0.02 < result["error_before"]
+    pool = cli(
+        "calibrate", scenario, "--trace", log, "--fit", "pool", "--out", tmp_path / "c", "--json"
+    )
+    assert pool.json["fitted"][0]["given"] == 512
+
+
 def test_three_runs_give_a_leave_one_out_error(cli, tmp_path):
     runs = []
     for ring in (256, 512, 1024):

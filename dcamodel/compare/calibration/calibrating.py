@@ -7,8 +7,8 @@ from itertools import combinations
 from statistics import fmean
 from typing import Any
 
+from dcamodel.base.document import Document, Reported, Table
 from dcamodel.base.errors import InputError, located
-from dcamodel.base.tables import Printable, format_table
 from dcamodel.compare.calibration import unknowns
 from dcamodel.compare.calibration.fitting import AS_GOOD, Fit, Problem, cost_limit, range_ends
 from dcamodel.compare.calibration.unknowns import POOL, USUAL_CONSTANTS, Unknown
@@ -49,7 +49,7 @@ class RunFit:
 
 
 @dataclass(frozen=True, kw_only=True)
-class CalibrationReport(Printable):
+class CalibrationReport(Reported):
     calibration: Calibration
     fitted: tuple[FittedValue, ...]
     rules: dict[str, int | str]  # machine keys with few values, changed to the one that fits
@@ -74,30 +74,28 @@ class CalibrationReport(Printable):
             "warnings": list(self.warnings),
         }
 
-    def __str__(self) -> str:
+    def document(self) -> Document:
         rows = [[key, "-", str(value), "-"] for key, value in self.rules.items()]
         rows += [
             [v.key, f"{v.given:.7g}", f"{v.value:.7g}", f"{v.low:.7g} to {v.high:.7g}"]
             for v in self.fitted
         ]
-        changes = (
-            format_table(["key", "was", "fitted", "fits as well"], rows)
-            if rows
-            else "Nothing was changed: no fit explains the logs better than the scenario as it is."
-        )
-        errors = format_table(
+        yield Table(["key", "was", "fitted", "fits as well"], rows)
+        if not rows:
+            yield "Nothing was changed: no fit explains the logs better than the scenario as it is."
+        yield Table(
             ["mean error in points", "before", "after", "left out"],
-            (
+            [
                 [run.name, *map(_points, (run.error_before, run.error_after, run.error_left_out))]
                 for run in self.runs
-            ),
+            ],
         )
         left_out = (
             f"A leave-one-out error needs {LEAVE_ONE_OUT_RUNS} runs; 'after' flatters the fit."
             if self.leave_one_out_error is None
             else f"Leave-one-out error: {_points(self.leave_one_out_error)} points."
         )
-        return "\n".join([changes, "", errors, "", left_out, *self.ambiguities])
+        yield "\n".join([left_out, *self.ambiguities])
 
 
 def _points(error: float | None) -> str:

@@ -4,11 +4,10 @@ import dataclasses
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
+from dcamodel.base.document import Document, Reported
 from dcamodel.base.errors import InputError, located, unknown
-from dcamodel.base.tables import Printable
 from dcamodel.base.units import format_packets_per_s, format_seconds, parse_network_rate
+from dcamodel.compare.calibration.unknowns import narrow
 from dcamodel.model.results.estimates import estimate_all
 from dcamodel.spec import keys
 from dcamodel.spec.calibration import Calibration, machine_identity
@@ -17,13 +16,11 @@ from dcamodel.spec.workload.kinds import Network, Service
 from dcamodel.spec.workload.pace import flat_out, least_packet_s
 
 _LEAST_WORK = 1 / 3  # of a packet's time; near saturation, a small excess of traffic would eat it
-_TRIED = 16  # values at once, in each of the rounds
-_ROUNDS = 2
 _MOST_OVERLAP = 1024.0
 
 
 @dataclass(frozen=True, kw_only=True)
-class ThroughputReport(Printable):
+class ThroughputReport(Reported):
     calibration: Calibration
     workload: str
     measured_packets_per_s: float
@@ -35,8 +32,8 @@ class ThroughputReport(Printable):
     def to_dict(self) -> dict[str, Any]:
         return {key: value for key, value in vars(self).items() if key != "calibration"}
 
-    def __str__(self) -> str:
-        return (
+    def document(self) -> Document:
+        yield (
             f"A packet costs {self.workload} {format_seconds(self.cost_s)} when every line hits. "
             f"At {format_packets_per_s(self.measured_packets_per_s)} it takes "
             f"{format_seconds(self.packet_s)} of a core, with its misses."
@@ -125,16 +122,14 @@ def _flat_out_rates(scenario: Scenario, index: int, services: list[Service]) -> 
 def _fit(
     scenario: Scenario, index: int, start: Service, field: str, most: float, measured: float
 ) -> Service:
-    """The rate is monotonic in either field, so narrow a bracket, one batch a round."""
-    least: float = getattr(start, field)
-    for _ in range(_ROUNDS):
-        values = np.geomspace(least, most, _TRIED)
-        services = [dataclasses.replace(start, **{field: value}) for value in values.tolist()]
-        excess = np.array(_flat_out_rates(scenario, index, services)) - measured
-        crossed = np.flatnonzero(excess[:-1] * excess[1:] <= 0)
-        if not len(crossed):
-            return services[int(np.abs(excess).argmin())]
-        least, most = values[crossed[0] : crossed[0] + 2].tolist()
-        before, after = np.abs(excess[crossed[0] : crossed[0] + 2]).tolist()
-    value: Any = least + (most - least) * before / max(before + after, 1e-300)
-    return dataclasses.replace(start, **{field: value})
+    """The service whose `field`, between its start and `most`, gives the measured rate."""
+    least = getattr(start, field)
+
+    def service(position: float) -> Service:
+        return dataclasses.replace(start, **{field: least * (most / least) ** position})
+
+    def errors_at(positions: list[float]) -> list[float]:
+        rates = _flat_out_rates(scenario, index, list(map(service, positions)))
+        return [abs(rate - measured) for rate in rates]
+
+    return service(narrow(errors_at, rounds=3))

@@ -1,7 +1,7 @@
 """The keys that can be fitted, each laid along a line from 0 to 1 for the search."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -22,8 +22,20 @@ _SUCCESSORS = {"retention": "spare", "parked": "spare"}  # of version 1's consta
 QUEUES = tuple(f"queues.{name}" for name in QUEUE_KEYS)
 POOL = "pool_buffers"
 _LONGEST_QUEUE = 16_384.0
+_STEPS = 16
 _LARGEST_POOL = 2.0**20
 _SHORT_PACKETS = 64.0  # below about this, a length changes little, so the line is not logarithmic
+
+
+def narrow(errors_at: Callable[[list[float]], Sequence[float]], rounds: int) -> float:
+    """The first position from 0 to 1 with the least error. Each round is one batch."""
+    low, high = 0.0, 1.0
+    for _ in range(rounds):
+        step = (high - low) / _STEPS
+        positions = [low + step * index for index in range(_STEPS + 1)]
+        best = min(zip(errors_at(positions), positions, strict=True))[1]
+        low, high = max(0.0, best - step), min(1.0, best + step)
+    return best
 
 
 class Rule(NamedTuple):
@@ -90,7 +102,9 @@ def fittable_keys(workload: Network) -> list[str]:
         "forward": [],
         "receive": ["queues.tx"],
         "transmit": ["queues.rx", "queues.software"],
-    }[workload.mode] + ["queues.rx"] * bool(workload.service)
+    }[workload.mode]
+    if workload.service:  # which predicts the RX queue
+        lacking.append("queues.rx")
     return [key for key in (*QUEUES, POOL) if key not in lacking]
 
 
@@ -103,10 +117,10 @@ def workload_unknown(key: str, workloads: Sequence[Network]) -> Unknown:
     """`workloads` is the same workload in each run. Their rings may differ."""
     first, cores = workloads[0], workloads[0].core_queues()
     if key == POOL:
-        least = max(1, min(workload.rx_ring for workload in workloads))
+        least = max(1, min(workload.rx_slots for workload in workloads))
         most = max(_LARGEST_POOL, 2 * least)
         return Unknown(key, first.name, least, most, first.pool_buffers or least)
-    most = max(each.rx_ring for each in workloads) if key == "queues.rx" else _LONGEST_QUEUE
+    most = max(each.rx_slots for each in workloads) if key == "queues.rx" else _LONGEST_QUEUE
     given = sum(getattr(core, key.removeprefix("queues.")) for core in cores) / len(cores)
     return Unknown(key, first.name, 0.0, most, given)
 

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
 
 from dcamodel.base.errors import InputError
 from dcamodel.base.units import format_bytes_per_s
@@ -16,7 +15,6 @@ from dcamodel.spec.machine.presets import find_preset
 from dcamodel.spec.workload.kinds import SHORT_QUEUE_PACKETS, Network
 
 _RATE_FACTOR = 1.3  # descriptors and completions add to the packets' own writes
-_STEPS = 16  # tried along each queue's range, then again around the best
 
 Change = Mapping[str, object]
 
@@ -25,14 +23,14 @@ Change = Mapping[str, object]
 class Cause:
     kind: str
     message: str
-    change: Change  # the scenario keys that were tried
-    error_after: float | None  # the worst metric's, with that change
+    change: Change = field(default_factory=dict)  # the scenario keys that were tried
+    error_after: float | None = None  # the worst metric's, with that change
 
-
-class _Suspect(NamedTuple):
-    kind: str
-    message: str
-    change: Change
+    def __str__(self) -> str:
+        if self.error_after is None:
+            return self.message
+        tried = ", ".join(f"{key} = {value}" for key, value in self.change.items())
+        return f"{self.message}\nWith {tried}, the worst error is {100 * self.error_after:.1f}."
 
 
 def rate_mismatch(observation: Observation, predicted_bytes_per_s: float) -> str | None:
@@ -66,7 +64,7 @@ def likely_causes(run: Run, gaps: Mapping[str, float], tolerance: float) -> list
     best_of_kind: dict[str, Cause] = {}
     for error, suspect in ranked:
         if error <= limit:
-            best_of_kind.setdefault(suspect.kind, Cause(*suspect, error))
+            best_of_kind.setdefault(suspect.kind, replace(suspect, error_after=error))
     causes = list(best_of_kind.values())
     misses = {metric: gap for metric, gap in gaps.items() if abs(gap) > tolerance}
     if all(metric in TRAFFIC_METRICS and gap < 0 for metric, gap in misses.items()):
@@ -74,14 +72,14 @@ def likely_causes(run: Run, gaps: Mapping[str, float], tolerance: float) -> list
             "Other memory traffic: the counters cover the whole socket. Measure it with the I/O "
             "stopped, or add the application as a memory workload."
         )
-        causes.append(Cause("other-traffic", message, {}, None))
+        causes.append(Cause("other-traffic", message))
     if not causes:
         message = (
             "No single backlog, pool or register setting explains this. Check the ring, the cores "
             "and the sizes, and whether the NIC is on the cores' socket, or try "
             "`dcamodel calibrate`, which fits several things at once."
         )
-        causes.append(Cause("unexplained", message, {}, None))
+        causes.append(Cause("unexplained", message))
     return causes
 
 
@@ -98,7 +96,7 @@ def _worst_gaps(run: Run, changes: Sequence[Change]) -> list[float]:
     return gaps
 
 
-def _settings(run: Run) -> Iterator[_Suspect]:
+def _settings(run: Run) -> Iterator[Cause]:
     machine = run.scenario.machine
     default = find_preset(machine.preset).ddio_ways
     if machine.ddio_ways != default:
@@ -106,7 +104,7 @@ def _settings(run: Run) -> Iterator[_Suspect]:
             f"A register write that had no effect: the log looks like the default {default} DDIO "
             f"ways, not {machine.ddio_ways}. A write can read back and still do nothing."
         )
-        yield _Suspect("register", message, {"ddio_ways": default})
+        yield Cause("register", message, {"ddio_ways": default})
     others = sorted({*range(MIN_DDIO_WAYS, machine.llc_ways + 1)} - {default, machine.ddio_ways})
     if others:
         errors = _worst_gaps(run, [{"ddio_ways": ways} for ways in others])
@@ -115,25 +113,21 @@ def _settings(run: Run) -> Iterator[_Suspect]:
             f"Another number of DDIO ways: the log looks like {ways}, not {machine.ddio_ways}. "
             "`dcamodel status` reads the register."
         )
-        yield _Suspect("ways", message, {"ddio_ways": ways})
+        yield Cause("ways", message, {"ddio_ways": ways})
     if machine.ddio_ways:
         message = "DDIO is off, in the BIOS or on this port, or the buffers are on another socket."
-        yield _Suspect("ddio-off", message, {"ddio_ways": 0})
+        yield Cause("ddio-off", message, {"ddio_ways": 0})
 
 
 def _best_value(run: Run, unknown: unknowns.Unknown) -> float:
-    low, high = 0.0, 1.0
-    for _ in range(2):
-        step = (high - low) / _STEPS
-        positions = [low + step * index for index in range(_STEPS + 1)]
+    def errors_at(positions: list[float]) -> list[float]:
         errors = _worst_gaps(run, [{unknown.name: unknown.rounded(at)} for at in positions])
-        # Rounded, so that the smallest value wins where the error levels off.
-        best = min(zip((round(error, 3) for error in errors), positions, strict=True))[1]
-        low, high = max(0.0, best - step), min(1.0, best + step)
-    return unknown.rounded(best)
+        return [round(error, 3) for error in errors]  # the least value wins where they level off
+
+    return unknown.rounded(unknowns.narrow(errors_at, rounds=2))
 
 
-def _buffers(run: Run, workload: Network) -> Iterator[_Suspect]:
+def _buffers(run: Run, workload: Network) -> Iterator[Cause]:
     texts = {
         "queues.rx": ("backlog", "A backlog of about {:,} packets in each RX ring."),
         "queues.tx": ("backlog", "A backlog of about {:,} packets a core, waiting to be sent."),
@@ -147,13 +141,13 @@ def _buffers(run: Run, workload: Network) -> Iterator[_Suspect]:
         kind, message = texts[key]
         if value < unknown.given:
             kind, message = "fewer-buffers", f"Less than the scenario's {key}: about {{:,}}."
-        yield _Suspect(kind, message.format(value), {unknown.name: value})
+        yield Cause(kind, message.format(value), {unknown.name: value})
     if {"queues.rx", "queues.tx"} <= set(keys):
-        full = {f"{workload.name}.queues.rx": workload.rx_ring}
+        full = {f"{workload.name}.queues.rx": workload.rx_slots}
         overloaded = Run(run.name, run.scenario.replace(full), run.measured)
         unknown = unknowns.workload_unknown("queues.tx", [workload])
         if (tx := _best_value(overloaded, unknown)) > max(unknown.given, 2 * SHORT_QUEUE_PACKETS):
             message = (
                 f"A backlog from overload: full RX rings, and about {tx:,} packets to be sent."
             )
-            yield _Suspect("backlog", message, {**full, unknown.name: tx})
+            yield Cause("backlog", message, {**full, unknown.name: tx})

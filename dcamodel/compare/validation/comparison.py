@@ -4,8 +4,8 @@ import dataclasses
 from dataclasses import dataclass
 from typing import Any
 
+from dcamodel.base.document import Bullets, Document, Reported, Table
 from dcamodel.base.errors import InputError
-from dcamodel.base.tables import Printable, format_table
 from dcamodel.compare.observation import Observation
 from dcamodel.compare.runs import ANY_WRITE_HIT
 from dcamodel.compare.validation.causes import Cause, likely_causes, rate_mismatch
@@ -34,7 +34,7 @@ class MetricComparison:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Comparison(Printable):
+class Comparison(Reported):
     metrics: dict[str, MetricComparison]
     passed: bool
     tolerance: float
@@ -56,27 +56,21 @@ class Comparison(Printable):
             "warnings": list(self.warnings),
         }
 
-    def __str__(self) -> str:
-        lines = [
+    def document(self) -> Document:
+        yield "\n".join(
             f"{part.file}: {part.format}, socket {self.observation.socket}, "
             f"samples {part.first} to {part.last} ({part.used:,} of {part.samples:,})"
             for part in self.observation.parts
-        ]
-        table = format_table(
+        )
+        yield Table(
             ["metric", "measured", "estimate", "range", "error", "verdict"],
-            (_metric_row(name, metric) for name, metric in self.metrics.items()),
+            [_metric_row(name, metric) for name, metric in self.metrics.items()],
         )
         points = f"{100 * self.tolerance:g} points."
-        lines += ["", table, "", "Errors are in points, and for memory in % of the data rate."]
-        lines.append(
+        yield "Errors are in points, and for memory in % of the data rate.\n" + (
             f"Passed: within {points}" if self.passed else f"Failed: beyond {points} Likely causes:"
         )
-        for cause in self.causes:
-            lines.append(f"- {cause.message}")
-            if cause.error_after is not None:
-                tried = ", ".join(f"{key} = {value}" for key, value in cause.change.items())
-                lines.append(f"  With {tried}, the worst error is {100 * cause.error_after:.1f}.")
-        return "\n".join(lines)
+        yield Bullets([str(cause) for cause in self.causes])
 
 
 def _metric_row(name: str, metric: MetricComparison) -> list[str]:
@@ -87,8 +81,8 @@ def _metric_row(name: str, metric: MetricComparison) -> list[str]:
 
     low, high = figure(metric.measured_low), figure(metric.measured_high)
     return [
-        LABELS[like] + ", with partial lines" * (name == ANY_WRITE_HIT),
-        figure(metric.measured) + f" ({low} to {high})" * (low != high),
+        LABELS[like] + (", with partial lines" if name == ANY_WRITE_HIT else ""),
+        figure(metric.measured) + (f" ({low} to {high})" if low != high else ""),
         figure(metric.estimate),
         "-" if metric.estimate is None else f"{figure(metric.low)} to {figure(metric.high)}",
         "-" if metric.relative_error is None else f"{100 * metric.relative_error:+z.1f}",
@@ -129,7 +123,7 @@ def compare(
         if passed:
             warnings.append(mismatch)
         else:
-            causes.insert(0, Cause("rate", f"Another load: {mismatch}.", {}, None))
+            causes.insert(0, Cause("rate", f"Another load: {mismatch}."))
     return Comparison(
         metrics=metrics,
         passed=passed,

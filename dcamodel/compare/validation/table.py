@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
-from dcamodel.base.tables import Printable, format_table
+from dcamodel.base.document import Document, Reported, Table
+from dcamodel.base.terminal import as_text
 from dcamodel.base.units import format_bytes_per_s, format_percent
 from dcamodel.compare.runs import error_scale
 from dcamodel.model.results.prediction import predict
@@ -32,6 +33,11 @@ class Score:
     def inside(self) -> bool:
         return self.low <= self.measured <= self.high
 
+    def cells(self, figure: str) -> list[str]:
+        shown = format_bytes_per_s if is_traffic(figure) else format_percent
+        values = (self.measured, self.estimate, self.low, self.high)
+        return [*map(shown, values), f"{100 * self.relative_error:+z.1f}"]
+
 
 @dataclass(frozen=True, kw_only=True)
 class RowScore:
@@ -51,6 +57,10 @@ class Errors:
     inside_share: float
     mean_width: float
 
+    def cells(self) -> list[str]:
+        errors = (f"{100 * error:.1f}" for error in (self.mean_error, self.max_error))
+        return [str(self.rows), *errors, f"{self.inside_share:.0%}", f"{100 * self.mean_width:.1f}"]
+
 
 @dataclass(frozen=True, kw_only=True)
 class GroupScore:
@@ -61,7 +71,7 @@ class GroupScore:
 
 
 @dataclass(frozen=True, kw_only=True)
-class TableScore(Printable):
+class TableScore(Reported):
     rows: tuple[RowScore, ...]
     groups: tuple[GroupScore, ...]
     warnings: tuple[str, ...]
@@ -93,43 +103,26 @@ class TableScore(Printable):
         }
 
     def format_rows(self) -> str:
-        return format_table(
-            ["case", "metric", "measured", "estimate", "low", "high", "error"],
-            (
-                [
-                    row.case,
-                    FIGURES[metric],
-                    *(_shown(metric, x) for x in (s.measured, s.estimate, s.low, s.high)),
-                    f"{100 * s.relative_error:+z.1f}",
-                ]
-                for row in self.rows
-                for metric, s in row.metrics.items()
-            ),
-            left=2,
-        )
+        return as_text([*self.document()][:1])
 
     def format_summary(self) -> str:
-        return format_table(
-            ["preset", "metric", "measured", "rows", "mean", "max", "in range", "width"],
-            (
-                [
-                    group.preset,
-                    FIGURES[group.metric],
-                    subset,
-                    str(errors.rows),
-                    f"{100 * errors.mean_error:.1f}",
-                    f"{100 * errors.max_error:.1f}",
-                    f"{errors.inside_share:.0%}",
-                    f"{100 * errors.mean_width:.1f}",
-                ]
-                for group in self.groups
-                for subset, errors in (("any", group.all_rows), ("below 97%", group.below_97))
-                if errors
-            ),
-            left=3,
-        )
+        return as_text([*self.document()][1:2])
 
-    def __str__(self) -> str:
+    def document(self) -> Document:
+        rows = [
+            [row.case, FIGURES[metric], *score.cells(metric)]
+            for row in self.rows
+            for metric, score in row.metrics.items()
+        ]
+        yield Table(["case", "metric", "measured", "estimate", "low", "high", "error"], rows, 2)
+        rows = [
+            [group.preset, FIGURES[group.metric], subset, *errors.cells()]
+            for group in self.groups
+            for subset, errors in (("any", group.all_rows), ("below 97%", group.below_97))
+            if errors
+        ]
+        header = ["preset", "metric", "measured", "rows", "mean", "max", "in range", "width"]
+        yield Table(header, rows, left=3)
         notes = ["Errors and widths are in points, and for memory in % of the incoming data rate."]
         if fitted := self.fitted_rows:
             which = "These" if fitted == len(self.rows) else f"{fitted} of these {len(self.rows)}"
@@ -142,11 +135,7 @@ class TableScore(Printable):
                 "Passed: every mean error is within" if self.passed else "Failed: a mean is beyond"
             )
             notes.append(f"{verdict} {100 * self.tolerance:g} points.")
-        return "\n\n".join([self.format_rows(), self.format_summary(), "\n".join(notes)])
-
-
-def _shown(figure: str, value: float) -> str:
-    return format_bytes_per_s(value) if is_traffic(figure) else format_percent(value)
+        yield "\n".join(notes)
 
 
 def _is_fitted(measurement: Measurement) -> bool:
