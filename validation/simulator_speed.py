@@ -15,7 +15,7 @@ from typing import NamedTuple
 from dcamodel import Scenario
 from dcamodel.base.units import LINE_BYTES
 from dcamodel.sim.simulator import Simulator
-from dcamodel.spec.workload.kinds import lines_in
+from dcamodel.spec.workload.pools import lines_in
 from validation.reporting import describe_host, markdown_table, write_report
 
 MEMORY_LIMIT_MB = 500

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dcamodel import Scenario, predict, simulate
-from dcamodel.spec.workload.kinds import Memory, Storage, touched_lines
+from dcamodel.spec.workload.kinds import Memory, Storage
+from dcamodel.spec.workload.pools import touched_lines
 from validation.agreement import describe
 from validation.reporting import markdown_table, write_report
 

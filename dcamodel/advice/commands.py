@@ -14,14 +14,8 @@ from dcamodel.advice.knobs import Move
 from dcamodel.base.masks import format_cpu_list, format_mask
 from dcamodel.spec.machine.generations import Support
 from dcamodel.spec.scenario import Scenario
-from dcamodel.spec.workload.kinds import (
-    ALL_LINES,
-    Memory,
-    Network,
-    Storage,
-    Workload,
-    touched_lines,
-)
+from dcamodel.spec.workload.kinds import Memory, Network, Storage, Workload
+from dcamodel.spec.workload.pools import ALL_LINES, touched_lines
 
 _VARIABLES = {
     "IFACE": "the NIC's interface, such as eth0",

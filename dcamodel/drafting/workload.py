@@ -7,7 +7,8 @@ from dcamodel.base import limits
 from dcamodel.base.units import LINE_BYTES
 from dcamodel.drafting.entries import Draft, Entries, Entry, assumed, read
 from dcamodel.spec.readings import Place, Readings
-from dcamodel.spec.workload.kinds import SHORT_QUEUE_PACKETS, Network, lines_in
+from dcamodel.spec.workload.kinds import SHORT_QUEUE_PACKETS, Network
+from dcamodel.spec.workload.pools import lines_in
 from dcamodel.spec.workload.stacks import STACKS
 from dcamodel.traces.lscpu import CpuFacts
 from dcamodel.traces.socket_backlog import Backlog

@@ -23,15 +23,14 @@ from dcamodel.spec.machine.machine import RETIRED_KEYS, Machine
 from dcamodel.spec.machine.protocols import bundled_names, read_protocol
 from dcamodel.spec.workload.drivers import DRIVERS
 from dcamodel.spec.workload.kinds import (
-    ALL_LINES,
     PacketSizes,
     PerCore,
     Queues,
     Service,
-    Touch,
     Workload,
     implied_defaults,
 )
+from dcamodel.spec.workload.pools import ALL_LINES, Touch
 from dcamodel.spec.workload.stack import Stack
 from dcamodel.spec.workload.stacks import STACKS
 

@@ -83,6 +83,12 @@ def test_a_stack_of_your_own_is_simulated():
     )
 
 
+def test_a_stack_with_an_unknown_event_is_refused():
+    pool = Pool("frames", "payload", 64, ((1500, 1.0),), (Step("device_wirte"),))
+    with pytest.raises(InputError, match=r"stack 'typo': .*did you mean 'device_write'"):
+        dcamodel.predict(router(stack=Stack("typo", lambda flow, queues: [pool])))
+
+
 def test_a_stack_of_your_own_gets_advice():
     advice = dcamodel.recommend(router(stack=OWN, rx_ring=4096))
     changes = json.loads(json.dumps(advice.to_dict()))["changes"]

@@ -7,7 +7,7 @@ from dcamodel.model.paper.printed import PrintedChains, printed_chains, single_n
 from dcamodel.model.results.nearest import nearest_measurement
 from dcamodel.model.results.types import METRICS, Metric, Prediction, WorkloadPrediction
 from dcamodel.spec.scenario import Scenario
-from dcamodel.spec.workload.kinds import lines_in
+from dcamodel.spec.workload.pools import lines_in
 
 
 def _midpoint(lru: float | None, bip: float | None) -> Metric | None:

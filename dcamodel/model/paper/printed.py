@@ -21,7 +21,8 @@ from dcamodel.spec.keys import parse_choice
 from dcamodel.spec.machine.machine import Machine
 from dcamodel.spec.machine.protocols import bundled
 from dcamodel.spec.scenario import Scenario
-from dcamodel.spec.workload.kinds import CoreQueues, Network, lines_in, touched_lines
+from dcamodel.spec.workload.kinds import CoreQueues, Network
+from dcamodel.spec.workload.pools import lines_in, touched_lines
 
 DDIO, SHARED, CAT, L2, MEMORY = range(5)
 _LAST_PRINTED_TERM = 3  # where the paper cuts Eq 3's sum

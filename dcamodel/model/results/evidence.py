@@ -13,7 +13,8 @@ from dcamodel.spec.machine.generations import (
 from dcamodel.spec.machine.machine import MIN_DDIO_WAYS, RETIRED_KEYS, Machine
 from dcamodel.spec.machine.presets import find_preset
 from dcamodel.spec.scenario import Scenario
-from dcamodel.spec.workload.kinds import Memory, Network, Storage, touched_lines
+from dcamodel.spec.workload.kinds import Memory, Network, Storage
+from dcamodel.spec.workload.pools import touched_lines
 from dcamodel.spec.workload.stacks import STACKS
 from dcamodel.spec.workload.warnings import key_warnings
 

@@ -6,11 +6,7 @@ from typing import Any, ClassVar, Literal
 from dcamodel.base.errors import Faults, InputError, refuse_faults
 from dcamodel.base.units import LINE_BYTES, NetworkRate
 from dcamodel.spec.workload.drivers import DRIVERS, Layout, Rings
-from dcamodel.spec.workload.pools import ALL_LINES as ALL_LINES
-from dcamodel.spec.workload.pools import Number, larger, smaller
-from dcamodel.spec.workload.pools import Touch as Touch
-from dcamodel.spec.workload.pools import lines_in as lines_in
-from dcamodel.spec.workload.pools import touched_lines as touched_lines
+from dcamodel.spec.workload.pools import Number, Touch, larger, lines_in, smaller, touched_lines
 from dcamodel.spec.workload.stack import Stack
 from dcamodel.spec.workload.stacks import STACKS
 

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from dcamodel.base import limits
 from dcamodel.base.units import NetworkRate, format_seconds
 from dcamodel.spec.scenario import Scenario
-from dcamodel.spec.workload.kinds import Network, touched_lines
-from dcamodel.spec.workload.pools import lines_in
+from dcamodel.spec.workload.kinds import Network
+from dcamodel.spec.workload.pools import lines_in, touched_lines
 
 # Every measured host loses packets as if its cores sometimes paused for this long.
 PAUSE_RANGE_S = (35e-6, 100e-6)

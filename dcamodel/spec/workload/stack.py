@@ -14,35 +14,19 @@ if TYPE_CHECKING:
 class Stack:
     """How software moves packets through memory. Give your own as a scenario's `stack`.
 
-    Parameters
-    ----------
-    name
-        As results show it.
-    pools
-        Yields one core's pools, given the workload and that core's queues. The first pool holds
-        the packets that the NIC writes or reads.
-    title
-        Its name within a sentence.
-    defaults
-        The values that it gives to keys that a scenario leaves out.
-    modes
-        The values of `mode` that it takes.
-    least_packet_s
-        No core handles a packet sooner. A rate that leaves less draws a warning.
-    rings
-        Who fills the rings, and so their limits and the tool that sets them: a DPDK driver, with
-        mbufs; a Linux driver, with pages; or the application, which posts RDMA buffers.
-    evidence
-        The kind of measured run whose errors size the range. With none, the range is wider.
-    knobs
-        The keys that an operator can turn, beside placement, masks and DDIO.
-    default_pool
-        The buffers that circulate on each core if `pool_buffers` is left out; 0 is only those in
-        use.
-    sockets
-        Whether data waits in socket buffers, and is kept until it is acknowledged.
-    threads
-        Whether the application has a thread on each core. Otherwise it all runs in the kernel.
+    `pools` yields one core's pools, given the workload and that core's queues. The first holds
+    the packets that the NIC moves. The other fields are optional:
+
+    - `title`: its name within a sentence.
+    - `defaults`: its values for the keys that a scenario leaves out. `modes`: those that it takes.
+    - `least_packet_s`: no core handles a packet sooner, so a faster rate draws a warning.
+    - `rings`: who fills them, and so their limits and the tool that sets them. That is a DPDK
+      driver with mbufs, a Linux driver with pages, or an application that posts RDMA buffers.
+    - `evidence`: the kind of measured run whose errors size the range. With none, it is wider.
+    - `knobs`: the keys that an operator can turn, beside placement, masks and DDIO.
+    - `default_pool`: the buffers that circulate on each core if `pool_buffers` is left out.
+    - `sockets`: data waits in socket buffers, and is kept until it is acknowledged.
+    - `threads`: the application has a thread on each core, rather than running in the kernel.
     """
 
     name: str

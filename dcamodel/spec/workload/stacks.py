@@ -7,7 +7,9 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
+from dcamodel.base.errors import InputError, located, unknown
 from dcamodel.base.units import LINE_BYTES
+from dcamodel.spec.machine.protocols import EVENTS
 from dcamodel.spec.workload.drivers import DRIVERS, REFILL_BUFFERS, Layout
 from dcamodel.spec.workload.pools import (
     ALL_LINES,
@@ -300,6 +302,16 @@ def _application(flow: Network, queues: CoreQueues) -> Iterator[Pool]:
         yield _working_set(count, flow.app_access, uses * share, shared, lag)
 
 
+def _checked(flow: Network, pools: list[Pool]) -> list[Pool]:
+    """Those of a user's own stack. Even with empty queues, a pool has the buffer in use."""
+    with located(f"stack {flow.io_stack.name!r}"):
+        if not pools or not all(isinstance(pool, Pool) and pool.steps for pool in pools):
+            raise InputError("must yield one Pool or more, each with steps")
+        for event in {step.event for pool in pools for step in pool.steps}.difference(EVENTS):
+            raise unknown("event", event, EVENTS)
+    return [pool._replace(buffers=larger(1, pool.buffers)) for pool in pools]
+
+
 def stack_pools(workload: Workload, queues: CoreQueues) -> Iterator[Pool]:
     """One core's pools, as its software uses them."""
     if workload.kind == "storage":
@@ -307,6 +319,7 @@ def stack_pools(workload: Workload, queues: CoreQueues) -> Iterator[Pool]:
     elif workload.kind == "memory":
         yield from neighbour(workload)
     else:
-        yield from workload.io_stack.pools(workload, queues)
+        pools = workload.io_stack.pools(workload, queues)
+        yield from pools if isinstance(workload.stack, str) else _checked(workload, list(pools))
         if is_given(workload.app_working_set_bytes):
             yield from _application(workload, queues)

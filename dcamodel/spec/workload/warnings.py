@@ -8,8 +8,8 @@ from collections.abc import Iterator
 
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.workload.drivers import REFILL_BUFFERS
-from dcamodel.spec.workload.kinds import Memory, Network, Storage, Workload, touched_lines
-from dcamodel.spec.workload.pools import PAGE_LINES, lines_in
+from dcamodel.spec.workload.kinds import Memory, Network, Storage, Workload
+from dcamodel.spec.workload.pools import PAGE_LINES, lines_in, touched_lines
 
 _CROWDED_SHARE = 0.5  # of the sets
 
