@@ -9,7 +9,7 @@ from dcamodel.base.errors import InputError
 from dcamodel.cli.log_options import IntervalOption, SncOption
 from dcamodel.cli.output import EXIT_BAD_INPUT, JsonFlag, print_error, print_json, warn
 from dcamodel.traces.counter_log import read_counters
-from dcamodel.traces.counters.choices import parse_interval, parse_snc
+from dcamodel.traces.counters.notes import parse_interval, parse_snc
 from dcamodel.traces.text.streams import STANDARD_INPUT, display_name
 
 

@@ -15,7 +15,7 @@ from dcamodel.cli.output import EXIT_CHECK_FAILED, JsonFlag, print_result, warn
 from dcamodel.cli.progress import progress_on_stderr
 from dcamodel.drafting.api import Watch, command_line, draft_scenario, watch_host
 from dcamodel.drafting.sources import Sources
-from dcamodel.traces.counters.choices import parse_interval
+from dcamodel.traces.counters.notes import parse_interval
 
 _STANDARD_OUTPUT = Path("-")
 

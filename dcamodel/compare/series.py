@@ -16,8 +16,7 @@ from dcamodel.compare.steady import steady_samples
 from dcamodel.traces.counters.notes import LogNotes
 from dcamodel.traces.counters.samples import SocketSample
 from dcamodel.traces.counters.stream import read_samples
-from dcamodel.traces.counters.summary import check_usable
-from dcamodel.traces.counters.totals import SocketTotals, bytes_per_s
+from dcamodel.traces.counters.totals import SocketTotals, bytes_per_s, check_usable
 from dcamodel.traces.text.streams import display_name, open_lines
 
 MOST_SAMPLES = 10_000  # of a socket

@@ -9,10 +9,9 @@ from typing import Any
 from dcamodel.base.document import Block, Document, Reported, Table
 from dcamodel.base.files import StrPath
 from dcamodel.base.units import format_bytes, format_bytes_per_s, format_percent
-from dcamodel.traces.counters.choices import parse_interval, parse_snc
-from dcamodel.traces.counters.notes import LogNotes
+from dcamodel.traces.counters.notes import LogNotes, parse_interval, parse_snc
 from dcamodel.traces.counters.stream import read_samples
-from dcamodel.traces.counters.summary import summarise
+from dcamodel.traces.counters.totals import summarise
 from dcamodel.traces.nic import ports
 from dcamodel.traces.nic.sizes import size_buckets, sizes_of
 from dcamodel.traces.text.streams import open_lines

@@ -13,7 +13,7 @@ from dcamodel.compare.validation.comparison import DEFAULT_TOLERANCE, Comparison
 from dcamodel.compare.validation.table import TableScore, score_measurements
 from dcamodel.spec.calibration import load_calibration
 from dcamodel.spec.scenario import Scenario
-from dcamodel.traces.counters.choices import parse_interval, parse_samples
+from dcamodel.traces.counters.notes import parse_interval, parse_samples
 from dcamodel.traces.tables.measurements import read_measurements
 
 Traces = StrPath | Iterable[StrPath]

@@ -1,12 +1,17 @@
-"""Adding samples up. Hit rates are ratios of sums, and traffic is weighted by time."""
+"""Adding samples up, in constant memory. Hit rates are ratios of sums; traffic goes by time."""
 
+import dataclasses
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from dcamodel.base.errors import InputError
 from dcamodel.base.units import LINE_BYTES
-from dcamodel.traces.counters.samples import RATES as RATES
-from dcamodel.traces.counters.samples import SocketSample, Transfers
+from dcamodel.traces.counters.notes import DAMAGED, WRAPPED, LogNotes
+from dcamodel.traces.counters.perf.stat import NOT_COUNTED
+from dcamodel.traces.counters.rows import ROWS_LIMIT
+from dcamodel.traces.counters.samples import RATES, CoreSample, Sample, SocketSample, Transfers
 
 TRANSFER_KINDS = (
     "full_writes",
@@ -16,6 +21,19 @@ TRANSFER_KINDS = (
     "writes_from_bytes",
     "reads_from_bytes",
 )
+
+HIT_RATES = {
+    "write_hit": ("full_writes", "partial_writes"),
+    "full_write_hit": ("full_writes",),
+    "read_hit": ("reads",),
+}
+_OPTIONAL_HIT_RATES = {
+    "partial_write_hit": ("partial_writes",),
+    "io_hit": ("any_io",),
+    "write_hit_from_bytes": ("writes_from_bytes",),
+    "read_hit_from_bytes": ("reads_from_bytes",),
+}
+_CORE_FIELDS = [field.name for field in dataclasses.fields(CoreSample) if field.name != "socket"]
 
 
 class HitRate(NamedTuple):
@@ -41,6 +59,9 @@ class Mean:
         return self.weighted_sum / self.weight if self.weight else None
 
 
+Means = defaultdict[str, Mean]
+
+
 @dataclass(slots=True)
 class TransferSum:
     samples: int = 0
@@ -61,16 +82,6 @@ class TransferSum:
             self.hits_slack += transfers.hits_slack
 
 
-def hit_rate(sums: Iterable[TransferSum]) -> HitRate | None:
-    sums = list(sums)
-    total, hits = sum(each.total for each in sums), sum(each.hits for each in sums)
-    if not total:
-        return None
-    most_total = total + sum(each.total_slack for each in sums)
-    most_hits = hits + sum(each.hits_slack for each in sums)
-    return HitRate(*(min(1.0, r) for r in (hits / total, hits / most_total, most_hits / total)))
-
-
 def bytes_per_s(socket: SocketSample, name: str, interval_s: float | None) -> float | None:
     """One of `RATES`. Device traffic follows from the transfers, where a tool counts those."""
     rate: float | None = getattr(socket, name)
@@ -89,6 +100,7 @@ class SocketTotals:
         self.samples = 0  # that had any usable value
         self.transfers = {kind: TransferSum() for kind in TRANSFER_KINDS}
         self.rates = {name: Mean() for name in RATES}
+        self.cores: Means = defaultdict(Mean)
 
     def add(self, socket: SocketSample, interval_s: float | None) -> None:
         self.samples += socket != SocketSample()
@@ -99,6 +111,103 @@ class SocketTotals:
                 total.add(transfers)
         for name, mean in self.rates.items():
             mean.add(bytes_per_s(socket, name, interval_s), interval_s or 1.0)
+        if socket.all_cores:
+            _add_core(self.cores, socket.all_cores)
 
     def hit_rate(self, *kinds: str) -> HitRate | None:
-        return hit_rate(self.transfers[kind] for kind in kinds)
+        sums = [self.transfers[kind] for kind in kinds]
+        total, hits = sum(each.total for each in sums), sum(each.hits for each in sums)
+        if not total:
+            return None
+        most_total = total + sum(each.total_slack for each in sums)
+        most_hits = hits + sum(each.hits_slack for each in sums)
+        return HitRate(*(min(1.0, r) for r in (hits / total, hits / most_total, most_hits / total)))
+
+    def to_dict(self) -> dict[str, Any]:
+        rates = {
+            name: rate
+            for name, kinds in (HIT_RATES | _OPTIONAL_HIT_RATES).items()
+            if (rate := self.hit_rate(*kinds))
+        }
+        return {
+            **dict.fromkeys(HIT_RATES),
+            **{name: rate.value for name, rate in rates.items()},
+            **{name: mean.value for name, mean in self.rates.items()},
+            **{
+                kind: round(total.count) if (total := self.transfers[kind]).samples else None
+                for kind in ("full_writes", "partial_writes", "reads")
+            },
+            **_values(self.cores),
+            "bounds": {name: [rate.low, rate.high] for name, rate in rates.items()},
+            "samples": self.samples,
+        }
+
+
+def _add_core(means: Means, core: CoreSample) -> None:
+    for name in _CORE_FIELDS:
+        if (value := getattr(core, name)) is not None:
+            means[name].add(value)
+
+
+def _values(means: Means) -> dict[str, float | None]:
+    return {name: mean.value for name, mean in means.items()}
+
+
+def check_usable(samples: int, usable: bool, notes: LogNotes) -> None:
+    """Refuse a log that has nothing left once its bad counters are dropped."""
+    if not samples:
+        cause = "has no rows of counts"
+        if DAMAGED in notes.counts:
+            cause = "is cut short or damaged, or its rows have other columns than its header"
+        raise InputError(f"no complete sample: this {notes.format} log {cause}")
+    if not usable and WRAPPED in notes.counts:
+        raise InputError(
+            f"no usable sample: {notes.counts[WRAPPED]:,} rows hold counters that wrapped around "
+            "or are impossible. Stop any other PCM or perf, and record again"
+        )
+
+
+def summarise(samples: Iterable[Sample], notes: LogNotes) -> dict[str, Any]:
+    """The JSON of `dcamodel counters`."""
+    count, interval_s = 0, Mean()
+    sockets: defaultdict[int, SocketTotals] = defaultdict(SocketTotals)
+    system = SocketTotals()
+    cores: defaultdict[str, Means] = defaultdict(lambda: defaultdict(Mean))
+    ports: defaultdict[str, Means] = defaultdict(lambda: defaultdict(Mean))
+    events: defaultdict[str, float] = defaultdict(float)
+    for sample in samples:
+        count += 1
+        interval_s.add(sample.interval_s)
+        for number, socket in sample.sockets.items():
+            sockets[number].add(socket, sample.interval_s)
+        if sample.system:
+            system.add(sample.system, sample.interval_s)
+        for name, core in sample.cores.items():
+            _add_core(cores[name], core)
+        for name, port in sample.ports.items():
+            ports[name]["write_bytes_per_s"].add(port.write_bytes_per_s)
+            ports[name]["read_bytes_per_s"].add(port.read_bytes_per_s)
+        for values in sample.events.values():
+            for name, value in values.items():
+                events[name] += value or 0.0
+        if len(sockets) + len(cores) + len(ports) + len(events) > ROWS_LIMIT // 4:
+            raise InputError(f"line {notes.line}: too many different cores, ports or events")
+    check_usable(count, bool(cores) or any(s.samples for s in sockets.values()), notes)
+    extras = {
+        "columns": list(notes.columns),
+        "cpu": notes.cpu,
+        "system": system.samples and system.to_dict(),
+        "cores": {name: _values(means) for name, means in cores.items()},
+        "ports": {name: _values(means) for name, means in ports.items()},
+        "events": dict(events),
+    }
+    return {
+        "format": notes.format,
+        "samples": count,
+        "sockets": {str(number): sockets[number].to_dict() for number in sorted(sockets)},
+        "interval_s": interval_s.value,
+        "interval_assumed": notes.interval_assumed,
+        **{name: value for name, value in extras.items() if value},
+        **({"not_counted": notes.counts.get(NOT_COUNTED, 0)} if notes.format == "perf" else {}),
+        "warnings": list(notes.warnings),
+    }

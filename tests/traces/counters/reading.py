@@ -1,6 +1,6 @@
 from dcamodel.traces.counters.notes import LogNotes
 from dcamodel.traces.counters.stream import read_samples
-from dcamodel.traces.counters.summary import summarise
+from dcamodel.traces.counters.totals import summarise
 
 
 def summary(text, interval_s=None):
