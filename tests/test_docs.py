@@ -131,6 +131,10 @@ def test_the_readmes_make_targets(command):
     recipe = re.search(rf"^{target}:.*\n\t\$\(BIN\)/(.*)\n\n", MAKEFILE, re.M)
     assert make == "make" and recipe
     program, *arguments = shlex.split(recipe[1])
+    if program == "python":  # `test_examples.py` runs it
+        assert [Path(script).parent.name for script in arguments] == ["examples"]
+        assert (ROOT / arguments[0]).is_file()
+        return
     listing = os.environ | {"PYTEST_ADDOPTS": "--collect-only tests/base/test_units.py"}
     assert output_of(Path(sys.executable).parent / program, *arguments, cwd=ROOT, env=listing)
 

@@ -1,6 +1,6 @@
-"""Every example runs as a script, from any folder."""
+"""Every example runs as a script, from any folder. The papers run in `sim/test_papers.py`."""
 
-import subprocess
+import runpy
 import sys
 from pathlib import Path
 
@@ -11,17 +11,30 @@ from dcamodel import load, predict
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
 
-def run(name, folder):
-    done = subprocess.run(
-        [sys.executable, EXAMPLES / name], cwd=folder, capture_output=True, text=True, check=False
-    )
-    assert done.returncode == 0, done.stderr
-    return done.stdout
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+
+    def run_script(name):
+        monkeypatch.setattr(sys, "argv", [name])
+        runpy.run_path(str(EXAMPLES / name), run_name="__main__")
+        return capsys.readouterr().out
+
+    return run_script
 
 
-@pytest.mark.parametrize("name", sorted(path.name for path in EXAMPLES.glob("*.py")))
-def test_script(name, tmp_path):
-    assert run(name, tmp_path).strip()
+@pytest.mark.parametrize(
+    "name", sorted({path.name for path in EXAMPLES.glob("*.py")} - {"demo.py"})
+)
+def test_script(name, run):
+    assert run(name).strip()
+
+
+def test_the_demo_shows_the_measurement_of_the_recommended_ways(run):
+    printed = run("demo.py")
+    (marked,) = (line.split() for line in printed.splitlines() if "<- recommended" in line)
+    assert f"Use {marked[0]} DDIO ways" in printed
+    assert marked[:2] == ["4", "97.2%"]
 
 
 @pytest.mark.parametrize(
@@ -29,15 +42,3 @@ def test_script(name, tmp_path):
 )
 def test_scenario(name):
     assert predict(load(EXAMPLES / name)).converged
-
-
-def test_a_papers_script_prints_its_findings_and_draws_them(tmp_path):
-    assert "published: they fall" in run("papers/wang.py", tmp_path)
-    assert (tmp_path / "wang.png").read_bytes().startswith(b"\x89PNG")
-
-
-def test_the_demo_shows_the_measurement_of_the_recommended_ways(tmp_path):
-    printed = run("demo.py", tmp_path)
-    (marked,) = (line.split() for line in printed.splitlines() if "<- recommended" in line)
-    assert f"Use {marked[0]} DDIO ways" in printed
-    assert marked[:2] == ["4", "97.2%"]
