@@ -16,9 +16,9 @@ from dcamodel.compare.calibration.calibrating import (
     mean_error,
     simplest,
 )
-from dcamodel.compare.calibration.fitting import Problem
+from dcamodel.compare.calibration.fitting import FitProblem
 from dcamodel.compare.calibration.unknowns import USUAL_CONSTANTS, find_unknown
-from dcamodel.compare.runs import Run, data_bytes_per_s
+from dcamodel.compare.runs import MeasuredRun, data_bytes_per_s
 from dcamodel.compare.validation.table import SATURATED_HIT
 from dcamodel.model.results.types import TRAFFIC_METRICS
 from dcamodel.spec.measurements import Measurement, bundled_measurements
@@ -49,15 +49,15 @@ def leaks(row: Measurement) -> bool:
     return row.measured.get("pcie_write_hit", 1.0) < SATURATED_HIT or written > LEAKING_SHARE
 
 
-def runs_of(wanted: Callable[[Measurement], bool], changes: dict[str, object]) -> list[Run]:
+def runs_of(wanted: Callable[[Measurement], bool], changes: dict[str, object]) -> list[MeasuredRun]:
     return [
-        Run.of(dataclasses.replace(row, scenario=row.scenario.replace(changes)))
+        MeasuredRun.of(dataclasses.replace(row, scenario=row.scenario.replace(changes)))
         for row in bundled_measurements()
         if wanted(row)
     ]
 
 
-def two_row_trial(title: str, runs: list[Run], keys: Sequence[str]) -> list[str]:
+def two_row_trial(title: str, runs: list[MeasuredRun], keys: Sequence[str]) -> list[str]:
     """Fit on pairs of leaking rows, and score each fit on the rows outside its pair."""
     leaking = {row.case for row in bundled_measurements() if leaks(row)}
     candidates = [run for run in runs if run.name in leaking]
@@ -68,7 +68,7 @@ def two_row_trial(title: str, runs: list[Run], keys: Sequence[str]) -> list[str]
     before, after = [], []
     for pair in pairs:
         asked = tuple(find_unknown(key, [run.scenario for run in pair]) for key in keys)
-        fit = Problem(pair, asked).solve() if asked else simplest(explanations_of(pair, True))
+        fit = FitProblem(pair, asked).solve() if asked else simplest(explanations_of(pair, True))
         calibration = fit.calibration
         others = [run for run in scored if run not in pair]
         before.append(fmean(mean_error(run) for run in others))
@@ -96,12 +96,12 @@ def two_row_trials() -> Iterator[list[str]]:
     yield two_row_trial(title, overloaded, ("queues.rx", "queues.tx"))
 
 
-def simulated_run(settings: dict[str, object], hidden: dict[str, float], ways: int) -> Run:
+def simulated_run(settings: dict[str, object], hidden: dict[str, float], ways: int) -> MeasuredRun:
     common = {"packet_bytes": 1500, "rate": "100 Gbps", "ddio_ways": ways, **IDEAL}
     blind = Scenario.build(SKYLAKE, **(common | settings))
     result = simulate(blind.replace(hidden), runs=2, seed=1)
     measured = {name: value for name in LOGGED if (value := getattr(result, name)) is not None}
-    return Run.of(Measurement(f"{ways} ways", blind, measured))
+    return MeasuredRun.of(Measurement(f"{ways} ways", blind, measured))
 
 
 def recoveries() -> Iterator[list[str]]:

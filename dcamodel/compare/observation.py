@@ -8,7 +8,7 @@ import numpy as np
 
 from dcamodel.base.errors import InputError
 from dcamodel.base.units import LINE_BYTES
-from dcamodel.compare.runs import ANY_WRITE_HIT, Measured, Run, error_scale
+from dcamodel.compare.runs import ANY_WRITE_HIT, Bounded, MeasuredRun, error_scale
 from dcamodel.compare.series import Log, Series
 from dcamodel.model.results.types import HIT_METRICS, TRAFFIC_METRICS
 from dcamodel.spec.figures import LABELS
@@ -31,7 +31,7 @@ class LogPart:
     used: int
     first: int
     last: int
-    measured: dict[str, Measured]
+    measured: dict[str, Bounded]
     device_write_bytes_per_s: float | None
     interval_assumed: bool
 
@@ -48,11 +48,11 @@ class Observation:
         known = [rate for rate in rates if rate is not None]
         return fmean(known) if known else None
 
-    def run(self, scenario: Scenario) -> Run:
+    def run(self, scenario: Scenario) -> MeasuredRun:
         """All the logs as one run. A metric that several have is their mean."""
         return _merged(self.parts, scenario)
 
-    def runs(self, scenario: Scenario) -> list[Run]:
+    def runs(self, scenario: Scenario) -> list[MeasuredRun]:
         """The logs as repeated runs: the second log that has a metric belongs to the second."""
         groups: list[list[LogPart]] = []
         for part in (part for part in self.parts if part.measured):
@@ -65,12 +65,12 @@ class Observation:
         return [_merged(group, scenario) for group in groups]
 
 
-def _merged(parts: Sequence[LogPart], scenario: Scenario) -> Run:
+def _merged(parts: Sequence[LogPart], scenario: Scenario) -> MeasuredRun:
     measured = {}
     for metric in (*HIT_METRICS, ANY_WRITE_HIT, *TRAFFIC_METRICS):
         if readings := [part.measured[metric] for part in parts if metric in part.measured]:
-            measured[metric] = Measured(*map(fmean, zip(*readings, strict=True)))
-    return Run(" + ".join(part.file for part in parts), scenario, measured)
+            measured[metric] = Bounded(*map(fmean, zip(*readings, strict=True)))
+    return MeasuredRun(" + ".join(part.file for part in parts), scenario, measured)
 
 
 def observe(
@@ -162,10 +162,10 @@ def _part(scenario: Scenario, log: Log, series: Series) -> LogPart:
     rates = {"pcie_write_hit": totals.hit_rate(writes), "pcie_read_hit": totals.hit_rate("reads")}
     if totals.transfers["partial_writes"].total:
         rates[ANY_WRITE_HIT] = totals.hit_rate("full_writes", "partial_writes")
-    measured = {metric: Measured(*rate) for metric, rate in rates.items() if rate}
+    measured = {metric: Bounded(*rate) for metric, rate in rates.items() if rate}
     for metric in TRAFFIC_METRICS:
         if (mean := series.mean(metric)) is not None:
-            measured[metric] = Measured(mean, mean, mean)
+            measured[metric] = Bounded(mean, mean, mean)
     return LogPart(
         file=log.name,
         format=str(log.notes.format),

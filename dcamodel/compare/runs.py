@@ -17,7 +17,7 @@ IDLE_BYTES_PER_S = 200e6
 ANY_WRITE_HIT = "pcie_any_write_hit"  # full and partial lines together
 
 
-class Measured(NamedTuple):
+class Bounded(NamedTuple):
     """`low` and `high` differ from `value` where a text log cut its digits."""
 
     value: float
@@ -26,14 +26,14 @@ class Measured(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Run:
+class MeasuredRun:
     name: str
     scenario: Scenario
-    measured: Mapping[str, Measured]  # by metric
+    measured: Mapping[str, Bounded]  # by metric
 
     @classmethod
-    def of(cls, measurement: Measurement) -> "Run":
-        measured = {name: Measured(x, x, x) for name, x in measurement.measured.items()}
+    def of(cls, measurement: Measurement) -> "MeasuredRun":
+        measured = {name: Bounded(x, x, x) for name, x in measurement.measured.items()}
         return cls(measurement.case, measurement.scenario, measured)
 
     def gaps(self, estimates: Mapping[str, float]) -> dict[str, float]:
@@ -66,7 +66,9 @@ def error_scale(scenario: Scenario, metric: str) -> float:
     return data_bytes_per_s(scenario) if is_traffic(metric) else 1.0
 
 
-def estimates_for(runs: Sequence[Run], scenarios: Sequence[Scenario]) -> list[dict[str, float]]:
+def estimates_for(
+    runs: Sequence[MeasuredRun], scenarios: Sequence[Scenario]
+) -> list[dict[str, float]]:
     """Each scenario's estimates of what the run beside it measured."""
     # Logs count partial writes beside the full ones, and then those are shown but not fitted.
     wanted = [run.measured.keys() - {ANY_WRITE_HIT} or run.measured.keys() for run in runs]

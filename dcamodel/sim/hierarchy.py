@@ -16,7 +16,7 @@ from dcamodel.sim.kernel.codes import OLD_RANK, QLRU, RRIP, XEON
 from dcamodel.sim.kernel.records import LINE_MASK, RANK_SHIFT, Cache, Level, Records
 from dcamodel.sim.options import POLICIES, Options
 from dcamodel.sim.placement import Placement
-from dcamodel.sim.rules import STATES, Event, Row, Rulebook, Tally
+from dcamodel.sim.rules import STATES, Counted, Event, Row, Rulebook
 from dcamodel.spec.machine.protocols import WAYS
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.workload.kinds import Workload
@@ -135,17 +135,17 @@ class Hierarchy:
 
     def counts(self) -> dict[tuple[str, str], dict[str, int]]:
         """Each pool's tallies, and its `slice_delay_ps`, since the last reset."""
-        sums = np.zeros((len(self.owners), len(Tally) + 1), np.int64)
+        sums = np.zeros((len(self.owners), len(Counted) + 1), np.int64)
         for table, tallies, owners in (
             (self.cache.rules, self._row_tallies, np.array(self._row_owners, np.int64)),
             (self.cache.evictions, self._eviction_tallies, np.arange(len(self.owners))),
         ):
             fired = np.nonzero(table["fired"])
-            counted = (tallies[fired][:, np.newaxis] & np.array(list(Tally))) != 0
+            counted = (tallies[fired][:, np.newaxis] & np.array(list(Counted))) != 0
             counts = counted * table["fired"][fired][:, np.newaxis]
             delays_ps = table["slice_delay_ps"][fired]
             np.add.at(sums, owners[fired[0]], np.column_stack([counts, delays_ps]))
-        names = [*Tally.__members__, "slice_delay_ps"]
+        names = [*Counted.__members__, "slice_delay_ps"]
         rows = (dict(zip(names, row, strict=True)) for row in sums.tolist())
         return dict(zip(self.owners, rows, strict=True))
 

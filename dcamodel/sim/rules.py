@@ -25,7 +25,7 @@ DONE = "done"  # no access: it marks the end of a buffer's use
 USUAL_SPARE_DECAY = 0.02
 
 
-class Tally(IntFlag):
+class Counted(IntFlag):
     """The fields of `Counters` that a rule's firing adds to."""
 
     l2_references = auto()
@@ -204,27 +204,27 @@ def _traffic(
         # A partial write needs the rest of its line, and a far one the line's directory bits.
         reads = missed and (event.partial or (far_device and use.real))
         tallies = {
-            Tally.ddio_hits: not missed,
-            Tally.ddio_misses: missed and stays,
-            Tally.dma_writes: not stays,
-            Tally.full_writes: event.counted,
-            Tally.full_write_hits: event.counted and not missed,
-            Tally.partial_write_reads: reads,
+            Counted.ddio_hits: not missed,
+            Counted.ddio_misses: missed and stays,
+            Counted.dma_writes: not stays,
+            Counted.full_writes: event.counted,
+            Counted.full_write_hits: event.counted and not missed,
+            Counted.partial_write_reads: reads,
         }
     elif event.name == "device_read":
         missed = reads = not cached or (far_device and not ideal)
-        tallies = {Tally.device_reads: True, Tally.device_read_misses: missed}
+        tallies = {Counted.device_reads: True, Counted.device_read_misses: missed}
     elif _is_load_or_store(event):
         missed = reads = not cached
-        tallies = {Tally.prefetch_reads: missed}
+        tallies = {Counted.prefetch_reads: missed}
         if event.demanded:
             actions = codes.STALL if missed else codes.FROM_SLICE * bool(old.llc and not old.l2)
             tallies = {
-                Tally.l2_references: True,
-                Tally.l2_misses: not old.l2,
-                Tally.llc_misses: missed,
-                Tally.io_touches: event.first_touch,
-                Tally.io_touch_misses: event.first_touch and missed,
+                Counted.l2_references: True,
+                Counted.l2_misses: not old.l2,
+                Counted.llc_misses: missed,
+                Counted.io_touches: event.first_touch,
+                Counted.io_touch_misses: event.first_touch and missed,
             }
     actions |= codes.MISS * missed | codes.READ_MEMORY * reads | codes.WRITE_MEMORY * writes
     return actions, sum(tally for tally, counts in tallies.items() if counts)
@@ -232,7 +232,7 @@ def _traffic(
 
 def _writeback(use: Use, pending: bool) -> int:
     if not use.payload:
-        return Tally.data_writebacks
+        return Counted.data_writebacks
     if pending:
-        return Tally.premature_writebacks
-    return Tally.consumed_writebacks | Tally.tx_writebacks * (not use.received)
+        return Counted.premature_writebacks
+    return Counted.consumed_writebacks | Counted.tx_writebacks * (not use.received)

@@ -4,9 +4,9 @@ import pytest
 from pytest import approx
 
 import dcamodel
-from dcamodel.compare.calibration.fitting import Problem
+from dcamodel.compare.calibration.fitting import FitProblem
 from dcamodel.compare.calibration.unknowns import find_unknown
-from dcamodel.compare.runs import Run
+from dcamodel.compare.runs import MeasuredRun
 from dcamodel.spec.measurements import BUNDLED_TABLE
 from dcamodel.traces.tables.measurements import read_measurements
 from tests.compare.hosts import ROUTER, level_of, memory_log, pcie_log, save, scenario_file
@@ -164,6 +164,6 @@ def test_pooled_figures_are_scored_and_fitted(cli, tmp_path):
         {"pcie_any_hit": 0, "memory_bytes_per_s": 0, "llc_miss": 0}, abs=1e-9
     )
     table.write_text(text.replace("TX", "16"))
-    runs = tuple(map(Run.of, read_measurements(table)))
+    runs = tuple(map(MeasuredRun.of, read_measurements(table)))
     queue = find_unknown("tx", [scenario])
-    assert Problem(runs, (queue,)).solve().values[queue] == pytest.approx(2000, rel=0.1)
+    assert FitProblem(runs, (queue,)).solve().values[queue] == pytest.approx(2000, rel=0.1)

@@ -3,7 +3,7 @@ from pytest import approx
 
 from dcamodel import InputError, simulate
 from dcamodel.compare.calibration.calibrating import calibrate, mean_error
-from dcamodel.compare.runs import Run, estimates_of
+from dcamodel.compare.runs import MeasuredRun, estimates_of
 from dcamodel.spec.measurements import Measurement, bundled_measurements
 from tests.compare.hosts import ROUTER
 from validation.queue_cases import IDEAL
@@ -14,7 +14,9 @@ HITS = ("pcie_write_hit", "pcie_read_hit")
 def run_of(hidden, metrics=HITS, **settings):
     blind = ROUTER.replace(settings)
     (truth,) = estimates_of([blind.replace(hidden)])
-    return Run.of(Measurement(str(settings), blind, {name: truth[name] for name in metrics}))
+    return MeasuredRun.of(
+        Measurement(str(settings), blind, {name: truth[name] for name in metrics})
+    )
 
 
 def test_a_scenario_that_fits_is_left_alone():
@@ -60,7 +62,9 @@ def test_known_queue_lengths_come_back_from_the_simulator():
     blind = ROUTER.replace(IDEAL, rx_ring=1024)
     result = simulate(blind.replace({"queues.rx": 400, "queues.tx": 500}), runs=1, seed=1)
     metrics = (*HITS, "memory_write_bytes_per_s", "memory_read_bytes_per_s")
-    run = Run.of(Measurement("simulated", blind, {name: getattr(result, name) for name in metrics}))
+    run = MeasuredRun.of(
+        Measurement("simulated", blind, {name: getattr(result, name) for name in metrics})
+    )
     rx, tx = calibrate([run], ["rx", "tx"]).fitted
     assert (rx.value, tx.value) == approx((400, 500), rel=0.1)
 
@@ -68,7 +72,9 @@ def test_known_queue_lengths_come_back_from_the_simulator():
 def test_two_measured_rows_lower_the_error_on_the_others():
     plain_lru = {"spare": 0, "evenness": 0}
     runs = {
-        row.case: Run.of(Measurement(row.case, row.scenario.replace(plain_lru), row.measured))
+        row.case: MeasuredRun.of(
+            Measurement(row.case, row.scenario.replace(plain_lru), row.measured)
+        )
         for row in bundled_measurements()
         if row.case.startswith("ddio-bench/") and row.measured["pcie_write_hit"] < 0.97
     }

@@ -10,9 +10,9 @@ from typing import Any
 from dcamodel.base.document import Document, Reported, Table
 from dcamodel.base.errors import InputError, located
 from dcamodel.compare.calibration import unknowns
-from dcamodel.compare.calibration.fitting import AS_GOOD, Fit, Problem, cost_limit, range_ends
+from dcamodel.compare.calibration.fitting import AS_GOOD, Fit, FitProblem, cost_limit, range_ends
 from dcamodel.compare.calibration.unknowns import POOL, USUAL_CONSTANTS, Unknown
-from dcamodel.compare.runs import Run, error_scale, estimates_for, estimates_of
+from dcamodel.compare.runs import MeasuredRun, error_scale, estimates_for, estimates_of
 from dcamodel.spec.calibration import Calibration, machine_identity
 from dcamodel.spec.figures import LABELS
 from dcamodel.spec.machine.machine import MIN_DDIO_WAYS
@@ -102,13 +102,13 @@ def _points(error: float | None) -> str:
     return "-" if error is None else f"{100 * error:.1f}"
 
 
-def mean_error(run: Run, calibration: Calibration | None = None) -> float:
+def mean_error(run: MeasuredRun, calibration: Calibration | None = None) -> float:
     scenario = calibration.apply(run.scenario) if calibration else run.scenario
     return fmean(map(abs, run.errors(estimates_for([run], [scenario])[0]).values()))
 
 
 def calibrate(
-    runs: Sequence[Run], keys: Sequence[str] = (), *, queues_known: bool = False
+    runs: Sequence[MeasuredRun], keys: Sequence[str] = (), *, queues_known: bool = False
 ) -> CalibrationReport:
     """Fit `keys` to the runs. With none, fit the simplest thing that explains them."""
     runs = _checked(runs)
@@ -116,7 +116,7 @@ def calibrate(
     asked = tuple(dict.fromkeys(unknowns.find_unknown(key, scenarios) for key in keys))
     only_constants = asked and all(unknown.workload is None for unknown in asked)
     explanations = [] if only_constants else explanations_of(runs, queues_known)
-    best = Problem(runs, asked).solve() if asked else simplest(explanations)
+    best = FitProblem(runs, asked).solve() if asked else simplest(explanations)
     ends = [range_ends(best, index) for index in range(len(best.positions))]
     fitted = tuple(
         FittedValue(
@@ -149,7 +149,7 @@ def calibrate(
     return dataclasses.replace(report, calibration=saved)
 
 
-def _checked(runs: Sequence[Run]) -> tuple[Run, ...]:
+def _checked(runs: Sequence[MeasuredRun]) -> tuple[MeasuredRun, ...]:
     if not 1 <= len(runs) <= MOST_RUNS:
         raise InputError(f"a calibration takes 1 to {MOST_RUNS} runs, got {len(runs)}")
     for run, estimates in zip(
@@ -163,7 +163,7 @@ def _checked(runs: Sequence[Run]) -> tuple[Run, ...]:
     return tuple(runs)
 
 
-def explanations_of(runs: tuple[Run, ...], queues_known: bool) -> list[Fit]:
+def explanations_of(runs: tuple[MeasuredRun, ...], queues_known: bool) -> list[Fit]:
     """Fits of nothing, of each queue and of the constants; pairs and rules if those fall short."""
     scenarios = [run.scenario for run in runs]
     suspects = [
@@ -172,19 +172,21 @@ def explanations_of(runs: tuple[Run, ...], queues_known: bool) -> list[Fit]:
         for key in (() if queues_known else _SUSPECTS)
         if key in unknowns.fittable_keys(workload) and not unknowns.is_sampled(workload, key)
     ]
-    fits = [Problem(runs, ()).solve()]
-    fits += [Problem(runs, (suspect,)).solve() for suspect in suspects]
+    fits = [FitProblem(runs, ()).solve()]
+    fits += [FitProblem(runs, (suspect,)).solve() for suspect in suspects]
     measured = fits[0].problem.misfits(fits[0].positions[None]).size
     if measured > 1 and min(fit.cost for fit in fits) > AS_GOOD:
         # Pairs among the best three, which bounds the work however many workloads there are.
         leading = {fit.problem.unknowns[0] for fit in sorted(fits[1:], key=lambda f: f.cost)[:3]}
         pairs = combinations([suspect for suspect in suspects if suspect in leading], 2)
-        fits += [Problem(runs, pair).solve() for pair in pairs]
+        fits += [FitProblem(runs, pair).solve() for pair in pairs]
     constants = tuple(unknowns.constant_unknown(key, scenarios[0]) for key in USUAL_CONSTANTS)
-    fits.append(Problem(runs, constants).solve())
+    fits.append(FitProblem(runs, constants).solve())
     if min(fit.cost for fit in fits) > AS_GOOD:
         rules = dict.fromkeys(rule for each in scenarios for rule in unknowns.other_rules(each))
-        fits += [Problem(runs, keys, (rule,)).solve() for keys in ((), constants) for rule in rules]
+        fits += [
+            FitProblem(runs, keys, (rule,)).solve() for keys in ((), constants) for rule in rules
+        ]
     return fits
 
 

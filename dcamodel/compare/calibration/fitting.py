@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy.optimize import least_squares
 
 from dcamodel.compare.calibration.unknowns import Rule, Unknown
-from dcamodel.compare.runs import Run, estimates_for
+from dcamodel.compare.runs import MeasuredRun, estimates_for
 from dcamodel.spec.calibration import Calibration, machine_identity
 
 NOISE = 0.02  # what a measured hit rate and the model are each good to, as a standard deviation
@@ -26,7 +26,7 @@ Positions = NDArray[np.float64]
 
 
 class Fit(NamedTuple):
-    problem: "Problem"
+    problem: "FitProblem"
     positions: Positions
     cost: float  # the sum of the squared misfits, in standard deviations
 
@@ -41,8 +41,8 @@ class Fit(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Problem:
-    runs: tuple[Run, ...]
+class FitProblem:
+    runs: tuple[MeasuredRun, ...]
     unknowns: tuple[Unknown, ...]
     rules: tuple[Rule, ...] = ()
 

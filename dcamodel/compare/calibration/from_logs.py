@@ -8,7 +8,7 @@ from dcamodel.base.files import StrPath
 from dcamodel.compare.calibration import calibrating
 from dcamodel.compare.calibration.calibrating import CalibrationReport
 from dcamodel.compare.calibration.from_throughput import ThroughputReport, calibrate_throughput
-from dcamodel.compare.runs import Run
+from dcamodel.compare.runs import MeasuredRun
 from dcamodel.compare.validation.api import Traces, observe_traces
 from dcamodel.spec.scenario import Scenario
 from dcamodel.traces.tables.measurements import read_measurements
@@ -66,7 +66,7 @@ def _listed(words: str | Sequence[str]) -> Sequence[str]:
     return [words] if isinstance(words, str) else words
 
 
-def _table_runs(table: StrPath, cases: Sequence[str], warn: Warn) -> list[Run]:
+def _table_runs(table: StrPath, cases: Sequence[str], warn: Warn) -> list[MeasuredRun]:
     measurements = read_measurements(table, lambda message: warn(f"{table}: {message}"))
     names = [measurement.case for measurement in measurements]
     for name in cases:
@@ -77,4 +77,4 @@ def _table_runs(table: StrPath, cases: Sequence[str], warn: Warn) -> list[Run]:
         raise InputError(
             f"{table}: has rows of {', '.join(sorted(presets))}; pick one machine's with --case"
         )
-    return [Run.of(measurement) for measurement in chosen]
+    return [MeasuredRun.of(measurement) for measurement in chosen]

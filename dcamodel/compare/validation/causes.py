@@ -8,7 +8,7 @@ from dcamodel.base.errors import InputError
 from dcamodel.base.units import format_bytes_per_s
 from dcamodel.compare.calibration import unknowns
 from dcamodel.compare.observation import Observation
-from dcamodel.compare.runs import Run, estimates_for
+from dcamodel.compare.runs import MeasuredRun, estimates_for
 from dcamodel.model.results.types import TRAFFIC_METRICS
 from dcamodel.spec.machine.machine import MIN_DDIO_WAYS
 from dcamodel.spec.machine.presets import find_preset
@@ -20,7 +20,7 @@ Change = Mapping[str, object]
 
 
 @dataclass(frozen=True)
-class Cause:
+class Suspect:
     kind: str
     message: str
     change: Change = field(default_factory=dict)  # the scenario keys that were tried
@@ -49,7 +49,7 @@ def rate_mismatch(observation: Observation, predicted_bytes_per_s: float) -> str
     )
 
 
-def likely_causes(run: Run, gaps: Mapping[str, float], tolerance: float) -> list[Cause]:
+def likely_causes(run: MeasuredRun, gaps: Mapping[str, float], tolerance: float) -> list[Suspect]:
     """The suspects that at least halve the worst error, with the best first."""
     suspects = list(_settings(run))
     for workload in unknowns.networks(run.scenario):
@@ -61,7 +61,7 @@ def likely_causes(run: Run, gaps: Mapping[str, float], tolerance: float) -> list
         zip(errors, suspects, strict=True),
         key=lambda pair: (pair[1].kind != "register" or pair[0] > tolerance, pair[0]),
     )
-    best_of_kind: dict[str, Cause] = {}
+    best_of_kind: dict[str, Suspect] = {}
     for error, suspect in ranked:
         if error <= limit:
             best_of_kind.setdefault(suspect.kind, replace(suspect, error_after=error))
@@ -72,18 +72,18 @@ def likely_causes(run: Run, gaps: Mapping[str, float], tolerance: float) -> list
             "Other memory traffic: the counters cover the whole socket. Measure it with the I/O "
             "stopped, or add the application as a memory workload."
         )
-        causes.append(Cause("other-traffic", message))
+        causes.append(Suspect("other-traffic", message))
     if not causes:
         message = (
             "No single backlog, pool or register setting explains this. Check the ring, the cores "
             "and the sizes, and whether the NIC is on the cores' socket, or try "
             "`dcamodel calibrate`, which fits several things at once."
         )
-        causes.append(Cause("unexplained", message))
+        causes.append(Suspect("unexplained", message))
     return causes
 
 
-def _worst_gaps(run: Run, changes: Sequence[Change]) -> list[float]:
+def _worst_gaps(run: MeasuredRun, changes: Sequence[Change]) -> list[float]:
     """Infinite for a change that the scenario refuses."""
     scenarios = {}
     for position, change in enumerate(changes):
@@ -96,7 +96,7 @@ def _worst_gaps(run: Run, changes: Sequence[Change]) -> list[float]:
     return gaps
 
 
-def _settings(run: Run) -> Iterator[Cause]:
+def _settings(run: MeasuredRun) -> Iterator[Suspect]:
     machine = run.scenario.machine
     default = find_preset(machine.preset).ddio_ways
     if machine.ddio_ways != default:
@@ -104,7 +104,7 @@ def _settings(run: Run) -> Iterator[Cause]:
             f"A register write that had no effect: the log looks like the default {default} DDIO "
             f"ways, not {machine.ddio_ways}. A write can read back and still do nothing."
         )
-        yield Cause("register", message, {"ddio_ways": default})
+        yield Suspect("register", message, {"ddio_ways": default})
     others = sorted({*range(MIN_DDIO_WAYS, machine.llc_ways + 1)} - {default, machine.ddio_ways})
     if others:
         errors = _worst_gaps(run, [{"ddio_ways": ways} for ways in others])
@@ -113,13 +113,13 @@ def _settings(run: Run) -> Iterator[Cause]:
             f"Another number of DDIO ways: the log looks like {ways}, not {machine.ddio_ways}. "
             "`dcamodel status` reads the register."
         )
-        yield Cause("ways", message, {"ddio_ways": ways})
+        yield Suspect("ways", message, {"ddio_ways": ways})
     if machine.ddio_ways:
         message = "DDIO is off, in the BIOS or on this port, or the buffers are on another socket."
-        yield Cause("ddio-off", message, {"ddio_ways": 0})
+        yield Suspect("ddio-off", message, {"ddio_ways": 0})
 
 
-def _best_value(run: Run, unknown: unknowns.Unknown) -> float:
+def _best_value(run: MeasuredRun, unknown: unknowns.Unknown) -> float:
     def errors_at(positions: list[float]) -> list[float]:
         errors = _worst_gaps(run, [{unknown.name: unknown.rounded(at)} for at in positions])
         return [round(error, 3) for error in errors]  # the least value wins where they level off
@@ -127,7 +127,7 @@ def _best_value(run: Run, unknown: unknowns.Unknown) -> float:
     return unknown.rounded(unknowns.narrow(errors_at, rounds=2))
 
 
-def _buffers(run: Run, workload: Network) -> Iterator[Cause]:
+def _buffers(run: MeasuredRun, workload: Network) -> Iterator[Suspect]:
     texts = {
         "queues.rx": ("backlog", "A backlog of about {:,} packets in each RX ring."),
         "queues.tx": ("backlog", "A backlog of about {:,} packets a core, waiting to be sent."),
@@ -141,13 +141,13 @@ def _buffers(run: Run, workload: Network) -> Iterator[Cause]:
         kind, message = texts[key]
         if value < unknown.given:
             kind, message = "fewer-buffers", f"Less than the scenario's {key}: about {{:,}}."
-        yield Cause(kind, message.format(value), {unknown.name: value})
+        yield Suspect(kind, message.format(value), {unknown.name: value})
     if {"queues.rx", "queues.tx"} <= set(keys):
         full = {f"{workload.name}.queues.rx": workload.rx_slots}
-        overloaded = Run(run.name, run.scenario.replace(full), run.measured)
+        overloaded = MeasuredRun(run.name, run.scenario.replace(full), run.measured)
         unknown = unknowns.workload_unknown("queues.tx", [workload])
         if (tx := _best_value(overloaded, unknown)) > max(unknown.given, 2 * SHORT_QUEUE_PACKETS):
             message = (
                 f"A backlog from overload: full RX rings, and about {tx:,} packets to be sent."
             )
-            yield Cause("backlog", message, {**full, unknown.name: tx})
+            yield Suspect("backlog", message, {**full, unknown.name: tx})

@@ -8,7 +8,7 @@ from dcamodel.base.document import Bullets, Document, Reported, Table
 from dcamodel.base.errors import InputError
 from dcamodel.compare.observation import Observation
 from dcamodel.compare.runs import ANY_WRITE_HIT
-from dcamodel.compare.validation.causes import Cause, likely_causes, rate_mismatch
+from dcamodel.compare.validation.causes import Suspect, likely_causes, rate_mismatch
 from dcamodel.model.results.prediction import predict
 from dcamodel.model.results.report import format_figure
 from dcamodel.model.results.types import METRICS
@@ -39,7 +39,7 @@ class Comparison(Reported):
     passed: bool
     tolerance: float
     observation: Observation
-    causes: tuple[Cause, ...]
+    causes: tuple[Suspect, ...]
     warnings: tuple[str, ...]
 
     def to_dict(self) -> dict[str, Any]:
@@ -123,7 +123,7 @@ def compare(
         if passed:
             warnings.append(mismatch)
         else:
-            causes.insert(0, Cause("rate", f"Another load: {mismatch}."))
+            causes.insert(0, Suspect("rate", f"Another load: {mismatch}."))
     return Comparison(
         metrics=metrics,
         passed=passed,
