@@ -21,6 +21,7 @@ from dcamodel.base.units import (
 )
 from dcamodel.spec.machine.machine import RETIRED_KEYS, Machine
 from dcamodel.spec.machine.protocols import bundled_names, read_protocol
+from dcamodel.spec.observed import Observed
 from dcamodel.spec.workload.drivers import DRIVERS
 from dcamodel.spec.workload.kinds import (
     PacketSizes,
@@ -234,6 +235,25 @@ def _bandwidth(field: str, label: str, **more: Any) -> Key:
     return Key(field, parse, label=label, unit="B/s", number=True, **more)
 
 
+def _rate(field: str, label: str, **facts: Any) -> Key:
+    dump = "{0.value!r} {0.unit}".format
+    return Key(field, parse_network_rate, dump, label=label, unit="B/s", **facts)
+
+
+def _drop_rate(value: object) -> float:
+    if (share := parse_fraction(value)) == 1:
+        raise InputError("must be below 1: a host that carries nothing shows nothing of its pace")
+    return share
+
+
+def _scenario(tables: Any) -> object:
+    from dcamodel.spec.scenario import Scenario
+
+    if not isinstance(tables, Scenario | Mapping):
+        raise InputError(f"expected the tables of a scenario, got {shown(tables)}")
+    return tables if isinstance(tables, Scenario) else Scenario.from_dict(tables).unobserved()
+
+
 def _nested(field: str, build: Callable[..., object], keys: Mapping[str, Key]) -> Key:
     dump = partial(dump_table, keys=keys)
     return Key(field, lambda table: build(**parse_table(table, keys)), dump, table=keys)
@@ -299,6 +319,21 @@ SERVICE = {
     "stall_every": _time("stall_every_s", "time between stalls"),
     "miss_overlap": _number("miss_overlap", 1, 1024),
 }
+_SEEN = {
+    "drop_rate": Key("drop_rate", _drop_rate, label="loss"),
+    "throughput": _rate("throughput", "throughput"),
+    "loss_free": _rate("loss_free", "loss-free rate"),
+    "latency": _time("latency_s", "mean latency"),
+    "p99": _time("p99_s", "p99 latency"),
+    "busy": Key("busy", parse_fraction, label="busiest core's load"),
+    "peak_rx": _number("peak_rx", 0, limits.RING, label="peak RX queue", unit="packets"),
+}
+OBSERVED = {**_SEEN, "under": Key("under", _scenario, lambda scenario: scenario.to_dict())}
+MEASURED = {
+    **_SEEN,
+    "rate": _rate("rate", "offered rate"),
+    "memory_bytes_per_s": Key("memory_bytes_per_s", parse_bytes_per_s),
+}
 _TENANT = {
     "name": Key("name", _text),
     "cores": Key("cores", _cores, required=True, unit="count", number=_cores_are_alike, also=_cpus),
@@ -336,15 +371,7 @@ NETWORK = {
         label="packet size",
         unit="bytes",
     ),
-    "rate": Key(
-        "rate",
-        parse_network_rate,
-        "{0.value!r} {0.unit}".format,
-        required=True,
-        label="offered rate",
-        unit="B/s",
-        number=True,
-    ),
+    "rate": _rate("rate", "offered rate", required=True, number=True),
     **_DEVICE,
     "pool_buffers": _count(
         "pool_buffers", 1, limits.BUFFERS, "pool", "buffers a core", number=True
@@ -379,6 +406,10 @@ NETWORK = {
     "app_access": _choice("app_access", "write", "read"),
     "queues": _nested("queues", Queues, QUEUES),
     "service": _nested("service", Service, SERVICE),
+    "transport": _choice("transport", "tcp", "udp"),
+    "rtt": _time("rtt_s", "round trip", number=True),
+    "flows": _count("flows", 1, limits.BUFFERS),
+    "observed": _nested("observed", Observed, OBSERVED),
 }
 STORAGE = {
     **_TENANT,

@@ -19,6 +19,7 @@ from dcamodel.base.masks import format_cpu_list
 from dcamodel.spec import keys
 from dcamodel.spec.machine.machine import Machine
 from dcamodel.spec.machine.presets import find_preset, preset_under
+from dcamodel.spec.observed import Measured, contradictions
 from dcamodel.spec.workload.kinds import Memory, Network, Storage, Workload, implied_defaults
 
 FORMAT_VERSION = 1
@@ -39,6 +40,41 @@ class Scenario:
             with located(f"workload {workload.name!r}"):
                 refuse_faults(workload, self.misfits(workload))
                 self._check_apart(workload, self.workloads[:index])
+        if any(getattr(each, "observed", None) for each in self.workloads):
+            object.__setattr__(self, "workloads", tuple(map(self._placed, self.workloads)))
+
+    def _placed(self, flow: Workload) -> Workload:
+        """Figures that do not yet say where they were seen were seen here."""
+        if not isinstance(flow, Network) or not flow.observed:
+            return flow
+        if not flow.observed.to_dict():
+            return dataclasses.replace(flow, observed=None)
+        under = flow.observed.under or self.unobserved()
+        with located(f"workload {flow.name!r}: observed"):
+            for fault in contradictions(under.network(flow.name)[1], flow.observed):
+                raise InputError(fault)
+        return dataclasses.replace(flow, observed=dataclasses.replace(flow.observed, under=under))
+
+    def network(self, name: str) -> tuple[int, Network]:
+        """The network workload of this name, with its position; or else the only one."""
+        flows = [(n, each) for n, each in enumerate(self.workloads) if isinstance(each, Network)]
+        for index, flow in flows:
+            if flow.name == name or len(flows) == 1:
+                return index, flow
+        raise unknown("network workload", name, [flow.name for _, flow in flows])
+
+    def unobserved(self) -> "Scenario":
+        """The settings alone."""
+        workloads = (
+            dataclasses.replace(each, observed=None) if isinstance(each, Network) else each
+            for each in self.workloads
+        )
+        return Scenario(self.machine, tuple(workloads))
+
+    def figures_seen(self, index: int) -> Measured | None:
+        """What a workload showed with these very settings."""
+        seen = getattr(self.workloads[index], "observed", None)
+        return seen if seen and seen.under == self.unobserved() else None
 
     @property
     def cores(self) -> int:
@@ -102,8 +138,19 @@ class Scenario:
         return {
             "format_version": FORMAT_VERSION,
             "machine": {"preset": preset.preset, **overrides},
-            "workload": [_dump_workload(workload) for workload in self.workloads],
+            "workload": [self._dump_workload(index) for index in range(len(self.workloads))],
         }
+
+    def _dump_workload(self, index: int) -> dict[str, Any]:
+        workload = self.workloads[index]
+        table = {"kind": workload.kind, **keys.dump_table(workload, keys.WORKLOAD[workload.kind])}
+        if workload.cpus:
+            table["cores"] = list(workload.cpus)
+        if isinstance(workload, Network) and workload.stride_given:
+            table["stride_bytes"] = workload.stride_bytes
+        if self.figures_seen(index):
+            del table["observed"]["under"]
+        return table
 
     def replace(self, changes: Mapping[str, object] | None = None, /, **more: object) -> "Scenario":
         """A copy with some keys changed. Values are as in a file, and None removes a key.
@@ -112,7 +159,14 @@ class Scenario:
 
         >>> scenario.replace({"queues.rx": 200}, rx_ring=512, ddio_ways=4)
         """
-        return self.from_dict(_with_changes(self.to_dict(), {**(changes or {}), **more}))
+        tables, changes = self.to_dict(), {**(changes or {}), **more}
+        named = [locate_key(tables, key) for key in changes if "observed." in key]
+        for index, table in enumerate(tables["workload"]):
+            if "under" not in table.get("observed", {"under": None}):
+                table["observed"]["under"] = self.unobserved()
+            elif any(owner == index for owner, _ in named):
+                table.pop("observed", None)  # a new figure does not join those of other settings
+        return self.from_dict(_with_changes(tables, changes))
 
     def with_workload(self, **settings: object) -> "Scenario":
         """A copy with one more workload, given by the keys of a `[[workload]]` table."""
@@ -182,12 +236,3 @@ def _parse_workload(number: int, table: object) -> Workload:
         fields.pop("kind", None)
         fields.setdefault("name", f"{kind}{number}")
         return _KINDS[kind](**implied_defaults(fields) | fields)
-
-
-def _dump_workload(workload: Workload) -> dict[str, Any]:
-    table = {"kind": workload.kind, **keys.dump_table(workload, keys.WORKLOAD[workload.kind])}
-    if workload.cpus:
-        table["cores"] = list(workload.cpus)
-    if isinstance(workload, Network) and workload.stride_given:
-        table["stride_bytes"] = workload.stride_bytes
-    return table

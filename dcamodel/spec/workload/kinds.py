@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Literal
 
 from dcamodel.base.errors import Faults, InputError, refuse_faults
 from dcamodel.base.units import LINE_BYTES, NetworkRate
+from dcamodel.spec.observed import Observed
 from dcamodel.spec.workload.drivers import DRIVERS, Layout, Rings
 from dcamodel.spec.workload.pools import Number, Touch, larger, lines_in, smaller, touched_lines
 from dcamodel.spec.workload.stack import Stack
@@ -74,6 +75,11 @@ class Service:
     stall_s: float = 0.0
     stall_every_s: float = 0.0
     miss_overlap: float = 4.0  # misses that a core has in flight at once
+
+    @property
+    def clump(self) -> float:
+        """The packets that arrive at once, at random times; 0 if they are evenly spaced."""
+        return {"uniform": 0.0, "poisson": 1.0, "bursts": self.burst}[self.arrivals]
 
     def __post_init__(self) -> None:
         if self.stall_s and self.stall_every_s <= self.stall_s:
@@ -153,6 +159,10 @@ class Network(_DeviceUser):
     app_access: Literal["write", "read"] = "read"
     queues: Queues = Queues()
     service: Service | None = None
+    transport: Literal["tcp", "udp"] = "tcp"  # this and the next two are of sockets
+    rtt_s: float | None = None
+    flows: int | None = None  # over all cores; None is one a core
+    observed: Observed | None = None
 
     def __post_init__(self) -> None:
         per_core = {f"queues.{key}": value for key, value in vars(self.queues).items()}
@@ -200,6 +210,20 @@ class Network(_DeviceUser):
     @property
     def io_stack(self) -> Stack:
         return _record(self.stack)
+
+    @property
+    def is_tcp(self) -> bool:
+        return self.io_stack.sockets and self.transport == "tcp"
+
+    @property
+    def round_trip_s(self) -> float:
+        return _ROUND_TRIP_S if self.rtt_s is None else self.rtt_s
+
+    @property
+    def least_window_bytes(self) -> float:
+        """What each TCP flow must keep in flight to carry its part of the rate."""
+        flows = self.cores if self.flows is None else self.flows
+        return self.bytes_per_s * self.round_trip_s / flows
 
     @property
     def pool_size(self) -> int:
@@ -280,8 +304,8 @@ class Network(_DeviceUser):
         software = length(self.queues.software, sockets, receives)
         tx = length(self.queues.tx, sockets if stack.sockets else SHORT_QUEUE_PACKETS, sends)
         sent = SHORT_QUEUE_PACKETS
-        if stack.sockets:
-            sent = self.packets_per_s * share * _ROUND_TRIP_S
+        if self.is_tcp:
+            sent = self.packets_per_s * share * self.round_trip_s
         elif stack.rings == "dpdk":
             sent = DRIVERS[self.driver].sent_buffers(self.tx_slots, tx)
         recycle = length(self.queues.recycle, sent * sends, True)
