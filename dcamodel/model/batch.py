@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dcamodel.model.arrays import Array
-from dcamodel.model.fixed_point import TOLERANCE
+from dcamodel.model.fixed_point import USUAL, Effort
 from dcamodel.model.lanes import Lanes
 from dcamodel.model.queues import Rest, rests_of
 from dcamodel.model.tally import Tally, tally
@@ -19,6 +19,7 @@ _DISTINCT_STATES = 0.1  # of the ring
 @dataclass(frozen=True)
 class Batch:
     lanes: Lanes
+    effort: Effort
     tallies: dict[str, Tally]
     rests: tuple[Rest, ...]  # from empty rings and from full ones, if any queue is predicted
 
@@ -29,7 +30,7 @@ class Batch:
 
     @property
     def converged(self) -> NDArray[np.bool_]:
-        return np.asarray(self.residual < TOLERANCE)
+        return np.asarray(self.residual < self.effort.tolerance)
 
     @property
     def two_states(self) -> NDArray[np.bool_]:
@@ -65,11 +66,11 @@ class Batch:
         }
 
 
-def solve(lanes: Lanes, policies: Sequence[str], most_iterations: int | None = None) -> Batch:
+def solve(lanes: Lanes, policies: Sequence[str], effort: Effort = USUAL) -> Batch:
     """Predicted queues come from the estimate, in the worse of their stable states."""
     predicted = any(getattr(workload, "service", None) for workload in lanes.first.workloads)
-    rests = rests_of(lanes, most_iterations) if predicted else ()
+    rests = rests_of(lanes, effort) if predicted else ()
     known = {"estimate": rests[-1].tally} if rests else {}
     queues = rests[-1].queues if rests else {}
-    tallies = {p: known.get(p) or tally(lanes, p, queues, most_iterations) for p in policies}
-    return Batch(lanes, tallies, rests)
+    tallies = {p: known.get(p) or tally(lanes, p, queues, effort) for p in policies}
+    return Batch(lanes, effort, tallies, rests)

@@ -13,10 +13,17 @@ from dcamodel.model.arrays import Array, Index, Laned, Sum, damped, strung
 from dcamodel.model.chain.flows import Flows, flows_of
 from dcamodel.model.chain.paths import FIRST_PROBE, ONE, ZERO, Paths
 
-TOLERANCE = 1e-6
 MAX_ITERATIONS = 500
 # Converged lanes are shed once so few still run, unless copying would cost more than it saves.
 _STILL_RUNNING, _FEW_LANES = 0.7, 32
+
+
+class Effort(NamedTuple):
+    tolerance: float = 1e-4  # a hundredth of a point
+    iterations: int = MAX_ITERATIONS
+
+
+USUAL = Effort()
 
 
 class Load(NamedTuple):
@@ -82,7 +89,7 @@ class _Guess(Laned):
     """All that one iteration hands to the next."""
 
     alive: Array
-    moved: Array  # by the law's last call
+    moving: Array  # along each edge
     shares: Array  # x
     change: Array  # G(x) − x, as it was
     step: Array  # θ
@@ -119,22 +126,23 @@ def problem_of(paths: Paths, lanes: int, migration_laps: int) -> Problem:
     )
 
 
-def fixed_point(whole: Problem, law: Law[State], most_iterations: int | None = None) -> Solution:
+def fixed_point(whole: Problem, law: Law[State], effort: Effort) -> Solution:
     """Step x += θ(G(x) − x) from caches that evict nothing. Each lane stops by itself."""
     problem, lanes = whole, np.arange(whole.weight.shape[1])
     state, guess = _first_guess(problem, law)
     kept: list[Array] = []
-    last = most_iterations or MAX_ITERATIONS
+    last = min(effort.iterations, MAX_ITERATIONS)
     for iteration in range(1, last + 1):
         reached, edges = _chances(problem, guess.alive)
         flow, going_on = problem.flows.in_the_long_run(edges, guess.lost_at_first)
         change = problem.into_shares(flow[problem.source] * reached) - guess.shares
-        latest = np.maximum(guess.moved, np.abs(change).max(0, initial=0))
-        residual = np.where(guess.residual < TOLERANCE, guess.residual, latest)
-        running = residual >= TOLERANCE
+        moving = going_on[problem.edge_source] * edges
+        latest = np.max([_largest(change), _largest(moving - guess.moving), state.unsettled], 0)
+        residual = np.where(guess.residual < effort.tolerance, guess.residual, latest)
+        running = residual >= effort.tolerance
         ended = iteration == last or not running.any()
         if ended or (len(lanes) > _FEW_LANES and running.mean() < _STILL_RUNNING):
-            now = flow, going_on[problem.edge_source] * edges, guess.shares, guess.alive, residual
+            now = flow, moving, guess.shares, guess.alive, residual
             kept = _filled(kept, lanes, now)
             if ended:
                 break
@@ -142,9 +150,15 @@ def fixed_point(whole: Problem, law: Law[State], most_iterations: int | None = N
             problem, law, state, guess = (
                 problem.take(left), law.take(left), state.take(left), guess.take(left)
             )  # fmt: skip
-            lanes, change, residual = lanes[left], change.take(left, -1), residual[left]
+            lanes, residual, running = lanes[left], residual[left], running[left]
+            change, moving = change.take(left, -1), moving.take(left, -1)
         step = damped(guess.step, change, guess.change) if iteration > 1 else guess.step
-        state, guess = _next_guess(problem, law, state, guess, change, step, residual)
+        # A lane that has converged stays as it is, so its answer does not depend on the others.
+        shares = guess.shares + step * change
+        state, alive = _survivals(problem, law, state, shares, guess.alive)
+        if len(done := np.flatnonzero(~running)):
+            shares[:, done], alive[:, done] = guess.shares[:, done], guess.alive[:, done]
+        guess = _Guess(alive, moving, shares, change, step, guess.lost_at_first, residual)
     flow, moving, shares, alive, residual = kept
     found = whole.flows.found(moving)
     return Solution(flow, moving, found, shares[: whole.probes], alive, residual, iteration)
@@ -166,38 +180,24 @@ def _first_guess(problem: Problem, law: Law[State]) -> tuple[State, _Guess]:
     ones = np.ones(problem.weight.shape[1])
     unevicted = np.ones((problem.probes, len(ones)))
     reached, edges = _chances(problem, unevicted)
-    shares = problem.into_shares(problem.flows.from_cold(edges)[problem.source] * reached)
-    state, alive, moved = _survivals(problem, law, law.start(), shares, unevicted)
+    flow = problem.flows.from_cold(edges)
+    shares = problem.into_shares(flow[problem.source] * reached)
+    moving = flow[problem.edge_source] * edges
+    state, alive = _survivals(problem, law, law.start(), shares, unevicted)
     lost = problem.flows.lost_in_first_wait(_chances(problem, alive)[1])
-    return state, _Guess(alive, moved, shares, shares, np.ones(shares.shape), lost, ones)
-
-
-def _next_guess(
-    problem: Problem,
-    law: Law[State],
-    state: State,
-    guess: _Guess,
-    change: Array,
-    step: Array,
-    residual: Array,
-) -> tuple[State, _Guess]:
-    """A lane that has converged stays as it is, so its answer does not depend on the others."""
-    running = residual >= TOLERANCE
-    shares = guess.shares + step * running * change
-    state, alive, moved = _survivals(problem, law, state, shares, guess.alive)
-    if not running.all():
-        np.copyto(alive, guess.alive, where=~running)
-    return state, _Guess(alive, moved, shares, change, step, guess.lost_at_first, residual)
+    return state, _Guess(alive, moving, shares, shares, np.ones(shares.shape), lost, ones)
 
 
 def _survivals(
     problem: Problem, law: Law[State], state: State, shares: Array, last: Array
-) -> tuple[State, Array, Array]:
-    """One call of the law, and how far that moved anything."""
+) -> tuple[State, Array]:
     visits = np.zeros(last.shape)
     visits[problem.visited] = shares[problem.probes :]
-    state, alive = law(state, Load(shares[: problem.probes], visits, last))
-    return state, alive, np.maximum(np.abs(alive - last).max(0, initial=0), state.unsettled)
+    return law(state, Load(shares[: problem.probes], visits, last))
+
+
+def _largest(changes: Array) -> Array:
+    return np.maximum(changes.max(0, initial=0), -changes.min(0, initial=0))
 
 
 def _filled(kept: list[Array], lanes: Index, parts: tuple[Array, ...]) -> list[Array]:

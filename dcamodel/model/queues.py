@@ -13,6 +13,7 @@ from dcamodel.base.units import LINE_BYTES
 from dcamodel.model.arrays import Array, ratio
 from dcamodel.model.chain.cores import Queue, Queues, cores_of
 from dcamodel.model.counts import COUNTS
+from dcamodel.model.fixed_point import Effort
 from dcamodel.model.lanes import Lanes
 from dcamodel.model.tally import Tally, tally
 from dcamodel.spec.machine.dram import loaded_latency_s
@@ -138,14 +139,15 @@ def settle_queue(service: Service, ring: Array, offered: Array, service_s: Array
     return Queue(rx, np.minimum(rx, held), swing, accepted, service_s, busy)
 
 
-def rests_of(lanes: Lanes, most_iterations: int | None) -> tuple[Rest, Rest]:
+def rests_of(lanes: Lanes, effort: Effort) -> tuple[Rest, Rest]:
     """Cores that are overloaded even from empty rings have no other state to find."""
-    calm = _rest(lanes, most_iterations, full_rings=False)
+    effort = effort._replace(tolerance=effort.tolerance / 100)  # or its noise would move the queues
+    calm = _rest(lanes, effort, full_rings=False)
     overloaded = all((queue.utilisation > _OVERLOAD).all() for queue in calm.queues.values())
-    return calm, calm if overloaded else _rest(lanes, most_iterations, full_rings=True)
+    return calm, calm if overloaded else _rest(lanes, effort, full_rings=True)
 
 
-def _rest(lanes: Lanes, most_iterations: int | None, full_rings: bool) -> Rest:
+def _rest(lanes: Lanes, effort: Effort, full_rings: bool) -> Rest:
     """Misses slow the cores, which lengthens the queues, which adds misses. Find where it rests."""
     zero = np.zeros(lanes.count)
     served: Served = {
@@ -161,7 +163,7 @@ def _rest(lanes: Lanes, most_iterations: int | None, full_rings: bool) -> Rest:
         queues = {n: queue._replace(rx=served[n][1], swing=zero) for n, queue in queues.items()}
     change, step, running = zero + 1, zero + 1, np.ones(lanes.count, bool)
     for iteration in range(_MAX_QUEUE_ITERATIONS):
-        counted = tally(lanes, "estimate", queues, most_iterations)
+        counted = tally(lanes, "estimate", queues, effort)
         last_change, change, gaps_s = change, zero, {}
         for number, wanted_s in _service_times_s(lanes, counted, served, queues):
             gaps_s[number] = wanted_s - queues[number].service_s

@@ -9,7 +9,7 @@ from dcamodel.model.chain.classes import Lines, SetGroups, classes_of
 from dcamodel.model.chain.cores import Core
 from dcamodel.model.chain.l2 import L2, BipL2, IdealL2, RandomL2, filtered, loads_more_if_fetched
 from dcamodel.model.chain.paths import Paths, paths_of
-from dcamodel.model.fixed_point import Problem, Solution, fixed_point, problem_of
+from dcamodel.model.fixed_point import Effort, Problem, Solution, fixed_point, problem_of
 from dcamodel.model.lanes import Lanes
 from dcamodel.model.survival.ideal import ideal_law
 from dcamodel.model.survival.populations import by_population
@@ -48,9 +48,7 @@ def is_ideal(lanes: Lanes, policy: str) -> bool:
     return policy != "estimate" or inclusive
 
 
-def solve_policy(
-    lanes: Lanes, cores: list[Core], policy: str, most_iterations: int | None
-) -> Solved:
+def solve_policy(lanes: Lanes, cores: list[Core], policy: str, effort: Effort) -> Solved:
     """For an ideal LLC, the lanes must have the same masks."""
     machine, ideal = lanes.scenario.machine, is_ideal(lanes, policy)
     everyone, groups = classes_of(lanes, cores, real=policy == "estimate")
@@ -68,9 +66,9 @@ def solve_policy(
         llc = llc_of(lanes.scenario, cores, groups, paths)
         problem = problem_of(paths, len(llc.sets), machine.migration_laps)
         if ideal:
-            solution = fixed_point(problem, ideal_law(llc, policy == "bip"), most_iterations)
+            solution = fixed_point(problem, ideal_law(llc, policy == "bip"), effort)
         else:
-            solution = fixed_point(problem, xeon_law(llc, cores), most_iterations)
+            solution = fixed_point(problem, xeon_law(llc, cores), effort)
         return Solved(policy, cores, groups, apart, threads, l2, paths, llc, problem, solution)
 
     solved = solved_with({})
@@ -82,7 +80,7 @@ def solve_policy(
     if policy != "lru":
         return solved
     misses = _misses(solved.paths)
-    mixed = by_population(solved.problem, solved.llc, solved.solution, misses, most_iterations)
+    mixed = by_population(solved.problem, solved.llc, solved.solution, misses, effort)
     return replace(solved, solution=mixed)
 
 

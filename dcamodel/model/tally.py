@@ -8,6 +8,7 @@ from dcamodel.base.units import LINE_BYTES
 from dcamodel.model.arrays import Array, Index
 from dcamodel.model.chain.cores import Core, Queue, Queues, cores_of, like_cores, merged_sizes
 from dcamodel.model.counts import COUNTS, counts_of
+from dcamodel.model.fixed_point import Effort
 from dcamodel.model.lanes import Lanes
 from dcamodel.model.solve import Solved, is_ideal, solve_policy
 from dcamodel.spec.workload.kinds import Memory, Network
@@ -33,7 +34,7 @@ class Tally(NamedTuple):
         return LINE_BYTES * (self.of("written") + self.of("fetched"))
 
 
-def tally(lanes: Lanes, policy: str, queues: Queues, most_iterations: int | None) -> Tally:
+def tally(lanes: Lanes, policy: str, queues: Queues, effort: Effort) -> Tally:
     cores = cores_of(lanes, queues)
     counts, residual = np.empty((len(COUNTS), len(cores), lanes.count)), np.empty(lanes.count)
     for part in _parts(lanes, policy):
@@ -41,7 +42,7 @@ def tally(lanes: Lanes, policy: str, queues: Queues, most_iterations: int | None
         if len(part) < lanes.count:
             some = lanes.take(part)
             own = cores_of(some, {n: Queue(*(x[part] for x in q)) for n, q in queues.items()})
-        solved = solve_policy(some, own, policy, most_iterations)
+        solved = solve_policy(some, own, policy, effort)
         counts[..., part], residual[part] = counts_of(solved), solved.residual
     owners = [core.owner for core in cores]
     firsts = [owners.index(index) for index in range(len(lanes.first.workloads))]
@@ -68,4 +69,6 @@ def lanes_at_once(lanes: Lanes) -> int:
 def _parts(lanes: Lanes, policy: str) -> list[Index]:
     alike = lanes.by_masks() if is_ideal(lanes, policy) else lanes.by_sharing()
     most = lanes_at_once(lanes) if lanes.count > 2 else 2
+    if (ways := lanes.numbers.get((None, "ddio_ways"))) is not None:  # a part pays for its most
+        alike = [x[ways[x].argsort(kind="stable")] if len(x) > most else x for x in alike]
     return [part for rows in alike for part in np.array_split(rows, -(-len(rows) // most))]

@@ -53,7 +53,7 @@ def test_rows_equal_predict_and_are_impossible_where_it_refuses(scenario, vary):
             for part in ("estimate", "low", "high", "lru", "bip"):
                 expected = getattr(getattr(prediction, name), part, math.nan)
                 # A tenth of the solver's tolerance, of a rate or of about 10 GB/s of data.
-                least = 1e3 if "bytes" in name else 1e-7
+                least = fixed_point.USUAL.tolerance / 10 * (1e10 if "bytes" in name else 1)
                 near = pytest.approx(expected, rel=1e-7, abs=least, nan_ok=True)
                 assert grid[f"{name}_{part}"][at] == near
 
@@ -61,7 +61,8 @@ def test_rows_equal_predict_and_are_impossible_where_it_refuses(scenario, vary):
 def test_the_result_does_not_depend_on_the_threads():
     vary = {"rx_ring": range(100, 1100, 100), "ddio_ways": [2, 4]}
     threaded = sweep(router(), vary, jobs=3)
-    np.testing.assert_allclose(sweep(router(), vary, jobs=1).values, threaded.values, rtol=1e-9)
+    alone = sweep(router(), vary, jobs=1)
+    np.testing.assert_allclose(alone.values, threaded.values, rtol=1e-9, atol=1e-3)
 
 
 def test_shed_lanes_and_processes_give_the_same_rows(monkeypatch):

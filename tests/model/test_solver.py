@@ -94,7 +94,7 @@ def test_a_solve_that_stops_early_says_so(monkeypatch):
     prediction = predict(router())
     assert not prediction.converged
     assert prediction.iterations == 1
-    assert prediction.residual > fixed_point.TOLERANCE
+    assert prediction.residual > fixed_point.USUAL.tolerance
     assert "did not converge" in prediction.warnings[0]
     assert "DID NOT CONVERGE" in str(prediction)
 

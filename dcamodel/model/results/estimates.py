@@ -9,28 +9,29 @@ from dcamodel.base.units import LINE_BYTES
 from dcamodel.model.arrays import Array
 from dcamodel.model.batch import Batch, solve
 from dcamodel.model.counts import RATES, TRAFFIC
+from dcamodel.model.fixed_point import USUAL, Effort
 from dcamodel.model.lanes import batches
 from dcamodel.model.results.ranges import Ranged
 from dcamodel.model.results.types import Estimate, QueueState, WorkloadEstimate
 from dcamodel.spec.scenario import Scenario
 
-_ROUGH_ITERATIONS = 40
+_ROUGH = Effort(iterations=40)
 
 
 def estimate_all(
-    scenarios: Sequence[Scenario], policy: str = "estimate", most_iterations: int | None = None
+    scenarios: Sequence[Scenario], policy: str = "estimate", effort: Effort = USUAL
 ) -> list[Estimate]:
     """Scenarios that differ only in their numbers are solved together, so make few calls."""
     found: dict[int, Estimate] = {}
     for positions, lanes in batches(scenarios):
-        ranged = Ranged(solve(lanes, [policy], most_iterations))
+        ranged = Ranged(solve(lanes, [policy], effort))
         found |= zip(positions, _estimates(ranged), strict=True)
     return [found[position] for position in range(len(scenarios))]
 
 
 def estimate_roughly(scenarios: Sequence[Scenario], policy: str = "estimate") -> list[Estimate]:
     """For ranking: the few scenarios that converge slowly do not hold up the rest."""
-    return estimate_all(scenarios, policy, _ROUGH_ITERATIONS)
+    return estimate_all(scenarios, policy, _ROUGH)
 
 
 def queue_states(batch: Batch, index: int) -> list[tuple[QueueState, ...]]:

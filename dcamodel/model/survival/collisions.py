@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dcamodel.model.arrays import TINY, Array
+from dcamodel.model.arrays import TINY, Array, Index
 
 ALMOST_ONE = 1 - 1e-9  # keeps a certain collision away from a division by zero
 _SERIES_ERROR = 1e-12
@@ -35,6 +35,25 @@ def collisions(trials: Array, p: ArrayLike, most: int) -> Array:
         counts[last] = 0
     counts[last] = np.maximum(0.0, 1 - counts.sum(0))
     return counts
+
+
+def around_the_last_way(trials: Array, p: Array, ways: Index) -> tuple[Array, Array, Array, Array]:
+    """The binomial chances of k < ways − 1, k = ways − 1, k = ways and k > ways.
+
+    Unlike in `collisions`, `trials` must be whole, and `ways` may differ from lane to lane.
+    """
+    p = np.minimum(p, ALMOST_ONE)
+    mass, odds, fewest = np.exp(trials * np.log1p(-p)), p / (1 - p), ways.min()
+    fewer, filling = np.zeros(mass.shape), np.zeros(mass.shape)
+    for k in range(ways.max()):
+        if k + 1 >= fewest:
+            filling += (last := mass * (ways == k + 1))
+            mass -= last
+        fewer += mass
+        mass *= odds
+        mass *= np.maximum(0.0, trials - k) / (k + 1)
+    one_over = filling * odds * (np.maximum(0.0, trials - ways + 1) / ways)
+    return fewer, filling, one_over, np.maximum(0.0, 1 - fewer - filling - one_over)
 
 
 def crowded_mean(trials: Array, p: ArrayLike, ways: ArrayLike, last: Array, rest: Array) -> Array:

@@ -11,7 +11,7 @@ import numpy as np
 
 from dcamodel.model.arrays import Array, Flags, Index, Laned, LaneIndex, ratio
 from dcamodel.model.chain.cores import Core
-from dcamodel.model.survival.collisions import collisions, crowded_mean, visitor_factor
+from dcamodel.model.survival.collisions import around_the_last_way, crowded_mean, visitor_factor
 from dcamodel.model.survival.regions import Knots, Llc, Region, knots_of
 
 _ANYWHERE = 1e6  # candidate lines a set, for buffers that have no layout
@@ -108,12 +108,9 @@ def rivals_in_a_set(younger: Array, candidates: Array, even: Array, ways: Index)
     layouts = np.array([even * (1 - fuller), even * fuller, 1 - even])[:, None]
     trials = np.array([whole - 1, whole, anywhere])[:, None]
     p = np.minimum(1.0, younger / np.array([candidates, candidates, anywhere])[:, None])
-    k = np.arange(ways.max() + 1)[:, None]
-    picks = np.array([k < ways - 1, k == ways - 1, k == ways], float)
-    by_layout = np.einsum("ckh,klah->clah", picks, collisions(trials + 0 * p, p, len(k))[:-1])
-    beyond = np.maximum(0.0, 1 - by_layout.sum(0))
-    inverse = crowded_mean(trials, p, ways + 1, by_layout[2], beyond)
-    fewer, filling, one_over = (by_layout * layouts).sum(1)
+    *counts, beyond = around_the_last_way(trials, p, ways)
+    inverse = crowded_mean(trials, p, ways + 1, counts[2], beyond)
+    fewer, filling, one_over = (np.einsum("lah,lh->ah", x, layouts[:, 0]) for x in counts)
     return Rivals(fewer, filling, one_over, beyond, inverse, layouts)
 
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dcamodel.model.arrays import Array, Index, ratio
-from dcamodel.model.fixed_point import Load, Problem, Solution, fixed_point
+from dcamodel.model.fixed_point import Effort, Load, Problem, Solution, fixed_point
 from dcamodel.model.survival.collisions import collisions, joined
 from dcamodel.model.survival.ideal import IdealLaw, ideal_law
 from dcamodel.model.survival.regions import Knots, Llc
@@ -56,7 +56,7 @@ def _poisson_nodes(mean: Array) -> tuple[Array, Array]:
 
 
 def by_population(
-    problem: Problem, llc: Llc, plain: Solution, misses: Index, most_iterations: int | None
+    problem: Problem, llc: Llc, plain: Solution, misses: Index, effort: Effort
 ) -> Solution:
     """Correct `plain` where it matters. `misses` is [write or touch, class]: a slot, or −1."""
     classes = llc.classes
@@ -85,7 +85,7 @@ def by_population(
         rivals=rivals.ravel(),
         mean=np.resize(mean, len(wide)),
     )
-    apart = fixed_point(problem.take(wide), law, most_iterations)
+    apart = fixed_point(problem.take(wide), law, effort)
 
     def mixed(values: Array) -> Array:
         return np.asarray((values.reshape(-1, *weights.shape) * weights).sum(1))
