@@ -15,9 +15,14 @@ from dcamodel.cli.output import EXIT_CHECK_FAILED, JsonFlag, print_result, warn
 from dcamodel.cli.progress import progress_on_stderr
 from dcamodel.drafting.api import Watch, command_line, draft_scenario, watch_host
 from dcamodel.drafting.sources import Sources
+from dcamodel.spec.readings import MOST_PORTS
 from dcamodel.traces.counters.notes import parse_interval
 
 _STANDARD_OUTPUT = Path("-")
+_PREEMPTS = (
+    "--counters preempts every core once a second, isolated pollers too, which may itself cost "
+    "packets; judge the loss from a run without it"
+)
 
 File = Annotated[Path | None, Parameter(allow_leading_hyphen=True)]
 Files = Annotated[tuple[Path, ...], Parameter(consume_multiple=True)]
@@ -26,7 +31,7 @@ Files = Annotated[tuple[Path, ...], Parameter(consume_multiple=True)]
 def init(
     folder: Annotated[Path | None, Parameter(name="--from")] = None,
     *,
-    iface: str | None = None,
+    iface: tuple[str, ...] = (),
     seconds: str | None = None,
     save: Path | None = None,
     counters: bool = False,
@@ -39,7 +44,7 @@ def init(
     cpu: str | None = None,
     ethtool: Files = (),
     xstats: Files = (),
-    port: str | None = None,
+    port: tuple[str, ...] = (),
     ss: File = None,
     trace: Files = (),
     interval: IntervalOption = None,
@@ -65,12 +70,14 @@ def init(
         Readings that --save kept, perhaps on another machine.
     iface
         Watch this port: an interface, or a DPDK port's PCI address, name or number.
+        Repeat it for each port.
     seconds
         How long to watch, 10 by default. With files, the time between the two readings.
     save
         Keep the raw readings in this folder.
     counters
         Also record DDIO and memory counters, and check the scenario against them. Needs root.
+        perf then interrupts every core once a second, which may cost a poller some packets.
     telemetry
         A DPDK application's telemetry socket, if it is not in the usual place.
     out
@@ -90,9 +97,9 @@ def init(
     xstats
         DPDK's statistics, as telemetry's JSON or testpmd's text. Two readings are subtracted.
     port
-        The port to read, if those files have several. By default, the busiest.
+        The port to read, if those files have several; it may be repeated. By default, the busiest.
     ss
-        Saved output of ss -tuan, for the sockets' backlog.
+        Saved output of ss -tuanim: the sockets' backlog, drops, round trip and number.
     trace
         Logs of pcm-pcie, pcm-iio or perf, for the rate.
     capture
@@ -115,9 +122,9 @@ def init(
     nic = (*ethtool, *xstats)
     _pick_one("the packet sizes", capture=capture, sizes=sizes, packet=packet)
     _pick_one("the CPU", root=None if iface else root, lscpu=lscpu, cpu=cpu)
-    _pick_one("the NIC", iface=iface, ethtool=nic or None, **{"from": folder})
+    _pick_one("the NIC", iface=iface or None, ethtool=nic or None, **{"from": folder})
     for flag, given in (("save", save), ("counters", counters), ("telemetry", telemetry)):
-        if given and iface is None:
+        if given and not iface:
             raise InputError(f"--{flag} needs --iface, the port to watch")
     if seconds is not None and not (nic or iface):
         raise InputError("--seconds is the time to watch --iface, or between two saved readings")
@@ -128,7 +135,7 @@ def init(
         cpu=cpu,
         stack=stack,
         driver=driver,
-        port=port,
+        ports=_listed(port),
         nic=nic,
         seconds=parse_interval(seconds, "--seconds"),
         capture=capture,
@@ -144,9 +151,10 @@ def init(
     if not out.parent.is_dir():
         raise InputError(f"{out}: {out.parent} is not a folder")
     with TemporaryDirectory(prefix="dcamodel-") as scratch:
-        if iface is not None:
+        if iface:
+            warn([_PREEMPTS] if counters else [])
             with progress_on_stderr() as progress:
-                watch = Watch(iface, telemetry, counters, save, force)
+                watch = Watch(_listed(iface), telemetry, counters, save, force)
                 folder = watch_host(watch, sources, Path(scratch), progress)
         if save is not None:
             again = command_line("init", save)
@@ -156,15 +164,22 @@ def init(
         drafted = draft_scenario(sources, out, readings_stay=folder != Path(scratch))
     if out != _STANDARD_OUTPUT:
         with atomic_write(out) as file:
-            file.write(drafted.draft.text().encode())
+            file.write(drafted.text.encode())
     if json or out != _STANDARD_OUTPUT:
         print_result(drafted, json)
     else:
         warn(drafted.warnings)
-        print(drafted.draft.text(), end="")
+        print(drafted.text, end="")
         if drafted.check:
             print(drafted.check, file=sys.stderr)
     return EXIT_CHECK_FAILED if drafted.check and not drafted.check.passed else 0
+
+
+def _listed(ports: tuple[str, ...]) -> tuple[str, ...]:
+    names = tuple(dict.fromkeys(name.strip() for each in ports for name in each.split(",")))
+    if len(names) > MOST_PORTS:
+        raise InputError(f"init reads at most {MOST_PORTS} ports at once")
+    return names
 
 
 def _pick_one(what: str, **flags: object) -> None:

@@ -8,14 +8,20 @@ from dcamodel.base.units import WIRE_OVERHEAD_BYTES, format_bytes_per_s
 from dcamodel.compare.observation import busy_socket, observe
 from dcamodel.compare.series import Log, read_log
 from dcamodel.compare.validation.comparison import DEFAULT_TOLERANCE, Comparison, compare
-from dcamodel.drafting.entries import Draft, read
+from dcamodel.drafting.entries import Draft, read, scenario_of
 from dcamodel.model.results.prediction import predict
 from dcamodel.traces.text.streams import Warn
 
 
-def add_rate(draft: Draft, paths: Sequence[Path], interval_s: float | None, warn: Warn) -> None:
+def add_rate(
+    drafts: Sequence[Draft], paths: Sequence[Path], interval_s: float | None, warn: Warn
+) -> None:
     """The rate at which the drafted workload's device would write what the logs counted."""
     if not paths:
+        return
+    draft = drafts[0]
+    if len(drafts) > 1:
+        warn("--trace gives no rate, as a log cannot tell several ports apart")
         return
     if draft.workload["rate"].origin != "assumed":
         warn(f"--trace gives no rate, as it came from {draft.workload['rate'].note}")
@@ -34,7 +40,8 @@ def add_rate(draft: Draft, paths: Sequence[Path], interval_s: float | None, warn
     if log.notes.interval_assumed:
         warn(f"{log.name}: samples are taken to be 1 s apart; pass --interval if they were not")
     flow = draft.network()
-    scale = written / predict(draft.scenario()).workloads[0].pcie_write_bytes_per_s
+    as_drafted = predict(scenario_of([draft._replace(observed={})])).workloads[0]
+    scale = written / as_drafted.pcie_write_bytes_per_s
     # In bits, which depend far less than packets do on a size that may be assumed.
     bits_per_s = scale * flow.packets_per_s * 8 * (flow.mean_packet_bytes + WIRE_OVERHEAD_BYTES)
     source = f"{Path(log.name).name}, all devices of socket {socket}"
@@ -42,9 +49,9 @@ def add_rate(draft: Draft, paths: Sequence[Path], interval_s: float | None, warn
     draft.workload["rate"] = read(f"{bits_per_s / 1e9:.4g} Gbps", source)
 
 
-def check(draft: Draft, paths: Sequence[Path], warn: Warn) -> Comparison | None:
+def check(drafts: Sequence[Draft], paths: Sequence[Path], warn: Warn) -> Comparison | None:
     """The draft against the counters recorded with it, if they are of any use."""
-    scenario, logs = draft.scenario(), list[Log]()
+    draft, scenario, logs = drafts[0], scenario_of(drafts), list[Log]()
     for path in paths:
         try:
             logs.append(read_log(path, snc=_clusters(draft))._replace(name=path.name))
@@ -65,7 +72,7 @@ def check(draft: Draft, paths: Sequence[Path], warn: Warn) -> Comparison | None:
 
 
 def _clusters(draft: Draft) -> int | None:
-    return draft.scenario().machine.snc if "snc" in draft.machine else None
+    return scenario_of([draft]).machine.snc if "snc" in draft.machine else None
 
 
 def _device_socket(draft: Draft) -> int | None:

@@ -1,25 +1,32 @@
 """From the files and values that `init` was given, to a draft."""
 
+import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import msgspec
 
-from dcamodel.base.errors import located
+from dcamodel.base.errors import InputError, located
 from dcamodel.drafting import traffic, workload
-from dcamodel.drafting.entries import Draft, Entries, read
+from dcamodel.drafting.entries import Draft, Entries, assumed, read
 from dcamodel.drafting.machine import machine_table
 from dcamodel.host.inspect.topology import describe_cpu, read_places, read_topology
 from dcamodel.spec import keys, readings
 from dcamodel.spec.machine.presets import find_preset
 from dcamodel.spec.readings import Place, Readings, load_readings
 from dcamodel.traces.lscpu import CpuFacts, read_lscpu
+from dcamodel.traces.nic.load import Load, joined, load_of
 from dcamodel.traces.nic.ports import NicOutputs
+from dcamodel.traces.saved_readings import read_ports, with_socket_drops
 from dcamodel.traces.scenario_file import value_from_text
-from dcamodel.traces.socket_backlog import read_backlog
+from dcamodel.traces.sockets import Sockets, read_sockets
 from dcamodel.traces.tables.histogram import read_histogram
 from dcamodel.traces.tables.queue_samples import read_queue_lengths
-from dcamodel.traces.text.streams import STANDARD_INPUT, Warn, display_name, open_lines
+from dcamodel.traces.text.streams import STANDARD_INPUT, Warn, about, display_name, open_lines
+
+_FORWARDED = 1.1  # a port that sends more than this for each packet received makes its own
+
+Port = tuple[Load, Readings]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,9 +36,9 @@ class Sources:
     cpu: str | None = None
     stack: str | None = None
     driver: str | None = None
-    port: str | None = None
+    ports: tuple[str, ...] = ()
     nic: tuple[Path, ...] = ()
-    seconds: float | None = None
+    seconds: float | None = None  # between the readings of the NIC, and of the sockets
     capture: Path | None = None
     sizes: Path | None = None
     queues: Path | None = None
@@ -39,6 +46,7 @@ class Sources:
     typed: dict[str, str] = field(default_factory=dict)  # by scenario key
     traces: tuple[Path, ...] = ()
     interval_s: float | None = None  # of the traces
+    folder: Path | None = None
     host: Readings | None = None
     recorded: tuple[Path, ...] = ()  # counter logs taken with the host's readings
 
@@ -51,10 +59,10 @@ class Sources:
         host = load_readings(folder)
         return replace(
             self,
+            folder=folder,
             host=host,
             lscpu=self.lscpu or folder / readings.CPU,
-            nic=present(readings.SETTINGS, readings.BEFORE, readings.AFTER),
-            seconds=host.seconds,
+            seconds=None if self.sockets else host.socket_seconds,
             sockets=self.sockets or next(iter(present(readings.SOCKETS)), None),
             recorded=present(*readings.COUNTER_LOGS.values()),
         )
@@ -75,53 +83,148 @@ def read_machine(sources: Sources, warn: Warn) -> tuple[Entries, dict[int, Place
     return table, read_places(root, read_topology(root))
 
 
-def make_draft(sources: Sources, warn: Warn) -> Draft:
-    def about(path: Path) -> Warn:
-        return lambda message: warn(f"{display_name(path)}: {message}")
-
+def make_drafts(sources: Sources, warn: Warn) -> list[Draft]:
+    """One for each port, or for each group of ports that the same cores serve."""
     machine, places = read_machine(sources, warn)
-    host = sources.host or Readings(places=places)
-    if not host.places:
-        host = msgspec.structs.replace(host, places=places)
-    for warning in host.warnings:
-        warn(warning)
-    path: Path | None
+    ports = _grouped(_read_ports(sources, warn), cores_are_typed="cores" in sources.typed)
+    ports, outlet = _without_outlet(ports)
+    sockets, drafts, taken = None, [], set[int]()
+    for load, host in ports:
+        host = msgspec.structs.replace(host, places=host.places or places)
+        name = host.interface or load.report.port
+        own_warn = about(name, warn) if len(ports) > 1 else warn
+        draft = traffic.draft_of(machine, load, host, sources.stack, outlet, own_warn)
+        if len(ports) > 1:
+            draft.workload["name"] = read(
+                re.sub(r"^(?=\d)", "port-", re.sub(r"\W", "-", name)), "its port"
+            )
+        if len(load.reports) > 1:
+            own_warn("ports that share their cores are one workload; make each change on each port")
+        cpus = workload.add_cpus(draft, load)
+        as_read = {key: draft.workload[key] for key in ("cores", "rx_ring")}
+        _add_files(draft, sources, warn)
+        with located("cores"):
+            cores = keys.NETWORK["cores"].parse(draft.workload["cores"].value)
+        workload.reconcile_cores(draft, cores if isinstance(cores, int) else len(cores), own_warn)
+        workload.add_placement(draft, host, cpus if isinstance(cores, int) else cores, own_warn)
+        if not isinstance(cores, int):
+            if taken & {*cores}:
+                draft.workload["cores"] = assumed(
+                    len(cores), "it shares CPUs with another workload"
+                )
+            taken |= {*cores}
+        sockets = sockets or _read_sockets(sources, draft, warn)
+        if sockets and sockets.transport and draft.stack.sockets:
+            rates = [each.packets_per_s or 1.0 for each, _ in ports]
+            share = (load.packets_per_s or 1.0) / sum(rates)
+            workload.add_sockets(draft, sockets, share)
+            load = with_socket_drops(load, sockets, sources.seconds and sources.seconds / share)
+        traffic.add_observed(draft, load)
+        _forget_if_changed(draft, as_read)
+        drafts.append(draft)
+    return drafts
+
+
+def _read_ports(sources: Sources, warn: Warn) -> list[Port]:
+    if sources.folder is not None:
+        return read_ports(sources.folder, sources.driver, warn)
     outputs = NicOutputs()
     for path in sources.nic:
-        with open_lines(path, about(path)) as lines:
-            outputs.read(lines, may_be_empty=sources.host is not None)
-    report = outputs.report(sources.port, sources.driver or host.driver)
-    seen = report.traffic
-    draft = workload.starting_point(machine, traffic.stack_entry(sources.stack, host.stack, seen))
-    traffic.add_nic(draft, report, host.mtu_bytes, warn)
-    if seen.packets or sources.host is None:  # an idle port still has rings to read
-        traffic.add_rate(draft, report, sources.seconds, warn)
-    cpus = workload.add_cpus(draft, host, traffic.busy_queues(seen))
+        with open_lines(path, about(path, warn)) as lines:
+            outputs.read(lines)
+    reports = [outputs.report(port, sources.driver) for port in sources.ports or [None]]
+    if len({report.port for report in reports}) < len(reports):
+        raise InputError("--port names several ports, but the files do not tell them apart")
+    several = len(reports) > 1
+    return [
+        (
+            load_of(each, sources.seconds, about(each.port, warn) if several else warn, several),
+            Readings(kernel_release=each.version),
+        )
+        for each in reports
+    ]
+
+
+def _grouped(ports: list[Port], cores_are_typed: bool) -> list[Port]:
+    """Join the ports that share their cores, as those of one DPDK application are taken to."""
+
+    def share_cores(one: Load, other: Load) -> bool:
+        if one.cpus and other.cpus and not cores_are_typed:
+            return not one.cpus.isdisjoint(other.cpus)
+        return cores_are_typed or one.report.format == other.report.format == "dpdk"
+
+    groups: list[Port] = []
+    for load, host in [port for port in ports if port[0].sizes or port[0].packets_per_s] or ports:
+        for index, (other, first) in enumerate(groups):
+            if (other.sends, first.stack) == (load.sends, host.stack) and share_cores(load, other):
+                groups[index] = joined([other, load]), first
+                break
+        else:
+            groups.append((load, host))
+    return groups
+
+
+def _without_outlet(ports: list[Port]) -> tuple[list[Port], Load | None]:
+    """A port that sends no more than the others receive is where they forward to."""
+    receiving = [port for port in ports if not port[0].sends]
+    sending = [load for load, _ in ports if load.sends]
+    sent = sum(report.sent.packets for load in sending for report in load.reports)
+    received = sum(report.traffic.packets for load, _ in receiving for report in load.reports)
+    return (receiving, joined(sending)) if 0 < sent <= _FORWARDED * received else (ports, None)
+
+
+def _add_files(draft: Draft, sources: Sources, warn: Warn) -> None:
+    """Sizes and queue lengths from files, and the values that were typed."""
     if path := sources.capture:
         from dcamodel.traces.capture import read_packet_sizes  # loads numpy
 
-        counts = read_packet_sizes(path, about(path))
+        counts = read_packet_sizes(path, about(path, warn))
         source = f"{_short(path)}, {sum(counts.values()):,} packets"
         draft.workload["packet_bytes"] = workload.sizes_entry(counts, source)
     if path := sources.sizes:
-        with open_lines(path, about(path)) as lines:
-            weights = read_histogram(lines, about(path))
+        with open_lines(path, about(path, warn)) as lines:
+            weights = read_histogram(lines, about(path, warn))
         draft.workload["packet_bytes"] = workload.sizes_entry(weights, _short(path))
     _add_typed(draft, sources.typed)
     if path := sources.queues:
-        with open_lines(path, about(path)) as lines:
-            workload.add_queues(draft, read_queue_lengths(lines, about(path)), _short(path))
-    with located("cores"):
-        cores = keys.NETWORK["cores"].parse(draft.workload["cores"].value)
-    workload.reconcile_cores(draft, cores if isinstance(cores, int) else len(cores), warn)
-    workload.add_placement(draft, host, cpus if isinstance(cores, int) else cores, warn)
-    flow = draft.network()
-    if (path := sources.sockets) and flow.io_stack.sockets:
-        with open_lines(path, about(path)) as lines:
-            workload.add_backlog(draft, read_backlog(lines), flow.mean_packet_bytes, flow.cores)
-    elif path and sources.host is None:
-        warn(f"{display_name(path)} is not used: only --stack kernel has sockets")
-    return draft
+        with open_lines(path, about(path, warn)) as lines:
+            workload.add_queues(draft, read_queue_lengths(lines, about(path, warn)), _short(path))
+
+
+def _read_sockets(sources: Sources, draft: Draft, warn: Warn) -> Sockets | None:
+    if not (path := sources.sockets) or not draft.stack.sockets:
+        if path and sources.host is None:
+            warn(f"{display_name(path)} is not used: only --stack kernel has sockets")
+        return None
+    with open_lines(path, about(path, warn)) as lines:
+        sockets = read_sockets(lines)
+    if sockets.transport is None:
+        warn(
+            "ss shows no busy socket, so the backlog is assumed. It sees one network namespace: "
+            "for a container, give --ss the output of `nsenter -n -t PID ss -tuanim`"
+        )
+    elif sockets.udp_drops:
+        when = "while they were watched" if sockets.listings > 1 else "since they were opened"
+        warn(
+            f"UDP sockets dropped {sockets.udp_drops:,} datagrams {when}, which no ring cures: "
+            "their reader is too slow, or net.core.rmem_max and SO_RCVBUF are too small"
+        )
+    elif sockets.transport == "udp":
+        warn("the backlog is in UDP sockets, which drop when full; `ss -uam` shows drops as d")
+    return sockets
+
+
+def _forget_if_changed(draft: Draft, as_read: Entries) -> None:
+    """What was observed holds only for the settings that the host had."""
+    for key, before in as_read.items():
+        sizes = [keys.NETWORK[key].parse(each.value) for each in (before, draft.workload[key])]
+        if (
+            before.origin == "read"
+            and len({n if isinstance(n, int) else len(n) for n in sizes}) > 1
+        ):
+            for name, entry in draft.observed.items():
+                note = f"{entry.note}, but with {key} = {before.value}"
+                draft.observed[name] = entry._replace(note=note, active=False)
 
 
 def _short(path: Path) -> str:

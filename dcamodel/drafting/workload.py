@@ -7,11 +7,12 @@ from dcamodel.base import limits
 from dcamodel.base.units import LINE_BYTES
 from dcamodel.drafting.entries import Draft, Entries, Entry, assumed, read
 from dcamodel.spec.readings import Place, Readings
-from dcamodel.spec.workload.kinds import SHORT_QUEUE_PACKETS, Network
+from dcamodel.spec.workload.kinds import SHORT_QUEUE_PACKETS, Network, implied_defaults
 from dcamodel.spec.workload.pools import lines_in
 from dcamodel.spec.workload.stacks import STACKS
 from dcamodel.traces.lscpu import CpuFacts
-from dcamodel.traces.socket_backlog import Backlog
+from dcamodel.traces.nic.load import Load
+from dcamodel.traces.sockets import Sockets
 from dcamodel.traces.tables.queue_samples import QueueLengths
 from dcamodel.traces.text.streams import Warn
 
@@ -25,13 +26,15 @@ _UNSEEN = {
 }
 
 
-def starting_point(machine: Entries, stack: Entry) -> Draft:
+def starting_point(machine: Entries, stack: Entry, mode: Entry | None) -> Draft:
     record = STACKS[str(stack.value)]
+    defaults = implied_defaults({"stack": record} | ({"mode": mode.value} if mode else {}))
     settings = {}
     for key, hint in _UNSEEN.items():
-        value = record.defaults.get(key, getattr(Network, key))
-        others = " or ".join(mode for mode in record.modes if mode != value)
+        value = defaults.get(key, getattr(Network, key))
+        others = " or ".join(each for each in record.modes if each != value)
         settings[key] = assumed(value, hint.format(modes=others))
+    settings |= {"mode": mode} if mode else {}
     if record.default_pool:
         settings["pool_buffers"] = assumed(record.default_pool, "those given to each core", False)
     elif record.rings == "dpdk":
@@ -50,8 +53,8 @@ def starting_point(machine: Entries, stack: Entry) -> Draft:
         **settings,
     }
     short = assumed(SHORT_QUEUE_PACKETS, "no backlog; sample it, or `dcamodel calibrate`", False)
-    sent = {"tx": short} if settings["mode"].value == "forward" else {}
-    return Draft(machine, workload, {"rx": short, **sent})
+    unused = {"receive": "tx", "transmit": "rx"}.get(str(settings["mode"].value))
+    return Draft(machine, workload, {way: short for way in ("rx", "tx") if way != unused}, {})
 
 
 def sizes_entry(weights: Mapping[int, float], source: str) -> Entry:
@@ -67,12 +70,19 @@ def sizes_entry(weights: Mapping[int, float], source: str) -> Entry:
     return read(next(iter(weights)) if len(weights) == 1 else dict(weights), source)
 
 
-def add_backlog(draft: Draft, backlog: Backlog, packet_bytes: float, cores: int) -> None:
-    """The sockets' unread bytes, as packets for each core. Sampled queue lengths go before it."""
-    if backlog.sockets and "software" not in draft.queues:
-        packets = min(round(backlog.packets(packet_bytes) / cores, 1), limits.BUFFERS)
-        unread = f"{backlog.tcp_bytes + backlog.udp_bytes:,.0f} B unread"
-        draft.queues["software"] = read(packets, f"ss, {unread} in all the host's sockets")
+def add_sockets(draft: Draft, sockets: Sockets, share: float) -> None:
+    """`share` of the sockets' load is this workload's. Sampled queue lengths outrank `ss`."""
+    flow = draft.network()
+    draft.workload["transport"] = read(sockets.transport, "ss, the busy sockets")
+    if sockets.transport == "tcp" and sockets.rtt_s:  # without -i, flows that keep up look idle
+        rtt = f"{sockets.rtt_s * 1e3:.4g} ms"
+        draft.workload["rtt"] = read(rtt, "ss, the mean of the busy connections")
+        draft.workload["flows"] = read(max(1, round(share * sockets.flows)), "ss, busy connections")
+    if "software" not in draft.queues and flow.mode != "transmit":
+        packets = share * sockets.packets(flow.mean_packet_bytes) / flow.cores
+        unread = f"{sockets.tcp_bytes + sockets.udp_bytes:,.0f} B unread"
+        note = f"ss, {unread} in this network namespace's sockets"
+        draft.queues["software"] = read(min(round(packets, 1), limits.BUFFERS), note)
 
 
 def add_queues(draft: Draft, lengths: QueueLengths, source: str) -> None:
@@ -80,9 +90,11 @@ def add_queues(draft: Draft, lengths: QueueLengths, source: str) -> None:
     for queue, means in lengths.means.items():
         what = "10th to 90th percentile" if queue == "swing" else count
         draft.queues[queue] = read([round(mean, 2) for mean in means], f"{source}, {what}")
+    if lengths.peak_rx is not None:
+        draft.observed["peak_rx"] = read(lengths.peak_rx, f"{source}, the longest of {count}")
     if draft.workload["cores"].origin == "assumed":
         draft.workload["cores"] = read(len(lengths.cores), source)
-    ring, longest = draft.workload["rx_ring"], max(lengths.means.get("rx", [0]))
+    ring, longest = draft.workload["rx_ring"], lengths.peak_rx or 0
     if ring.origin == "assumed" and isinstance(ring.value, int) and longest > ring.value:
         holding = 1 << int(longest - 0.5).bit_length()
         draft.workload["rx_ring"] = assumed(holding, "the smallest that holds the sampled queues")
@@ -113,35 +125,40 @@ def places_of(cpu: CpuFacts) -> dict[int, Place]:
     }
 
 
-def add_cpus(draft: Draft, readings: Readings, busy: Mapping[int, int]) -> tuple[int, ...]:
+def add_cpus(draft: Draft, load: Load) -> tuple[int, ...]:
     """Name the CPUs that serve the busy queues, if they are known. Returns them."""
-    queues, cpus, source = draft.workload["cores"], readings.polling_cpus, "DPDK's polling threads"
+    queues, busy = draft.workload["cores"], load.queue_packets
+    cpus, source = load.polling_cpus, "DPDK's polling threads"
     by_cpu = Counter[int]()
-    if not cpus:
-        own = busy or dict.fromkeys(readings.queue_cpus, 1)
-        if not own.keys() <= readings.queue_cpus.keys():
-            return ()
+    if (
+        not cpus
+        and (own := busy or dict.fromkeys(load.queue_cpus, 1)).keys() <= load.queue_cpus.keys()
+    ):
         for queue, packets in own.items():
-            by_cpu[readings.queue_cpus[queue]] += packets
-        cpus, source = tuple(sorted(by_cpu)), "the RX queues' interrupts"
-    count = queues.value if queues.origin == "read" and isinstance(queues.value, int) else len(cpus)
-    if not cpus or len(cpus) > count:  # the others poll other ports, or do other work
+            by_cpu[load.queue_cpus[queue]] += packets
+        cpus, source = tuple(sorted(by_cpu)), "the queues' interrupts"
+    cores = len(cpus) or int(load.report.application.facts.get("cores", 0))
+    count = queues.value if queues.origin == "read" and isinstance(queues.value, int) else cores
+    if not cores or cores > count:  # the others poll other ports, or do other work
         return cpus
-    draft.workload["cores"] = read(list(cpus), source)
-    if (rings := round(count / len(cpus))) > 1:
+    draft.workload["cores"] = read(list(cpus), source) if cpus else read(cores, "testpmd")
+    if (rings := round(count / cores)) > 1:
         draft.workload["rings_per_core"] = read(rings, f"these CPUs serve {count} queues")
-    if len(cpus) < count or "core_shares" in draft.workload:
+    if cores < count or "core_shares" in draft.workload:
         if by_cpu and busy:
             shares = [round(by_cpu[cpu] / by_cpu.total(), 6) for cpu in cpus]
             draft.workload["core_shares"] = read(shares, "packets by queue, and so by CPU")
-        elif len(cpus) < count:
+        elif cores < count:
             draft.workload.pop("core_shares", None)
     return cpus
 
 
 def add_placement(draft: Draft, readings: Readings, cpus: Collection[int], warn: Warn) -> None:
     if readings.device:
-        draft.workload["device"] = read(readings.device, "the host")
+        name = (
+            "" if readings.interface in ("", readings.device) else f", behind {readings.interface}"
+        )
+        draft.workload["device"] = read(readings.device, f"the host{name}")
     every = readings.places.values()
     if every and (absent := [cpu for cpu in cpus if cpu not in readings.places]):
         warn(f"the host has no CPU {absent[0]}")

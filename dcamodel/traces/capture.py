@@ -2,7 +2,7 @@
 
 import io
 import struct
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
@@ -14,6 +14,14 @@ from dcamodel.traces.text.streams import Warn, ignore, open_bytes
 PACKET_RECORD_LIMIT = 1 << 20  # four times tcpdump's largest snapshot length
 BLOCK_LIMIT = 1 << 24
 JUMBO_BYTES = 9728  # the largest frame that common NICs take
+_FULL_FRAME_BYTES = 1522  # of the usual MTU, with two VLAN tags
+# TCP over IPv4 and IPv6, with and without time stamps and a VLAN tag; then tunnels and UDP.
+_USUAL_SEGMENTS, _USUAL_HEADERS = (
+    (1448, 1460, 1428, 1440, 8948, 8960),
+    (54, 58, 66, 70, 74, 78, 86, 90),
+)
+_OTHER_SEGMENTS, _HEADERS = range(1200, 1473), range(42, 161)
+_SIZES_TRIED = 200
 _BUFFER_BYTES = 1 << 18  # small enough to stay in the CPU's cache
 _OFFLOADS = (
     "they are packets that the host merged (GRO, LRO or TSO), not frames on the wire; "
@@ -57,11 +65,52 @@ def read_packet_sizes(path: StrPath, warn: Warn = ignore) -> dict[int, int]:
         del counts[0]
         if not counts:
             raise InputError("holds no complete packet")
-    if merged := sum(count for size, count in counts.items() if size > JUMBO_BYTES):
-        warn(f"{merged:,} packets are longer than any jumbo frame: {_OFFLOADS}")
+    counts = _as_frames(counts, warn)
     if link_types - {_ETHERNET}:
         warn("not captured as Ethernet (`-i any`?), so lengths are off by the link header")
     return dict(sorted(counts.items()))
+
+
+def _as_frames(counts: Counter[int], warn: Warn) -> Counter[int]:
+    """The frames that were on the wire, where the lengths show how the host merged them."""
+    large = Counter({size: n for size, n in counts.items() if size > _FULL_FRAME_BYTES})
+    if shape := _merged_shape(large):
+        header, segment = shape
+        warn(
+            f"{large.total():,} packets are whole segments of {segment:,} B that the host merged "
+            f"(GRO, LRO or TSO); they are counted as the frames of {header + segment:,} B that "
+            "were on the wire"
+        )
+        for size, count in large.items():
+            whole, rest = divmod(size - header, segment)
+            counts[size] -= count
+            counts[header + segment] += whole * count
+            if rest:
+                counts[header + rest] += count
+    elif merged := sum(count for size, count in large.items() if size > JUMBO_BYTES):
+        warn(f"{merged:,} packets are longer than any jumbo frame: {_OFFLOADS}")
+    elif large and 2 * large[max(large)] < large.total():  # jumbo frames pile up at the MTU
+        warn(
+            f"{large.total():,} packets are above {_FULL_FRAME_BYTES:,} B; unless the MTU allows "
+            f"that, {_OFFLOADS}"
+        )
+    return +counts
+
+
+def _merged_shape(large: Counter[int]) -> tuple[int, int] | None:
+    """The header and the segment, if most large packets are one header and several segments."""
+    common, best, most = large.most_common(_SIZES_TRIED), None, large.total() / 2
+    for segment in (*_USUAL_SEGMENTS, *_OTHER_SEGMENTS) if large else ():
+        by_header = defaultdict(list)
+        for size, count in common:
+            if size > 2 * segment and size % segment in _HEADERS:
+                by_header[size % segment].append(count)
+        for header, fitting in by_header.items():
+            # Any one or two lengths fit some segment by chance.
+            is_usual = segment in _USUAL_SEGMENTS and header in _USUAL_HEADERS
+            if sum(fitting) > most and (is_usual or len(fitting) > 2):
+                best, most = (header, segment), sum(fitting)
+    return best
 
 
 def _walk_chunks(

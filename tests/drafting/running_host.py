@@ -18,11 +18,15 @@ tcp   LISTEN 77     128    0.0.0.0:22         0.0.0.0:*
 tcp   ESTAB  999999 0      127.0.0.1:5432     127.0.0.1:40000
 tcp   ESTAB  834000 0      192.0.2.1:5201     192.0.2.2:40000
 """
-# It prints the file named after its first argument, and then that file's successor, if any.
+# It prints the file named after its first argument, or after its first two, and the next time that
+# file's successor, if any. With `.then` beside the file, it also runs that.
 _PROGRAM = """#!/bin/sh
 echo "${0##*/} $*" >> "${0%/*}/calls"
-cat "$0$1" 2>/dev/null || { echo "Operation not supported" >&2; exit 1; }
-if [ -e "$0$1.next" ]; then mv "$0$1.next" "$0$1"; fi
+file="$0$1"
+if [ -e "$file-$2" ]; then file="$file-$2"; fi
+cat "$file" 2>/dev/null || { echo "Operation not supported" >&2; exit 1; }
+if [ -e "$file.next" ]; then mv "$file.next" "$file"; fi
+if [ -e "$file.then" ]; then . "$file.then"; fi
 """
 
 
@@ -56,6 +60,20 @@ def build_host(folder, monkeypatch, *, part="icelake", queue_cpus=(5, 6)):
     return root, tools
 
 
+def add_port(root, tools, names, queue_cpus, lost=0):
+    """A second interface, eth2, with these counters."""
+    put(root / "sys/class/net/eth2/mtu", 1500)
+    interrupts = [(root / "proc/interrupts").read_text()]
+    for queue, cpu in enumerate(queue_cpus):
+        interrupts.append(f"{200 + queue}: 5 PCI-MSI eth2-{queue}")
+        put(root / f"proc/irq/{200 + queue}/effective_affinity_list", cpu)
+    put(root / "proc/interrupts", "\n".join(interrupts))
+    put(tools / "ethtool-g-eth2", RINGS.replace("eth0", "eth2").replace("512", "128"))
+    put(tools / "ethtool-l-eth2", CHANNELS.replace("eth0", "eth2"))
+    put(tools / "ethtool-S-eth2", reading(counters(names, lost), 0))
+    put(tools / "ethtool-S-eth2.next", reading(counters(names, lost), 1))
+
+
 @contextmanager
 def dpdk_application(root, polling_cpus=(1, 2)):
     """Two ports. Port 1 is the NIC, and takes 1,000 packets between any two readings."""
@@ -76,6 +94,7 @@ def dpdk_application(root, polling_cpus=(1, 2)):
             "/ethdev/rx_queue,1,0": {"nb_desc": 4096},
             "/ethdev/tx_queue,1,0": {"nb_desc": 256},
             "/ethdev/xstats,1": {"rx_good_packets": n, "rx_good_bytes": 512 * n, **queues},
+            "/eal/lcore/usage": {"total_cycles": [n, n], "busy_cycles": [n // 4, n // 2]},
         }.get(command)
 
     def serve():

@@ -82,6 +82,7 @@ def test_sampled_queues_give_the_cores_and_a_ring_that_holds_them(init):
     files = {"q": "time,core2,core3\n0,10,1500\n1,30,1500\n", "h": "size;count\n64;3\n576;1\n"}
     (workload,) = init(*CPU, "--queues", "q", "--sizes", "h", **files).scenario.workloads
     assert (workload.cores, workload.rx_ring, workload.queues.rx) == (2, 2048, (20, 1500))
+    assert workload.observed.peak_rx == 1500
     assert workload.packet_sizes == ((64, 0.75), (576, 0.25))
     outcome = init(*CPU, "--queues", "q", "--cores", "4-6")
     assert outcome.scenario.workloads[0].queues.rx == 760
@@ -180,3 +181,51 @@ def test_a_cpu_list_is_placed_by_lscpus_nodes(init):
         re.sub("NUMA node.*\n", "", LSCPU) + "NUMA node0 CPU(s): 0-17\nNUMA node1 CPU(s): 18-35\n"
     )
     assert init("--lscpu", "f", "--cores", "20-23", f=lscpu).scenario.workloads[0].socket == 1
+
+
+TESTPMD = """\
+{mode} packet forwarding - ports=2 - cores=2 - streams=8 - NUMA support enabled
+Logical Core 4 (socket 0) forwards packets on 4 streams:
+Logical Core 5 (socket 0) forwards packets on 4 streams:
+  {mode} packet forwarding packets/burst=32
+  port 0: RX queue number: 4 Tx queue number: 4
+      RX desc=4096 - RX free threshold=64
+      TX desc=512 - TX free threshold=0
+  port 1: RX queue number: 4 Tx queue number: 4
+      RX desc=2048 - RX free threshold=64
+  ######## NIC statistics for port 0  ########
+  RX-packets: 900  RX-missed: 100  RX-bytes:  57600
+  Rx-pps: 9000000  Rx-bps: 36000000000
+  ######## NIC statistics for port 1  ########
+  RX-packets: 500  RX-missed: 0  RX-bytes:  250000
+  Rx-pps: 10000000  Rx-bps: 40000000000
+testpmd> show port 0 rxq 0 desc used count
+Used desc count = 700
+"""
+
+
+@pytest.mark.parametrize(
+    ("mode", "done"), [("rxonly", ("receive", "none")), ("mac", ("forward", "header"))]
+)
+def test_a_testpmd_session_gives_its_settings_and_its_last_periods_load(init, mode, done):
+    (flow,) = init(*CPU, "--xstats", "t", t=TESTPMD.format(mode=mode)).scenario.workloads
+    assert (flow.cpus, flow.rings_per_core, flow.rx_ring, flow.tx_ring) == ((4, 5), 2, 4096, 512)
+    assert (flow.mode, flow.touch, flow.packet_sizes) == (*done, ((500, 1),))
+    assert (flow.packets_per_s, flow.observed.drop_rate, flow.observed.peak_rx) == (1e7, 0.1, 700)
+    (both,) = init(*CPU, "--xstats", "t", "--port", "0", "--port", "1").scenario.workloads
+    assert (both.rings_per_core, both.packets_per_s, both.observed.drop_rate) == (4, 2e7, 0.05)
+
+
+def test_ss_gives_the_round_trip_or_the_drops_of_udp_sockets(init):
+    nic = "Ring parameters for eth7:\nCurrent hardware settings:\nRX: 512\n"
+    nic += two_readings(counters(DRIVERS["ice"]))
+    arguments = (*CPU, "--stack", "kernel", "--ethtool", "n", "--seconds", "2", "--ss", "s")
+    tcp = "ESTAB 0 0 192.0.2.1:80 192.0.2.2:{}\n\t rtt:30.5/1 bytes_received:9000000000\n".format
+    (flow,) = init(*arguments, n=nic, s=tcp(1) + tcp(2) + tcp(3)).scenario.workloads
+    assert (flow.transport, flow.rtt_s, flow.flows) == ("tcp", approx(0.0305), 3)
+    assert flow.device == "eth7"
+    udp = "State Recv-Q\nUNCONN 0 0 *:5004 *:*\n\t skmem:(r0,rb212992,d{})\n".format
+    outcome = init(*arguments, s=udp(5) + udp(5 + PACKETS // 10))
+    (flow,) = outcome.scenario.workloads
+    assert (flow.transport, flow.observed.drop_rate) == ("udp", 0.1)
+    assert "UDP sockets dropped 400,000 datagrams" in outcome.err

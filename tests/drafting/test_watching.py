@@ -13,10 +13,11 @@ from pytest import approx
 
 import dcamodel
 from dcamodel.spec import readings
-from tests.drafting.running_host import build_host, dpdk_application, install_perf
+from dcamodel.traces.saved_readings import read_measurement
+from tests.drafting.running_host import add_port, build_host, dpdk_application, install_perf
 from tests.host.fake_xeon import NIC, function_folder, put, snapshot
 from tests.traces.mangling import mangled
-from tests.traces.nic.outputs import PACKETS, SIZE
+from tests.traces.nic.outputs import DRIVERS, LOST, PACKETS, SIZE, counters, reading
 
 WATCH = ("init", "--root", "root", "--seconds", "0.2", "--force", "--iface")
 
@@ -52,6 +53,65 @@ def test_a_kernel_port_is_read_and_nothing_is_changed(cli, host):
     assert snapshot(root, with_journal=True) == before
     flags = {tuple(call.split()[:2]) for call in (tools / "calls").read_text().splitlines()}
     assert flags == {*(("ethtool", f"-{flag}") for flag in "iglS"), ("ss", "-tuan"), ("ip", "-j")}
+
+
+def test_the_loss_and_the_softirq_time_are_observed_and_measured_again_from_the_folder(cli, host):
+    root, tools = host
+    put(tools / "ethtool-S.next", reading(counters(DRIVERS["ice"], LOST), 1))
+    put(root / "proc/stat", "".join(f"cpu{n} 9 0 0 9 0 0 9 0 0 0\n" for n in (0, 5, 6)))
+    later = "cpu0 9 0 0 9 0 0 109 0\ncpu5 19 0 0 29 0 10 69 0\ncpu6 9 0 0 79 0 0 39 0"
+    put(tools / "ss-tuan.then", f"echo '{later}' > {root}/proc/stat")
+    outcome = cli(*WATCH, "eth0", "--save", "kept")
+    flow, measured = drafted(outcome), read_measurement(Path("kept"))
+    assert flow.packets_per_s == approx((PACKETS + LOST) / seconds_of("kept"), rel=1e-3)
+    assert (flow.observed.drop_rate, flow.observed.busy) == (0.2, 0.7)
+    assert (measured.drop_rate, measured.busy) == (0.2, 0.7)
+    assert "queues.rx" not in outcome.err
+    assert drafted(cli("init", "kept", "--force", "--rx-ring", "64")).observed is None
+
+
+def test_sockets_that_are_idle_or_out_of_sight_leave_the_backlog_assumed(cli, host):
+    put(host[1] / "ss-tuan", "tcp ESTAB 0 36 192.0.2.1:22 192.0.2.2:40000")
+    outcome = cli(*WATCH, "eth0")
+    assert drafted(outcome).queues.software is None
+    assert "one network namespace" in outcome.err
+
+
+def test_a_control_interrupt_is_not_queue_0(cli, host):
+    root = host[0]
+    put(function_folder(root, NIC) / "msi_irqs/102", "msix")
+    put(root / "proc/irq/102/effective_affinity_list", 7)
+    with (root / "proc/interrupts").open("a") as interrupts:
+        interrupts.write(f"102: 5 IR-PCI-MSI ice-{NIC}:ctrl-TxRx-0\n")
+    assert drafted(cli(*WATCH, "eth0")).cpus == (5, 6)
+
+
+def test_ports_with_cores_of_their_own_are_a_workload_each(cli, host):
+    add_port(*host, DRIVERS["ice"], queue_cpus=(1, 2), lost=LOST)
+    assert cli(*WATCH, "eth0", "--iface", "eth2", "--save", "kept").status == 0
+    flows = dcamodel.load("scenario.toml").workloads
+    assert [(each.name, each.device, each.cpus, each.observed.drop_rate) for each in flows] == [
+        ("eth0", NIC, (5, 6), 0),
+        ("eth2", "eth2", (1, 2), 0.2),
+    ]
+    assert cli("init", "kept", "--out", "-").out == Path("scenario.toml").read_text()
+
+
+def test_ports_that_share_their_cores_are_one_workload(cli, host):
+    add_port(*host, DRIVERS["ice"], queue_cpus=(6, 5))
+    flow = drafted(cli(*WATCH, "eth0,eth2", "--save", "kept"))
+    assert (flow.cpus, flow.rings_per_core, flow.core_shares) == ((5, 6), 2, (0.5, 0.5))
+    rates = [PACKETS / seconds_of(folder) for folder in ("kept", "kept/port-2")]
+    assert flow.packets_per_s == approx(sum(rates), rel=1e-3)
+
+
+@pytest.mark.parametrize(("ports", "mode"), [("eth2", "transmit"), ("eth0,eth2", "forward")])
+def test_a_port_that_only_sends(cli, host, ports, mode):
+    add_port(*host, "rx_bytes=0,tx_queue_#_packets=P,tx_queue_#_bytes=B", queue_cpus=(5, 6))
+    outcome = cli(*WATCH, ports)
+    (flow,) = dcamodel.load("scenario.toml").workloads
+    assert (flow.mode, flow.tx_ring, flow.cpus, flow.mean_packet_bytes) == (mode, 128, (5, 6), SIZE)
+    assert ("mostly sends" in outcome.err) == (mode == "transmit")
 
 
 def test_saved_readings_give_the_same_scenario_elsewhere(cli, host):
@@ -126,6 +186,7 @@ def test_a_dpdk_port_is_asked_through_telemetry(cli, host, name):
     assert (flow.stack, flow.driver, flow.rx_ring, flow.tx_ring) == ("dpdk", "ice", 4096, 256)
     assert (flow.cpus, flow.packet_sizes, flow.device) == ((1, 2), ((512, 1),), NIC)
     assert flow.packets_per_s == approx(1000 / seconds_of("kept"), rel=1e-3)
+    assert (flow.observed.busy, flow.observed.drop_rate) == (0.5, None)
     assert "has 2 ports" in outcome.err
     assert "does not answer" in cli(*WATCH, name).err
 
@@ -147,6 +208,7 @@ def test_recorded_counters_check_the_scenario(cli, host):
     hit = outcome.json["check"]["pcie_write_hit"]
     assert (outcome.status, outcome.json["check"]["passed"]) == (1, False)
     assert (hit["measured"], hit["estimate"]) == (approx(0.02, abs=1e-3), approx(1, abs=0.1))
+    assert "preempts every core" in outcome.err
     assert outcome.json["next"] == "dcamodel calibrate scenario.toml --trace kept/perf.csv"
     log = Path("kept/perf.csv")
     swapped = {"io_hit": "io_miss", "io_miss": "io_hit"}

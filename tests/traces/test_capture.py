@@ -118,3 +118,19 @@ def test_a_scenario_may_point_to_a_capture(saved):
         'cores = 1\nrx_ring = 64\nrate = "1G"\npacket_bytes = "rx.pcap"\n'
     )
     assert dcamodel.load(scenario).workloads[0].packet_sizes == ((60, 0.75), (1500, 0.25))
+
+
+@pytest.mark.parametrize(("header", "segment"), [(54, 1460), (66, 1448), (86, 1428), (116, 1348)])
+def test_merged_packets_are_counted_as_the_frames_on_the_wire(tmp_path, header, segment):
+    merged = [header + count * segment for count in (2, 3, 6, 9)]
+    (path := tmp_path / "rx.pcap").write_bytes(b"".join(pcap([60, *merged, merged[0] + 100])))
+    warnings = []
+    frames = read_packet_sizes(path, warnings.append)
+    assert frames == {60: 1, header + 100: 1, header + segment: 22}
+    assert "merged" in warnings[0]
+
+
+@pytest.mark.parametrize("lengths", [[9014] * 5 + [4200, 66], [4096] * 3, [9000, 9000, 3000, 1514]])
+def test_jumbo_frames_stay_whole(tmp_path, lengths):
+    (path := tmp_path / "rx.pcap").write_bytes(b"".join(pcap(lengths)))
+    assert read_packet_sizes(path, pytest.fail) == {n: lengths.count(n) for n in lengths}

@@ -16,6 +16,7 @@ NET_FOLDER = "sys/class/net"
 _NAME = re.compile(r"[^\s/:-][^\s/:]{0,126}")  # nothing that a program would take for a flag
 # The last number of `eth0-TxRx-3`, `mlx5_comp3@pci:0000:17:00.0` or `virtio0-input.3`.
 _QUEUE_INTERRUPT = re.compile(r"(?:rx|comp|input|fp)\D{0,3}(\d{1,4})(?:@\S*)?$", re.IGNORECASE)
+_CONTROL_INTERRUPT = re.compile(r":(ctrl|fdir)-")  # ice and i40e call theirs TxRx-0 too
 _NETDEV_COLUMNS = {"rx_bytes": 0, "rx_packets": 1, "tx_bytes": 8}
 
 
@@ -63,6 +64,7 @@ class Interface:
     def queue_cpus(self, function: str | None) -> dict[int, int]:
         """The one CPU that each receive queue's interrupt goes to, where there is just one."""
         vectors = (self._root / PCI_FOLDER / function).glob("msi_irqs/*") if function else ()
+        plain = re.compile(rf"(?:^|-){re.escape(self.name)}-q?(\d{{1,4}})$")  # sfc, be2net, mlx4
         own, cpus = {path.name for path in vectors}, {}
         for line in (read_attribute(self._root / "proc/interrupts") or "").splitlines():
             number, _, rest = line.strip().partition(":")
@@ -71,7 +73,8 @@ class Interface:
                 folder = self._root / "proc/irq" / number
                 allowed = listed_cpus(folder / "effective_affinity_list")
                 allowed = allowed or listed_cpus(folder / "smp_affinity_list")
-                if (queue := _QUEUE_INTERRUPT.search(title)) and len(allowed) == 1:
+                queue = plain.search(title) or _QUEUE_INTERRUPT.search(title)
+                if queue and len(allowed) == 1 and not _CONTROL_INTERRUPT.search(title):
                     cpus[int(queue[1])] = allowed[0]
         return cpus
 

@@ -70,7 +70,8 @@ class DpdkPort:
         return self._transcript("/eal/app_params", f"/ethdev/info,{self.number}", *queues)
 
     def statistics(self) -> str:
-        return self._transcript(f"/ethdev/xstats,{self.number}", f"/ethdev/stats,{self.number}")
+        own = (f"/ethdev/{kind},{self.number}" for kind in ("xstats", "stats"))
+        return self._transcript(*own, "/eal/lcore/usage")
 
     def user_ticks(self, root: Path) -> Counter[int]:
         """By CPU, the time that the application's pinned threads have run in user space."""

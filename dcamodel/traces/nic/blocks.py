@@ -10,21 +10,27 @@ from dcamodel.base.errors import InputError
 from dcamodel.traces.nic.drivers import counts_traffic
 from dcamodel.traces.text.cells import plain_line, read_count
 
-Kind = Literal["counters", "rings", "channels", "settings", "facts", "skipped"]
+Kind = Literal[
+    "counters", "rings", "channels", "settings", "facts", "application", "cycles", "skipped"
+]
 
 COUNTERS_LIMIT = 200_000
 _JSON_LIMIT = 1 << 24  # characters of one reply
 _TEXT_LIMIT = 300  # characters of a line that can hold a counter
+_COMMAND_LIMIT = 2000  # of one that can hold testpmd's flags
 _LARGEST_COUNT = 1 << 64
 _JSON_START = re.compile(r'\{\s*("|$)|^\s*\[\s*(\{|$)')
 _JSON_MARKS = re.compile(r'"[^"]*"|[\[\]{}]')
 _TRAILING_COMMA = re.compile(r",(?=\s{0,200}[\]}])")  # left where lines were deleted
 _TESTPMD_PAIR = re.compile(r"\b([rt]x-[a-z]+): *(\d[\d,]*)")
 _NAME = re.compile(r"[a-z\[\d][\w\[\]#:./() -]*", re.ASCII)
-_COMMAND = re.compile(r"ethtool .*(?:-S|--statistics) +([\w.@-]+)|/ethdev/\w+,(\d+)")
+_COMMAND = re.compile(
+    r"ethtool .*(?:-S|--statistics) +([\w.@-]+)|(?:/ethdev/\w+,|show port (?=\d+ rxq))(\d+)"
+)
 # Each opens a block. One that names no port keeps the port of the command or title before it.
 _HEADINGS: tuple[tuple[re.Pattern[str], Kind], ...] = (
-    (re.compile(r"(?:ring|channel) parameters for (?P<port>[^\s:]+)"), "skipped"),
+    # -g and -l start with their maximums; -c, -a, -k and the rest hold no counters.
+    (re.compile(r"(?:parameters|features|flags|settings) for (?P<port>[^\s:]+)"), "skipped"),
     (re.compile(r"pre-set maximums"), "skipped"),
     (re.compile(r"current hardware settings"), "settings"),
     # These restart from 0 with each `start`, and repeat the port's names.
@@ -43,11 +49,31 @@ _FACTS = {
     "nb_desc": "rx_ring",
     "number of rxds": "rx_ring",
     "number of txds": "tx_ring",
-    "rx-pps": "packets_per_s",
+    "version": "version",
+    "bus-info": "device",
+    "device name": "device",
+    "name": "device",
+    "used desc count": "peak_rx",
+    **{f"{way}-{unit}": f"{way}-{unit}" for way in ("rx", "tx") for unit in ("pps", "bps")},
 }
+_NAMED_FACTS = {
+    "version": r"\d{1,2}\.\d{1,3}[\w.+~-]{0,60}",
+    "driver": r"[\w:-]{1,40}",
+    "device": r"[\da-f]{4,5}:[\da-f]{2}:[\da-f]{2}\.[0-7]",
+}
+# What testpmd says of itself as it starts, or was told by its flags.
+_TESTPMD_FACTS = {
+    "rx_ring": re.compile(r"(?:\brx desc=|--rxd[= ])(\d{1,7})\b"),
+    "tx_ring": re.compile(r"(?:\btx desc=|--txd[= ])(\d{1,7})\b"),
+    "rx_queues": re.compile(r"(?:rx queue number: |\brx queues=|--rxq[= ])(\d{1,4})\b"),
+    "cores": re.compile(r"(?:(?:forwarding|-) cores=|--nb-cores[= ])(\d{1,4})\b"),
+    "cpu": re.compile(r"logical core (\d{1,4}) \(socket \d+\) forwards"),
+    "forwarding": re.compile(r"(?:^\s*(?=\w+ packet forwarding)|--forward-mode[= ])(\w{2,12})"),
+}
+_COALESCING = re.compile(r"[rt]x-(usecs?|frames?|max-coalesced|aggr)\b")  # `ethtool -c`
+_CLOCK_KEY = re.compile(r"time|date|^ts?$|sample|reading")
 _SETTINGS = ("rx", "tx", "other", "combined")
 _MOST_CHANNELS = 256  # and no driver's largest ring is smaller
-_RING_FLAG = re.compile(r"--([rt]x)d[= ](\d{1,7})\b")
 
 
 @dataclass
@@ -62,10 +88,10 @@ class Block:
 
     def add(self, name: str, value: object) -> None:
         count = 0 if self.kind != "counters" and value == "n/a" else _count(value)
-        if (fact := _FACTS.get(name)) == "driver":
-            if isinstance(value, str) and re.fullmatch(r"[\w:-]{1,40}", value, re.ASCII):
+        if (fact := _FACTS.get(name, "")) in _NAMED_FACTS:
+            if isinstance(value, str) and re.fullmatch(_NAMED_FACTS[fact], value, re.ASCII):
                 self.facts[fact] = value
-        elif self.kind == "skipped" or isinstance(value, list | dict):
+        elif self.kind == "skipped" or isinstance(value, list | dict) or _COALESCING.match(name):
             return
         elif count is None:
             if self.kind == "counters" and not self.unreadable and counts_traffic(name):
@@ -91,6 +117,7 @@ def _count(value: object) -> int | None:
 
 def read_blocks(lines: Iterable[str]) -> Iterator[Block]:
     block, named, settings_kind, queue = Block("counters"), "", None, ""
+    started_port = ""  # the port whose settings testpmd is listing
     numbered = enumerate(map(plain_line, lines), 1)
     for number, line in numbered:
         text = line[:_TEXT_LIMIT].lower()
@@ -103,10 +130,14 @@ def read_blocks(lines: Iterable[str]) -> Iterator[Block]:
             for document in _documents(line[start.start() :], number, numbered):
                 yield from _json_blocks(document, named)
             block, named = Block("counters"), ""
+        elif facts := _testpmd_facts(line[:_COMMAND_LIMIT].lower()):
+            if "desc=" not in text:  # which belongs to the port above it
+                started_port = "".join(re.findall(r"^\s*port (\d+):", text))
+            yield Block("facts" if started_port else "application", started_port, facts=facts)
         elif heading := _heading(line[:_TEXT_LIMIT]):
             yield block
             kind, port = heading
-            if "parameters for" in text:
+            if re.search("(ring|channel) parameters for", text):
                 settings_kind = "rings" if "ring param" in text else "channels"
             if kind == "counters":
                 block, named, queue = Block(kind, port or named), "", ""
@@ -123,7 +154,7 @@ def read_blocks(lines: Iterable[str]) -> Iterator[Block]:
                         block = Block("counters", block.port)
                     continue
                 name = queue + name
-                ended = block.kind in ("rings", "channels", "settings") and "_" in name
+                ended = block.kind not in ("counters", "facts") and "_" in name and value.isdigit()
                 if ended or (name == next(iter(block.values), None) and block.kind == "counters"):
                     yield block  # readings with no heading
                     block = Block("counters", "" if ended else block.port)
@@ -139,7 +170,16 @@ def _heading(line: str) -> tuple[Kind, str] | None:
     return None
 
 
+def _testpmd_facts(text: str) -> dict[str, int | str]:
+    if not re.search("=|--|forwards|number:", text):
+        return {}
+    found = {fact: m[1] for fact, pattern in _TESTPMD_FACTS.items() if (m := pattern.search(text))}
+    return {fact: int(value) if value.isdecimal() else value for fact, value in found.items()}
+
+
 def _text_pairs(text: str) -> list[tuple[str, str]]:
+    if own := re.fullmatch(r"\s*(bus-info|device name|used desc count) ?[:=] *(\S+)\s*", text):
+        return [(own[1], own[2])]
     if pairs := _TESTPMD_PAIR.findall(text):
         return [] if "stats reg" in text else pairs
     name, _, value = text.rpartition(":")
@@ -168,7 +208,8 @@ def _documents(text: str, number: int, later: Iterator[tuple[int, str]]) -> Iter
 
 
 def _json_blocks(document: object, port: str) -> Iterator[Block]:
-    for table in document if isinstance(document, list) else [document]:
+    tables = document if isinstance(document, list) else [document]
+    for position, table in enumerate(tables):
         if not isinstance(table, dict):
             continue
         table = {key.strip().lower(): value for key, value in table.items()}
@@ -176,8 +217,19 @@ def _json_blocks(document: object, port: str) -> Iterator[Block]:
         for command, reply in replies.items():
             yield from _telemetry_blocks(command, reply, port)
         if not replies:
-            block = Block(_json_kind(table), str(table.get("ifname", port))[:64])
-            yield _filled(block, table)
+            own = _listed_port(table, position) if len(tables) > 1 else None
+            yield _filled(
+                Block(_json_kind(table), str(table.get("ifname", own or port))[:64]), table
+            )
+
+
+def _listed_port(table: Mapping[str, object], position: int) -> str | None:
+    """Telemetry's FOREACH lists the ports, each after its loop variable if it has one."""
+    if any(map(_CLOCK_KEY.search, table)):  # a script's own list of readings
+        return None
+    key, first = next(iter(table.items()), ("", None))
+    is_variable = type(first) is int and not re.search("packets|bytes|err|missed|[rt]x", key)
+    return str(first if is_variable else position)
 
 
 def _json_kind(table: Mapping[str, object]) -> Kind:
@@ -195,8 +247,10 @@ def _telemetry_blocks(command: str, reply: object, port: str) -> Iterator[Block]
     command, _, asked = command.partition(",")
     port = asked.partition(",")[0][:64] or port
     if command == "/eal/app_params" and isinstance(reply, list):
-        flags = _RING_FLAG.findall(" ".join(map(str, reply)))
-        yield Block("facts", port, facts={f"{way}_ring": int(size) for way, size in flags})
+        yield Block("application", facts=_testpmd_facts(" ".join(map(str, reply))))
+    elif isinstance(reply, dict) and command == "/eal/lcore/usage":
+        cycles = _filled(Block("counters"), reply).values
+        yield Block("cycles", values={name: n for name, n in cycles.items() if "_cycles" in name})
     elif isinstance(reply, dict) and command == "/ethdev/tx_queue":
         yield _filled(Block("facts", port), {"number of txds": reply.get("nb_desc")})
     elif isinstance(reply, dict):

@@ -32,6 +32,8 @@ class DriverNames(NamedTuple):
     uncounted: str = ""  # packets that XDP took, and that the pairs leave out
     dpdk_sign: str = ""  # an extended statistic that tells its DPDK driver from those below it
     pci_ids: str = ""  # vendor:device, for a port that no kernel driver holds
+    page_pool_from: tuple[int, int] | None = None  # the Linux release that ended its page flipping
+    caution: str = ""  # what its counters cannot show
 
 
 _CAST = "(uni|multi|broad)cast"
@@ -53,14 +55,7 @@ DPDK = DriverNames(
         Pair("rx-packets", "rx-bytes"),
     ),
     port=(Pair("rx_phy_packets", "rx_phy_bytes"),),
-    ring_full=(
-        "rx_missed_errors",
-        "imissed",
-        "rx-missed",
-        "rx_out_of_buffer",
-        "rx_mbuf_allocation_errors",
-        "rx[-_]nombuf",
-    ),
+    ring_full=("rx_missed_errors", "imissed", "rx-missed", "rx_out_of_buffer"),
 )
 DRIVERS = (
     DriverNames(
@@ -106,6 +101,7 @@ DRIVERS = (
         ring_full=("rx_dropped",),
         dpdk_sign="rx_size_1523_to_max_packets",
         pci_ids="8086:(159.|188[a-e]|189.|124[c-f]|151d|12d.|579[c-f])",
+        page_pool_from=(6, 19),
     ),
     DriverNames(
         "iavf",
@@ -115,6 +111,7 @@ DRIVERS = (
         host=(Pair(f"rx_{_CAST}", "rx_bytes", with_fcs=True, with_drops=True),),
         ring_full=("rx_discards",),
         pci_ids="8086:(154c|1889|37cd)",
+        page_pool_from=(6, 10),
     ),
     DriverNames(
         "igb",
@@ -173,6 +170,14 @@ DRIVERS = (
         ring_full=(r"\[#\]: pkts rx oob",),
     ),
     DriverNames(
+        "hv_netvsc",  # its queues' counters cover only what the virtual function did not carry
+        signs=("vf_rx_packets", "tx_scattered|rx_comp_busy|cpu#_vf_rx_packets|vf_[rt]x_dropped"),
+        queues=(Pair("cpu#_rx_packets", "cpu#_rx_bytes"),),
+        host=(Pair(r"(vf_rx|rx_queue_\d+)_packets", r"(vf_rx|rx_queue_\d+)_bytes"),),
+        caution="hv_netvsc shows neither the rings nor the drops of the virtual function behind "
+        "it; run init on that function's interface, which `ip link` lists beside it",
+    ),
+    DriverNames(
         "virtio",
         signs=("rx_queue_#_kicks|rx#_kicks",),
         queues=(_INTEL_QUEUES,),
@@ -220,7 +225,10 @@ PORT_FULL = (
     "|port_rx_overflow|rx_brb_discard|rx_stat_discard|rx_drops_no_pbuf"
 )
 MERGING = r".*(hw_rsc_aggregated|lro[_ ](packets|pkts)|tpa_(packets|aggregations)|gro_packets).*"
-SENT_BYTES = ("tx_good_bytes", "obytes", "tx-bytes", "tx_bytes", "tx_octets", "kernel_tx_bytes")
+NO_MBUF = "rx_mbuf_allocation_errors|rx[-_]nombuf"  # failed refills, not packets
+PAUSES_SENT = (
+    r"tx_pause_(ctrl_phy|frames)|(port\.)?link_xoff_tx(\.nic)?|tx_(flow_control_xoff|xoff_packets)"
+)
 # What became of the packets that an XDP program saw.
 ANY_XDP = "rx(_queue_|_|)(#|)_?xdp_(drops?|tx|tx_xmit|redirects?)"
 XDP_FATES = {
@@ -236,6 +244,15 @@ _MODULES = {"i40evf": "iavf", "ixgbevf": "ixgbe", "igc": "igb", "e1000e": "igb"}
 def counts_traffic(name: str) -> bool:
     """Whether this is a counter of what was received, which can only rise."""
     return bool(RECEIVED.search(name) and _TRAFFIC.search(name))
+
+
+def as_received(counters: Counters) -> dict[str, int]:
+    """The counters of what was sent, under the names that they would have if it were received."""
+    return {
+        re.sub(r"^(q_)?o(?=packets|bytes)", r"\1i", name).replace("tx", "rx"): count
+        for name, count in counters.items()
+        if re.search(r"tx|^(q_)?o(packets|bytes)", name) and not re.search("rx|xdp", name)
+    }
 
 
 @cache

@@ -1,7 +1,7 @@
 """What a NIC says of itself: its rings, its queues, and readings of its counters, port by port."""
 
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
@@ -14,6 +14,7 @@ from dcamodel.traces.nic.traffic import Traffic, read_traffic
 from dcamodel.traces.text.cells import plain_line
 
 _PORTS_LIMIT = 256
+_PERIODS_LIMIT = 10_000
 _SIGNS = re.compile(
     r"(ring|channel) parameters for|pre-set maximums|nic (extended )?statistics|/ethdev/|\"ifname\""
     r'|standard stats for|^[\s{"]*(port\.|\[\d+\]: )?rx[-_]\w+(\.nic)?"? ?: *"?\d',
@@ -28,6 +29,13 @@ class _Settings:
     rings: dict[str, int] = field(default_factory=dict)
     channels: dict[str, int] = field(default_factory=dict)
     facts: dict[str, int | str] = field(default_factory=dict)
+    periods: deque[dict[str, int]] = field(default_factory=lambda: deque(maxlen=_PERIODS_LIMIT))
+
+    def take(self, facts: dict[str, int | str]) -> None:
+        if period := {name: int(n) for name, n in facts.items() if name.endswith("ps")}:
+            self.periods.append(period)
+        peak = max(int(each.get("peak_rx", 0)) for each in (facts, self.facts))
+        self.facts |= facts | {"peak_rx": peak}
 
 
 @dataclass
@@ -60,11 +68,19 @@ class _Readings:
         whole = (name for name, times in self.times_read.items() if times == count)
         return {name: self.last[name] - self.first[name] for name in whole}
 
-    def doubts(self) -> Iterator[str]:
+    def packets(self) -> int:
+        """Those received, and at half the weight those sent."""
+        counters = self.counters()
+        return (
+            read_traffic(counters).packets
+            + read_traffic(drivers.as_received(counters)).packets // 2
+        )
+
+    def doubts(self, has_periods: bool) -> Iterator[str]:
         count = self.count()
-        if count == 1:
+        if count == 1 and not has_periods:
             yield "one reading of the NIC's counters covers all traffic since the port came up"
-        if count > 2:
+        if count > 2 and not has_periods:
             yield (
                 f"there are {count:,} readings, which are taken to be of one port: the first is "
                 "subtracted from the last, and --seconds is the time between those two"
@@ -77,21 +93,56 @@ class _Readings:
             )
 
 
+@dataclass
+class Application:
+    """What a DPDK application says of itself, whichever port is read."""
+
+    # `forwarding` is testpmd's mode, such as `rxonly`. The rest are `cores`, and ports' defaults.
+    facts: dict[str, int | str] = field(default_factory=dict)
+    cpus: set[int] = field(default_factory=set)
+    cycles: _Readings = field(default_factory=_Readings)
+
+    def take(self, block: Block) -> None:
+        if {"forwarding", "cores"} <= block.facts.keys():  # a new start
+            self.cpus.clear()
+        if "cpu" in block.facts:
+            self.cpus.add(int(block.facts["cpu"]))
+        self.facts |= block.facts
+        self.cycles.add(block.values)
+
+    @property
+    def busy(self) -> float | None:
+        """The busiest core's share of its cycles, if the application reports them."""
+        spent = {name: n - self.cycles.first[name] for name, n in self.cycles.last.items()}
+        shares = [
+            count / total
+            for name, count in spent.items()
+            if "busy" in name and (total := spent.get(name.replace("busy", "total"), 0)) > 0
+        ]
+        return min(1.0, max(shares)) if any(share > 0 for share in shares) else None
+
+
 @dataclass(frozen=True, kw_only=True)
 class NicReport:
     """What the outputs say of one port."""
 
+    port: str  # empty if they do not name it
     format: str
     driver: str | None  # its name, if that was given or printed
+    version: str | None  # by `ethtool -i`: the kernel's release, for a driver in its tree
     rings: dict[str, int]  # the current settings, by ethtool's names
     channels: dict[str, int]
     rx_ring: int | None
     tx_ring: int | None
     rx_queues: int | None
-    shown_packets_per_s: int | None  # the rate that testpmd last printed
+    device: str | None  # an interface's name, or else a PCI address
+    periods: tuple[dict[str, int], ...]  # the rates that testpmd printed, such as `rx-pps`
+    application: Application
+    peak_rx: int | None
     readings: int
     counters: dict[str, int]  # the last reading less the first, or the only one
     traffic: Traffic
+    sent: Traffic
     doubts: tuple[str, ...]  # what is ambiguous about the outputs, whatever their counters mean
 
 
@@ -100,6 +151,7 @@ class NicOutputs:
 
     def __init__(self) -> None:
         self._unreadable = ""
+        self._application = Application()
         self._settings: dict[str, _Settings] = {}
         self._readings: dict[str, _Readings] = {}
 
@@ -118,6 +170,9 @@ class NicOutputs:
     def _add(self, block: Block) -> bool:
         """Returns whether the block held anything of use."""
         kind, values = block.kind, block.values
+        if kind in ("application", "cycles"):
+            self._application.take(block)
+            return bool(values or block.facts)
         self._unreadable = self._unreadable or block.unreadable
         if kind == "settings":  # both commands print RX and TX, but only -l has the others
             kind = "channels" if "combined" in values or "other" in values else "rings"
@@ -127,29 +182,29 @@ class NicOutputs:
             _of_port(self._readings, block.port, _Readings()).add(values)
         if is_setting or block.facts:
             settings = _of_port(self._settings, block.port, _Settings())
-            settings.facts |= block.facts
+            settings.take(block.facts)
             if is_setting:
                 titled = {k.upper() if len(k) == 2 else k.title(): n for k, n in values.items()}
                 setattr(settings, kind, titled)
         return is_reading or is_setting or bool(block.facts)
 
-    def report(self, asked: str | None = None, driver: str | None = None) -> NicReport:
+    def report(
+        self, asked: str | None = None, driver: str | None = None, mtu_bytes: int | None = None
+    ) -> NicReport:
         """Of the port that is asked for, or else the busiest. `driver` outranks a printed one."""
         ports = [*(self._readings | self._settings)]
         port = asked if asked is not None and any(ports) else next(iter(ports), "")
         if ports and port not in ports:
             raise unknown("port", port, filter(None, ports))
         if asked is None and len(self._readings) > 1:
-            port = max(
-                self._readings, key=lambda p: read_traffic(self._readings[p].counters()).packets
-            )
+            port = max(self._readings, key=lambda each: self._readings[each].packets())
         own, settings = _own(self._readings, port), _own(self._settings, port)
         doubts = []
         left_out = len(self._readings) > bool(own) or len(self._settings) > bool(settings)
         if asked is None and left_out:
             doubts.append(
                 f"the output is of several ports ({', '.join(map(_port_name, ports[:8]))}); only "
-                f"{_port_name(port)} is read, and `init --port` picks another"
+                f"{_port_name(port)} is read, and `init --port` picks another, or several"
             )
         if self._unreadable:
             doubts.append(
@@ -157,27 +212,33 @@ class NicOutputs:
             )
         own, settings = own or _Readings(), settings or _Settings()
         counters, channels = own.counters(), settings.channels
-        facts = {key: n for key, n in settings.facts.items() if isinstance(n, int) and n}
+        stated = (*self._application.facts.items(), *settings.facts.items())
+        facts = {key: n for key, n in stated if isinstance(n, int) and n}
+        name = next((each for each, found in self._settings.items() if found is settings), port)
+        device = name if name and not name.isdigit() else settings.facts.get("device")
         driver = driver or str(settings.facts.get("driver", "")) or None
-        by_dpdk = drivers.names_in(counters) is drivers.DPDK or facts.keys() & {
-            "rx_ring",
-            "rx_queues",
-        }
+        by_dpdk = drivers.names_in(counters) is drivers.DPDK or "rx_ring" in facts
         # Combined channels and receive-only channels each have a receive queue.
         queues = channels.get("Combined", 0) + channels.get("RX", 0)
         return NicReport(
-            format="dpdk" if by_dpdk else "ethtool",
+            port=port,
+            format="dpdk" if by_dpdk or "rx_queues" in facts else "ethtool",
             driver=driver,
+            version=str(settings.facts.get("version", "")) or None,
             rings=settings.rings,
             channels=channels,
             rx_ring=facts.get("rx_ring") or settings.rings.get("RX"),
             tx_ring=facts.get("tx_ring") or settings.rings.get("TX"),
             rx_queues=facts.get("rx_queues") or queues or None,
-            shown_packets_per_s=facts.get("packets_per_s"),
+            device=str(device) if device else None,
+            periods=tuple(settings.periods),
+            application=self._application,
+            peak_rx=facts.get("peak_rx"),
             readings=own.count(),
             counters=counters,
-            traffic=read_traffic(counters, driver),
-            doubts=(*doubts, *own.doubts()),
+            traffic=read_traffic(counters, driver, mtu_bytes),
+            sent=read_traffic(drivers.as_received(counters), driver, mtu_bytes),
+            doubts=(*doubts, *own.doubts(any(any(each.values()) for each in settings.periods))),
         )
 
 

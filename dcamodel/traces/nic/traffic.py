@@ -10,6 +10,7 @@ from dcamodel.traces.nic.drivers import GENERIC, Counters, DriverNames, Pair, ma
 
 FCS_BYTES = 4
 _FULL_PACKET_BYTES, _LARGEST_JUMBO_BYTES = 1522, 9728
+_LINK_HEADER_BYTES, _TAGS_BYTES, _TCP_HEADERS_BYTES = 14, 8, 66
 _AGREEING = 0.97  # counters are read at slightly different moments
 _SAME_BYTES = 0.85  # merging drops all headers but the first
 _STRAY_SHARE = 0.02
@@ -31,12 +32,14 @@ class Traffic:
     mean_bytes: float | None  # without the FCS
     queue_packets: dict[int, int]  # empty unless the queues' counters cover the traffic
     dropped: int  # in full rings, or in the port's buffer
-    sent_bytes: int
+    shows_loss: bool  # whether a loss would have been counted
     xdp_fate: str | None  # a key of XDP_FATES, if that befell most packets
     doubts: tuple[str, ...]
 
 
-def read_traffic(counters: Counters, driver: str | None = None) -> Traffic:
+def read_traffic(
+    counters: Counters, driver: str | None = None, mtu_bytes: int | None = None
+) -> Traffic:
     names = drivers.names_in(counters, driver)
     ring_full = names.ring_full or GENERIC.ring_full
     lost = max(_total(pattern, counters) for pattern in ring_full)
@@ -58,8 +61,11 @@ def read_traffic(counters: Counters, driver: str | None = None) -> Traffic:
     uncounted = names.uncounted or (drivers.ANY_XDP if beyond else "")
     host = _with_xdp(host, uncounted, counters)
     count, doubts = _against_port(host, port, lost + port_lost)
-    doubts += _losses(count.packets, lost, port_lost)
-    doubts += _merging(count, counters) if count.packets == host.packets else ()
+    doubts += _losses(count.packets, lost, port_lost, counters)
+    doubts += [names.caution] if names.caution else []
+    frames = (
+        _as_frames(count, counters, mtu_bytes, doubts) if count.packets == host.packets else count
+    )
     if names is GENERIC and count.mean_bytes and not (count.by_queue or kernel or port.packets):
         doubts.append(
             "these counters are of no driver that dcamodel knows, so they were read by their "
@@ -76,11 +82,12 @@ def read_traffic(counters: Counters, driver: str | None = None) -> Traffic:
     fates = {fate: _total(pattern, counters) for fate, pattern in drivers.XDP_FATES.items()}
     return Traffic(
         names=names,
-        packets=count.packets,
-        mean_bytes=count.mean_bytes,
+        packets=frames.packets,
+        mean_bytes=frames.mean_bytes,
         queue_packets=dict(sorted(by_queue.items())) if complete else {},
         dropped=lost + port_lost,
-        sent_bytes=max(_total(pattern, counters) for pattern in drivers.SENT_BYTES),
+        shows_loss=any(any(matching(pattern, counters)) for pattern in ring_full)
+        and not _total(drivers.PAUSES_SENT, counters),
         xdp_fate=next((fate for fate, n in fates.items() if 2 * n > count.packets > 0), None),
         doubts=tuple(doubts),
     )
@@ -158,24 +165,37 @@ def _against_port(host: Count, port: Count, dropped: int) -> tuple[Count, list[s
     ]
 
 
-def _losses(packets: int, lost: int, port_lost: int) -> Iterator[str]:
+def _losses(packets: int, lost: int, port_lost: int, counters: Counters) -> Iterator[str]:
     offered = packets + lost + port_lost
     if lost > _LOSS_SHARE * offered:
         yield (
-            f"the NIC dropped {lost / offered:.1%} of the packets for want of buffers, so its RX "
-            "rings were probably full; set queues.rx to the ring's size"
+            f"the NIC dropped {lost / offered:.1%} of the packets because its RX rings were full; "
+            "`dcamodel recommend` weighs the causes"
         )
     if port_lost > _LOSS_SHARE * offered:
         yield (
             f"the port dropped {port_lost / offered:.1%} of the packets from its own buffer, "
             "which points to PCIe or the NIC rather than to a ring"
         )
-
-
-def _merging(count: Count, counters: Counters) -> Iterator[str]:
-    limit = _FULL_PACKET_BYTES if _total(drivers.MERGING, counters) else _LARGEST_JUMBO_BYTES
-    if count.mean_bytes and count.mean_bytes > limit:
+    if refills := _total(drivers.NO_MBUF, counters):
+        yield f"the mbuf pool was empty at {refills:,} refills of a ring; give it more buffers"
+    if pauses := _total(drivers.PAUSES_SENT, counters):
         yield (
-            f"packets average {count.mean_bytes:,.0f} B, so they were probably merged (LRO or "
-            "hardware GRO), and the wire has more and smaller ones; give --packet and --rate"
+            f"the NIC sent {pauses:,} pause frames, so the sender held back what the host would "
+            "have dropped; to see that loss, read it again after `ethtool -A DEVICE tx off`"
         )
+
+
+def _as_frames(count: Count, counters: Counters, mtu_bytes: int | None, doubts: list[str]) -> Count:
+    """Packets above the MTU were merged from full frames, each with headers of its own."""
+    mean = count.mean_bytes or 0.0
+    merged = f"packets average {mean:,.0f} B, so they were probably merged (GRO, LRO or TSO)"
+    if mtu_bytes and mean > mtu_bytes + _LINK_HEADER_BYTES + _TAGS_BYTES > 2 * _TCP_HEADERS_BYTES:
+        frame = mtu_bytes + _LINK_HEADER_BYTES
+        doubts.append(f"{merged}; they are counted as frames of {frame:,} B, which fill the MTU")
+        frames = count.packets * (mean - _TCP_HEADERS_BYTES) / (frame - _TCP_HEADERS_BYTES)
+        return Count(round(frames), frame)
+    limit = _FULL_PACKET_BYTES if _total(drivers.MERGING, counters) else _LARGEST_JUMBO_BYTES
+    if not mtu_bytes and mean > limit:
+        doubts.append(f"{merged}, and the wire has more and smaller ones; give --packet and --rate")
+    return count

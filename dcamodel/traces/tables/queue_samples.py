@@ -24,6 +24,7 @@ class QueueLengths(NamedTuple):
     means: dict[str, tuple[float, ...]]
     cores: tuple[int, ...]
     samples: int
+    peak_rx: int | None  # the longest RX queue in any sample
 
 
 def _queue_of(key: str) -> str:
@@ -110,7 +111,10 @@ def read_queue_lengths(lines: Iterable[str], warn: Warn = ignore) -> QueueLength
     means["swing"] = tuple(
         float(max(_swing(histograms[queue, core]) for queue in means)) for core in cores
     )
-    return QueueLengths(means, cores, max(each.total() for each in histograms.values()))
+    peak = max(
+        (max(each) for (queue, _), each in histograms.items() if queue == "rx"), default=None
+    )
+    return QueueLengths(means, cores, max(each.total() for each in histograms.values()), peak)
 
 
 def _swing(histogram: Counter[int]) -> int:

@@ -35,6 +35,11 @@ def display_name(path: StrPath) -> str:
     return "standard input" if str(path) == STANDARD_INPUT else str(path)
 
 
+def about(source: StrPath, warn: Warn) -> Warn:
+    """A `Warn` that names the file or the port."""
+    return lambda message: warn(f"{display_name(source)}: {message}")
+
+
 class _Arriving(io.RawIOBase):
     """Gives whatever its source has ready, be that a pipe or a gzip stream that is cut short."""
 
@@ -64,7 +69,7 @@ def open_bytes(path: StrPath, warn: Warn = ignore) -> Iterator[io.BufferedReader
             if piped and sys.stdin is None:
                 raise InputError("is closed; name a file")
             file = sys.stdin.buffer if piped else stack.enter_context(Path(path).open("rb"))
-            stream = io.BufferedReader(_Arriving(file, warn), _PIECE_BYTES)
+            stream: io.BufferedReader = io.BufferedReader(_Arriving(file, warn), _PIECE_BYTES)
             if stream.peek().startswith(_GZIP):
                 stream = io.BufferedReader(_Arriving(gzip.GzipFile(fileobj=stream), warn))
             for magic, kind in _OTHER_ARCHIVES.items():

@@ -124,3 +124,43 @@ def test_uncore_events_by_cpu_stand_for_sockets():
 def test_a_named_event_inside_its_unit():
     events = [(f"uncore_cha/{TOR}_hit_itom/", 60), (f"uncore_cha/{TOR}_miss_itom/", 40)]
     assert summary(log(events))["sockets"]["0"]["full_write_hit"] == 0.6
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        "uncore_cha/event=0x35,umask=0xcc43{}04/",
+        "cha/event=53,umask=0x04,umask_ext=0xCC43{}/",
+        "uncore_cha/config=0xcc43{}00000435/",
+        "uncore_cha/rcc43{}00000435/",
+    ],
+)
+def test_device_events_by_their_codes(spelling):
+    for outcomes in ({"fd": 75, "fe": 25}, {"ff": 100, "fe": 25}):
+        events = [(spelling.format(code), count) for code, count in outcomes.items()]
+        assert summary(log(events))["sockets"]["0"]["full_write_hit"] == 0.75
+
+
+@pytest.mark.parametrize(
+    ("event", "read", "write"), [(4, 0x3, 0xC), (4, 0xF, 0x30), (5, 0xCF, 0xF0)]
+)
+def test_memory_events_by_their_codes(event, read, write):
+    name = f"uncore_imc/event={event:#x},umask={{:#x}}/".format
+    socket = summary(log([(name(read), 2000), (name(write), 1000)]))["sockets"]["0"]
+    assert socket["memory_read_bytes_per_s"] == 2 * socket["memory_write_bytes_per_s"] == 64_000
+
+
+@pytest.mark.parametrize("row", ["{}.000000000   {}   {}\n", "{}.000000000;{};;{};9;100.00;;\n"])
+def test_a_unit_that_is_added_to_the_name_in_every_interval(row):
+    text = "".join(
+        row.format(second, 1000 + second, "unc_m_cas_count.rd" + f" [uncore_imc_{unit}]" * second)
+        for second in range(1, 40)
+        for unit in (0, 1)
+    )
+    result = summary(text)
+    assert (result["samples"], result["sockets"]["0"]["memory_read_bytes_per_s"]) == (39, 130_560)
+
+
+def test_a_row_that_cannot_be_read_does_not_vanish_unsaid():
+    text = "1.000000000   5   cycles\n2.000000000   5   cycles {odd} {suffix}\n"
+    assert warned(summary(text), "dropped a row")

@@ -109,7 +109,7 @@ def test_telemetrys_plain_statistics():
 def test_testpmds_statistics_are_not_mixed_with_those_of_its_forwarding():
     stop = "--- Forward statistics for port 0 ---\n RX-packets: 5  RX-dropped: 0  RX-total: 5\n"
     nic = report(port_stats(0, 1000, 64), port_stats(0, 3000, 64) + stop)
-    assert (seen(nic), nic.shown_packets_per_s) == ((2000, {64: 1}), 300)
+    assert (seen(nic), nic.periods[-1]["rx-pps"]) == ((2000, {64: 1}), 300)
 
 
 @pytest.mark.parametrize("show", [port_stats, xstats])
@@ -121,6 +121,32 @@ def test_ports_are_kept_apart(show):
     assert not list(report(*files, port="0").doubts)
     with pytest.raises(InputError, match="unknown port '2'"):
         report(*files, port="2")
+
+
+@pytest.mark.parametrize("variable", [None, "i", "port"])
+def test_a_list_from_foreach_is_of_ports_and_not_of_readings(variable):
+    ports = [{"ipackets": 10, "ibytes": 640}, {"ipackets": 50, "ibytes": 75_000}]
+    listed = [({variable: n} if variable else {}) | each for n, each in enumerate(ports)]
+    assert seen(report(json.dumps(listed))) == (50, {1500: 1})
+    assert seen(report(json.dumps(listed), port="0")) == (10, {64: 1})
+    timed = [{"time": n} | each for n, each in enumerate(ports)]
+    assert report(json.dumps(timed)).traffic.packets == 40
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Coalesce parameters for eth0:\nAdaptive RX: on  TX: on\nrx-usecs: 8\nrx-frames: 128\n",
+        "rx-usecs: 8\nrx-frames: 128\nrx-frames-irq: n/a\n",
+        '[{"ifname": "eth0", "rx": true, "rx-usecs": 8, "rx-frames": 128}]',
+        "Features for eth0:\nrx-checksumming: on\nrx-vlan-filter: on\n",
+    ],
+)
+def test_other_settings_of_ethtool_are_not_counters(text):
+    nic = report(f"{text}\nNIC statistics:\n rx_packets: 5\n{RINGS}")
+    assert (nic.readings, nic.counters, nic.rx_ring) == (1, {"rx_packets": 5}, 512)
+    with pytest.raises(InputError, match="expected the output of ethtool -g"):
+        report(text)
 
 
 def test_one_ports_rings_are_not_given_to_another():

@@ -69,6 +69,20 @@ def test_mlx5_leaves_out_what_xdp_takes(counter, fate):
     assert sizes(counts | {"rx_packets_phy": PACKETS, "rx_bytes_phy": 64 * PACKETS}) == {60: 1}
 
 
+@pytest.mark.parametrize("by_cpu", ["", ",cpu#_rx_packets=P,cpu#_rx_bytes=B"])
+def test_hyper_v_counts_its_virtual_function_apart(by_cpu):
+    counts = counters(f"tx_scattered=0,vf_rx_packets=P,vf_rx_bytes=B,rx_queue_#_packets=0{by_cpu}")
+    traffic = read_traffic(counts | {"rx_queue_0_packets": 20, "rx_queue_0_bytes": 1200})
+    assert (traffic.packets, traffic.mean_bytes) == pytest.approx((PACKETS, SIZE), rel=1e-4)
+    assert not traffic.shows_loss
+
+
+def test_packets_above_the_mtu_are_counted_as_the_frames_that_they_were():
+    merged = {"rx_packets": 100, "rx_bytes": 100 * (66 + 20 * 1448)}
+    traffic = read_traffic(merged, "ixgbe", mtu_bytes=1500)
+    assert (traffic.packets, traffic.mean_bytes, len(traffic.doubts)) == (2000, 1514, 1)
+
+
 def test_a_total_that_stands_still_yields_to_the_queues():
     traffic = read_traffic(counters(DRIVERS["i40e"]) | {"rx_packets": 3, "rx_bytes": 180})
     assert (traffic.packets, traffic.mean_bytes) == (PACKETS, SIZE)

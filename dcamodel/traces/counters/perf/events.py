@@ -48,7 +48,16 @@ _SKYLAKE_FILTERS = {0x49033: "itom", 0x40033: "rfo", 0x43C33: "rdcur"}
 # Haswell's and Broadwell's named write events lack a filter, so those are asked for by number too.
 _CBOX_OUTCOMES = {0x1: "total", 0x3: "miss"}
 _CBOX_OPCODES = {0x1C8: "itom", 0x180: "rfo", 0x19E: "rdcur"}
+# From Ice Lake on, the umask has both: the opcode above, then the outcome, then 04 for devices.
+_CHA_OPCODES = {0xCC43: "itom", 0xCD43: "itomcachenear", 0xC8F3: "pcirdcur", 0xC803: "rfo"}
+_CHA_OUTCOMES = {0xFD04: "hit", 0xFE04: "miss", 0xFF04: "total"}
+_ANY_OPCODE = 0xC001
 _TOR_INSERTS = 0x35
+# A memory controller's event and umask: to Cascade Lake, Ice Lake, and later, by subchannel.
+_CAS_CODES = {
+    **dict.fromkeys([(4, 0x03), (4, 0x0F), (5, 0xCF), (6, 0xCF)], "memory_read"),
+    **dict.fromkeys([(4, 0x0C), (4, 0x30), (5, 0xF0), (6, 0xF0)], "memory_write"),
+}
 _FIXED = {
     "unc_cha_tor_inserts.io_hit": Meaning("any_io", "hit"),
     "unc_cha_tor_inserts.io_miss": Meaning("any_io", "miss"),
@@ -80,7 +89,7 @@ _UNIT_BYTES = {"mib": 2**20, "mb": 1e6, "kib": 2**10, "gib": 2**30, "bytes": 1, 
 @lru_cache(maxsize=4096)
 def meaning_of(event: str) -> Meaning | None:
     name = re.sub(r"( \[\w+\]|:\w+)$", "", event)  # an unmerged unit's name, or a modifier
-    name = re.sub(r"^\w+/([\w.-]+)/\w*$", r"\1", name)  # the unit around a named event
+    name = re.sub(r"^\w+/(?!r(?:0x)?[\da-f]+/)([\w.-]+)/\w*$", r"\1", name)  # a named event's unit
     if name in _FIXED:
         return _FIXED[name]
     if match := _CAS.fullmatch(name):
@@ -98,18 +107,34 @@ def _device_meaning(opcode: str, outcome: str) -> Meaning:
     return Meaning(_KINDS[opcode], outcome, opcode if _KINDS[opcode] == "partial_writes" else "")
 
 
+def _terms(name: str) -> dict[str, int]:
+    """A raw event's fields, be they given one by one or packed into `config` or `rNNN`."""
+    pairs = re.findall(r"(\w+)=(0x[\da-f]{1,16}|\d{1,20})\b", re.sub("/r(0x)?", "/config=0x", name))
+    terms = {key: int(value, 16 if "x" in value else 10) for key, value in pairs}
+    config = terms.get("config", 0)
+    extension = terms.get("umask_ext", config >> 32)
+    umask = terms.get("umask", config >> 8 & 0xFF) | extension << 8
+    return terms | {"event": terms.get("event", config & 0xFF), "umask": umask}
+
+
 def _raw_meaning(name: str) -> Meaning | None:
-    terms = {key: int(value, 16) for key, value in re.findall(r"(\w+)=0x([0-9a-f]{1,16})", name)}
-    if terms.get("event") != _TOR_INSERTS:
+    terms = _terms(name)
+    if "imc" in name and (subject := _CAS_CODES.get((terms["event"], terms["umask"]))):
+        return Meaning(subject, "codes", str(terms["event"]))
+    if terms["event"] != _TOR_INSERTS:
         return None
-    if "cha" in name:
+    if "cha" in name and (outcome := _CHA_OUTCOMES.get(terms["umask"] & 0xFFFF)):
+        if terms["umask"] >> 16 == _ANY_OPCODE:
+            return Meaning("any_io", outcome)
+        opcode = _CHA_OPCODES.get(terms["umask"] >> 16)
+    elif "cha" in name:
         opcode_filter = terms.get("config1", 0)
         opcode = _SKYLAKE_FILTERS.get(opcode_filter) or _SKYLAKE_FILTERS.get(opcode_filter >> 32)
-        outcome = _SKYLAKE_OUTCOMES.get(terms.get("umask", 0))
+        outcome = _SKYLAKE_OUTCOMES.get(terms["umask"])
     else:
         opcode = _CBOX_OPCODES.get(terms.get("filter_opc", 0)) if "cbox" in name else None
         of_devices = opcode == "rdcur" or re.search(r"tid_en(=(0x)?1)?[,/]", name)
-        outcome = _CBOX_OUTCOMES.get(terms.get("umask", 0)) if of_devices else None
+        outcome = _CBOX_OUTCOMES.get(terms["umask"]) if of_devices else None
     return _device_meaning(opcode, outcome) if opcode and outcome else None
 
 

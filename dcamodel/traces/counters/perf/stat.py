@@ -31,6 +31,10 @@ from dcamodel.traces.text import cells
 NOT_COUNTED = "dropped dead counters, which perf marks <not counted> or <not supported>"
 _VALUE_LIMIT = 2.0**47  # half of a 48-bit counter's range
 _ELAPSED = "seconds time elapsed"
+_UNREAD = "dropped a row that has a time and a count, but no layout that is known"
+_TIMED_COUNT = re.compile(r"\s*\d{1,9}[.,]\d{9}[\s,;]+(\w{2,12}[\s,;]+)?\d[^#]{0,80}[a-z]{3}")
+# Some releases add an unmerged event's unit to its name once more in every interval.
+_REPEATED_UNIT = re.compile(r"( \[\w+\])\1+")
 _TEXT_HEADER = re.compile(r"#\s+time\s.*\sevents|\s*Performance counter stats for")
 
 LineReader = Callable[[str], Reading | None]
@@ -92,6 +96,8 @@ def _rows(
     step_s: float | None = None
     seen: Counter[tuple[str, str]] = Counter()
     for line in lines:
+        if "] [" in line:
+            line = _REPEATED_UNIT.sub(r"\1", line)
         read_line = read_line or _reader_for(line)
         reading = read_line(line) if read_line else None
         if _ELAPSED in line and time_s is None:
@@ -104,6 +110,8 @@ def _rows(
         elif reading is None or (line.startswith("{") and not (notes.line_ended or "}" in line)):
             if not notes.line_ended and re.match(r"\s*[\d{]", line) and " seconds " not in line:
                 yield Mark.BAD_ROW
+            elif _TIMED_COUNT.match(line):
+                notes.drop(_UNREAD)
         elif reading.time_s is not None or time_s is None:  # --summary's totals have no time
             if reading.time_s is not None and reading.time_s != time_s:
                 was_first = step_s is None
