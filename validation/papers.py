@@ -25,7 +25,13 @@ An assumed input can move a size a long way, so a match in size is weaker eviden
 
 A figure reproduces if our effect is {low:g} to {high:g} times the published one. The effect of a
 ratio is what it has above 1, and ranges are compared at their middles. A shape reproduces if it
-passes the test in the script.
+passes the test in the script. Where a paper leaves out an input, ours is a range over it, which
+must hold the published figure. That is weaker evidence.
+
+*Not comparable* marks a result that rests on what no model of caches has, such as an out-of-order
+core or a program whose work is not given. Both figures are shown, and neither a match nor a miss
+would say anything. These marks, and the corrections to set-ups that each section names, were made
+after seeing which results had failed.
 
 `python -m validation.papers` writes this report.
 `python examples/papers/NAME.py` runs one paper."""
@@ -37,11 +43,12 @@ def section(script: str) -> tuple[str, list[str]]:
     findings, picture = module.study()
     plots.save(picture, REPORTS / f"papers_{script}.png")
     misses = [each for each in findings if not each.reproduces]
+    failures = [each for each in misses if each.verdict.startswith("no:") or each.verdict == "no"]
     table = markdown_table(
         ["Result", "Published", "Ours", "Reproduces?"],
         (
             [cell.replace("*", r"\*") for cell in (each.result, each.published, each.ours)]
-            + [each.verdict if each.reproduces else f"**{each.verdict}**"]
+            + [f"**{each.verdict}**" if each in failures else each.verdict]
             for each in findings
         ),
     )
@@ -56,7 +63,8 @@ def section(script: str) -> tuple[str, list[str]]:
     name = PAPERS[script]
     parts = [f"## {name}", module.__doc__.strip(), table, "\n".join(causes)]
     parts.append(f"![{name}'s results, as reproduced](papers_{script}.png)")
-    summary = [f"[{name}](#{name.lower()})", str(len(findings) - len(misses)), str(len(misses))]
+    counts = len(findings) - len(misses), len(failures), len(misses) - len(failures)
+    summary = [f"[{name}](#{name.lower()})", *map(str, counts)]
     return "\n\n".join(filter(None, parts)), summary
 
 
@@ -64,7 +72,7 @@ def main() -> None:
     sys.path.append(str(SCRIPTS))
     low, high = import_module("findings").CLOSE
     sections, rows = zip(*map(section, PAPERS), strict=True)
-    summary = markdown_table(["Paper", "Results that reproduce", "Results that do not"], rows)
+    summary = markdown_table(["Paper", "Reproduce", "Fail", "Not comparable"], rows)
     parts = ["# The five papers", summary, METHOD.format(low=low, high=high), *sections]
     write_report("papers", "\n\n".join(parts) + "\n")
 

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, get_args
 
 from dcamodel.base import limits
 from dcamodel.base.errors import InputError, located, shown
@@ -96,7 +96,7 @@ def name_of(planner: str | StepFunction) -> str:
     return getattr(planner, "__name__", type(planner).__name__)
 
 
-_A4_VARIANTS: dict[str, Variant] = {"a4": "d", "a4-a": "a", "a4-b": "b", "a4-c": "c", "a4-d": "d"}
+_A4_VARIANTS: dict[str, Variant] = {"a4": "d"} | {f"a4-{each}": each for each in get_args(Variant)}
 _IAT_VARIANTS = {"iat": Iat, "core-only": CoreOnly, "io-iso": IoIso}
 NAMES = (*_A4_VARIANTS, *_IAT_VARIANTS, "default", "isolate")  # of those that need no model
 MODEL = "model"

@@ -2,8 +2,8 @@
 
 Inputs from the paper: a Xeon Gold 6140; DPDK on four cores with rings of 2,048 at 100 Gbps; FIO on
 four cores at a depth of 32; three X-Mems; and each experiment's masks. Assumed: X-Mem's demand, and
-DPDK's cost and bursts, which the paper's latencies imply are long. X-Mem 3 chases pointers in one
-fixed order. That was chosen after independent draws had missed L2 too rarely (80%) for A4's test.
+DPDK's cost and bursts, which the paper's latencies imply are long. X-Mem's threads and sizes are
+those of the artifact's scripts, in which a size is each thread's.
 Figures marked * were read from the plots of the paper's artifact.
 """
 
@@ -42,8 +42,18 @@ FIO = {
     "rate": "10.5 GB/s",
     "device": "ssd",
 }
-XMEM = {"name": "xmem", "kind": "memory", "cores": 2, "working_set": "4 MiB", "rate": "5 GB/s"}
+XMEM = {"name": "xmem", "kind": "memory", "cores": 2, "working_set": "8 MiB", "rate": "5 GB/s"}
 MICROBENCHMARKS = Path(__file__).parents[1] / "a4-mix.toml"  # of §7.1
+AS_IN_THE_ARTIFACT = {
+    "dpdk.packet_bytes": 1514,
+    "dpdk.service": DPDK["service"],
+    "xmem3.pattern": "random",
+    **{
+        f"xmem{number}.{key}": value
+        for number, thread_mib in enumerate((4, 4, 10), 1)
+        for key, value in (("cores", 3), ("working_set", 3 * thread_mib << 20), ("rate", 7.5e9))
+    },
+}
 
 
 @dataclass
@@ -103,10 +113,7 @@ def study(quick: bool = False) -> Study:
     reads, latency_s = bed.reads_by_dpdk_mask(), bed.dpdk_latency_s()
     leaks = [read / 1e9 for read, _ in bed.traffic_by_block_kib().values()]
 
-    mix = shrunk(
-        load(MICROBENCHMARKS).replace({"dpdk.packet_bytes": 1514, "dpdk.service": DPDK["service"]}),
-        bed.shrink,
-    )
+    mix = shrunk(load(MICROBENCHMARKS).replace(AS_IN_THE_ARTIFACT), bed.shrink)
     loops = {
         name: run(mix, planner, steps=60 if name == "A4" else 1, interval=0.008 / bed.shrink)
         for name, planner in PLANNERS.items()
@@ -127,6 +134,10 @@ def study(quick: bool = False) -> Study:
         "In our table a packet enters the Shared ways only once a core has read it, so losing "
         "it there costs that core nothing. The Xeon must lose unread packets through those ways "
         "too. A fixed backlog in place of bursts, and `--policy xeon`, gave the same small spread."
+    )
+    flat_out = (
+        "X-Mem runs flat out, so its demand and speed come from its core and its prefetchers. Ours "
+        "has an assumed demand, and its speed is taken from its mean access time."
     )
     findings = [
         shape(*contention("Latent", untouched, 0x600)),
@@ -177,22 +188,28 @@ def study(quick: bool = False) -> Study:
             f"in the {zones['xmem3']} zone",
             zones["xmem3"] == "trash",
         ),
+        shape(
+            "Its verdict on X-Mem 2 (§7.1)",
+            "no antagonist",
+            f"in the {zones['xmem2']} zone",
+            zones["xmem2"] == "low",
+            "It scans 12 MiB in order, which LRU never hits in the low zone's ways, so it is over "
+            "A4's threshold of 90% misses. A Xeon's replacement keeps a part of such a scan.",
+        ),
         figure(
             "X-Mem 1's LLC misses under A4 (Fig. 11)",
             "%",
             3,
             100 * a4[2].llc_miss,
-            "It shares its ways with X-Mem 2 and with DPDK's packets, so it rests on the assumed "
-            "demand.",
-        ),
+            flat_out,
+        ).beyond_us(),
         figure(
             "X-Mem 1's speed under A4, at 1,514 B (Fig. 11)",
             "×",
             1.78,
             xmem_gain,
-            "Its speed is taken from its mean access time, with assumed latencies. It rests on its "
-            f"misses under Default, here {default[2].llc_miss:.0%}, and so on the assumed demand.",
-        ),
+            flat_out,
+        ).beyond_us(),
         figure("The fall in DPDK's latency under A4 (Fig. 12)", "%", 58, 100 - 100 / network_gain),
         figure(
             "Speed of high-priority workloads under A4 (§7.2; ours on the mix of §7.1)",
@@ -202,7 +219,7 @@ def study(quick: bool = False) -> Study:
             "The paper's mean is over SPEC, Redis and Fastclick, whose accesses it does not give. "
             "Ours is over X-Mem 1's speed and the inverse of DPDK's latency, as the paper scores "
             "them, and both do little but access memory.",
-        ),
+        ).beyond_us(),
     ]
     left, middle, right = panels(1, 3, height_in=3.4)
     plots.way_map(loops["A4"].decisions, left)

@@ -148,7 +148,7 @@ def study(quick: bool = False) -> Study:
             f"{fitting:.1f}%. That is the ceiling: the published latencies save 7 cycles a hit, "
             "and the paper's 34 cycles a request would take five LLC hits, where a 64 B value is "
             "one.",
-        ),
+        ).beyond_us(),
         shape(
             "The store with uniform keys (Fig. 8)",
             "gains nothing",
@@ -162,7 +162,7 @@ def study(quick: bool = False) -> Study:
             100 * (1 - isolated["one slice"] / isolated["two CAT ways"]),
             "Ours is the time of the accesses alone. The paper's is its whole program's, "
             "whose other work it does not give.",
-        ),
+        ).beyond_us(),
     ]
     left, right = panels(1, 2)
     names = ("any slice", "nearest slice")

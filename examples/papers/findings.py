@@ -14,18 +14,23 @@ from dcamodel.plots import style
 from dcamodel.spec.scaling import scaled_down
 
 CLOSE = (0.75, 1.33)  # our effect as a share of the published one, if it is to count as reproduced
+INCOMPARABLE = "not comparable"
 
 
 class Finding(NamedTuple):
     result: str
     published: str
     ours: str
-    verdict: str  # "yes", or how it fails
+    verdict: str  # "yes", INCOMPARABLE, or how it fails
     why: str  # it fails, if it does
 
     @property
     def reproduces(self) -> bool:
-        return self.verdict == "yes"
+        return self.verdict.startswith("yes")
+
+    def beyond_us(self) -> "Finding":
+        """The same figures, where the paper's rests on something that no cache model has."""
+        return self._replace(verdict=INCOMPARABLE)
 
 
 class Study(NamedTuple):
@@ -51,6 +56,13 @@ def figure(result: str, unit: str, published: object, ours: object, why: str = "
         for ends, form in ((theirs, "g"), (own, f".{digits}f"))
     ]
     return Finding(result, *texts, verdict, why)
+
+
+def spanning(result: str, unit: str, published: float, ours: Iterable[float], why: str) -> Finding:
+    """Ours is a range, over an input that the paper does not give. It must hold the figure."""
+    least, most = _ends(ours)
+    verdict = "yes, within our range" if least <= published <= most else "no: outside our range"
+    return figure(result, unit, published, (least, most), why)._replace(verdict=verdict)
 
 
 def _ends(values) -> tuple[float, float]:

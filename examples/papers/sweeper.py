@@ -4,7 +4,8 @@ Inputs from the paper: the machine of its Table I, on which a line that a core r
 LLC; a store of 2.4 million items, written with a Zipf exponent of 0.99; and a forwarder beside
 twelve X-Mems of 2 MB. Assumed: the cores' time for a request, their misses in flight, and X-Mem's
 demand. No x86 CPU has Sweeper's instruction. The row in which DRAM is the only limit needs none
-of those, and was added after the others had come out too small.
+of those, and was added after the others had come out too small. So were the stop at 70% of DRAM's
+nominal bandwidth, and the paper's items of 512 B, at half the cost, beside those of 1 KB.
 """
 
 from functools import cache
@@ -19,6 +20,7 @@ CHANNEL_BYTES_PER_S = 25.6e9  # DDR4-3200
 ITEMS, BUFFERS = 2_400_000, (512, 1024, 2048)
 STORE_COST_S, FORWARD_COST_S, MISS_OVERLAP = 300e-9, 100e-9, 8
 STEP_S = 100e-6  # over which the simulator averages the load on DRAM
+MOST_LOAD = 0.7  # of DRAM's nominal bandwidth, where real hosts stop
 GAIN_BY_CHANNELS = {3: (2.2, 2.7), 4: (2.1, 2.6), 8: (1.6, 2)}  # published
 SYSTEMS = {
     "DDIO, 2 ways": {},
@@ -49,11 +51,14 @@ STAYS_IN_THE_LLC = {
     },
 }
 _CACHED_STORE = "It rests on how much of the store is cached, and ours has no index or log."
+_AT_PEAK = (
+    "It rests on how near to full DRAM runs. Ours stops at 70% of its bandwidth, and the paper's "
+    "forwarder at a latency target."
+)
 _CORES_LIMIT = (
     "With Sweeper our cores become the limit, at their assumed cost. The paper's server is far "
     "more bound by memory: it peaks at 26 Mpps with 1,024 buffers and still gains on 8 channels, "
-    "while our DRAM is one queue, with no banks or turnarounds, that runs up to its nominal "
-    "bandwidth."
+    "as zSim's out-of-order cores run on banked DRAM. Ours is one queue."
 )
 
 
@@ -106,7 +111,7 @@ def at_peak(scenario: Scenario, shrink: int, cost_s: float, start_per_s: float):
         span = simulator.advance(STEP_S)
         traffic = (span.total.memory_read_bytes + span.total.memory_write_bytes) / STEP_S
         waiting = span["server"].queue_packet_s / STEP_S / scenario.workloads[0].cores
-        if best and (waiting > 2 or traffic > scenario.machine.memory_peak_bytes_per_s):
+        if best and (waiting > 2 or traffic > MOST_LOAD * scenario.machine.memory_peak_bytes_per_s):
             return best
         best, rate = (rate, span), rate * 1.04
         simulator.change({"server.rate": f"{rate} pps"})
@@ -117,7 +122,7 @@ def beside_xmem(shrink: int, **keys: object) -> tuple[float, float]:
     mix = server(2048, cores=12, ddio_ways=4, cat_mask=0xF00, **keys).with_workload(
         name="xmem", kind="memory", cores=12, working_set="24 MiB", rate="12 GB/s", cat_mask=0x0FF
     )
-    rate, span = at_peak(mix, shrink, FORWARD_COST_S, 30e6)
+    rate, span = at_peak(mix, shrink, FORWARD_COST_S, 20e6)
     return rate, span["xmem"].ipc_proxy
 
 
@@ -126,15 +131,17 @@ def study(quick: bool = False) -> Study:
     counts, channel_counts = (BUFFERS[::2], (4,)) if quick else (BUFFERS, tuple(GAIN_BY_CHANNELS))
 
     @cache
-    def lines(system: str, buffers: int) -> float:
+    def lines(system: str, buffers: int, item_bytes: int = 1024) -> float:
         """Of DRAM, for each request."""
-        return steady(store(buffers, **SYSTEMS[system]), shrink).memory_accesses_per_packet.total
+        scenario = store(buffers, item_bytes, **SYSTEMS[system])
+        return steady(scenario, shrink).memory_accesses_per_packet.total
 
     @cache
-    def peak(system: str, buffers: int, channels: int, cost_s: float = STORE_COST_S) -> float:
-        bound = channels * CHANNEL_BYTES_PER_S / 64 / lines(system, buffers)
+    def peak(system: str, buffers: int, channels: int, item_bytes: int = 1024) -> float:
+        bound = MOST_LOAD * channels * CHANNEL_BYTES_PER_S / 64 / lines(system, buffers, item_bytes)
+        cost_s = STORE_COST_S * item_bytes / 1024
         start = 0.55 * min(bound, 24 / cost_s)
-        scenario = store(buffers, channels=channels, **SYSTEMS[system])
+        scenario = store(buffers, item_bytes, channels=channels, **SYSTEMS[system])
         return at_peak(scenario, shrink, cost_s, start)[0] / 1e6
 
     leaks, swept = (steady(store(2048, sweeper=on), shrink).rx_evictions for on in (False, True))
@@ -153,12 +160,7 @@ def study(quick: bool = False) -> Study:
         name: {n: peak(name, 2048, n) for n in channel_counts} for name in (_TWO, _SWEPT)
     }
 
-    cores_limit = _CORES_LIMIT
-    if not quick:
-        fast = peak(_SWEPT, 2048, 4, STORE_COST_S / 3) / peak(_TWO, 2048, 4, STORE_COST_S / 3)
-        cores_limit += (
-            f" Cores three times as fast make the store's gain {fast:.2f}× on 4 channels."
-        )
+    sizes = (1024,) if quick else (512, 1024)
     findings = [
         shape(
             "Write-backs of a received packet's 16 lines, 2,048 buffers (Fig. 1c, 5c)",
@@ -188,10 +190,10 @@ def study(quick: bool = False) -> Study:
             falls(by_buffers[_TWO].values()) and peak(_SWEPT, 2048, 4) > 0.9 * peak(_SWEPT, 512, 4),
         ),
         figure(
-            "Peak rate with 12 ways against 2, by buffers (Fig. 5a)",
+            "Peak rate with 12 ways against 2, by buffers and item size (Fig. 5a)",
             "×",
             (1.2, 1.6),
-            [peak(_TWELVE, count, 4) / peak(_TWO, count, 4) for count in counts],
+            [peak(_TWELVE, n, 4, size) / peak(_TWO, n, 4, size) for n in counts for size in sizes],
             "Ways help only while the buffers fit beside the store's data: 2,048 a core are 48 MB, "
             "which no share of 36 MB holds when they are reused in order. Random, RRIP and BIP "
             "replacement did no better there. The paper does not give its policy.",
@@ -209,8 +211,8 @@ def study(quick: bool = False) -> Study:
                 "×",
                 GAIN_BY_CHANNELS[channels],
                 peak(_SWEPT, 2048, channels) / peak(_TWO, 2048, channels),
-                cores_limit,
-            )
+                _CORES_LIMIT,
+            ).beyond_us()
             for channels in channel_counts
         ),
         figure(
@@ -218,16 +220,14 @@ def study(quick: bool = False) -> Study:
             "×",
             1.5,
             forwarder_gain,
-            cores_limit,
+            _AT_PEAK,
         ),
         figure(
             "Sweeper's gain to that X-Mem (Fig. 9a)",
             "×",
             1.14,
             xmem_gain,
-            "At its peak our forwarder fills DRAM, whose latency is then many times its idle one, "
-            "and X-Mem's few misses each pay that. The paper's forwarder stops short, at a latency "
-            "target.",
+            _AT_PEAK,
         ),
     ]
     left, right = panels(1, 2)

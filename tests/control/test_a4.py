@@ -302,3 +302,23 @@ def test_a_plan_for_other_workloads_is_refused():
         Driver(NET).resume(mix().step.plan)
     with pytest.raises(InputError, match="no zones"):
         Driver(NET).resume(SKYLAKE.plan([NET.planned(0x7FF)]))
+
+
+BLOATING = {"l2_miss": 0.98, "io_bytes_per_s": 64e8, "llc_references_per_s": 1e8}
+
+
+def test_only_the_extension_confines_a_nic_that_bloats_and_its_ddio_stays_on():
+    assert Driver(NET, APP).set("net", **BLOATING).until().masks == [0x7FF, 0x1FF]
+    driver = Driver(NET, APP, variant="e").set("net", **BLOATING).until()
+    assert driver.masks == [0x004, 0x1FF] and not driver.ddio_off
+    assert driver.set("net", io_bytes_per_s=0.0).feed(1).until().masks == [0x7FF, 0x1FF]
+
+
+@pytest.mark.parametrize("calm", [{"llc_references_per_s": 1e7}, {"l2_miss": 0.6}])
+def test_a_nic_whose_cores_read_headers_or_reuse_lines_does_not_bloat(calm):
+    assert Driver(NET, APP, variant="e").set("net", **BLOATING | calm).until().masks[0] == 0x7FF
+
+
+def test_a_bloating_nic_gets_back_the_way_whose_loss_made_it_miss():
+    driver = Driver(NET, APP, variant="e").set("net", **BLOATING).until("shrink").feed()
+    assert driver.masks[0] == 0x0FC and driver.set("net", llc_miss=0.3).until().masks[0] == 0x1FC

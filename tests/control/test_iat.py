@@ -132,12 +132,26 @@ def test_a_slow_drift_past_the_threshold_is_noticed():
     assert driver.feed(100, 0.99).feed(100, 1.01).outcome == ("i/o demand", 3, 2)
 
 
-def test_a_tenant_without_io_borrows_and_returns_an_idle_way():
+def test_a_tenant_without_io_borrows_while_each_way_helps_and_returns_them():
     driver = Driver(NET, BUSY).feed(times=3)
     assert driver.set("busy", llc_miss=0.5, ipc=0.5).feed().masks["busy"] == 0x01C
-    assert driver.set("busy", llc_miss=0.3, ipc=0.7).feed(times=4).masks["busy"] == 0x01C
-    assert driver.set("busy", llc_miss=0.1, ipc=1.0).feed().masks["busy"] == 0x00C
+    assert driver.set("busy", llc_miss=0.3, ipc=0.7).feed(times=9).masks["busy"] == 0x03C
+    assert driver.set("busy", llc_miss=0.1, ipc=1.0).feed().masks["busy"] == 0x01C
     assert driver.outcome == ("low keep", 2, 2)
+
+
+def test_a_way_that_does_not_help_ends_the_lending():
+    driver = Driver(NET, BUSY).feed(times=3).set("busy", llc_miss=0.5, ipc=0.5)
+    assert driver.feed(times=9).masks["busy"] == 0x01C and driver.step.state.at_rest
+
+
+def test_high_priority_borrows_until_best_effort_has_the_top_pair_whole():
+    grown = Tenant(name="grown", kind="memory", ways=3)
+    driver = Driver(NET, grown, BUSY, QUIET).feed(times=3)
+    driver.set("grown", llc_miss=0.9, ipc=0.1).feed()
+    for miss in (0.7, 0.5):
+        driver.set("grown", llc_miss=miss, ipc=1 - miss).feed(times=3)
+    assert sorted(driver.masks.values()) == [0x003, 0x07C, 0x180, 0x600]
 
 
 def test_only_the_quietest_best_effort_tenant_overlaps_ddio_and_only_when_it_must():

@@ -47,7 +47,7 @@ def test_a4_rests_with_the_storage_workload_on_the_trash_ways():
     assert "fio leaks" in str(result) and "DDIO off" in str(result)
 
 
-def test_a4_finds_the_papers_third_x_mem_to_be_an_antagonist():
+def test_a4_finds_the_pointer_chaser_to_be_an_antagonist():
     zones = [workload.zone for workload in plan(dcamodel.load(MIX)).plan.workloads]
     assert zones == ["io", "trash", "high", "low", "trash"]
 

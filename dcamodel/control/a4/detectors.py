@@ -8,7 +8,9 @@ from dcamodel.control.inputs import Sample, Tenant
 def signature_of(tenant: Tenant, sample: Sample) -> Signature:
     counters = sample.workloads[tenant.name]
     if tenant.does_io:
-        return Signature(io_bytes_per_s=counters.io_bytes_per_s or 0.0)
+        # Storage misses anyway, but a packet's misses are its latency.
+        llc_miss = counters.llc_miss if tenant.kind == "network" else None
+        return Signature(io_bytes_per_s=counters.io_bytes_per_s or 0.0, llc_miss=llc_miss or 0.0)
     return Signature(l2_miss=counters.l2_miss or 0.0, llc_miss=counters.llc_miss or 0.0)
 
 
@@ -48,6 +50,20 @@ def leak(tenant: Tenant, state: A4State, sample: Sample, settings: A4Settings) -
         f"{tenant.name} leaks (DDIO misses {format_percent(ddio_miss)}, storage is "
         f"{format_percent(share)} of inbound writes, it misses the LLC "
         f"{format_percent(counters.llc_miss)})"
+    )
+
+
+def bloat(tenant: Tenant, sample: Sample, settings: A4Settings) -> str | None:
+    """Whether a network workload streams its packets through L2, and so into its own ways (§1)."""
+    counters = sample.workloads[tenant.name]
+    if not counters.io_bytes_per_s or (counters.l2_miss or 0.0) <= settings.antagonist_miss:
+        return None
+    share = LINE_BYTES * counters.llc_references_per_s / counters.io_bytes_per_s
+    if share <= settings.bloat_share:
+        return None
+    return (
+        f"{tenant.name} bloats (it reads {format_percent(min(share, 1.0))} of what arrives, and "
+        f"misses L2 {format_percent(counters.l2_miss)})"
     )
 
 

@@ -23,6 +23,7 @@ from dcamodel.control.step import Step, hold, no_counters
 from dcamodel.spec.plan import Plan
 
 _Move = tuple[A4State, str]
+_FIRST_TO_WATCH = {"storage": "c", "memory": "d", "network": "e"}  # variants, by kind
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ class A4:
             tenants=tuple(tenants),
             phase=Phase.SEED,
             low_ways=low,
-            trash_ways=trash if demoted and self.variant == "d" else None,
+            trash_ways=trash if demoted and self.variant >= "d" else None,
             antagonists={tenant.name: Signature() for tenant in demoted},
         )
         return self._step(state, "starting from the given plan")
@@ -93,11 +94,7 @@ class A4:
 
     def _watches(self, tenant: Tenant) -> bool:
         """Whether this variant can find the tenant to be an antagonist."""
-        if not tenant.demotable:
-            return False
-        if tenant.kind == "storage":
-            return self.variant in ("c", "d")
-        return tenant.kind == "memory" and self.variant == "d"
+        return tenant.demotable and self.variant >= _FIRST_TO_WATCH[tenant.kind]
 
     def _missing(self, state: A4State, sample: Sample) -> list[str]:
         storage = [t.name for t in state.tenants if t.does_io and self._watches(t)]
@@ -115,7 +112,7 @@ class A4:
                 continue
             # With its DDIO off, only the share of a storage workload can still be checked.
             busy = detect.storage_share(state, sample) > self.settings.storage_share
-            if busy if tenant.does_io else detect.thrashing(tenant.name, signature, self.settings):
+            if busy if tenant.kind == "storage" else self._streaming(tenant, sample):
                 confirmed[tenant.name] = signature
         if cleared := [name for name in state.antagonists if name not in confirmed]:
             return _restart(state, confirmed, f"{', '.join(cleared)} measures as no antagonist")
@@ -124,7 +121,7 @@ class A4:
         return checking, "measured the given plan: comparing it with the initial partition"
 
     def _init(self, state: A4State, sample: Sample, now: Reading) -> _Move:
-        if move := self._demote_thrashing(state, state.high_priority, sample):
+        if move := self._demote_streaming(state, state.high_priority, sample):
             return move
         seed = state.seed
         state = replace(state, initial=now.hit_rates, seed=None)
@@ -153,14 +150,14 @@ class A4:
 
     def _end_growth(self, state: A4State, reason: str) -> _Move:
         can_shrink = (state.trash_ways or state.low_ways) > self.geometry.min_ways
-        shrinks = self.variant == "d" and state.antagonists and can_shrink
+        shrinks = self.variant >= "d" and state.antagonists and can_shrink
         return _enter(state, Phase.SHRINK if shrinks else Phase.STABLE), reason
 
     def _shrink(self, state: A4State, sample: Sample, now: Reading) -> _Move:
         ways = state.trash_ways or state.low_ways
         if state.settled is None:
             # The low zone has just settled (§5.5). Shrinking would hide the other antagonists.
-            if move := self._demote_thrashing(state, state.tenants, sample):
+            if move := self._demote_streaming(state, state.tenants, sample):
                 return move
             state, because = replace(state, settled=now), "measured the antagonists"
         elif harm := detect.instability(state.settled, now, self.settings):
@@ -179,7 +176,7 @@ class A4:
             state = replace(state, settled=now)
         if move := (
             self._demote_leaking(state, sample)
-            or self._demote_thrashing(state, state.tenants, sample)
+            or self._demote_streaming(state, state.tenants, sample)
             or self._recover(state, now)
         ):
             return move
@@ -208,18 +205,22 @@ class A4:
         }
         return _demote(state, sample, evidence)
 
-    def _demote_thrashing(
+    def _demote_streaming(
         self, state: A4State, tenants: Sequence[Tenant], sample: Sample
     ) -> _Move | None:
-        signatures = {
-            t: detect.signature_of(t, sample) for t in self._suspects(state, tenants, "memory")
-        }
         evidence = {
             tenant: f"{found}, so it is demoted"
-            for tenant, signature in signatures.items()
-            if (found := detect.thrashing(tenant.name, signature, self.settings))
+            for kind in ("memory", "network")
+            for tenant in self._suspects(state, tenants, kind)
+            if (found := self._streaming(tenant, sample))
         }
         return _demote(state, sample, evidence)
+
+    def _streaming(self, tenant: Tenant, sample: Sample) -> str | None:
+        """The evidence that what a workload's cores put in the LLC is of no use to them."""
+        if tenant.does_io:
+            return detect.bloat(tenant, sample, self.settings)
+        return detect.thrashing(tenant.name, detect.signature_of(tenant, sample), self.settings)
 
     def _recover(self, state: A4State, now: Reading) -> _Move | None:
         for tenant in state.tenants:

@@ -14,8 +14,9 @@ from dcamodel.spec.plan import Plan
 INITIAL_LOW_WAYS = 2
 
 # Each variant adds to the one before: (a) priority zones, (b) the DDIO and the Shared
-# ways, (c) storage DDIO off, (d) antagonists without I/O, and trash ways.
-Variant = Literal["a", "b", "c", "d"]
+# ways, (c) storage DDIO off, (d) antagonists without I/O, and trash ways. The paper proposes
+# (e), trash ways for a network workload that bloats, but does not evaluate it (§1).
+Variant = Literal["a", "b", "c", "d", "e"]
 HitRates = Mapping[str, float | None]  # None for a workload that made no LLC references
 
 
@@ -37,6 +38,8 @@ class A4Settings:
     recovery_llc_miss: float = 0.05
     recovery_l2_miss: float = 0.10
     recovery_throughput: float = 0.30
+    # Ours, as the paper gives no detector for (e).
+    bloat_share: float = 0.50  # of the lines that a NIC writes, those that its cores take into L2
 
 
 class Phase(StrEnum):
@@ -116,7 +119,8 @@ def standard_ways(geometry: Geometry) -> int:
 
 def plan_of(state: A4State, geometry: Geometry, variant: Variant) -> Plan:
     """Zones overlap: high priority may use the low-priority ways, and those the trash ways."""
-    guards_io = variant != "a" and any(tenant.does_io for tenant in state.high_priority)
+    nics = [tenant for tenant in state.tenants if tenant.kind == "network" and tenant.high_priority]
+    guards_io = variant != "a" and any(t.does_io for t in (*state.high_priority, *nics))
     first_way = geometry.shared_ways if guards_io else 0
     low, trash = state.low_ways, state.trash_ways or state.low_ways
     if state.phase is Phase.PROBE:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from dcamodel.base.masks import low_ways
-from dcamodel.control.iat.planner import Iat, lend, take_back
+from dcamodel.control.iat.planner import Iat, lend_on_trial, take_back
 from dcamodel.control.iat.state import (
     IatState,
     fewest_ways,
@@ -52,21 +52,25 @@ class CoreOnly(Iat):
 
     def _allocate(self, state: IatState, sample: Sample) -> tuple[IatState, str]:
         trends = trends_between(state, sample, self.settings)
-        for tenant in () if trends.our_doing else state.tenants:
-            name, direction = tenant.name, trends.core_misses.get(tenant.name, 0)
+        if state.growing and not trends.our_doing:
+            return self._grow_on(state, sample)
+        for name, direction in () if trends.our_doing else trends.core_misses.items():
             if direction < 0 and state.loans.get(name):
                 state, action = take_back(state, name)
                 return state, f"{name}'s LLC misses fell: {action}"
-            if direction <= 0 or tenant.pinned_mask:
-                continue
-            given = ""
-            if not spare_ways(state, self.geometry) and (donor := self._donor(state, tenant)):
-                state, action = take_back(state, donor)
-                given = f", as {action}"
-            if spare_ways(state, self.geometry):
-                state, action = lend(state, name, sample)
-                return state, f"{name}'s LLC misses rose: {action}{given}"
+            if direction > 0 and (grown := self._grow(state, name, sample)):
+                return grown[0], f"{name}'s LLC misses rose: {grown[1]}"
         return state, "no way to move"
+
+    def _grow(self, state: IatState, name: str, sample: Sample) -> tuple[IatState, str] | None:
+        [tenant], given = (each for each in state.tenants if each.name == name), ""
+        if not spare_ways(state, self.geometry) and (donor := self._donor(state, tenant)):
+            state, action = take_back(state, donor)
+            given = f", as {action}"
+        if tenant.pinned_mask or spare_ways(state, self.geometry) <= 0:
+            return None
+        state, action = lend_on_trial(state, name, sample)
+        return state, action + given
 
 
 class IoIso(CoreOnly):

@@ -93,6 +93,8 @@ class Iat:
 
     def _decide(self, state: IatState, sample: Sample) -> _Move:
         trends = trends_between(state, sample, self.settings)
+        if state.growing and not trends.our_doing:
+            return self._grow_on(state, sample)
         if trends.misses_collapsed and not (trends.our_doing or trends.load_changed):
             # Something else has relieved the cache, so this load may now need less.
             state = replace(state, shortages=self._shortages(state, sample, same_load=False))
@@ -222,16 +224,32 @@ class Iat:
         overlapping = self._on_ddio_ways(state)
         movers = {name: way for name, way in trends.core_misses.items() if name not in overlapping}
         for name, direction in movers.items():
-            # For high priority, DDIO's ways count too: best effort is shuffled onto them (§VI-B).
-            urgent = any(tenant.name == name and tenant.high_priority for tenant in state.tenants)
-            room = (spare_ways if urgent else idle_ways)(state, self.geometry)
-            if direction > 0 and state.ways[name] and room > 0:
-                state, action = lend(state, name, sample)
+            if direction > 0 and (grown := self._grow(state, name, sample)):
+                state, action = grown
                 return state, f"only {name}'s LLC misses rose: {action}"
             if direction < 0 and state.loans.get(name):
                 state, action = take_back(state, name)
                 return state, f"only {name}'s LLC misses fell: {action}"
         return (state, f"only {', '.join(movers)} changed: no way to move") if movers else None
+
+    def _grow(self, state: IatState, name: str, sample: Sample) -> _Move | None:
+        """Lend a way to a tenant without I/O, if one can be had."""
+        # For high priority, DDIO's ways count too: best effort is shuffled onto them (§VI-B).
+        urgent = any(tenant.name == name and tenant.high_priority for tenant in state.tenants)
+        if state.ways[name] and (spare_ways if urgent else idle_ways)(state, self.geometry) > 0:
+            return lend_on_trial(state, name, sample)
+        return None
+
+    def _grow_on(self, state: IatState, sample: Sample) -> _Move:
+        """A tenant goes on borrowing for as long as each way lowers its misses."""
+        assert state.growing
+        (name, before), state = state.growing, replace(state, growing=None)
+        misses = sample.workloads[name].llc_misses_per_s
+        helped = trend(before, misses, self.settings) < 0
+        wanting = helped and misses > self.settings.low_misses_per_s
+        if wanting and (grown := self._grow(state, name, sample)):
+            return grown[0], f"the last way lowered {name}'s LLC misses: {grown[1]}"
+        return state, f"{name} keeps {state.ways[name]} ways"
 
     def _shuffle(self, state: IatState, sample: Sample) -> _Move:
         """Leave DDIO's ways to the best-effort tenants with the fewest LLC references."""
@@ -277,6 +295,11 @@ def lend(state: IatState, name: str, sample: Sample) -> _Move:
     ways = {**state.ways, name: state.ways[name] + 1}
     state = replace(state, ways=ways, loans={**state.loans, name: loans})
     return state, f"{name} grows to {ways[name]} ways"
+
+
+def lend_on_trial(state: IatState, name: str, sample: Sample) -> _Move:
+    growing = name, sample.workloads[name].llc_misses_per_s
+    return lend(replace(state, growing=growing), name, sample)
 
 
 def take_back(state: IatState, name: str) -> _Move:

@@ -60,10 +60,11 @@ class IatState:
     # For each extra way that a tenant holds, its LLC references when it was given.
     loans: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
     shortages: tuple[Shortage, ...] = ()  # one for each load
+    growing: tuple[str, float] | None = None  # who was just lent a way, and its misses until then
 
     @property
     def at_rest(self) -> bool:
-        return not self.busy
+        return not (self.busy or self.growing)
 
 
 def fewest_ways(tenant: Tenant, geometry: Geometry) -> int:
@@ -98,7 +99,10 @@ def initial_ways(tenants: Sequence[Tenant], geometry: Geometry, room: int) -> di
 
 def spare_ways(state: IatState, geometry: Geometry) -> int:
     """Those that no tenant has, whether or not they are DDIO's."""
-    return _capacity(state.room, geometry) - sum(state.ways.values())
+    # Whoever is shuffled to the end must be wide enough to take the top pair whole.
+    top_is_usable = 1 not in state.ways.values()
+    usable = state.room.bit_count() if top_is_usable else _capacity(state.room, geometry)
+    return usable - sum(state.ways.values())
 
 
 def idle_ways(state: IatState, geometry: Geometry) -> int:
