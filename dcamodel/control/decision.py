@@ -7,7 +7,7 @@ from typing import Any
 
 from dcamodel.base.document import Cell, Table
 from dcamodel.base.masks import format_mask
-from dcamodel.base.units import format_seconds
+from dcamodel.base.units import format_bytes_per_s, format_seconds
 from dcamodel.control.inputs import Sample
 from dcamodel.control.step import Step
 from dcamodel.spec.plan import Plan
@@ -88,6 +88,7 @@ def way_map(plan: Plan, shared_mask: int = 0) -> Table:
     if shared_mask:
         rows.append(row("(Shared)", shared_mask, "#c4cad3"))
     for own in plan.workloads:
-        notes = own.zone and f"{own.zone} zone", None if own.ddio else "DDIO off"
+        limit = f"at most {format_bytes_per_s(own.bandwidth_limit)}" if own.bandwidth_limit else ""
+        notes = own.zone and f"{own.zone} zone", None if own.ddio else "DDIO off", limit
         rows.append(row(own.name, own.cat_mask, "#56b4e9", *notes))
     return Table(["way", *map(str, ways), "mask", ""], rows, left=len(rows[0]), dense=True)

@@ -85,6 +85,7 @@ class Tenant:
     min_ways: int = 1
     pinned_mask: int | None = None  # which it has in every plan
     demotable: bool = True
+    bandwidth_limit: float | None = None  # the operator's own, which no planner raises
     # What the model needs. A change in it is no news to a planner, which must find that itself.
     workload: Workload | None = field(default=None, compare=False, repr=False)
 
@@ -104,6 +105,7 @@ class Tenant:
             cgroup=self.cgroup,
             socket=self.socket,
             device_socket=self.device_socket,
+            bandwidth_limit=self.bandwidth_limit,
         )
 
 
@@ -133,6 +135,7 @@ def tenants_of(scenario: Scenario) -> tuple[Tenant, ...]:
             min_ways=workload.min_ways,
             pinned_mask=scenario.cat_mask(workload) if workload.pinned else None,
             demotable=workload.demote,
+            bandwidth_limit=getattr(workload, "bandwidth_limit", None),
             workload=workload,
         )
         tenants.append(tenant)

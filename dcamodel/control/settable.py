@@ -11,8 +11,9 @@ OPT_IN_FLAG = "--allow-unverified"
 
 
 def classes_needed(plan: Plan, llc_ways: int) -> int:
-    """Workloads with one mask can share a class, and those with every way need only the root's."""
-    return len({low_ways(llc_ways), *(workload.cat_mask for workload in plan.workloads)})
+    """Workloads with one mask share a class, the root's if it has every way. A limit needs one."""
+    shared = {low_ways(llc_ways), *(w.cat_mask for w in plan.workloads if not w.bandwidth_limit)}
+    return len(shared) + sum(bool(workload.bandwidth_limit) for workload in plan.workloads)
 
 
 def obstacles(plan: Plan, machine: Machine) -> Iterator[str]:
@@ -23,6 +24,8 @@ def obstacles(plan: Plan, machine: Machine) -> Iterator[str]:
         if splits_ddio_pair(workload.cat_mask, machine.llc_ways):
             mask = format_mask(workload.cat_mask)
             yield f"No host takes {name}'s mask {mask}, as it has one of the two highest ways."
+        if workload.bandwidth_limit and not cpu.mba:
+            yield _beyond(Support.NONE, f"{name}'s bandwidth limit", machine)
         if workload.ddio:
             continue
         if cpu.port_switch is not Support.VERIFIED:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from dcamodel.model.arrays import Array
 from dcamodel.model.fixed_point import USUAL, Effort
 from dcamodel.model.lanes import Lanes
+from dcamodel.model.neighbours import paced_tally
 from dcamodel.model.queues import Rest, rests_of
 from dcamodel.model.tally import Tally, tally
 from dcamodel.spec.workload.kinds import Network
@@ -43,9 +44,7 @@ class Batch:
 
     def work_per_s(self, index: int) -> Array:
         """What a workload accepts."""
-        cores = next(iter(self.tallies.values())).cores
-        accepted = (core.copies * core.work_per_s for core in cores if core.owner == index)
-        return sum(accepted, np.zeros(self.lanes.count))
+        return next(iter(self.tallies.values())).work_per_s(index)
 
     def queue_figures(self, index: int, rest: Rest) -> dict[str, Array]:
         """The fields of a QueueState, for a workload with a service."""
@@ -72,5 +71,8 @@ def solve(lanes: Lanes, policies: Sequence[str], effort: Effort = USUAL) -> Batc
     rests = rests_of(lanes, effort) if predicted else ()
     known = {"estimate": rests[-1].tally} if rests else {}
     queues = rests[-1].queues if rests else {}
-    tallies = {p: known.get(p) or tally(lanes, p, queues, effort) for p in policies}
+    tallies: dict[str, Tally] = {}
+    for policy in policies:
+        near = (known or tallies).get("estimate")
+        tallies[policy] = known.get(policy) or paced_tally(lanes, policy, queues, effort, near)
     return Batch(lanes, effort, tallies, rests)

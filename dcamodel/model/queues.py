@@ -15,6 +15,7 @@ from dcamodel.model.chain.cores import Queue, Queues, cores_of
 from dcamodel.model.counts import COUNTS
 from dcamodel.model.fixed_point import Effort
 from dcamodel.model.lanes import Lanes
+from dcamodel.model.neighbours import paced_tally
 from dcamodel.model.tally import Tally, tally
 from dcamodel.spec.machine.dram import loaded_latency_s
 from dcamodel.spec.machine.machine import Machine
@@ -162,8 +163,9 @@ def _rest(lanes: Lanes, effort: Effort, full_rings: bool) -> Rest:
     if full_rings:
         queues = {n: queue._replace(rx=served[n][1], swing=zero) for n, queue in queues.items()}
     change, step, running = zero + 1, zero + 1, np.ones(lanes.count, bool)
+    near = None
     for iteration in range(_MAX_QUEUE_ITERATIONS):
-        counted = tally(lanes, "estimate", queues, effort)
+        near = counted = paced_tally(lanes, "estimate", queues, effort, near)
         last_change, change, gaps_s = change, zero, {}
         for number, wanted_s in _service_times_s(lanes, counted, served, queues):
             gaps_s[number] = wanted_s - queues[number].service_s

@@ -29,6 +29,11 @@ class Tally(NamedTuple):
     def of(self, name: str) -> Array:
         return self.by_workload[COUNTS.index(name)]
 
+    def work_per_s(self, index: int) -> Array:
+        """The packets, blocks or lines that a workload gets through."""
+        accepted = (core.copies * core.work_per_s for core in self.cores if core.owner == index)
+        return sum(accepted, np.zeros(len(self.residual)))
+
     @property
     def memory_bytes_per_s(self) -> Array:
         return LINE_BYTES * (self.of("written") + self.of("fetched"))

@@ -1,4 +1,4 @@
-"""What misses cost a workload in time: its packets' latency, or a part of its rate."""
+"""What misses cost a workload in time: its packets' latency and their queue."""
 
 import math
 
@@ -16,17 +16,7 @@ _TAIL = 0.01
 
 def miss_wait_s(machine: Machine, user: Workload, memory_bytes_per_s: float) -> float:
     """The time that one LLC miss takes from a core, given those that it overlaps with."""
-    service = user.service if isinstance(user, Network) else None
-    overlap = service.miss_overlap if service else Service.miss_overlap
-    return float(miss_penalty_s(machine, memory_bytes_per_s)) / overlap
-
-
-def part_of_rate(
-    machine: Machine, workload: Workload, misses_per_s: float, memory_bytes_per_s: float
-) -> float:
-    """What a workload reaches if its rate is that of all hits, and each miss stalls its core."""
-    wait_s = miss_wait_s(machine, workload, memory_bytes_per_s)
-    return 1 / (1 + misses_per_s / workload.cores * wait_s)
+    return float(miss_penalty_s(machine, memory_bytes_per_s)) / user.misses_in_flight
 
 
 def busiest_queue(

@@ -15,7 +15,7 @@ from dcamodel.sim.options import Options
 from dcamodel.spec.machine import dram
 from dcamodel.spec.machine.machine import Machine
 from dcamodel.spec.scenario import Scenario
-from dcamodel.spec.workload.kinds import Network, Service, Storage, Workload
+from dcamodel.spec.workload.kinds import Memory, Network, Service, Storage, Workload
 
 Settings = dict[str, Any]  # some fields of a CORE or a STAGE
 
@@ -111,7 +111,8 @@ class Sources:
                 "ticks_at_once": lines,
                 "interval_s": lines * workload.cores / ticks_per_s,
                 "slows_down": self._options.slow_down,
-                "miss_overlap": Service.miss_overlap,
+                "miss_overlap": workload.misses_in_flight,
+                **(_pace_settings(workload) if isinstance(workload, Memory) else {}),
             }
         share = workload.queues_of(number).share
         settings = {"ticks_at_once": 1, "interval_s": 1 / (ticks_per_s * share)}
@@ -243,6 +244,11 @@ def _size_table(cycles: list[Cycle]) -> tuple[Records, dict[Hashable, int]]:
         size_bytes, chances = zip(*sizes, strict=True)
         rows += zip(np.cumsum(chances), map(math.ceil, size_bytes), strict=True)
     return np.array(rows, records.SIZE), starts
+
+
+def _pace_settings(neighbour: Memory) -> Settings:
+    line_s = LINE_BYTES * neighbour.cores / (neighbour.bandwidth_limit or math.inf)
+    return {"paced": True, "dirties": neighbour.access == "write", "dram_line_s": line_s}
 
 
 def _service_settings(service: Service, ring: int, stall_phase: float) -> Settings:

@@ -10,11 +10,13 @@ from dcamodel.sim.counters import Counters, Span, added
 from dcamodel.sim.cycles import Cycle, core_cycles, service_of
 from dcamodel.sim.rules import spare_decay
 from dcamodel.sim.simulator import Simulator
+from dcamodel.sim.traffic import MOST_LINES_AT_ONCE
 from dcamodel.spec.machine.machine import Machine
 from dcamodel.spec.scenario import Scenario
-from dcamodel.spec.workload.kinds import Network, Workload
+from dcamodel.spec.workload.kinds import Memory, Network, Workload
 
 TOLERANCE = 0.002  # on each rate, between one span and the next
+PACE_TOLERANCE = 0.02
 NOISE_SIGMAS = 2.0
 TIMED_PIECES = 8  # bursts are noisier than independent trials, so a span is cut up to measure that
 LEAST_ACCESSES = 50_000  # in a span, so that a drift shows above the noise
@@ -72,8 +74,10 @@ def warm_up(simulator: Simulator, advance: Callable[[float, int], list[Span]]) -
         pieces = list(zip(*spans, strict=True))  # by workload
         later = tuple(added(own, name="", seconds=span_s) for own in pieces)
         held = simulator.llc_lines().values()
-        if all(map(_agree, earlier, later, pieces)) and all(
-            map(_stopped_filling, later, held_before, held)
+        if (
+            all(map(_agree, earlier, later, pieces))
+            and all(map(_stopped_filling, later, held_before, held))
+            and all(map(_kept_pace, simulator.scenario.workloads, earlier, later))
         ):
             return True
         if simulator.now_s * simulator.accesses_per_s > PATIENCE_ACCESSES:
@@ -179,6 +183,13 @@ def _variance_per_event(pieces: Sequence[tuple[float, float]]) -> float:
         if whole and next_whole
     ]
     return sum(steps) / len(steps) if steps else 0.0
+
+
+def _kept_pace(workload: Workload, earlier: Counters, later: Counters) -> bool:
+    """A neighbour's pace follows DRAM's load, which takes a while to build up."""
+    expected = earlier.work * later.seconds / earlier.seconds
+    allowed = PACE_TOLERANCE * expected + 4 * MOST_LINES_AT_ONCE * workload.cores
+    return not isinstance(workload, Memory) or abs(later.work - expected) <= allowed
 
 
 def _stopped_filling(span: Counters, held_before: int, held: int) -> bool:

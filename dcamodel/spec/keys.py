@@ -439,6 +439,8 @@ MEMORY = {
     "pattern": _choice("pattern", "random", "sequential", "zipf"),
     "zipf_exponent": _number("zipf_exponent", 0, 4),
     "shared": Key("shared", _flag),
+    "miss_overlap": SERVICE["miss_overlap"],
+    "bandwidth_limit": _bandwidth("bandwidth_limit", "bandwidth limit"),
     "rate": _bandwidth("bytes_per_s", "offered rate", required=True),
 }
 WORKLOAD = {"network": NETWORK, "storage": STORAGE, "memory": MEMORY}

@@ -32,6 +32,7 @@ class WorkloadPlan:
     cgroup: str | None = None
     socket: int | None = None  # None where the plan does not say
     device_socket: int | None = None  # None is `socket`
+    bandwidth_limit: float | None = None  # on its cores' DRAM reads plus writes, in bytes a second
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -204,6 +205,7 @@ _WORKLOAD_KEYS = {
     "cgroup": keys.NETWORK["cgroup"],
     "socket": keys.NETWORK["socket"],
     "device_socket": keys.NETWORK["device_socket"],
+    "bandwidth_limit": keys.MEMORY["bandwidth_limit"],
     "kind": keys.Key("kind", lambda value: keys.parse_choice(value, keys.WORKLOAD)),
     "cpus": keys.Key("cpus", _cpus),
     "zone": keys.Key("zone", str),

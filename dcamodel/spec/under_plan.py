@@ -35,7 +35,10 @@ def settled(workload: Workload, own: WorkloadPlan | None) -> Workload:
     if own is None:
         return workload
     if isinstance(workload, Memory):
-        return dataclasses.replace(workload, cat_mask=own.cat_mask)
+        limit = own.bandwidth_limit or workload.bandwidth_limit
+        return dataclasses.replace(workload, cat_mask=own.cat_mask, bandwidth_limit=limit)
+    if own.bandwidth_limit:
+        raise InputError(f"{own.name}: bandwidth_limit: is for memory workloads alone")
     return dataclasses.replace(workload, cat_mask=own.cat_mask, ddio=own.ddio)
 
 

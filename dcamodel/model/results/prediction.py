@@ -26,7 +26,7 @@ from dcamodel.model.results.types import (
 from dcamodel.model.solve import POLICIES
 from dcamodel.spec.keys import parse_choice
 from dcamodel.spec.scenario import Scenario
-from dcamodel.spec.workload.kinds import Network, Workload
+from dcamodel.spec.workload.kinds import Memory, Network, Workload
 from dcamodel.spec.workload.pace import rate_warnings
 
 
@@ -146,6 +146,7 @@ def _workload(
         queue_states=queue_states(batch, index)[0],
         latency=mean_latency(machine, *(detail.places(index, *access) for access in accesses)),
         pools=tuple(detail.pools(index)),
+        work_fraction=float(batch.work_per_s(index)[0]) / workload.work_per_s,
         **(limit.above(packets_per_s or 0.0) if limit else {}),
     )
 
@@ -160,6 +161,14 @@ def _solver_warnings(ranged: Ranged) -> Iterator[str]:
             "There are two stable states: once the rings fill, misses keep them full. "
             "The figures are those of the worse."
         )
+    for index, workload in enumerate(batch.lanes.first.workloads):
+        reached = LINE_BYTES * float(batch.work_per_s(index)[0])
+        if isinstance(workload, Memory) and reached < 0.99 * workload.bytes_per_s:
+            cause = "its misses or its bandwidth_limit" if workload.bandwidth_limit else "its misses"
+            yield (
+                f"{workload.name}: {cause} hold it to {format_bytes_per_s(reached)} of its "
+                f"{format_bytes_per_s(workload.bytes_per_s)}, and the figures are for that rate."
+            )
     peak = batch.lanes.first.machine.memory_peak_bytes_per_s
     if max(_by_socket(ranged).values()) > peak:
         yield (

@@ -42,6 +42,8 @@ def _run_until(cache: Cache, traffic: Traffic, end_s: float) -> bool:
         reads, writes, stalls, slice_delay_ps = carry_out(cache, traffic.accesses, count, core.l2)
         timing.note_dram_traffic(dram, soonest.time_s, reads + writes)
         _end_step(dram, core, phase, stalls, slice_delay_ps)
+        if core.paced:
+            timing.keep_pace(dram, core, soonest.time_s, stalls, reads)
         _postpone_soonest(traffic.due, min(core.next_arrival_s, core.next_work_s))
     for index in range(len(traffic.cores)):
         if traffic.cores[index].ring:

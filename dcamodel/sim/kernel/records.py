@@ -80,6 +80,10 @@ CORE_SETTINGS = {
     "stage_bounds": "4i8",  # its stages on arrival, on service and on handover lie between these
     "slows_down": "?",
     "miss_overlap": "f8",
+    # A neighbour, which goes no faster than its misses and its bandwidth limit let it.
+    "paced": "?",
+    "dirties": "?",  # each line that it misses is written back in time
+    "dram_line_s": "f8",  # under its limit, the time that each line to or from DRAM costs
     # Timed queues.
     "ring": "i8",  # 0 if the queues are fixed
     "first_arrival": "i8",
@@ -102,6 +106,7 @@ CORE_PROGRESS = {
     "batch_left": "i8",
     "burst_left": "i8",
     "queue_seen_s": "f8",
+    "paid_until_s": "f8",  # when a neighbour's misses so far will be over
 }
 CORE = _record(**CORE_SETTINGS, **CORE_PROGRESS)
 

@@ -15,6 +15,7 @@ from dcamodel.sim.kernel.records import (
 
 DRAM_SAMPLE_S = 5e-6
 DRAM_AVERAGING_S = 100e-6
+SAVED_STEPS = 32  # the spare time that a neighbour keeps, so that only a run of misses slows it
 
 
 @inlined
@@ -42,11 +43,26 @@ def await_next_packet(core: Record) -> None:
 
 
 @inlined
-def waiting_s(dram: Record, core: Record, misses: int, slice_delay_ps: int) -> float:
-    """What misses add to the time that hits would take, by the law of `spec/machine/dram.py`."""
+def _latency_s(dram: Record) -> float:
+    """By the law of `spec/machine/dram.py`."""
     load = min(dram.utilisation, dram.most_load)
-    queueing = dram.queueing * load**dram.queueing_power / (1 - load)
-    miss_s = dram.idle_latency_s * (1 + queueing) - dram.llc_latency_s
+    return float(dram.idle_latency_s * (1 + dram.queueing * load**dram.queueing_power / (1 - load)))
+
+
+@inlined
+def keep_pace(dram: Record, core: Record, now_s: float, misses: int, reads: int) -> None:
+    """Put off a neighbour's next step until its misses are over, and its limit allows it."""
+    missing_s = misses * _latency_s(dram) / core.miss_overlap
+    limited_s = (reads + misses * core.dirties) * core.dram_line_s
+    earliest_s = now_s - SAVED_STEPS * core.interval_s
+    core.paid_until_s = max(core.paid_until_s, earliest_s) + max(missing_s, limited_s)
+    core.next_arrival_s = max(core.next_arrival_s, core.paid_until_s)
+
+
+@inlined
+def waiting_s(dram: Record, core: Record, misses: int, slice_delay_ps: int) -> float:
+    """What misses add to the time that hits would take."""
+    miss_s = _latency_s(dram) - dram.llc_latency_s
     return float((misses * max(miss_s, 0.0) + slice_delay_ps * 1e-12) / core.miss_overlap)
 
 

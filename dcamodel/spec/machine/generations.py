@@ -48,6 +48,7 @@ class Settable(NamedTuple):
     port_switch: Support  # turning DDIO off for one device
     cat_classes: int = 8  # the root group's included; Skylake's, and later parts have no fewer
     min_ways: int = 1  # the shortest mask that CAT takes
+    mba: bool = True  # Memory Bandwidth Allocation, which came with Skylake
 
 
 @dataclass(frozen=True, kw_only=True)

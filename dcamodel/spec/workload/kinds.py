@@ -35,6 +35,8 @@ def implied_defaults(fields: dict[str, Any]) -> dict[str, Any]:
 
 def _record(stack: str | Stack) -> Stack:
     return STACKS[stack] if isinstance(stack, str) else stack
+# Prefetchers keep more misses in flight. With these, one core streams about 11 GB/s from DRAM.
+STREAM_MISS_OVERLAP = 16.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -110,6 +112,12 @@ class _Tenant:
     @property
     def memory_home(self) -> int:
         return self.socket if self.memory_socket is None else self.memory_socket
+
+    @property
+    def misses_in_flight(self) -> float:
+        """The LLC misses that each core waits for at once."""
+        service = getattr(self, "service", None) or Service
+        return service.miss_overlap
 
     def core_queues(self) -> tuple[CoreQueues, ...]:
         return (CoreQueues(share=1 / self.cores),) * self.cores
@@ -359,8 +367,15 @@ class Memory(_Tenant):
     pattern: Literal["random", "sequential", "zipf"] = "random"
     zipf_exponent: float = 0.99
     shared: bool = False
-    bytes_per_s: float  # demand on L2
+    bytes_per_s: float  # demand on L2, which its cores reach unless their misses hold them back
     access: Literal["write", "read"] = "read"
+    miss_overlap: float | None = None  # None follows from the pattern
+    bandwidth_limit: float | None = None  # on its DRAM reads plus writes, in bytes a second
+
+    @property
+    def misses_in_flight(self) -> float:
+        usual = STREAM_MISS_OVERLAP if self.pattern == "sequential" else Service.miss_overlap
+        return usual if self.miss_overlap is None else self.miss_overlap
 
     def faults(self) -> Faults:
         yield "shared: needs a random or zipf pattern", self.shared and self.pattern == "sequential"
