@@ -3,7 +3,7 @@
 import math
 import random
 
-from dcamodel import Scenario
+from dcamodel import Scenario, predict
 from dcamodel.spec.machine.presets import find_preset
 
 SHRINK = 16  # caches and workloads alike, which leaves the rates as they are
@@ -112,3 +112,40 @@ def prioritised_mix(seed: int, workloads: int | None = None, crowded: bool = Fal
             table["app_lines_per_packet"] = rng.choice([1, 4])
         tables.append({key: table[key] for key in table if key not in ("cat_mask", "ddio")})
     return Scenario.from_dict({"machine": shrunk_machine(preset), "workload": tables})
+
+
+def hog_mix(seed: int) -> Scenario:
+    """A forwarder that is 80 to 95% busy when alone, perhaps a store, and last a streaming hog.
+
+    A packet's cost is set from the model's figure for the forwarder alone.
+    """
+    rng = random.Random(f"hog {seed}")
+    preset = rng.choice(["xeon-gold-6140", "xeon-gold-6230", "xeon-silver-4314", "xeon-gold-6338"])
+    machine = find_preset(preset)
+    router = {
+        "name": "router",
+        "cores": rng.choice([2, 4]),
+        "rx_ring": rng.choice([1024, 2048]) // SHRINK,
+        "packet_bytes": rng.choice([256, 512, 1024]),
+        "rate": "8 Mpps",
+        "touch": rng.choice(["header", 4]),
+        "app_working_set": round(_log_uniform(rng, 2, 32) * 2**20 / SHRINK),
+        "app_lines_per_packet": rng.choice([2, 4]),
+        "service": {"cost": "100 ns", "batch": 4},
+    }
+    store = {"name": "store", "kind": "memory", "cores": 1, "rate": rng.uniform(2e9, 4e9)}
+    store["working_set"] = round(_log_uniform(rng, 16, 128) * 2**20 / SHRINK)
+    high = [router, store][: rng.choice([1, 2])]
+    alone = Scenario.from_dict({"machine": shrunk_machine(preset), "workload": high})
+    waiting_s = predict(alone).workloads[0].queue_states[-1].service_s - 100e-9
+    cost_s = rng.uniform(0.8, 0.95) * router["cores"] / 8e6 - waiting_s
+    return alone.replace({"router.service.cost": f"{cost_s} s"}).with_workload(
+        name="hog",
+        kind="memory",
+        priority="low",
+        cores=machine.cores - router["cores"] - len(high) + 1,
+        working_set=2**30 // SHRINK,
+        pattern="sequential",
+        access="write",
+        rate=rng.uniform(0.4, 0.8) * machine.memory_peak_bytes_per_s,
+    )

@@ -10,7 +10,7 @@ from dcamodel.base.errors import InputError, located
 from dcamodel.base.page import save_page
 from dcamodel.base.units import parse_count
 from dcamodel.cli.options import PlotFlag, Quantity, ReportFlag, ScenarioFlags
-from dcamodel.cli.output import EXIT_NO_FIT, JsonFlag, print_result
+from dcamodel.cli.output import EXIT_NO_FIT, JsonFlag, print_answer, print_result
 from dcamodel.cli.planner_options import PlannerName, Tuning, parameters_from
 from dcamodel.cli.progress import progress_on_stderr
 from dcamodel.cli.simulate import RunFlags
@@ -76,7 +76,11 @@ def plan(
             result = api.compare_plans(
                 scenario, contenders, simulate=simulate, progress=progress, **bounds, **simulation
             )
-    print_result(result, json)
+    if json:
+        print_result(result, json)
+    else:
+        verdict, *details = result.document()
+        print_answer(verdict, result.warnings, details)
     if report:
         save_page(result.page(), report)
     if plot:
@@ -90,7 +94,7 @@ def plan(
 def _simulation(run: RunFlags, scale_down: str | None) -> dict[str, Any]:
     with located("--scale-down"):
         factor = 1 if scale_down is None else parse_count(scale_down, 1, limits.BUFFERS)
-    return run.arguments() | {"slow_down": True, "scale_down": factor}
+    return run.arguments() | {"scale_down": factor}
 
 
 def _split(compare: tuple[str, ...]) -> list[str]:

@@ -105,6 +105,7 @@ class Tenant:
             cgroup=self.cgroup,
             socket=self.socket,
             device_socket=self.device_socket,
+            cores=self.cores,
             bandwidth_limit=self.bandwidth_limit,
         )
 

@@ -16,7 +16,7 @@ from dcamodel.model.counts import COUNTS
 from dcamodel.model.fixed_point import Effort
 from dcamodel.model.lanes import Lanes
 from dcamodel.model.neighbours import paced_tally
-from dcamodel.model.tally import Tally, tally
+from dcamodel.model.tally import Tally
 from dcamodel.spec.machine.dram import loaded_latency_s
 from dcamodel.spec.machine.machine import Machine
 from dcamodel.spec.workload.kinds import Network, Service

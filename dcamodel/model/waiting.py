@@ -8,7 +8,7 @@ from dcamodel.model.chain.cores import Queue
 from dcamodel.model.queues import miss_penalty_s, settle_queue
 from dcamodel.model.results.types import QueueState
 from dcamodel.spec.machine.machine import Machine
-from dcamodel.spec.workload.kinds import Network, Service, Workload
+from dcamodel.spec.workload.kinds import Network, Workload
 from dcamodel.spec.workload.pace import busiest_share
 
 _TAIL = 0.01

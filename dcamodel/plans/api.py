@@ -37,6 +37,7 @@ from dcamodel.plans.judgements import JUDGED
 from dcamodel.plans.outcomes import Outcome, predicted_outcome, simulated_outcome
 from dcamodel.plans.result import PREDICTED, Planned
 from dcamodel.sim.options import Progress
+from dcamodel.spec.machine.dram import LOWEST_MBA_BYTES_PER_S
 from dcamodel.spec.machine.generations import Support
 from dcamodel.spec.machine.machine import MIN_DDIO_WAYS
 from dcamodel.spec.plan import Plan, PlanLike, plan_from
@@ -180,6 +181,13 @@ def _warnings(result: Planned) -> Iterator[str]:
     yield from result.comparison.harms(outcome)
     yield from (f"The planner had to leave out {what}." for what in result.left_out)
     yield from obstacles(result.plan, result.scenario.machine)
+    for workload in result.scenario.workloads:
+        limit = result.plan.workload(workload.name).bandwidth_limit
+        if limit and limit < LOWEST_MBA_BYTES_PER_S * workload.cores:
+            yield (
+                f"A host may not hold {workload.name!r} to its limit, as MBA's lowest step leaves "
+                "each core about 2 GB/s. If its counters stay higher, give it fewer cores."
+            )
     if not result.decisions[-1].at_rest:
         yield f"The planner had not come to rest after {MOST_STEPS:,} steps."
 
@@ -273,7 +281,6 @@ def _simulator(
 
     with located("scale_down"):
         small, caveats = scaled_down(scenario, factor)
-    options = {"slow_down": True, **options}
     simulated: dict[Scenario, Any] = {}
 
     def judge(label: str, settings: Plan) -> tuple[Outcome, Sequence[str]]:
@@ -288,8 +295,8 @@ def _simulator(
         return outcome, [*caveats, *found.warnings]
 
     size = "" if small is scenario else f", scaled down {factor} times"
-    stalls = "stall on misses" if options["slow_down"] else "keep their rates"
+    stalls = " Every miss slows storage and memory workloads." if options.get("slow_down") else ""
     return judge, (
         f"Simulated with {options.get('policy', 'lru')} replacement{size}; ± is a 95% confidence "
-        f"interval. Storage and memory workloads {stalls}."
+        f"interval.{stalls}"
     )

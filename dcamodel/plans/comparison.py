@@ -8,6 +8,7 @@ from dcamodel.base.document import (
     Bar,
     Bullets,
     Cell,
+    Code,
     Document,
     Note,
     Reported,
@@ -15,6 +16,7 @@ from dcamodel.base.document import (
     Table,
     Verdict,
 )
+from dcamodel.base.masks import format_mask
 from dcamodel.base.page import as_page
 from dcamodel.base.units import LINE_BYTES, format_bytes_per_s, format_percent, format_seconds
 from dcamodel.control.decision import way_map
@@ -22,6 +24,7 @@ from dcamodel.plans.judgements import JUDGED
 from dcamodel.plans.outcomes import Outcome, WorkloadOutcome
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.workload.kinds import Network, Storage, Workload
+from dcamodel.spec.writing import toml_text
 
 FORMAT_VERSION = 1
 _BY_PRIORITY = "High and low are priorities. Speed is their mean throughput against the default's."
@@ -60,24 +63,60 @@ class PlanComparison(Reported):
 
     def effect(self, outcome: Outcome) -> list[str]:
         """What a plan changes from the default, in sentences."""
-        old, sentences = self.default, []
-        for priority in ("high", "low"):
-            parts = [
-                f"{what} go from {format_percent(before)} to {format_percent(after)}"
-                for what, before, after in (
-                    ("LLC misses", old.llc_miss(priority), outcome.llc_miss(priority)),
-                    ("drops", old.drop_rate(priority), outcome.drop_rate(priority)),
-                )
-                if abs((before or 0.0) - (after or 0.0)) >= JUDGED.drop_resolution
-            ]
-            if abs((speed := outcome.speed(priority, old) or 1.0) - 1) >= JUDGED.miss_resolution:
-                pace = "rises" if speed > 1 else "falls"
-                parts.append(f"throughput {pace} by {format_percent(abs(speed - 1))}")
-            if parts:
-                sentences.append(f"{priority.title()} priority: {', '.join(parts)}.")
-        before, after = (format_bytes_per_s(each.memory_bytes_per_s) for each in (old, outcome))
+        sentences = [
+            f"{priority.title()} priority: {', '.join(parts)}."
+            for priority in ("high", "low")
+            if (parts := list(self._changes(outcome, priority)))
+        ]
+        both = self.default, outcome
+        before, after = (format_bytes_per_s(each.memory_bytes_per_s) for each in both)
         traffic = f"stays at {after}" if before == after else f"goes from {before} to {after}"
+        old_s, new_s = (each.memory_latency_s for each in both)
+        if abs(new_s / old_s - 1) > JUDGED.speed_resolution:
+            traffic += (
+                f", and DRAM's latency from {format_seconds(old_s)} to {format_seconds(new_s)}"
+            )
         return [*sentences, f"Memory traffic {traffic}."]
+
+    def _changes(self, new: Outcome, priority: str) -> Iterator[str]:
+        old = self.default
+        speed, ends = new.speed(priority, old) or 1.0, new.speed_range(priority, old) or (1.0, 1.0)
+        least, most = (f"{each - 1:+z.0%}" for each in ends)
+        spread = "" if least == most else f" ({least} to {most})"
+        if abs(speed - 1) >= JUDGED.miss_resolution:
+            pace = "rises" if speed > 1 else "falls"
+            yield f"throughput {pace} by {format_percent(abs(speed - 1))}{spread}"
+        elif spread:
+            yield f"throughput stays the same{spread}"
+        for what, figure in (("drops", Outcome.drop_rate), ("LLC misses", Outcome.llc_miss)):
+            before, after = figure(old, priority), figure(new, priority)
+            if abs((before or 0.0) - (after or 0.0)) >= JUDGED.drop_resolution:
+                yield f"{what} go from {format_percent(before)} to {format_percent(after)}"
+
+    def on_ddio_ways(self, outcome: Outcome) -> Iterator[str]:
+        """For each mask that was narrowed but has DDIO ways: what that means, and what it costs."""
+        plan, full_mask = outcome.plan, self.scenario.machine.full_mask
+        hits = [
+            f"{new.name}'s from {format_percent(old.pcie_write_hit)} to "
+            f"{format_percent(new.pcie_write_hit)}"
+            for old, new in zip(self.default.workloads, outcome.workloads, strict=True)
+            if new.pcie_write_hit is not None and plan.workload(new.name).ddio
+        ]
+        for own, given in zip(outcome.workloads, self.scenario.workloads, strict=True):
+            mask = plan.workload(own.name).cat_mask
+            if not hits or mask == full_mask or not mask & plan.ddio_mask:
+                continue
+            if given.pinned:
+                why = "It is pinned there"
+            elif own.priority == "low":
+                why = "That leaves more of the other ways to high priority"
+            else:
+                why = "That gives it more room"
+            yield (
+                f"{own.name}'s mask {format_mask(mask)} "
+                f"{'includes' if mask & ~plan.ddio_mask else 'lies on'} DDIO ways. {why}, but its "
+                f"lines can evict what devices write. Write hits change: {', '.join(hits)}."
+            )
 
     def shortfall(self, outcome: Outcome) -> str:
         """The warning for a plan that does not help."""
@@ -117,8 +156,8 @@ class PlanComparison(Reported):
             for index, workload in enumerate(self.scenario.workloads)
             for number, outcome in enumerate(self.outcomes)
         ]
-        header = ["workload", "plan", "LLC miss", "PCIe write hit", "throughput", "drops"]
-        header += ["mean latency", "p99 latency", "memory traffic"]
+        header = ["workload", "plan", "LLC miss", "write hit", "throughput", "drops"]
+        header += ["p99 latency", "traffic"]
         return _filled_table(header, rows, left=2)
 
     def to_dict(self) -> dict[str, Any]:
@@ -141,13 +180,16 @@ class PlanComparison(Reported):
         yield from (self.summary(), Note(_BY_PRIORITY), self.details(), Note(self.method))
         for outcome in self.outcomes[1:]:
             ways = way_map(outcome.plan, self.scenario.machine.shared_mask)
-            yield Section(f"The ways of {outcome.label}", [ways])
+            yield Section(f"The ways of {outcome.label}", [ways, *self.on_ddio_ways(outcome)])
+
+    def inputs(self) -> Section:
+        return Section("The scenario", [Code(toml_text(self.scenario.to_dict()).splitlines())])
 
     def page(self) -> str:
         title = f"Plans compared on {self.scenario.machine.preset}"
         source = f"{'Simulated' if self.simulated else 'Predicted'}, not measured on this host."
         warnings = Section("Warnings", [Bullets(self.warnings)])
-        return as_page(title, [*self.document(), warnings], source)
+        return as_page(title, [*self.document(), warnings, self.inputs()], source)
 
     def _cells(self, workload: Workload, own: WorkloadOutcome) -> list[str | Cell]:
         def cell(name: str, show: Callable[[float], str]) -> str | Cell:
@@ -166,7 +208,6 @@ class PlanComparison(Reported):
             cell("pcie_write_hit", format_percent),
             cell("work_per_s", lambda work_per_s: _throughput(workload, work_per_s)),
             cell("drop_rate", _drops),
-            cell("mean_latency_s", format_seconds),
             cell("p99_latency_s", format_seconds),
             cell("memory_bytes_per_s", format_bytes_per_s),
         ]
@@ -175,9 +216,11 @@ class PlanComparison(Reported):
 def _is_better(new: Outcome, old: Outcome) -> bool:
     """The first difference that counts decides."""
     traffic = max(new.memory_bytes_per_s, old.memory_bytes_per_s, 1e9)
+    slower = new.memory_latency_s / old.memory_latency_s  # each miss, that is
     for before, after, resolution in (
         (old.drop_rate("high"), new.drop_rate("high"), JUDGED.drop_resolution),
-        (old.llc_miss("high"), new.llc_miss("high"), JUDGED.miss_resolution),
+        (new.speed("high", old) or 1.0, 1.0, JUDGED.speed_resolution),
+        (old.llc_miss("high"), (new.llc_miss("high") or 0.0) * slower, JUDGED.miss_resolution),
         (old.drop_rate("low"), new.drop_rate("low"), JUDGED.drop_resolution),
         (old.memory_bytes_per_s, new.memory_bytes_per_s, JUDGED.traffic_resolution * traffic),
         (old.llc_miss("low"), new.llc_miss("low"), JUDGED.miss_resolution),

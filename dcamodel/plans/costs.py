@@ -5,11 +5,13 @@ from functools import cached_property
 from statistics import fmean
 from typing import NamedTuple
 
+from dcamodel.base.masks import low_ways
 from dcamodel.model.results.estimates import estimate_roughly
 from dcamodel.model.results.types import Estimate
 from dcamodel.model.waiting import busiest_queue
 from dcamodel.plans.judgements import JUDGED
 from dcamodel.plans.space import Setting, Space
+from dcamodel.spec.machine.dram import loaded_latency_s
 from dcamodel.spec.workload.kinds import Network
 
 # The views: a sketch of the workloads under two policies, and the workloads as given.
@@ -60,7 +62,7 @@ class Judge:
         """Lower is better. The setting must have been solved in the view."""
         if (view, setting) not in self._costs:
             cost = self._objective(self.solved[view][setting]) + self._breaches(setting, view)
-            self._costs[view, setting] = cost + JUDGED.change * self._changes(setting)
+            self._costs[view, setting] = cost + self._price(setting)
         return self._costs[view, setting]
 
     def robust_cost(self, setting: Setting, views: Sequence[str] = (ESTIMATE, LRU)) -> float:
@@ -79,6 +81,22 @@ class Judge:
             finalists = [*finalists, *sorted(resized, key=lambda s: self.cost(s, IN_FULL))[:1]]
             self.solve(finalists, LRU)
         return min(finalists, key=lambda setting: self.robust_cost(setting, (IN_FULL, LRU)))
+
+    @cached_property
+    def hogs(self) -> dict[int, float]:
+        """The neighbours that a limit may hold back, with their traffic under the default."""
+        space, peak = self._space, self._space.machine.memory_peak_bytes_per_s
+        self.solve([], ESTIMATE)
+        default = self.solved[ESTIMATE][space.default]
+        return {
+            index: traffic
+            for index in space.limitable
+            if (traffic := default.workloads[index].memory_bytes_per_s) > JUDGED.hog_load * peak
+            and self._socket_traffic(default, index) > JUDGED.busy_load * peak
+            # A limit lowers traffic by doing less work, which is not what that objective asks for.
+            and self._weights.traffic < self._weights.high_priority
+            and space.machine.settable.mba
+        }
 
     def high_priority_miss(self, setting: Setting, view: str) -> float:
         own = [self.solved[view][setting].workloads[index] for index in self._shares[0]]
@@ -109,16 +127,18 @@ class Judge:
         return sum(weight * part for weight, part in zip(self._weights, parts, strict=True))
 
     def _harm(self, estimate: Estimate, index: int) -> float:
-        """Misses halfway to the top of their range, drops, and how full the ring is."""
+        """Misses halfway to the top of their range and what each costs, drops, and a full ring."""
         found, given = estimate.workloads[index], self._space.workloads[index]
         misses_per_s = (found.llc_misses_per_s + found.high_llc_misses_per_s) / 2
         harm = misses_per_s / max(1.0, found.llc_references_per_s)
+        machine, traffic = self._space.machine, self._socket_traffic(estimate, index)
+        if given.priority == "high":
+            harm *= loaded_latency_s(machine, traffic) / machine.memory_latency_s
         if not (isinstance(given, Network) and given.service):
-            return harm
+            return float(harm)
         if found.queue_states:
             rx_packets, drops = found.queue_states[-1].rx_packets, found.queue_states[-1].drop_rate
         else:
-            machine, traffic = self._space.machine, estimate.memory_bytes_per_s
             queue = busiest_queue(machine, given, found.llc_misses_per_s, traffic)
             offered_per_s = given.packets_per_s * max(c.share for c in given.core_queues())
             rx_packets, drops = queue.rx[0], 1 - queue.accepted_per_s[0] / offered_per_s
@@ -151,7 +171,25 @@ class Judge:
         least = JUDGED.least_traffic * self._space.machine.memory_peak_bytes_per_s
         return max(least, self._traffic(self._space.default, ESTIMATE))
 
-    def _changes(self, setting: Setting) -> float:
-        default = self._space.default
+    def _socket_traffic(self, estimate: Estimate, index: int) -> float:
+        """On the memory channels that a workload uses."""
+        pairs = zip(self._space.workloads, estimate.workloads, strict=True)
+        home = self._space.workloads[index].memory_home
+        return sum(own.memory_bytes_per_s for given, own in pairs if given.memory_home == home)
+
+    def _price(self, setting: Setting) -> float:
+        """Of the settings themselves, whatever they do to the cache."""
+        space, default = self._space, self._space.default
         masks = sum(new != old for new, old in zip(setting.masks, default.masks, strict=True))
-        return masks / 4 + len(setting.bypassing) + abs(setting.ddio_ways - default.ddio_ways)
+        changes = masks / 4 + len(setting.bypassing) + abs(setting.ddio_ways - default.ddio_ways)
+        below_ddio = low_ways(space.machine.llc_ways - setting.ddio_ways)
+        squats = any(t.does_io for t in space.tenants) and not all(
+            m & below_ddio for m in setting.masks
+        )
+        taken = sum(self.hogs[index] - limit for index, limit in setting.limits)
+        throttled = taken and taken / sum(self.hogs.values())
+        return (
+            JUDGED.change * changes
+            + JUDGED.ddio_squatter * squats
+            + JUDGED.throttle_weight * throttled
+        )

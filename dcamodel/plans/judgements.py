@@ -9,12 +9,15 @@ class Judgements:
     miss_resolution: float = 0.005
     drop_resolution: float = 0.001
     traffic_resolution: float = 0.02  # as a part of the traffic
+    speed_resolution: float = 0.02
     noticed_miss: float = 0.02  # a rise in high priority's misses that earns a warning
 
-    # What a plan costs, in points of LLC misses.
+    # What a plan costs, in high priority's LLC miss rate at DRAM's idle latency.
     second_place: float = 0.01  # a point of the objective is worth a hundred of what comes after
     drop_weight: float = 10.0  # a point of drops
     queue_weight: float = 4.0  # a hundredth of the ring that is in use
+    throttle_weight: float = 0.25  # a hundredth of the hogs' traffic that a limit takes from them
+    ddio_squatter: float = 0.01  # a mask that confines a workload to DDIO's ways
     broken_limit: float = 10.0
     broken_budget: float = 1000.0
     change: float = 2e-4  # each setting that is not the default, so that none changes for nothing
@@ -26,6 +29,9 @@ class Judgements:
     rounds: int = 6
     finalists: int = 3
     least_gain: float = 2e-5
+    busy_load: float = 0.25  # of DRAM's peak; below it latency is within 10%, so nobody is limited
+    hog_load: float = 0.05  # the least that makes a neighbour worth a limit
+    kept_shares: tuple[float, ...] = (0.8, 0.65, 0.5, 0.4, 0.3, 0.2, 0.12)  # of the hogs' traffic
     queue_margin: float = 1.5  # of a sketch's queue, over that of a core with no misses
 
     # Learning from counters.

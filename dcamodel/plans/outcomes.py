@@ -2,17 +2,27 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from statistics import fmean
 from typing import Any
 
-from dcamodel.model.results.types import Prediction, WorkloadPrediction
-from dcamodel.model.waiting import latencies_s, part_of_rate
+import numpy as np
+
+from dcamodel.model.arrays import Array
+from dcamodel.model.neighbours import pace_per_s
+from dcamodel.model.results.types import Metric, Prediction, WorkloadPrediction
+from dcamodel.model.waiting import busiest_queue, latencies_s
 from dcamodel.sim.results import Interval, Simulation, WorkloadSimulation
+from dcamodel.spec.machine.dram import loaded_latency_s
 from dcamodel.spec.machine.machine import Machine
 from dcamodel.spec.plan import Plan
 from dcamodel.spec.scenario import Scenario
-from dcamodel.spec.workload.kinds import Network, Workload
+from dcamodel.spec.under_plan import under_plan
+from dcamodel.spec.workload.kinds import Memory, Network, Workload
+from dcamodel.spec.workload.pace import busiest_share
+
+# Of a Metric. The ideal LRU cache is among them, as it is the simulator's.
+_VIEWS = ("estimate", "low", "high", "lru")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +41,15 @@ class WorkloadOutcome:
     p99_latency_s: float | None
     memory_bytes_per_s: float
     intervals: Mapping[str, Interval]  # the model's range, or the simulator's 95% confidence
+    memory_latency_s: float = 0.0  # on its channels, at their load
+    work_by_view: tuple[float, ...] = ()  # the model's `work_per_s` for each of _VIEWS
+
+    def speeds(self, old: "WorkloadOutcome") -> list[float]:
+        """Its throughput as a part of an old one, in each view or at its interval's ends."""
+        # The model errs the same way with and without a plan, but each simulation has its own luck.
+        new = self.work_by_view or self.intervals["work_per_s"]
+        was = old.work_by_view or old.intervals["work_per_s"][::-1]
+        return [after / max(before, 1.0) for after, before in zip(new, was, strict=True)]
 
     @property
     def llc_misses_per_s(self) -> float:
@@ -65,34 +84,49 @@ class Outcome:
         speeds = [new.work_per_s / old.work_per_s for new, old in pairs if old.work_per_s]
         return fmean(speeds) if speeds else None
 
+    def speed_range(self, priority: str, default: "Outcome") -> Interval | None:
+        pairs = zip(self.of_priority(priority), default.of_priority(priority), strict=True)
+        speeds = [
+            fmean(each) for each in zip(*(new.speeds(old) for new, old in pairs), strict=True)
+        ]
+        return (min(speeds), max(speeds)) if speeds else None
+
+    @property
+    def memory_latency_s(self) -> float:
+        """The longest that high priority waits for, or else anyone."""
+        return max(each.memory_latency_s for each in self.of_priority("high") or self.workloads)
+
     @property
     def memory_bytes_per_s(self) -> float:
         return sum(workload.memory_bytes_per_s for workload in self.workloads)
 
-    def to_dict(self, default: "Outcome") -> dict[str, Any]:
-        priorities = {
+    def by_priority(self, default: "Outcome") -> dict[str, Any]:
+        return {
             f"{priority}_priority": {
                 "llc_miss": self.llc_miss(priority),
                 "llc_misses_per_s": self.llc_misses_per_s(priority),
                 "drop_rate": self.drop_rate(priority),
                 "speed": self.speed(priority, default),
+                "speed_range": self.speed_range(priority, default),
             }
             for priority in ("high", "low")
         }
+
+    def to_dict(self, default: "Outcome") -> dict[str, Any]:
         return {
             "label": self.label,
             "plan": self.plan.to_dict(),
-            **priorities,
+            **self.by_priority(default),
             "memory_bytes_per_s": self.memory_bytes_per_s,
             "workloads": [asdict(workload) for workload in self.workloads],
         }
 
 
 def predicted_outcome(label: str, plan: Plan, scenario: Scenario, found: Prediction) -> Outcome:
-    pairs = list(zip(scenario.workloads, found.workloads, strict=True))
-    traffic: dict[int, float] = defaultdict(float)  # by the socket whose memory it is
+    pairs = list(zip(under_plan(scenario, plan).workloads, found.workloads, strict=True))
+    traffic: dict[int, Any] = defaultdict(float)  # by the socket whose memory it is, and view
     for workload, own in pairs:
-        traffic[workload.memory_home] += own.memory_bytes_per_s.estimate
+        traffic[workload.memory_home] += _by_view(own.memory_bytes_per_s)
     workloads = (_predicted(scenario.machine, w, own, traffic[w.memory_home]) for w, own in pairs)
     return Outcome(label=label, plan=plan, workloads=tuple(workloads))
 
@@ -101,38 +135,60 @@ def simulated_outcome(
     label: str, plan: Plan, scenario: Scenario, small: Scenario, found: Simulation
 ) -> Outcome:
     """`small` is what was simulated: the scenario, or a copy that was scaled down."""
-    workloads = map(_simulated, scenario.workloads, small.workloads, found.workloads)
+    measured = map(_simulated, scenario.workloads, small.workloads, found.workloads)
+    workloads = (replace(each, memory_latency_s=found.memory_latency_s) for each in measured)
     return Outcome(label=label, plan=plan, workloads=tuple(workloads))
 
 
+def _by_view(metric: Metric | None) -> Array:
+    return np.array([getattr(metric, view, 0.0) for view in _VIEWS])
+
+
+def _work_by_view(
+    machine: Machine, workload: Workload, found: WorkloadPrediction, traffic: Array
+) -> Array:
+    """What a workload gets through if its misses and its channels' traffic are each view's."""
+    work_per_s = found.work_fraction * workload.work_per_s
+    misses_each = found.llc_references_per_s * _by_view(found.llc_miss) / work_per_s
+    works = np.full(len(_VIEWS), work_per_s)
+    if isinstance(workload, Memory):
+        bytes_each = np.array(found.memory_bytes_per_s.estimate / work_per_s)
+        works = pace_per_s(workload, misses_each, bytes_each, loaded_latency_s(machine, traffic))
+    elif isinstance(workload, Network) and workload.service:
+        for view, loads in enumerate(zip(misses_each * workload.work_per_s, traffic, strict=True)):
+            accepted_per_s = busiest_queue(machine, workload, *loads).accepted_per_s[0]
+            works[view] = min(workload.work_per_s, accepted_per_s / busiest_share(workload))
+    return np.array([work_per_s, *works[1:]])
+
+
 def _predicted(
-    machine: Machine, workload: Workload, found: WorkloadPrediction, memory_bytes_per_s: float
+    machine: Machine, workload: Workload, found: WorkloadPrediction, traffic: Array
 ) -> WorkloadOutcome:
     metrics = {"llc_miss": found.llc_miss, "pcie_write_hit": found.pcie_write_hit}
+    intervals = {name: (each.low, each.high) for name, each in metrics.items() if each}
+    works = _work_by_view(machine, workload, found, traffic).tolist()
+    intervals["work_per_s"] = least, most = min(works), max(works)
     queue = found.queue_states[-1] if found.queue_states else None
-    llc_miss = found.llc_miss.estimate if found.llc_miss else None
     mean_latency_s = p99_latency_s = None
-    if isinstance(workload, Network):
-        work_per_s = found.packets_per_s or workload.packets_per_s
-        if queue:
-            mean_latency_s, p99_latency_s = latencies_s(workload, queue)
-    else:
-        misses_per_s = found.llc_references_per_s * (llc_miss or 0.0)
-        part = part_of_rate(machine, workload, misses_per_s, memory_bytes_per_s)
-        work_per_s = part * workload.work_per_s
+    if queue and isinstance(workload, Network):
+        mean_latency_s, p99_latency_s = latencies_s(workload, queue)
+        offered = max(most, workload.work_per_s)
+        intervals["drop_rate"] = 1 - most / offered, 1 - least / offered
     return WorkloadOutcome(
         name=workload.name,
         kind=workload.kind,
         priority=workload.priority,
-        llc_miss=llc_miss,
+        llc_miss=found.llc_miss.estimate if found.llc_miss else None,
         llc_references_per_s=found.llc_references_per_s,
         pcie_write_hit=found.pcie_write_hit.estimate if found.pcie_write_hit else None,
-        work_per_s=work_per_s,
+        work_per_s=works[0],
         drop_rate=queue.drop_rate if queue else None,
         mean_latency_s=mean_latency_s,
         p99_latency_s=p99_latency_s,
         memory_bytes_per_s=found.memory_bytes_per_s.estimate,
-        intervals={name: (each.low, each.high) for name, each in metrics.items() if each},
+        intervals=intervals,
+        memory_latency_s=float(loaded_latency_s(machine, traffic[0])),
+        work_by_view=tuple(works),
     )
 
 

@@ -1,13 +1,16 @@
 """The result of offline planning, as JSON and as a document."""
 
-from collections.abc import Mapping
+import json
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 from dcamodel.base.document import Bullets, Code, Document, Fields, Note, Reported, Section, Verdict
 from dcamodel.base.page import as_page
 from dcamodel.base.units import format_bytes_per_s
+from dcamodel.control.a4.planner import RESTARTING
 from dcamodel.control.decision import Decision, way_map
 from dcamodel.model.results.types import TRAFFIC_METRICS, Metrics, Prediction
 from dcamodel.plans.comparison import PlanComparison
@@ -15,12 +18,9 @@ from dcamodel.plans.outcomes import predicted_outcome
 from dcamodel.spec.plan import Plan
 from dcamodel.spec.scenario import Scenario
 
-PREDICTED = (
-    "Predicted, with the model's range in brackets. Storage and memory throughput allows for "
-    "stalls on misses; the other figures are at the scenario's rates."
-)
+PREDICTED = "Predicted, with the model's range in brackets."
 _HOW_TO_APPLY = (
-    "Run the same command with --json > plan.json in place of --report, and then:",
+    "Save the plan below as plan.json, and then:",
     Code(
         [
             "dcamodel apply plan.json        # shows what it would change",
@@ -119,6 +119,7 @@ class Planned(Reported):
             ],
             "predicted": _figures(self.prediction),
             "default": _figures(self.default),
+            **self.comparison.outcomes[-1].by_priority(self.comparison.default),
             "at_rest": self.decisions[-1].at_rest,
             "decisions": [decision.to_dict() for decision in self.news],
             "left_out": list(self.left_out),
@@ -129,15 +130,38 @@ class Planned(Reported):
         headline, *details = self.headline()
         yield Verdict(headline, details, good=self.helps and self.feasible)
         yield way_map(self.plan, self.shared_mask)
+        yield Bullets(
+            [*self._reasons(), *self.comparison.on_ddio_ways(self.comparison.outcomes[-1])]
+        )
         yield from (self.comparison.details(), Note(PREDICTED))
-        steps = [(f"{each.step:>3}  {each.state}", each.reason) for each in self.news]
-        yield Section("How it was reached", [Fields(steps)])
 
     def page(self) -> str:
-        warnings = Section("Warnings", [Bullets(self.warnings)])
-        applying = Section("To apply it", _HOW_TO_APPLY if self.feasible else ())
+        steps = [(f"{each.step} {each.state}", each.reason) for each in self.news]
+        plan = Code(json.dumps(self.plan.to_dict(), indent=2, ensure_ascii=False).splitlines())
+        sections = [
+            Section("Warnings", [Bullets(self.warnings)]),
+            Section("To apply it", [*_HOW_TO_APPLY, plan] if self.feasible else ()),
+            self.comparison.inputs(),
+            Section("How it was reached", [Fields(steps)]),
+        ]
         title = f"The {self.planner} plan for {self.scenario.machine.preset}"
-        return as_page(title, [*self.document(), warnings, applying])
+        return as_page(title, [*self.document(), *sections])
+
+    def _reasons(self) -> Iterator[str]:
+        """Why a workload was demoted or limited."""
+        for last, decision in pairwise(self.news):
+            if [w.zone for w in last.plan.workloads] != [w.zone for w in decision.plan.workloads]:
+                yield f"{decision.reason.removesuffix(RESTARTING)}."
+        for old in self.default.workloads:
+            own = self.plan.workload(old.name)
+            if own.bandwidth_limit != self.default_plan.workload(own.name).bandwidth_limit:
+                share = (
+                    old.memory_bytes_per_s.estimate / self.scenario.machine.memory_peak_bytes_per_s
+                )
+                yield (
+                    f"{own.name} is limited because it takes {share:.0%} of the memory channels, "
+                    "which slows every other miss. No mask can prevent that."
+                )
 
     def _fits(self, prediction: Prediction) -> bool:
         budget = self.budget_bytes_per_s

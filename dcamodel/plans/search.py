@@ -1,4 +1,4 @@
-"""The model's planner: a search over masks, DDIO's size and each device's DDIO.
+"""The model's planner: a search over masks, DDIO's size, each device's DDIO and hogs' limits.
 
 The estimate solves many masks in one batch, so it does the searching. LRU solves one set of masks
 at a time, so it only chooses among the plans that the estimate likes.
@@ -35,8 +35,9 @@ def search(space: Space, judge: Judge) -> list[Stage]:
     checks = max(12, min(48, JUDGED.lru_effort // len(space.tenants)))
     judge.solve([*known, *zonings[: checks // 4]], LRU)
     start = _ranked(space, judge)[0]
-    refined = _climb(space, judge, start, checks)
-    finalists = [*_ranked(space, judge)[: JUDGED.finalists], *known]
+    refined = _limited(space, judge, _climb(space, judge, _limited(space, judge, start), checks))
+    limits = _limits(space, judge, refined)  # which a sketch's queues judge least well
+    finalists = [*_ranked(space, judge)[: JUDGED.finalists], *known, *limits]
     best = judge.best_in_full(finalists)
 
     def stage(name: str, setting: Setting, what: str, view: str = ESTIMATE) -> Stage:
@@ -59,6 +60,23 @@ def _allowed(space: Space, settings: Iterable[Setting]) -> list[Setting]:
 def _ranked(space: Space, judge: Judge) -> list[Setting]:
     """Those that were solved under both policies, the best first."""
     return sorted(_allowed(space, judge.solved[LRU]), key=judge.robust_cost)
+
+
+def _limits(space: Space, judge: Judge, setting: Setting) -> list[Setting]:
+    """With no limit, and with the hogs held to ever smaller shares of their traffic."""
+    limits = [
+        tuple((index, float(f"{share * traffic:.2g}")) for index, traffic in judge.hogs.items())
+        for share in JUDGED.kept_shares
+    ]
+    return _allowed(space, (setting._replace(limits=own) for own in [(), *limits] if judge.hogs))
+
+
+def _limited(space: Space, judge: Judge, setting: Setting) -> Setting:
+    """The setting with its best limits."""
+    choices = _limits(space, judge, setting)
+    for view in (ESTIMATE, LRU):
+        judge.solve(choices, view)
+    return min(choices, key=judge.robust_cost, default=setting)
 
 
 def _climb(space: Space, judge: Judge, setting: Setting, checks: int) -> Setting:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from itertools import chain, combinations, product, zip_longest
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from dcamodel.base.errors import InputError
 from dcamodel.base.masks import low_ways, top_ways
@@ -16,7 +16,7 @@ from dcamodel.model.waiting import busiest_queue
 from dcamodel.plans.judgements import JUDGED
 from dcamodel.spec.machine.generations import Support
 from dcamodel.spec.machine.machine import MIN_DDIO_WAYS, Machine
-from dcamodel.spec.plan import Plan, splits_ddio_pair
+from dcamodel.spec.plan import Plan, WorkloadPlan, splits_ddio_pair
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.under_plan import settled
 from dcamodel.spec.workload.kinds import Network, Workload
@@ -31,6 +31,7 @@ class Setting(NamedTuple):
     masks: tuple[int, ...]
     bypassing: frozenset[int]  # the tenants whose DDIO the plan turns off
     ddio_ways: int
+    limits: tuple[tuple[int, float], ...] = ()  # tenants, and their traffic's limits
 
     def with_masks(self, masks: Mapping[int, int]) -> "Setting":
         return self._replace(masks=tuple(masks.get(*old) for old in enumerate(self.masks)))
@@ -45,6 +46,7 @@ class Setting(NamedTuple):
             tuple(changes.get(("mask", index), old) for index, old in enumerate(self.masks)),
             self.bypassing ^ {index for what, index in changes if what == "switch"},
             changes.get(("ddio", 0), self.ddio_ways),
+            self.limits,
         )
 
 
@@ -69,19 +71,18 @@ class Space:
         self.ddio_sizes = range(MIN_DDIO_WAYS, machine.llc_ways + 1) if resizable else range(0)
         self.devices = self._switchable_devices()
         self.groups = self._groups()
+        self.limitable = [
+            index
+            for index, tenant in enumerate(tenants)
+            if tenant.demotable and not (tenant.does_io or tenant.high_priority)
+        ]
 
     def plan(self, setting: Setting) -> Plan:
-        workloads = [
-            tenant.planned(setting.masks[index], index not in setting.bypassing)
-            for index, tenant in enumerate(self.tenants)
-        ]
+        workloads = [self._planned(*own) for own in _by_tenant(setting)]
         return self.geometry.plan(workloads, setting.ddio_ways)
 
     def scenario(self, setting: Setting, *, sketched: bool) -> Scenario:
-        own = (
-            self._workload(index, mask, index in setting.bypassing, sketched)
-            for index, mask in enumerate(setting.masks)
-        )
+        own = (self._workload(sketched, *each) for each in _by_tenant(setting))
         return Scenario(self._machine(setting.ddio_ways), tuple(own))
 
     def setting(self, plan: Plan) -> Setting:
@@ -93,7 +94,9 @@ class Space:
 
     def allows(self, setting: Setting) -> bool:
         pinned = len({self.machine.full_mask, *self.default.masks})
-        return len({self.machine.full_mask, *setting.masks}) <= max(self._cpu.cat_classes, pinned)
+        shared = {mask for _, mask, _, limit in _by_tenant(setting) if not limit}
+        classes = len({self.machine.full_mask, *shared}) + len(setting.limits)
+        return classes <= max(self._cpu.cat_classes, pinned)
 
     def zonings(self) -> Iterator[Setting]:
         """Low priority in one run of ways, and high priority over it or clear of it."""
@@ -193,9 +196,13 @@ class Space:
         elif len(self.tenants) >= cpu.cat_classes:
             yield f"plans with more than {cpu.cat_classes} distinct masks, for want of CAT classes"
 
-    def _settled(self, index: int, mask: int, bypasses: bool, sketched: bool) -> Workload:
+    def _planned(self, index: int, mask: int, ddio: bool, limit: float | None) -> WorkloadPlan:
+        own = self.tenants[index].planned(mask, ddio)
+        return dataclasses.replace(own, bandwidth_limit=limit) if limit else own
+
+    def _settled(self, sketched: bool, index: int, *own: Any) -> Workload:
         workload = (self.sketches if sketched else self.workloads)[index]
-        return settled(workload, self.tenants[index].planned(mask, not bypasses))
+        return settled(workload, self._planned(index, *own))
 
     def _fit(self, index: int, first: int, end: int) -> int:
         """The nearest mask to a run of ways that a tenant may have."""
@@ -225,6 +232,13 @@ class Space:
             for depth in (2, 3, 4) if not tenant.pinned_mask else ():
                 found.setdefault(role[:depth], []).append(index)
         return list(dict.fromkeys(map(tuple, found.values())))
+
+
+def _by_tenant(setting: Setting) -> Iterator[tuple[int, int, bool, float | None]]:
+    """Each tenant's position, mask, whether it keeps DDIO, and new limit."""
+    limits = dict(setting.limits)
+    for index, mask in enumerate(setting.masks):
+        yield index, mask, index not in setting.bypassing, limits.get(index)
 
 
 def _run_of(mask: int) -> tuple[int, int]:

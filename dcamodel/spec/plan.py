@@ -32,6 +32,7 @@ class WorkloadPlan:
     cgroup: str | None = None
     socket: int | None = None  # None where the plan does not say
     device_socket: int | None = None  # None is `socket`
+    cores: int | None = None  # how many, as MBA throttles each
     bandwidth_limit: float | None = None  # on its cores' DRAM reads plus writes, in bytes a second
 
 
@@ -207,6 +208,7 @@ _WORKLOAD_KEYS = {
     "device_socket": keys.NETWORK["device_socket"],
     "bandwidth_limit": keys.MEMORY["bandwidth_limit"],
     "kind": keys.Key("kind", lambda value: keys.parse_choice(value, keys.WORKLOAD)),
+    "cores": keys.Key("cores", lambda value: parse_count(value, 1, limits.CORES)),
     "cpus": keys.Key("cpus", _cpus),
     "zone": keys.Key("zone", str),
 }

@@ -22,6 +22,7 @@ from dcamodel.control.inputs import Geometry, Sample, Tenant
 from dcamodel.control.step import Step, hold, no_counters
 from dcamodel.spec.plan import Plan
 
+RESTARTING = ": back to the initial partition"
 _Move = tuple[A4State, str]
 _FIRST_TO_WATCH = {"storage": "c", "memory": "d", "network": "e"}  # variants, by kind
 
@@ -251,7 +252,7 @@ def _enter(state: A4State, phase: Phase) -> A4State:
 
 def _restart(state: A4State, antagonists: Mapping[str, Signature], because: str) -> _Move:
     restarted = A4State(tenants=state.tenants, antagonists=antagonists)
-    return restarted, f"{because}: back to the initial partition"
+    return restarted, because + RESTARTING
 
 
 def _demote(state: A4State, sample: Sample, evidence: Mapping[Tenant, str]) -> _Move | None:

@@ -164,7 +164,9 @@ def _solver_warnings(ranged: Ranged) -> Iterator[str]:
     for index, workload in enumerate(batch.lanes.first.workloads):
         reached = LINE_BYTES * float(batch.work_per_s(index)[0])
         if isinstance(workload, Memory) and reached < 0.99 * workload.bytes_per_s:
-            cause = "its misses or its bandwidth_limit" if workload.bandwidth_limit else "its misses"
+            cause = (
+                "its misses or its bandwidth_limit" if workload.bandwidth_limit else "its misses"
+            )
             yield (
                 f"{workload.name}: {cause} hold it to {format_bytes_per_s(reached)} of its "
                 f"{format_bytes_per_s(workload.bytes_per_s)}, and the figures are for that rate."

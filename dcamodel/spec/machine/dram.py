@@ -8,6 +8,8 @@ from dcamodel.spec.machine.machine import Machine
 
 MOST_LOAD = 0.95  # of the channels' peak
 QUEUEING, QUEUEING_POWER = 5.0, 3  # fitted by validation/throughput.py
+# What MBA's lowest step leaves to a core. The kernel's self-test measured 1.7 and 2 GB/s.
+LOWEST_MBA_BYTES_PER_S = 1.7e9
 
 
 def loaded_latency_s(machine: Machine, memory_bytes_per_s: Any) -> Any:

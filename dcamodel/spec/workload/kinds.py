@@ -35,6 +35,8 @@ def implied_defaults(fields: dict[str, Any]) -> dict[str, Any]:
 
 def _record(stack: str | Stack) -> Stack:
     return STACKS[stack] if isinstance(stack, str) else stack
+
+
 # Prefetchers keep more misses in flight. With these, one core streams about 11 GB/s from DRAM.
 STREAM_MISS_OVERLAP = 16.0
 
