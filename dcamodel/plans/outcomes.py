@@ -149,13 +149,14 @@ def _work_by_view(
 ) -> Array:
     """What a workload gets through if its misses and its channels' traffic are each view's."""
     work_per_s = found.work_fraction * workload.work_per_s
-    misses_each = found.llc_references_per_s * _by_view(found.llc_miss) / work_per_s
     works = np.full(len(_VIEWS), work_per_s)
     if isinstance(workload, Memory):
+        misses_each = found.llc_references_per_s * _by_view(found.llc_miss) / work_per_s
         bytes_each = np.array(found.memory_bytes_per_s.estimate / work_per_s)
         works = pace_per_s(workload, misses_each, bytes_each, loaded_latency_s(machine, traffic))
     elif isinstance(workload, Network) and workload.service:
-        for view, loads in enumerate(zip(misses_each * workload.work_per_s, traffic, strict=True)):
+        misses_if_all_per_s = _by_view(found.llc_misses_per_s) / found.work_fraction
+        for view, loads in enumerate(zip(misses_if_all_per_s, traffic, strict=True)):
             accepted_per_s = busiest_queue(machine, workload, *loads).accepted_per_s[0]
             works[view] = min(workload.work_per_s, accepted_per_s / busiest_share(workload))
     return np.array([work_per_s, *works[1:]])

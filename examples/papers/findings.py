@@ -96,7 +96,7 @@ def draw(ax: Axes, curves: Mapping[str, Mapping[float, float]], title: str, x: s
     return ax
 
 
-def main(study: Callable[[bool], Study], script: str, about: str) -> None:
+def main(study: Callable[[bool], Study], script: str, about: str) -> Study:
     parser = argparse.ArgumentParser(description=about)
     parser.add_argument("--quick", action="store_true", help="smaller caches and shorter runs")
     findings, picture = study(parser.parse_args().quick)
@@ -108,3 +108,4 @@ def main(study: Callable[[bool], Study], script: str, about: str) -> None:
     path = Path(script).with_suffix(".png").name
     plots.save(picture, path)
     print(f"\nDrew {path}.")
+    return Study(findings, picture)

@@ -97,8 +97,13 @@ REPRODUCED = {
 
 
 @pytest.mark.parametrize("paper", REPRODUCED)
-def test_a_papers_example(paper):
-    findings, picture = import_module(paper).study(quick=True)
+def test_a_papers_example(paper, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("sys.argv", [paper, "--quick"])
+    script = import_module(paper)
+    findings, picture = script.main(script.study, script.__file__, script.__doc__)
+    assert f"published: {findings[0].published}" in capsys.readouterr().out
+    assert (tmp_path / f"{paper}.png").read_bytes().startswith(b"\x89PNG")
     for start in REPRODUCED[paper]:
         found = [each for each in findings if each.result.startswith(start)]
         assert found and all(each.reproduces for each in found), found

@@ -135,6 +135,8 @@ def _workload(
     spare = machine.memory_peak_bytes_per_s - _by_socket(ranged)[workload.memory_home] + own
     bound = packets_per_s * max(0.0, spare) / own if packets_per_s and own >= 1 else None
     accesses = ("device_write", False), ("device_write", True), ("device_read", False)
+    bounds = (batch.tallies.get(policy, tally) for policy in ("lru", "bip"))
+    ideal_misses = (float(each.of("llc_misses")[index, 0]) for each in bounds)
     return WorkloadPrediction(
         name=workload.name,
         **_metrics(ranged, (*METRICS, "pcie_any_write_hit", "l2_miss", "llc_miss"), [index]),
@@ -146,6 +148,7 @@ def _workload(
         queue_states=queue_states(batch, index)[0],
         latency=mean_latency(machine, *(detail.places(index, *access) for access in accesses)),
         pools=tuple(detail.pools(index)),
+        llc_misses_per_s=Metric(*ranged.counts("llc_miss")[:, index, 0].tolist(), *ideal_misses),
         work_fraction=float(batch.work_per_s(index)[0]) / workload.work_per_s,
         **(limit.above(packets_per_s or 0.0) if limit else {}),
     )

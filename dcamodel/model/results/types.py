@@ -138,6 +138,7 @@ class WorkloadPrediction(Metrics):
     pools: tuple[PoolFigures, ...] = ()
     max_packets_per_s: float | None = None  # flat out; this and the next need a service
     no_drop_packets_per_s: float | None = None  # RFC 2544's rate
+    llc_misses_per_s: Metric | None = None
     work_fraction: float = 1.0  # of its `rate`; misses can hold back a neighbour or a service
 
 
