@@ -13,7 +13,7 @@ from typing import Any
 import dcamodel
 from dcamodel.base.document import Cell
 from dcamodel.base.terminal import as_text
-from dcamodel.base.units import format_percent
+from dcamodel.base.units import format_bytes_per_s, format_percent
 from dcamodel.control.decision import way_map
 from dcamodel.control.inputs import Geometry, tenants_of
 from dcamodel.control.modelled import Modelled
@@ -22,9 +22,10 @@ from dcamodel.plans.adapter import sample_of
 from dcamodel.plans.adviser import ModelAdviser
 from dcamodel.plans.comparison import PlanComparison
 from dcamodel.plans.outcomes import Outcome
+from dcamodel.sim.results import Simulation
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.under_plan import under_plan
-from validation.mixes import SHRINK, prioritised_mix
+from validation.mixes import SHRINK, hog_mix, prioritised_mix
 from validation.reporting import cost_of, describe_host, markdown_table, write_report
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
@@ -32,9 +33,11 @@ SEEDS = range(30)
 CROWDED_SEEDS = range(30, 36)
 LABELS = ("default", "a4", "model")
 JUDGES: dict[str, dict[str, Any]] = {
-    "LRU, fixed rates": {"policy": "lru", "slow_down": False},
+    "LRU": {"policy": "lru", "slow_down": False},
     "`xeon` policy, stalling on misses": {"policy": "xeon", "slow_down": True},
 }
+HOG_SEEDS = range(12)
+HOG_RUN: dict[str, Any] = {"runs": 1, "warmup_laps": 1, "seconds": 2e-3}
 MANY_WORKLOADS = 12
 TIMED_SEEDS = (0, 1, 2)
 TIMED_STEPS = 2000
@@ -95,6 +98,66 @@ def _mix_row(seed: int, mix: PlanComparison) -> list[str]:
     return [str(seed), mix.scenario.machine.preset, str(len(mix.scenario.workloads)), *misses]
 
 
+def won_back(found: PlanComparison, alone: Simulation) -> list[float]:
+    """For each plan, its part of the throughput that the hog, the last workload, had cost."""
+    default, *plans = (
+        fmean(
+            own.work_per_s / was.work_per_s for own, was in zip(each, alone.workloads, strict=True)
+        )
+        for each in (outcome.workloads[:-1] for outcome in found.outcomes)
+    )
+    return [(kept - default) / (1 - default) for kept in plans]
+
+
+def _gains(promise: PlanComparison, found: PlanComparison) -> list[str]:
+    """High priority's gain in throughput: promised, with its range, and simulated."""
+    default, planned = promise.outcomes
+    least, most = planned.speed_range("high", default) or (1, 1)
+    promised, simulated = (
+        planned.speed("high", default),
+        found.outcomes[-1].speed("high", found.default),
+    )
+    return [
+        f"{promised - 1:+z.0%} ({least - 1:+z.0%} to {most - 1:+z.0%})",
+        f"{simulated - 1:+z.0%}",
+    ]
+
+
+def hog_row(seed: int) -> list[str]:
+    scenario = hog_mix(seed)
+    plans = [dcamodel.plan(scenario, name) for name in LABELS[1:]]
+    found = dcamodel.compare_plans(scenario, plans, simulate=True, **HOG_RUN)
+    alone = dcamodel.simulate(Scenario(scenario.machine, scenario.workloads[:-1]), **HOG_RUN)
+    share = (
+        found.default.workloads[-1].memory_bytes_per_s / scenario.machine.memory_peak_bytes_per_s
+    )
+    limit = plans[-1].plan.workload("hog").bandwidth_limit
+    paid = (1 - (each.speed("low", found.default) or 1) for each in found.outcomes[1:])
+    return [
+        str(seed),
+        f"{share:.0%}",
+        format_bytes_per_s(limit) if limit else "none",
+        *_gains(plans[-1].comparison, found),
+        *(f"{each:z.0%}" for each in (*won_back(found, alone), *paid)),
+    ]
+
+
+def kubernetes_table() -> str:
+    scenario = dcamodel.load(EXAMPLES / "k8s.toml")
+    planned = dcamodel.plan(scenario, "model")
+    rows = []
+    for policy in ("lru", "xeon"):
+        options = {"policy": policy, "scale_down": 16, "warmup_laps": 3, "runs": 1, "seconds": 0.01}
+        found = dcamodel.compare_plans(scenario, [planned], simulate=True, **options)
+        both = (
+            " to ".join(format_percent(each.llc_miss("high")) for each in side.outcomes)
+            for side in (planned.comparison, found)
+        )
+        rows.append([f"`{policy}`", *_gains(planned.comparison, found), *both])
+    header = ["simulator's policy", "promised gain", "simulated gain"]
+    return markdown_table([*header, "promised LLC misses", "simulated LLC misses"], rows)
+
+
 def _text(cell: str | Cell) -> str:
     return cell if isinstance(cell, str) else f"{cell.text} {cell.note}".strip()
 
@@ -103,7 +166,7 @@ def latency_section() -> str:
     scenario = dcamodel.load(EXAMPLES / "mix.toml")
     plans = ["a4", EXAMPLES / "mix-by-hand.json", "model"]
     found = dcamodel.compare_plans(
-        scenario, plans, simulate=True, slow_down=False, runs=3, warmup_laps=2, seconds=0.09
+        scenario, plans, simulate=True, runs=3, warmup_laps=2, seconds=0.09
     )
     table = found.details()
     rows = [list(map(_text, row)) for row in table.rows[: len(found.outcomes)]]
@@ -157,6 +220,8 @@ def main() -> None:
         latency = pool.submit(latency_section)
         ratios = pool.submit(planning_ratios)
         step_s = pool.submit(resting_step_s, prioritised_mix(0, MANY_WORKLOADS))
+        kubernetes = pool.submit(kubernetes_table)
+        hog_rows = list(pool.map(hog_row, HOG_SEEDS))
         found = list(pool.map(judged, [*SEEDS, *CROWDED_SEEDS]))
     fixed, slow = zip(*found[: len(SEEDS)], strict=True)
     crowded = [by_judge[0] for by_judge in found[len(SEEDS) :]]
@@ -175,6 +240,8 @@ def main() -> None:
     sides = [f"{priority}: {label}" for priority in ("high", "low") for label in LABELS]
     rows = map(_mix_row, [*SEEDS, *CROWDED_SEEDS], [*fixed, *crowded])
     mixes = markdown_table(["seed", "CPU", "workloads", *sides], rows)
+    header = ["seed", "hog's share", "its limit", "promised gain", "simulated gain"]
+    header += [f"{what}: {label}" for what in ("won back", "hog pays") for label in LABELS[1:]]
     write_report(
         "planners",
         f"""# The model's planner against A4
@@ -209,9 +276,33 @@ LLC misses by priority, under the first judge.
 
 {mixes}
 
+## Beside a bandwidth hog
+
+Each mix has a forwarder that is 80 to 95% busy when alone, in half of them a store, and a hog that
+streams writes on the other cores (`hog_mix`). The simulator runs LRU for 2 ms, once.
+The planner's prices for a limit were judged before any such mix was run. Seeds 100 to 105 were
+then looked at, and these were not.
+
+- *Hog's share* is of the memory channels' peak, under the default.
+- *Gain* is in high priority's throughput, under the model's plan. The promise describes a Xeon,
+  whose prefetcher and descriptors miss more than the simulator's ideal cache, so the simulated
+  gain belongs at the low end of its range.
+- *Won back* is of the throughput that high priority has with no hog. The target is 80%, where the
+  hog's share is over half.
+- *Hog pays* is the throughput that it loses.
+
+{markdown_table(header, hog_rows)}
+
+### A Kubernetes node
+
+[k8s.toml](../../examples/k8s.toml), planned at full size and simulated at 1/16. It was in view
+while the neighbour's law was chosen.
+
+{kubernetes.result()}
+
 ## Latency on one server
 
-[mix.toml](../../examples/mix.toml) at full size, with LRU and fixed rates: three runs of 30 ms,
+[mix.toml](../../examples/mix.toml) at full size, with LRU: three runs of 30 ms,
 each after two laps. ± is a 95% confidence interval. The target is a p99 no worse than that of
 [a plan made by hand](../../examples/mix-by-hand.json). This mix was in view while the search was
 written. The p99 is pooled over the runs and has no interval; it is noisier than the mean.

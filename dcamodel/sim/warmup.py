@@ -129,7 +129,8 @@ def _pool_laps_s(workload: Workload, machine: Machine) -> Iterator[tuple[Cycle, 
         for cycle in cycles:
             if cycle.pool.role == "working_set":
                 lines = _lines_to_fill(cycle, workload, machine)
-                yield cycle, lines / (cycle.pool.uses * workload.work_per_s)
+                limit = getattr(workload, "bandwidth_limit", None) or math.inf
+                yield cycle, lines / min(cycle.pool.uses * workload.work_per_s, limit / LINE_BYTES)
                 continue
             units = cycle.shape.buffers / cycle.pool.uses
             yield cycle, units * max(interval_s, service.cost_s if service else 0.0)

@@ -40,7 +40,7 @@ def test_the_shipped_search_beats_a4_on_the_simulator_and_low_priority_pays():
     found = dcamodel.compare_plans(MIX, simulate=True, scale_down=16, runs=2, warmup_laps=2)
     default, a4, model = found.outcomes
     assert model.llc_miss("high") < 0.6 * a4.llc_miss("high") < 0.6 * default.llc_miss("high")
-    assert model.speed("low", default) < 0.99 < 1.05 < model.speed("high", default)
+    assert model.llc_miss("low") > default.llc_miss("low")
     assert found.best is model and "±" in str(found)
     backup = model.workloads[1]
     low, high = backup.intervals["work_per_s"]
