@@ -11,7 +11,7 @@ from dcamodel.model.fixed_point import USUAL, Effort
 from dcamodel.model.lanes import Lanes
 from dcamodel.model.neighbours import paced_tally
 from dcamodel.model.queues import Rest, rests_of
-from dcamodel.model.tally import Tally, tally
+from dcamodel.model.tally import Tally
 from dcamodel.spec.workload.kinds import Network
 
 _DISTINCT_STATES = 0.1  # of the ring
