@@ -103,6 +103,10 @@ def make_drafts(sources: Sources, warn: Warn) -> list[Draft]:
         cpus = workload.add_cpus(draft, load)
         as_read = {key: draft.workload[key] for key in ("cores", "rx_ring")}
         _add_files(draft, sources, warn)
+        if draft.workload["packet_bytes"].origin == "assumed" and (
+            load.report.traffic.packets or load.sends
+        ):
+            own_warn("no byte counter covers the packets, so they give no size; give --packet")
         with located("cores"):
             cores = keys.NETWORK["cores"].parse(draft.workload["cores"].value)
         workload.reconcile_cores(draft, cores if isinstance(cores, int) else len(cores), own_warn)

@@ -50,9 +50,7 @@ def draft_of(
         draft.workload["rate"] = read(rate_text(load.packets_per_s), load.rate_source)
     if load.sizes:
         draft.workload["packet_bytes"] = sizes_entry(load.sizes, load.sizes_source)
-    elif report.traffic.packets or load.packets_per_s:
-        warn("no byte counter covers the packets, so they give no size; give --packet")
-    elif report.readings:
+    elif report.readings and not (report.traffic.packets or load.packets_per_s):
         warn("the NIC's counters show no received packets, so they give no sizes and no rate")
     return draft
 

@@ -47,7 +47,8 @@ class Interface:
         return []
 
     def mtu_bytes(self) -> int | None:
-        return read_number(self._folder / "mtu")
+        mtu = read_number(self._folder / "mtu") or self._link().get("mtu")
+        return mtu if isinstance(mtu, int) else None
 
     def stack(self) -> str:
         return "xdp" if "xdp" in self._link() else "kernel"

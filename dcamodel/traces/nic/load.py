@@ -110,7 +110,7 @@ def load_of(
         warn(f"{both}; check --seconds")
     elif rate * (traffic.mean_bytes or 60) > _FASTEST_BYTES_PER_S:
         warn(f"{rate_text(rate)} is more than any port carries; check --seconds and the readings")
-    source = f"{tool}, {offered:,} packets {'sent' if sends else 'offered'} in {seconds:g} s"
+    source = f"{tool}, {offered:,} packets {'sent' if sends else 'offered'} in {seconds:.4g} s"
     return replace(load, packets_per_s=rate, rate_source=source)
 
 
