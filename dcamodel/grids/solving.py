@@ -17,9 +17,9 @@ from dcamodel.grids.table import NOT_CONVERGED, OK, Block, Sweep, impossible
 from dcamodel.grids.templates import Templates
 from dcamodel.grids.workers import count_workers, local_processes, threads
 from dcamodel.model.arrays import Array, Index
-from dcamodel.model.batch import solve
+from dcamodel.model.diagnosis.belief import usable
 from dcamodel.model.lanes import Lanes
-from dcamodel.model.results.ranges import Ranged
+from dcamodel.model.results.assessment import assess
 from dcamodel.model.results.types import METRICS, Metric
 from dcamodel.model.solve import POLICIES
 from dcamodel.model.tally import lanes_at_once
@@ -27,6 +27,7 @@ from dcamodel.spec.scenario import Scenario
 
 _BATCHES_IN_A_BLOCK = 8
 _BATCHES_OF_A_LONG_SWEEP = 12  # which take several seconds
+_OUTCOMES = ("drop_rate", "p99_s")
 _KEPT_BYTES = 30 << 20
 
 Solved = tuple[Array, NDArray[np.bool_]]  # [row, column], and whether each row converged
@@ -47,8 +48,16 @@ class Grid:
         names = [workload.name for workload in scenario.workloads]
         self._missing = list(range(len(names))) if len(names) > 1 else []
         self._dropping = sorted(
-            {index for index, each in enumerate(scenario.workloads) if getattr(each, "service", 0)}
-            | {axis.workload or 0 for axis in self.axes if axis.name.startswith("service")}
+            {
+                n
+                for n, each in enumerate(scenario.workloads)
+                if getattr(each, "service", 0) or usable(each)
+            }
+            | {
+                axis.workload or 0
+                for axis in self.axes
+                if axis.name.startswith(("service", "observed"))
+            }
         )
         self.columns = [
             *(
@@ -57,7 +66,7 @@ class Grid:
                 for part in (f.name for f in fields(Metric))
             ),
             *(f"{names[index]}.llc_miss_estimate" for index in self._missing),
-            *(f"{names[index]}.drop_rate" for index in self._dropping),
+            *(f"{names[index]}.{name}" for name in _OUTCOMES for index in self._dropping),
         ]
 
     def blocks(self, workers: int | str | None = None, processes: bool = False) -> Iterator[Block]:
@@ -106,17 +115,13 @@ def _gathered(block: Block, tasks: Tasks) -> Block:
 def _figures(lanes: Lanes, missing: list[int], dropping: list[int]) -> Solved:
     # Once it has freed this much in one piece, glibc keeps freed memory for the next arrays.
     np.empty(_KEPT_BYTES, np.uint8)
-    batch = solve(lanes, POLICIES)
-    ranged = Ranged(batch)
+    assessed = assess(lanes, POLICIES)
+    ranged = assessed.ranged
     rows = [ranged.metric(name) for name in METRICS]
     rows += [ranged.metric("llc_miss", [index])[0] for index in missing]
-    rows += [
-        batch.queue_figures(index, batch.rests[-1])["drop_rate"]
-        if getattr(lanes.first.workloads[index], "service", None)
-        else np.zeros(lanes.count)
-        for index in dropping
-    ]
-    return np.vstack(rows).T, batch.converged
+    outcomes = [assessed.outcome(index) for index in dropping]
+    rows += [outcome[name] for name in _OUTCOMES for outcome in outcomes]
+    return np.vstack(rows).T, ranged.batch.converged
 
 
 def sweep(

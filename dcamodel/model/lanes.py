@@ -84,6 +84,15 @@ class Lanes:
         picked = {path: values[lanes] for path, values in self.numbers.items()}
         return Lanes(self.first, picked, len(lanes))
 
+    def with_numbers(self, numbers: Mapping[Path, Any]) -> "Lanes":
+        """A single lane takes them as plain numbers, which is all that a user's stack can."""
+        if self.count == 1:
+            plain = {path: np.asarray(value).item() for path, value in numbers.items()}
+            kept = {path: values for path, values in self.numbers.items() if path not in plain}
+            return Lanes(_with_numbers(self.first, plain), kept, 1)
+        filled = {path: np.broadcast_to(value, self.count) for path, value in numbers.items()}
+        return Lanes(self.first, {**self.numbers, **filled}, self.count)
+
     def by_masks(self) -> list[Index]:
         """The lanes that have the same ways."""
         masks = [

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dcamodel.base.units import LINE_BYTES
+from dcamodel.base import limits
+from dcamodel.base.units import LINE_BYTES, WIRE_OVERHEAD_BYTES
 from dcamodel.model.arrays import Array, ratio
 from dcamodel.model.chain.cores import Queue, Queues, cores_of
 from dcamodel.model.counts import COUNTS
@@ -20,16 +21,52 @@ from dcamodel.model.tally import Tally
 from dcamodel.spec.machine.dram import loaded_latency_s
 from dcamodel.spec.machine.machine import Machine
 from dcamodel.spec.workload.kinds import Network, Service
+from dcamodel.spec.workload.pools import Number
 
-_BISECTIONS = 24
+LOSS_FREE = 1e-6  # of the packets
+_BISECTIONS, _RATE_BISECTIONS = 24, 14
 _SERVICE_TOLERANCE = 1e-4
 _MAX_QUEUE_ITERATIONS = 100
 _LONGEST_STEP = 0.03  # of a packet's time, beyond what its misses ask
 _OVERLOAD = 1.1
+_LINKS_BITS_PER_S = 1e9 * np.array([1, 10, 25, 40, 50, *range(100, 3201, 100)])
 _erfc = np.vectorize(math.erfc, otypes=[float])
 
 
-Served = dict[int, tuple[Service, Array, Array]]  # by core: the service, ring and offered rate
+class Station(NamedTuple):
+    """One core, as its packets meet it. Any number here may be an array."""
+
+    service: Service
+    ring: Array
+    tx_room: Array | None  # None: nothing is lost on the way out
+    tx_packet_s: Array  # at this core's share of the link
+
+    @classmethod
+    def of(cls, flow: Network, share: Number, service: Service | None = None) -> "Station":
+        """For a core that gets this share of the packets. A socket waits for room to send."""
+        service, tx_room = service or flow.service, None
+        assert service
+        if flow.mode == "forward" and flow.tx_ring is not None and not flow.io_stack.sockets:
+            queued = flow.queues_of(0).tx  # beyond the ring, it says that software holds them
+            tx_room = np.where(queued < flow.tx_ring, flow.tx_ring - queued, limits.BUFFERS)
+        return cls(service, np.asarray(flow.rx_slots), tx_room, link_packet_s(flow) / share)
+
+    @property
+    def burst(self) -> Array:
+        return np.maximum(self.service.clump, 1e-9)
+
+    @property
+    def room(self) -> Array:
+        """A batch holds its ring slots until its last packet is done."""
+        return self.ring - np.minimum(self.service.batch, self.ring / 2) / 2 + 0.5
+
+    def packet_s(self, service_s: Array) -> Array:
+        """In full batches."""
+        per_batch_s = self.service.batch_cost_s / np.minimum(self.service.batch, self.ring)
+        return np.maximum(1e-15, service_s + per_batch_s)
+
+
+Served = dict[int, tuple[Station, Array]]  # by core, with its offered rate
 
 
 class Rest(NamedTuple):
@@ -37,6 +74,14 @@ class Rest(NamedTuple):
 
     queues: Queues
     tally: Tally
+
+
+def link_packet_s(flow: Network) -> Array:
+    """A packet's time on the slowest Ethernet links that carry the rate."""
+    bits = 8 * (flow.mean_packet_bytes + WIRE_OVERHEAD_BYTES)
+    offered = flow.packets_per_s * bits
+    fitting = np.searchsorted(_LINKS_BITS_PER_S[:-1], 0.99 * offered)
+    return np.asarray(bits / np.maximum(_LINKS_BITS_PER_S[fitting], offered))
 
 
 def miss_penalty_s(machine: Machine, memory_bytes_per_s: Array | float) -> Array:
@@ -69,26 +114,27 @@ def balanced_service_s(
     return service_s
 
 
-def _admitted(load: Array, room: Array, burst: float) -> Array:
+def _admitted(load: Array, room: Array, burst: Array) -> Array:
     """The share of packets that find room: M/M/1/m, with m doubled for fixed service."""
-    if burst == 0:
-        return np.minimum(1.0, 1 / load)
     fitting = np.minimum(1.0, room / burst)
     places = 2 * room / (burst * fitting) - 1
     log_load = np.log(load * fitting)
-    distance = np.maximum(np.abs(log_load), 1e-9)
+    distance = np.maximum(np.abs(log_load), 1e-15)
     # In this form a huge overload leaves a tiny share, where 1 − loss would round to nothing.
     share: Array = np.expm1(-places * distance) / np.expm1(-(places + 1) * distance)
     return fitting * share / np.maximum(1.0, load * fitting)
 
 
-def _backlog(load: Array, room: Array, burst: float) -> Array:
-    """The mean of a Brownian backlog, reflected at 0 and at `room`."""
-    if burst == 0:
-        return room * (load > 1)
+def backlog_decay(load: Array, room: Array, burst: Array) -> Array:
+    """A Brownian backlog, reflected at 0 and at `room`, has the density exp(−decay × its fill)."""
     decay = 2 * (1 - load) / (load * burst) * room
-    decay = np.where(np.abs(decay) < 1e-6, 1e-6, decay)
-    return room * (1 / decay - 1 / np.expm1(np.minimum(decay, 700.0)))
+    return np.where(np.abs(decay) < 1e-6, 1e-6, decay)
+
+
+def _backlog(load: Array, room: Array, burst: Array) -> Array:
+    """Its mean."""
+    decay = backlog_decay(load, room, burst)
+    return room * (1 / decay - np.where(decay < 700, 1 / np.expm1(np.minimum(decay, 700.0)), 0))
 
 
 def _overflow(mean: Array, spread: Array) -> Array:
@@ -107,24 +153,33 @@ def _stalled_backlog(service: Service, offered: Array, peak: Array, packet_s: Ar
     return np.maximum(0.0, area) / service.stall_every_s
 
 
-def settle_queue(service: Service, ring: Array, offered: Array, service_s: Array) -> Queue:
+def _sent(station: Station) -> Array:
+    """The share that finds room in the TX ring, where a core outruns its link through a burst."""
+    service, burst = station.service, station.burst
+    if station.tx_room is None:
+        return np.ones(())
+    ahead = np.maximum(0.0, 1 - service.cost_s / station.tx_packet_s)
+    peak = np.minimum(burst, service.batch + ahead * burst)
+    return (
+        1 - np.minimum(peak - 1, _overflow(peak - station.tx_room, np.sqrt(peak))).clip(0) / burst
+    )
+
+
+def settle_queue(station: Station, offered: Array, service_s: Array) -> Queue:
     """The queue of a core that is offered these packets a second, and takes `service_s` each."""
-    batch = np.minimum(service.batch, ring)
-    burst = {"uniform": 0.0, "poisson": 1.0, "bursts": service.burst}[service.arrivals]
-    packet_s = np.maximum(1e-15, service_s + service.batch_cost_s / batch)
-    load = offered * packet_s
+    service, ring, burst, room = station.service, station.ring, station.burst, station.room
+    batch, stalls = np.minimum(service.batch, ring), np.any(service.stall_s)
+    load = offered * (packet_s := station.packet_s(service_s))
 
     kept, running, in_stall = np.ones(load.shape), 1.0, offered * service.stall_s
-    if service.stall_s > 0:
-        # No slot is freed until the first batch after the stall has ended.
+    if stalls:
+        # A stall finds the standing backlog, and frees no slot until its first batch has ended.
         arrived = in_stall + np.minimum(batch, in_stall) * load * (load < 1)
-        lost = _overflow(arrived - ring, np.sqrt(burst * arrived))
-        kept = np.maximum(1e-9, 1 - lost / (offered * service.stall_every_s))
+        lost = _overflow(arrived + _backlog(load, room, burst) - ring, np.sqrt(burst * arrived))
+        kept = np.maximum(1e-9, 1 - np.minimum(lost, arrived) / (offered * service.stall_every_s))
         running = 1 - service.stall_s / service.stall_every_s
     busy = load * kept / running
 
-    # A batch holds its ring slots until its last packet is done.
-    room = ring - np.minimum(batch, ring / 2) / 2 + 0.5
     waiting = _backlog(busy, room, burst)
     working = np.minimum(1.0, load)
     per_poll = offered * service.batch_cost_s / np.maximum(1e-9, 1 - offered * service_s)
@@ -132,12 +187,25 @@ def settle_queue(service: Service, ring: Array, offered: Array, service_s: Array
     taken = batch * -np.expm1(-taken / batch)
     held = working * np.maximum(0.0, taken - 1) / 2
     rx = np.minimum(ring, waiting + working / 2 + held + np.minimum(per_poll, batch))
-    if service.stall_s > 0:
+    if stalls:
         added = _stalled_backlog(service, offered, np.minimum(ring - rx, in_stall), packet_s)
         rx = np.minimum(ring, rx + added)
-    accepted = offered * kept * _admitted(busy, room, burst)
+    accepted = offered * kept * _admitted(busy, room, burst) * _sent(station)
     swing = np.minimum(rx, ring - rx)  # a ring that is always full does not wander
     return Queue(rx, np.minimum(rx, held), swing, accepted, service_s, busy)
+
+
+def loss_free_per_s(station: Station, service_s: Array) -> Array:
+    """The most that a core can be offered and lose under LOSS_FREE, as RFC 2544 searches for it."""
+    most = 1 / station.packet_s(service_s)
+    low, span = 0 * most, most
+    for _ in range(_RATE_BISECTIONS):
+        span = span / 2
+        tried = low + span
+        low = low + span * (
+            settle_queue(station, tried, service_s).accepted_per_s > tried * (1 - LOSS_FREE)
+        )
+    return low
 
 
 def rests_of(lanes: Lanes, effort: Effort) -> tuple[Rest, Rest]:
@@ -152,16 +220,16 @@ def _rest(lanes: Lanes, effort: Effort, full_rings: bool) -> Rest:
     """Misses slow the cores, which lengthens the queues, which adds misses. Find where it rests."""
     zero = np.zeros(lanes.count)
     served: Served = {
-        number: (core.workload.service, zero + core.workload.rx_slots, zero + core.work_per_s)
+        number: (Station.of(core.workload, core.queues.share), zero + core.work_per_s)
         for number, core in enumerate(cores_of(lanes, {}))
         if isinstance(core.workload, Network) and core.workload.service
     }
     queues = {
-        number: settle_queue(service, ring, offered, zero + service.cost_s)
-        for number, (service, ring, offered) in served.items()
+        number: settle_queue(station, offered, zero + station.service.cost_s)
+        for number, (station, offered) in served.items()
     }
     if full_rings:
-        queues = {n: queue._replace(rx=served[n][1], swing=zero) for n, queue in queues.items()}
+        queues = {n: q._replace(rx=zero + served[n][0].ring, swing=zero) for n, q in queues.items()}
     change, step, running = zero + 1, zero + 1, np.ones(lanes.count, bool)
     near = None
     for iteration in range(_MAX_QUEUE_ITERATIONS):
@@ -199,7 +267,7 @@ def _service_times_s(
             continue
         rows = []
         for number in numbers:
-            (service, _, offered), queue = served[number], queues[number]
+            ((service, *_), offered), queue = served[number], queues[number]
             packets_per_s = counted.cores[number].copies * queue.accepted_per_s
             waits = misses[number] / packets_per_s / service.miss_overlap
             rows.append((service.cost_s + 0 * waits, waits, offered, queue.service_s))

@@ -11,7 +11,7 @@ import numpy as np
 from dcamodel.model.arrays import Array
 from dcamodel.model.neighbours import pace_per_s
 from dcamodel.model.results.types import Metric, Prediction, WorkloadPrediction
-from dcamodel.model.waiting import busiest_queue, latencies_s
+from dcamodel.model.waiting import busiest_queue
 from dcamodel.sim.results import Interval, Simulation, WorkloadSimulation
 from dcamodel.spec.machine.dram import loaded_latency_s
 from dcamodel.spec.machine.machine import Machine
@@ -172,7 +172,7 @@ def _predicted(
     queue = found.queue_states[-1] if found.queue_states else None
     mean_latency_s = p99_latency_s = None
     if queue and isinstance(workload, Network):
-        mean_latency_s, p99_latency_s = latencies_s(workload, queue)
+        mean_latency_s, p99_latency_s = queue.latency_s, found.p99_s
         offered = max(most, workload.work_per_s)
         intervals["drop_rate"] = 1 - most / offered, 1 - least / offered
     return WorkloadOutcome(
@@ -183,7 +183,7 @@ def _predicted(
         llc_references_per_s=found.llc_references_per_s,
         pcie_write_hit=found.pcie_write_hit.estimate if found.pcie_write_hit else None,
         work_per_s=works[0],
-        drop_rate=queue.drop_rate if queue else None,
+        drop_rate=found.drop_rate,
         mean_latency_s=mean_latency_s,
         p99_latency_s=p99_latency_s,
         memory_bytes_per_s=found.memory_bytes_per_s.estimate,

@@ -65,7 +65,7 @@ def test_the_applications_own_data_pushes_buffers_out_of_l2():
 
 def test_equal_cores_may_be_listed_one_by_one():
     listed = predict(router({"queues.rx": [16] * 4}, core_shares=[3] * 4))
-    expected = vars(predict(router()).pcie_write_hit)
+    expected = vars(predict(router({"queues.rx": 16})).pcie_write_hit)
     assert vars(listed.pcie_write_hit) == pytest.approx(expected, rel=1e-12)
 
 
@@ -81,7 +81,7 @@ def test_two_halves_of_a_workload_predict_as_the_whole():
 
 def test_the_backlogged_case_stands_beside_the_default_queues():
     prediction, full = predict(router()), predict(router({"queues.rx": 1024}))
-    assert prediction.pcie_read_hit == predict(router({"queues.rx": 16})).pcie_read_hit
+    assert prediction.pcie_read_hit.lru == predict(router({"queues.rx": 16})).pcie_read_hit.lru
     assert prediction.backlogged.pcie_read_hit == full.pcie_read_hit
     assert full.backlogged is None
 

@@ -30,8 +30,8 @@ def test_overload_drops_the_excess():
 
 def test_a_stall_drops_what_the_ring_cannot_hold():
     (state,) = states("1 Mpps", cost="100 ns", stall="1 ms", stall_every="100 ms")
-    during_first_batch = 32 * 0.1
-    assert state.drop_rate == pytest.approx((1000 + during_first_batch - 256) / 100_000)
+    during_first_batch, standing = 32 * 0.1, 0.1 / (2 * 0.9)
+    assert state.drop_rate == pytest.approx((1000 + during_first_batch + standing - 256) / 100_000)
 
 
 def test_bursts_lengthen_the_queue():

@@ -29,7 +29,8 @@ def test_without_a_service_there_is_no_throughput():
 def test_with_no_misses_a_core_carries_the_inverse_of_its_cost():
     flow = figures(router({"service.cost": "1 us"}, ideal_ddio=True, rate="1 Mpps"))
     assert flow.packets_per_s == pytest.approx(1e6)
-    assert flow.max_packets_per_s == flow.no_drop_packets_per_s == pytest.approx(4e6, rel=1e-3)
+    assert flow.max_packets_per_s == pytest.approx(4e6, rel=1e-3)
+    assert 0.99 * 4e6 < flow.no_drop_packets_per_s < 4e6  # random arrivals need a little slack
 
 
 def test_a_small_ring_and_the_busiest_core_bound_the_loss_free_rate():

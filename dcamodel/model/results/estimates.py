@@ -7,11 +7,11 @@ import numpy as np
 
 from dcamodel.base.units import LINE_BYTES
 from dcamodel.model.arrays import Array
-from dcamodel.model.batch import Batch, solve
 from dcamodel.model.counts import RATES, TRAFFIC
+from dcamodel.model.diagnosis.forecast import Forecast
 from dcamodel.model.fixed_point import USUAL, Effort
 from dcamodel.model.lanes import batches
-from dcamodel.model.results.ranges import Ranged
+from dcamodel.model.results.assessment import Assessment, assess
 from dcamodel.model.results.types import Estimate, QueueState, WorkloadEstimate
 from dcamodel.spec.scenario import Scenario
 
@@ -24,8 +24,7 @@ def estimate_all(
     """Scenarios that differ only in their numbers are solved together, so make few calls."""
     found: dict[int, Estimate] = {}
     for positions, lanes in batches(scenarios):
-        ranged = Ranged(solve(lanes, [policy], effort))
-        found |= zip(positions, _estimates(ranged), strict=True)
+        found |= zip(positions, _estimates(assess(lanes, [policy], effort)), strict=True)
     return [found[position] for position in range(len(scenarios))]
 
 
@@ -34,28 +33,27 @@ def estimate_roughly(scenarios: Sequence[Scenario], policy: str = "estimate") ->
     return estimate_all(scenarios, policy, _ROUGH)
 
 
-def queue_states(batch: Batch, index: int) -> list[tuple[QueueState, ...]]:
+def queue_states(assessed: Assessment, index: int) -> list[tuple[QueueState, ...]]:
     """For each lane, a workload's stable states, the worse one last. None if they were given."""
-    if not getattr(batch.lanes.first.workloads[index], "service", None):
-        return [()] * batch.lanes.count
-    empty, full = (
-        [QueueState(**row) for row in _rows(batch.queue_figures(index, rest))]
-        for rest in batch.rests
-    )
+    states = [[QueueState(**row) for row in plain_rows(each)] for each in assessed.states(index)]
+    if not states:
+        return [()] * assessed.lanes.count
+    two_states = assessed.ranged.batch.two_states
     return [
-        (first, last) if two else (last,)
-        for two, first, last in zip(batch.two_states, empty, full, strict=True)
+        own if two else own[-1:]
+        for two, own in zip(two_states, zip(*states, strict=True), strict=True)
     ]
 
 
-def _rows(columns: dict[str, Array]) -> Iterator[dict[str, Any]]:
+def plain_rows(columns: dict[str, Array]) -> Iterator[dict[str, Any]]:
     """Plain numbers, with None for NaN."""
     cells = np.array(list(columns.values()))
     for row in np.where(np.isnan(cells), np.array(None), cells).T.tolist():
         yield dict(zip(columns, row, strict=True))
 
 
-def _workloads(ranged: Ranged, index: int) -> list[WorkloadEstimate]:
+def _workloads(assessed: Assessment, index: int) -> list[WorkloadEstimate]:
+    ranged, inferred = assessed.ranged, assessed.inferred.get(index)
     batch, tally = ranged.batch, ranged.central
     traffic = LINE_BYTES * np.sum([ranged.counts(name)[:, index] for name in TRAFFIC], axis=0)
     rates = ("pcie_any_write_hit", "l2_miss", "llc_miss")
@@ -69,23 +67,30 @@ def _workloads(ranged: Ranged, index: int) -> list[WorkloadEstimate]:
         "high_llc_misses_per_s": ranged.counts("llc_miss")[2, index],
     }
     name = batch.lanes.first.workloads[index].name
+    rows, states = plain_rows(columns | assessed.outcome(index)), queue_states(assessed, index)
     return [
-        WorkloadEstimate(name=name, queue_states=states, **row)
-        for row, states in zip(_rows(columns), queue_states(batch, index), strict=True)
+        WorkloadEstimate(
+            name=name,
+            queue_states=states[lane],
+            forecast=inferred and Forecast(*(each[:, lane] for each in inferred.forecast)),
+            **row,
+        )
+        for lane, row in enumerate(rows)
     ]
 
 
-def _estimates(ranged: Ranged) -> Iterator[Estimate]:
+def _estimates(assessed: Assessment) -> Iterator[Estimate]:
+    ranged = assessed.ranged
     metrics = {name: ranged.metric(name) for name in (*RATES, *TRAFFIC)}
     count = len(ranged.batch.lanes.first.workloads)
     for figures, high_write, converged, *workloads in zip(
-        _rows({name: metric[0] for name, metric in metrics.items()}),
+        plain_rows({name: metric[0] for name, metric in metrics.items()}),
         metrics["memory_write_bytes_per_s"][2].tolist(),
         ranged.batch.converged.tolist(),
-        *(_workloads(ranged, index) for index in range(count)),
+        *(_workloads(assessed, index) for index in range(count)),
         strict=True,
     ):
-        drops = (state.drop_rate for each in workloads for state in each.queue_states)
+        drops = (each.drop_rate for each in workloads if each.drop_rate is not None)
         yield Estimate(
             metrics={name: value for name, value in figures.items() if value is not None},
             memory_bytes_per_s=sum(each.memory_bytes_per_s for each in workloads),

@@ -13,7 +13,7 @@ from dcamodel.spec.machine.generations import (
 from dcamodel.spec.machine.machine import MIN_DDIO_WAYS, RETIRED_KEYS, Machine
 from dcamodel.spec.machine.presets import find_preset
 from dcamodel.spec.scenario import Scenario
-from dcamodel.spec.workload.kinds import Memory, Network, Storage
+from dcamodel.spec.workload.kinds import Memory, Network, Storage, Workload
 from dcamodel.spec.workload.pools import touched_lines
 from dcamodel.spec.workload.stacks import STACKS
 from dcamodel.spec.workload.warnings import key_warnings
@@ -43,7 +43,12 @@ class TypicalError(NamedTuple):
     gaps: tuple[str, ...]  # what was never measured, each of which widened the two
 
 
-def kind_of(scenario: Scenario, index: int, confined: bool) -> str:
+def has_large_table(machine: Machine, workload: Workload) -> bool:
+    """Larger than L2. An array, where their numbers are."""
+    return getattr(workload, "app_working_set_bytes", 0) > 64 * machine.l2_sets * machine.l2_ways
+
+
+def kind_of(scenario: Scenario, index: int, confined: bool, large: bool | None = None) -> str:
     """One of KINDS, or an unmeasured stack's title. `confined` is whether there is a CAT mask."""
     workload = scenario.workloads[index]
     if isinstance(workload, Memory):
@@ -58,10 +63,8 @@ def kind_of(scenario: Scenario, index: int, confined: bool) -> str:
         return stack.evidence or stack.title
     if confined:
         return "cat"
-    machine = scenario.machine
-    if workload.app_working_set_bytes > 64 * machine.l2_sets * machine.l2_ways or any(
-        isinstance(other, Memory) for other in scenario.workloads
-    ):
+    large = has_large_table(scenario.machine, workload) if large is None else large
+    if large or any(isinstance(other, Memory) for other in scenario.workloads):
         return "table"
     return "payload" if touched_lines(workload.touch) > _HEADER_LINES else "header"
 
@@ -86,9 +89,11 @@ def _measured_error(generation: str, kind: str) -> TypicalError:
     return TypicalError(rates, traffic, (KINDS.get(kind, kind) + place,))
 
 
-def typical_error(scenario: Scenario, index: int, confined: bool) -> TypicalError:
+def typical_error(
+    scenario: Scenario, index: int, confined: bool, large: bool | None = None
+) -> TypicalError:
     machine, workload = scenario.machine, scenario.workloads[index]
-    error = _measured_error(machine.generation, kind_of(scenario, index, confined))
+    error = _measured_error(machine.generation, kind_of(scenario, index, confined, large))
     apart = workload.memory_home != workload.socket
     topology = {"Sub-NUMA clusters": machine.snc > 1, "SMT": machine.smt}
     gaps = [

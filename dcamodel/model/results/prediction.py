@@ -8,10 +8,12 @@ import numpy as np
 
 from dcamodel.base.errors import located
 from dcamodel.base.units import LINE_BYTES, format_bytes_per_s
-from dcamodel.model.batch import solve
-from dcamodel.model.lanes import Lanes, batches
+from dcamodel.model.diagnosis.assumptions import doubts, how_to_read
+from dcamodel.model.diagnosis.belief import diagnosis_of, usable
+from dcamodel.model.lanes import Lanes
+from dcamodel.model.results.assessment import Assessment, assess
 from dcamodel.model.results.breakdown import Breakdown, mean_latency
-from dcamodel.model.results.estimates import queue_states
+from dcamodel.model.results.estimates import plain_rows, queue_states
 from dcamodel.model.results.evidence import evidence_warnings
 from dcamodel.model.results.ranges import Ranged
 from dcamodel.model.results.throughput import Capacity, capacities
@@ -21,13 +23,17 @@ from dcamodel.model.results.types import (
     Metric,
     Metrics,
     Prediction,
+    Reading,
     WorkloadPrediction,
 )
 from dcamodel.model.solve import POLICIES
+from dcamodel.spec.edits import edited
 from dcamodel.spec.keys import parse_choice
 from dcamodel.spec.scenario import Scenario
-from dcamodel.spec.workload.kinds import Memory, Network, Workload
+from dcamodel.spec.workload.kinds import Memory, Network
 from dcamodel.spec.workload.pace import rate_warnings
+
+_NOTABLE = 0.01  # of the data rate
 
 
 def predict(scenario: Scenario, *, model: str = "corrected") -> Prediction:
@@ -44,8 +50,9 @@ def predict(scenario: Scenario, *, model: str = "corrected") -> Prediction:
         return predict_as_printed(scenario, model)
     from dcamodel.model.results.nearest import nearest_measurement  # reads the bundled runs
 
-    found = _gather(scenario, _with_backlog(scenario), POLICIES, capacities([scenario])[0])
-    return dataclasses.replace(found, nearest_measurement=nearest_measurement(scenario))
+    found = _gather(scenario, POLICIES, capacities([scenario])[0])
+    nearest, backlogged = nearest_measurement(scenario), _backlogged(scenario)
+    return dataclasses.replace(found, nearest_measurement=nearest, backlogged=backlogged)
 
 
 def diagnose(scenario: Scenario) -> Prediction:
@@ -53,20 +60,21 @@ def diagnose(scenario: Scenario) -> Prediction:
 
     The bounds repeat the estimate, and what needs a solve of its own is left out.
     """
-    return _gather(scenario, Lanes.single(scenario), ["estimate"], [None] * len(scenario.workloads))
+    return _gather(scenario, ["estimate"], [None] * len(scenario.workloads))
 
 
 def _gather(
-    scenario: Scenario, lanes: Lanes, policies: Sequence[str], limits: Sequence[Capacity | None]
+    scenario: Scenario, policies: Sequence[str], limits: Sequence[Capacity | None]
 ) -> Prediction:
-    ranged = Ranged(batch := solve(lanes, policies))
+    assessed = assess(Lanes.single(scenario), policies)
+    ranged, batch = assessed.ranged, assessed.ranged.batch
     detail = Breakdown(scenario, ranged.central.last)
     everyone = list(range(len(scenario.workloads)))
     return Prediction(
         **_metrics(ranged, (*METRICS, "pcie_any_write_hit"), everyone),
         rx_evictions=_evictions(ranged, everyone),
-        workloads=tuple(_workload(ranged, detail, index, limits[index]) for index in everyone),
-        backlogged=Metrics(**_metrics(ranged, METRICS, everyone, 1)) if lanes.count > 1 else None,
+        workloads=tuple(_workload(assessed, detail, index, limits[index]) for index in everyone),
+        backlogged=None,
         footprints=tuple(detail.footprints()),
         nearest_measurement=None,
         converged=bool(batch.converged.all()),
@@ -74,36 +82,58 @@ def _gather(
         iterations=max(tally.last.solution.iterations for tally in batch.tallies.values()),
         warnings=(
             *rate_warnings(scenario),
+            *_unused_readings(scenario),
             *_solver_warnings(ranged),
             *evidence_warnings(scenario),
         ),
+        next_reading=_next_reading(assessed),
         causes=tuple(detail.causes()),
         protocol=scenario.machine.protocol.name if scenario.machine.protocol else None,
     )
 
 
-def _with_backlog(scenario: Scenario) -> Lanes:
-    """The scenario, and then the same with every RX ring full that it says nothing about."""
-
-    def filled(workload: Workload, full: bool) -> Workload:
-        if not isinstance(workload, Network) or workload.mode == "transmit":
-            return workload
-        if workload.service or workload.queues.rx is not None:
-            return workload
-        rx = float(workload.rx_slots if full else workload.queues_of(0).rx)
-        return dataclasses.replace(workload, queues=dataclasses.replace(workload.queues, rx=rx))
-
-    both = [
-        Scenario(scenario.machine, tuple(filled(each, full) for each in scenario.workloads))
-        for full in (False, True)
-    ]
-    return Lanes.single(scenario) if both[0] == scenario else next(batches(both))[1]
+def _backlogged(scenario: Scenario) -> Metrics | None:
+    """With every RX ring full that the scenario says nothing about."""
+    full: Any = {
+        (index, doubt.key): doubt.values[-1]
+        for index, workload in enumerate(scenario.workloads)
+        for doubt in doubts(workload)
+        if doubt.key == "queues.rx"
+    }
+    if not full:
+        return None
+    ranged = assess(Lanes.single(edited(scenario, full)), POLICIES).ranged
+    return Metrics(**_metrics(ranged, METRICS, list(range(len(scenario.workloads)))))
 
 
-def _metrics(
-    ranged: Ranged, names: tuple[str, ...], workloads: list[int], lane: int = 0
-) -> dict[str, Any]:
-    rows = {name: ranged.metric(name, workloads)[:, lane] for name in names}
+def _next_reading(assessed: Assessment) -> Reading | None:
+    """By the lines a second that each open input puts in doubt."""
+    ranged, workloads, stakes = assessed.ranged, assessed.lanes.first.workloads, {}
+    lines = np.maximum(ranged.central.of("writes"), ranged.central.of("reads"))[:, 0]
+    for index, user in enumerate(workloads):
+        for doubt in (each for each in doubts(user) if each.waiting):
+            settled = ranged.evicted(index) - ranged.evicted(index, known=doubt.key)
+            stakes[index, doubt.key] = LINE_BYTES * lines[index] * settled.item()
+        if (found := assessed.inferred.get(index)) and found.backlog.lengths:
+            keys = [key for _, key in found.backlog.lengths]
+            untimed = "queues.rx" in keys and not found.belief.figures.latency_s
+            spread = np.ptp([other.memory_bytes_per_s[index, 0] for other in ranged.others])
+            stakes[index, "observed.latency" if untimed else keys[-1]] = spread / 2
+    if max(stakes.values(), default=0) <= _NOTABLE * LINE_BYTES * lines.sum():
+        return None
+    index, key = max(stakes, key=stakes.__getitem__)
+    return Reading(workload=workloads[index].name, key=key, how=how_to_read(workloads[index], key))
+
+
+def _unused_readings(scenario: Scenario) -> Iterator[str]:
+    for flow in scenario.workloads:
+        if isinstance(flow, Network) and flow.observed and not usable(flow):
+            why = "its service has changed since" if flow.rx_slots else "it has no RX ring"
+            yield f"What was observed of {flow.name} is not used, as {why}."
+
+
+def _metrics(ranged: Ranged, names: tuple[str, ...], workloads: list[int]) -> dict[str, Any]:
+    rows = {name: ranged.metric(name, workloads)[:, 0] for name in names}
     return {name: None if np.isnan(row[0]) else Metric(*row.tolist()) for name, row in rows.items()}
 
 
@@ -125,8 +155,10 @@ def _by_socket(ranged: Ranged) -> dict[int, float]:
 
 
 def _workload(
-    ranged: Ranged, detail: Breakdown, index: int, limit: Capacity | None
+    assessed: Assessment, detail: Breakdown, index: int, limit: Capacity | None
 ) -> WorkloadPrediction:
+    ranged, (states,) = assessed.ranged, queue_states(assessed, index)
+    (outcome,) = plain_rows(assessed.outcome(index))
     batch, tally = ranged.batch, ranged.central
     machine, workload = detail.scenario.machine, detail.scenario.workloads[index]
     packets_per_s = float(batch.work_per_s(index)[0]) if isinstance(workload, Network) else None
@@ -134,6 +166,8 @@ def _workload(
     # The rate that fills the channels, if each packet cost what it does now.
     spare = machine.memory_peak_bytes_per_s - _by_socket(ranged)[workload.memory_home] + own
     bound = packets_per_s * max(0.0, spare) / own if packets_per_s and own >= 1 else None
+    receives = getattr(workload, "mode", "transmit") != "transmit"
+    known = None if outcome["drop_rate"] is None else states[-1]
     accesses = ("device_write", False), ("device_write", True), ("device_read", False)
     bounds = (batch.tallies.get(policy, tally) for policy in ("lru", "bip"))
     ideal_misses = (float(each.of("llc_misses")[index, 0]) for each in bounds)
@@ -145,12 +179,14 @@ def _workload(
         packets_per_s=packets_per_s,
         rx_evictions=_evictions(ranged, [index]),
         memory_bound_packets_per_s=bound,
-        queue_states=queue_states(batch, index)[0],
+        queue_states=states,
         latency=mean_latency(machine, *(detail.places(index, *access) for access in accesses)),
         pools=tuple(detail.pools(index)),
         llc_misses_per_s=Metric(*ranged.counts("llc_miss")[:, index, 0].tolist(), *ideal_misses),
         work_fraction=float(batch.work_per_s(index)[0]) / workload.work_per_s,
-        **(limit.above(packets_per_s or 0.0) if limit else {}),
+        **(limit.above(packets_per_s or 0.0, outcome["drop_rate"]) if limit else {}),
+        **outcome,
+        diagnosis=diagnosis_of(detail.scenario, index, known) if receives else None,
     )
 
 

@@ -1,5 +1,6 @@
 """From counts to metrics, with the range around each estimate."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -8,7 +9,10 @@ from dcamodel.base.units import LINE_BYTES
 from dcamodel.model.arrays import Array, ratio
 from dcamodel.model.batch import Batch
 from dcamodel.model.counts import RATES, TRAFFIC
-from dcamodel.model.results.evidence import typical_error
+from dcamodel.model.diagnosis.assumptions import evicted_share
+from dcamodel.model.lanes import Lanes
+from dcamodel.model.results.evidence import has_large_table, typical_error
+from dcamodel.model.tally import Tally
 from dcamodel.spec.workload.stacks import stack_pools
 
 # In typical errors. New experiments err more than left-out ones, and mostly by leaking more.
@@ -17,6 +21,7 @@ _TRAFFIC_MARGINS = 1.15, 2.4
 # Of a typical error, where nothing or everything misses.
 _LEAST_RATE_SPREAD, _LEAST_TRAFFIC_SPREAD = 0.18, 0.1
 _FULL_LEAK = 0.25  # of the data rate; above it, traffic's error no longer grows with the leak
+_ASSUMED = 0.75  # of the way to the longest waits, which few hosts have all the time
 _PER_PACKET = ("premature", "consumed")
 # A driver's own lines count in these rates, but do not make one occur.
 _DEVICE_EVENTS = {
@@ -40,8 +45,9 @@ def traffic_spread(leak: Array) -> Array:
 class Ranged:
     """A batch's metrics. Each is (estimate, low, high, lru, bip), and NaN if it does not occur."""
 
-    def __init__(self, batch: Batch) -> None:
-        self.batch = batch
+    def __init__(self, batch: Batch, given: Lanes, others: Sequence[Tally] = ()) -> None:
+        """`given` has the inputs that were left open; `others` are as plausible as the estimate."""
+        self.batch, self.given, self.others = batch, given, others
         self.central = batch.tallies.get("estimate") or next(iter(batch.tallies.values()))
         self._counts: dict[str, Array] = {}
 
@@ -51,10 +57,41 @@ class Ranged:
         errors = np.empty((2, len(lanes.first.workloads), lanes.count))
         for index, workload in enumerate(lanes.scenario.workloads):
             confined = lanes.scenario.cat_mask(workload) != lanes.first.machine.full_mask
-            cats = False, bool(np.any(confined))
-            free, masked = (typical_error(lanes.first, index, cat)[:2] for cat in cats)
-            errors[:, index] = np.where(confined, np.array([masked]).T, np.array([free]).T)
+            large = has_large_table(lanes.scenario.machine, workload)
+            kinds = np.broadcast_to(2 * confined + large, lanes.count)
+            for kind in set(kinds.tolist()):
+                error = typical_error(lanes.first, index, kind >= 2, bool(kind % 2))
+                errors[:, index, kinds == kind] = np.array([error[:2]]).T
         return errors
+
+    def evicted(self, index: int, known: str = "") -> Array:
+        """The share of a workload's hits that the inputs left open, but this one, put in doubt."""
+        scenario, tally = self.given.scenario, self.central
+        write_miss = ratio(tally.of("writes") - tally.of("write_hits"), tally.of("writes"))[index]
+        return evicted_share(scenario.machine, scenario.workloads[index], write_miss, known)
+
+    @cached_property
+    def _at_stake(self) -> dict[str, Array]:
+        """How far each count would move if data waited as long as the open inputs allow."""
+        of, everyone = self.central.of, range(len(self.given.first.workloads))
+        evicted = _ASSUMED * np.array([self.evicted(index) for index in everyone])
+        data = np.maximum(of("writes"), of("reads"))
+        hits = ("full_write_hits", "write_hits", "read_hits", "first_touch_hits")
+        return {name: -evicted * of(name) for name in hits} | {
+            "llc_misses": evicted * of("first_touch_hits"),
+            "fetched": evicted * (of("first_touch_hits") + of("read_hits")),
+            "written": evicted * np.maximum(0.0, data - of("written")),
+            "premature": evicted * np.maximum(0.0, of("writes") - of("premature")),
+        }
+
+    def _shifts(self, name: str) -> Array:
+        """From the estimate's count, under each other plausible input."""
+        count, out_of = RATES.get(name, (TRAFFIC.get(name, name), None))
+        own, shifts = self.central.of(count), [self._at_stake.get(count, 0.0)]
+        for other in self.others:
+            scale = ratio(self.central.of(out_of), other.of(out_of)) if out_of else 1.0
+            shifts.append(other.of(count) * scale - own)
+        return np.array(np.broadcast_arrays(0 * own, *shifts))
 
     @cached_property
     def _events(self) -> list[set[str]]:
@@ -82,10 +119,9 @@ class Ranged:
             margin = traffic_error * traffic_spread(ratio(counted, data)) * data
         margins = _RATE_MARGINS if name in RATES else _TRAFFIC_MARGINS
         down, up = reversed(margins) if name.endswith("hit") else margins
-        low, high = (
-            np.maximum(0.0, counted - down * margin),
-            np.minimum(most, counted + up * margin),
-        )
+        shifts = self._shifts(name)  # which are independent of the model's own error
+        low = np.maximum(0.0, counted - np.hypot(down * margin, shifts.min(0)))
+        high = np.minimum(most, counted + np.hypot(up * margin, shifts.max(0)))
         return np.array([counted, low, high])
 
     def metric(self, name: str, workloads: slice | list[int] = slice(None)) -> Array:

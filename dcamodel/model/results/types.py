@@ -2,10 +2,13 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import astuple, dataclass
-from typing import Any
+from dataclasses import astuple, dataclass, field
+from typing import TYPE_CHECKING, Any
 
 from dcamodel.base.document import Document, Reported
+
+if TYPE_CHECKING:
+    from dcamodel.model.diagnosis.forecast import Forecast
 
 HIT_METRICS = ("pcie_write_hit", "pcie_read_hit", "cpu_first_touch_hit")
 TRAFFIC_METRICS = ("memory_write_bytes_per_s", "memory_read_bytes_per_s")
@@ -59,6 +62,17 @@ class QueueState:
     service_s: float  # per packet, with its misses
     utilisation: float  # of the busiest core; above 1 is overload
     memory_bytes_per_s: float
+    latency_s: float = 0.0  # the mean
+    p99_s: float = 0.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    """An input that the host could be asked for."""
+
+    workload: str
+    key: str
+    how: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -140,6 +154,9 @@ class WorkloadPrediction(Metrics):
     no_drop_packets_per_s: float | None = None  # RFC 2544's rate
     llc_misses_per_s: Metric | None = None
     work_fraction: float = 1.0  # of its `rate`; misses can hold back a neighbour or a service
+    drop_rate: float | None = None  # this and the next need a service or readings
+    p99_s: float | None = None
+    diagnosis: str | None = None  # healthy, pauses, overload or unknown, if it has an RX ring
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -158,6 +175,7 @@ class Prediction(Metrics, Reported):
     warnings: tuple[str, ...]
     causes: tuple[Cause, ...] = ()
     protocol: str | None = None  # the name of the user's own transition table
+    next_reading: Reading | None = None  # the one that would narrow the range most
 
     def to_dict(self) -> dict[str, Any]:
         """The object that `dcamodel predict --json` prints."""
@@ -183,6 +201,9 @@ class WorkloadEstimate:
     llc_misses_per_s: float
     high_llc_misses_per_s: float
     queue_states: tuple[QueueState, ...]
+    drop_rate: float | None = None
+    p99_s: float | None = None
+    forecast: "Forecast | None" = field(default=None, compare=False)  # by set, if it has readings
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -191,7 +212,7 @@ class Estimate:
     memory_bytes_per_s: float
     high_memory_bytes_per_s: float
     high_write_bytes_per_s: float
-    drop_rate: float | None  # the worst of any workload with a service, in its worse state
+    drop_rate: float | None  # the worst of any workload whose loss is known, in its worse state
     converged: bool
     workloads: tuple[WorkloadEstimate, ...]
 

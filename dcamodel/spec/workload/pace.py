@@ -21,9 +21,18 @@ def busiest_share(flow: Network) -> float:
     return max(shares) / sum(shares) if shares else 1 / flow.cores
 
 
-def absorbed_stall_s(flow: Network, packets_per_s: float) -> float | None:
-    """How long the busiest core may pause before its rings overflow."""
-    return flow.rx_slots / (packets_per_s * busiest_share(flow)) if flow.rx_slots else None
+def absorbed_stall_s(
+    flow: Network, packets_per_s: float, backlog: float | None = None
+) -> float | None:
+    """How long the busiest core may pause, before what waits and a burst overflow its rings.
+
+    The standing `backlog` is `queues.rx` if that is given, and else none.
+    """
+    if not flow.rx_slots:
+        return None
+    taken = (flow.longest_rx or 0) if backlog is None else backlog
+    taken += max(0, flow.service.clump - 1) if flow.service else 0
+    return max(1, flow.rx_slots - taken) / (packets_per_s * busiest_share(flow))
 
 
 def least_packet_s(flow: Network) -> float:
@@ -55,14 +64,3 @@ def flat_out(scenario: Scenario, index: int) -> Scenario:
     workloads = list(scenario.workloads)
     workloads[index] = dataclasses.replace(flow, rate=rate, core_shares=None)
     return Scenario(scenario.machine, tuple(workloads))
-
-
-def no_drop_packets_per_s(
-    flow: Network, max_packets_per_s: float, pause_s: float = TYPICAL_PAUSE_S
-) -> float:
-    """The busiest core must keep up, and its ring must hold a pause beside the batch in hand."""
-    service = flow.service
-    assert service
-    room = flow.rx_slots - min(service.batch, flow.rx_slots / 2)
-    core_per_s = min(max_packets_per_s / flow.cores, room / (service.stall_s or pause_s))
-    return min(max_packets_per_s, core_per_s / busiest_share(flow))

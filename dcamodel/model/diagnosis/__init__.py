@@ -1,0 +1,1 @@
+"""What is not known of a host: what its readings imply, and what is assumed without them."""

@@ -1,0 +1,250 @@
+"""What a workload's readings imply: a diagnosis, and sets of values that fit them all."""
+
+import dataclasses
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from dcamodel.base.errors import InputError
+from dcamodel.model.arrays import Array, Index
+from dcamodel.model.diagnosis import fitting
+from dcamodel.model.diagnosis.fitting import CAUSES, Aim
+from dcamodel.model.diagnosis.forecast import Backlog, Forecast, Host, solve_backlog
+from dcamodel.model.diagnosis.unknowns import Sets
+from dcamodel.model.lanes import Lanes, batches
+from dcamodel.model.results.types import QueueState
+from dcamodel.spec.observed import NO_LOSS, Measured
+from dcamodel.spec.scenario import Scenario
+from dcamodel.spec.workload.kinds import Network, Service
+
+SETS = 64
+SATURATED = 0.97  # a core's load
+_OWN_SLACK, _TRIAL_SLACK = 0.003, 0.025  # the model's error where it was fitted, and elsewhere
+_FEWEST_SETS = 6  # trials never leave fewer in effect
+_AGREED = 0.9  # of the sets
+_LANES_AT_ONCE = 128
+
+Trial = tuple[Scenario, Measured]
+
+
+@dataclass(frozen=True, eq=False)
+class Belief:
+    """Sets of equal weight, for one workload."""
+
+    seen: Network  # with the settings of the main reading
+    figures: Measured
+    aim: Aim
+    sets: Sets
+    causes: Index  # of each set, in CAUSES
+
+    @property
+    def chances(self) -> dict[str, float]:
+        return {cause: float(np.mean(self.causes == n)) for n, cause in enumerate(CAUSES)}
+
+    @property
+    def diagnosis(self) -> str:
+        """healthy, pauses, overload or unknown."""
+        aim, chances, rate = self.aim, self.chances, self.seen.packets_per_s
+        if aim.name == "throughput":
+            return "overload"
+        if self.figures.drop_rate is not None and self.figures.drop_rate < NO_LOSS:
+            return "healthy"
+        if aim.name == "loss_free" and aim.offered_per_s > fitting.AT_LINE_RATE * rate:
+            return "healthy"
+        if aim.name:
+            return "overload" if chances["overload"] > chances["pauses"] else "pauses"
+        return next(
+            (each for each in ("healthy", "overload") if chances[each] > _AGREED), "unknown"
+        )
+
+    @property
+    def _leading(self) -> Index:
+        """The sets that bear the diagnosis out, or else all."""
+        own = np.flatnonzero(np.array(CAUSES)[self.causes] == self.diagnosis)
+        return own if len(own) else np.arange(SETS)
+
+    def typical(self, values: Array) -> Array:
+        """The median over the sets of the diagnosis. A mean would follow the few that tip over."""
+        ranked = np.sort(values[self._leading], axis=0)
+        return np.asarray(ranked[(len(ranked) - 1) // 2] + ranked[len(ranked) // 2]) / 2
+
+    @property
+    def knows_cost(self) -> bool:
+        """A host that keeps up may be nearly idle or nearly full, unless a reading says which."""
+        limited = self.diagnosis == "overload" or self.aim.name == "loss_free"
+        return limited or self.figures.busy is not None or bool(self.seen.service)
+
+    def knows_loss(self, flow: Network, found: Forecast) -> Array:
+        """No loss proves nothing about a ring that holds less time, unless the sets agree."""
+        held_s, then_s = (
+            each.rx_slots * each.cores / each.packets_per_s for each in (flow, self.seen)
+        )
+        split = np.abs(np.mean(found.drop_rate > NO_LOSS, axis=0) - 0.5) < _AGREED - 0.5
+        unproven = (self.diagnosis == "healthy") & (held_s < then_s) & split
+        return np.asarray((self.diagnosis != "unknown") & ~unproven)
+
+    @property
+    def pause_s(self) -> tuple[float, float, float]:
+        """Low, typical and high."""
+        low, middle, high = np.quantile(self.sets.pause_s[self._leading], [0.1, 0.5, 0.9]).tolist()
+        return low, middle, high
+
+    def service(self) -> Service:
+        """That of the most typical set, among those that a service can describe."""
+        sets = self.sets.take(self._leading)
+        logs = np.log(np.hstack([sets.cost_s, sets.pause_s, sets.miss_overlap]))
+        oddness = np.abs(logs - np.median(logs, axis=0)).sum(1) + np.log(sets.burst[:, 0])
+        own = Sets(
+            *(row.item() for row in sets.take((oddness + 9 * (sets.hot[:, 0] < 1)).argmin()))
+        )
+        service: Any = self.seen.service or Service(cost_s=0.0)
+        burst: Any = own.burst
+        return dataclasses.replace(
+            service,
+            cost_s=own.cost_s,
+            miss_overlap=own.miss_overlap,
+            arrivals="bursts" if burst >= 1.5 else "poisson",
+            burst=round(burst) if burst >= 1.5 else Service.burst,
+            stall_s=own.pause_s,
+            stall_every_s=max(own.pause_every_s, 1.1 * own.pause_s),
+        )
+
+    def backlog(self, lanes: Lanes, index: int) -> Backlog:
+        most = self.aim.carried_per_s / self.seen.cores if self.aim.lost > 0.01 else math.inf
+        return solve_backlog(lanes, index, fitting.is_windowed(self.seen, self.aim), most)
+
+    def over(self, lanes: Lanes, index: int, backlog: Backlog) -> Forecast:
+        """[set, lane]."""
+        flat_out = self.aim.name == "throughput"
+        demand = self.aim.offered_per_s / self.seen.packets_per_s if flat_out else 1.0
+        parts = []
+        for part in np.array_split(np.arange(lanes.count), -(-lanes.count // _LANES_AT_ONCE)):
+            some: Any = lanes.take(part).scenario
+            lengths = {path: rows[:, part] for path, rows in backlog.lengths.items()}
+            own = Backlog(lengths, *(rows[:, part] for rows in backlog[1:]))
+            host = Host(some.machine, some.workloads[index], self.seen, self.sets)
+            parts.append(np.broadcast_arrays(*host.forecast(own, demand)))
+        return Forecast(*np.concatenate(parts, axis=-1))
+
+    def forecast(self, settings: Sequence[Scenario]) -> Forecast:
+        """[set, setting]. Settings that differ only in their numbers are solved together."""
+        found = np.empty((len(Forecast._fields), len(self.causes), len(settings)))
+        for positions, lanes in batches(settings):
+            index, _ = lanes.first.network(self.seen.name)
+            found[..., positions] = self.over(lanes, index, self.backlog(lanes, index))
+        return Forecast(*found)
+
+
+def infer(scenario: Scenario, index: int = 0, trials: Sequence[Trial] = ()) -> Belief:
+    """From a workload's `observed`, and from measurements of other settings. None is needed."""
+    flow = scenario.workloads[index]
+    if not isinstance(flow, Network) or flow.mode == "transmit":
+        raise InputError(f"{flow.name} has no RX ring, so there is nothing to diagnose")
+    looks = [(_at_its_rate(each, flow.name, figures), figures) for each, figures in trials]
+    if seen := usable(flow):
+        assert seen.under
+        looks.insert(0, (seen.under, dataclasses.replace(seen, under=None)))
+    return _infer(flow.name, *(looks or [(scenario.unobserved(), Measured())]))
+
+
+def usable(flow: object) -> Any:
+    """A workload's `observed`, unless a service that was given later takes its place."""
+    if not isinstance(flow, Network) or flow.mode == "transmit" or not flow.observed:
+        return None
+    assert flow.observed.under
+    then = flow.observed.under.network(flow.name)[1]
+    services = [each.service and vars(each.service) | {"cost_s": 0} for each in (flow, then)]
+    return flow.observed if then.rx_slots and services[0] == services[1] else None
+
+
+def _at_its_rate(setting: Scenario, name: str, figures: Measured) -> Scenario:
+    index, flow = setting.network(name)
+    workloads = list(setting.workloads)
+    workloads[index] = dataclasses.replace(flow, rate=figures.rate or flow.rate)
+    return Scenario(setting.machine, tuple(workloads)).unobserved()
+
+
+@lru_cache(maxsize=128)
+def _infer(name: str, main: Trial, *trials: Trial) -> Belief:
+    scenario, figures = main
+    index, flow = scenario.network(name)
+    aim, lanes = fitting.aim_of(flow, figures), Lanes.single(scenario)
+    belief = Belief(flow, figures, aim, Sets(*[np.empty(0)] * len(Sets._fields)), np.empty(0, int))
+    backlog = belief.backlog(lanes, index)
+    sets, weights, causes = fitting.Draws(scenario.machine, flow, aim).fitted(backlog)
+    found = dataclasses.replace(belief, sets=sets).over(lanes, index, backlog)
+    sets, fit = fitting.with_outside(sets, found, figures)
+    timeless = dataclasses.replace(figures, latency_s=None, p99_s=None)
+    fit += np.log(weights) + fitting.agreement(flow, found, timeless, _OWN_SLACK)
+    if flow.service:
+        fit += fitting.agreement_with_service(sets, flow.service)
+    if not aim.levers:
+        causes = _causes_of(found)
+    elif aim.name == "drop_rate":  # a core with time to spare loses packets only to bursts
+        spare = (causes == CAUSES.index("overload")) & (found.busy < SATURATED)
+        causes = np.where(spare, CAUSES.index("pauses"), causes)
+    if trials:
+        belief = dataclasses.replace(belief, sets=sets, causes=causes)
+        fit = _with_trials(belief, fit, trials)
+    chosen = fitting.resampled(np.exp(fit - fit.max()), [sets.pause_s, causes], SETS)
+    return dataclasses.replace(belief, sets=sets.take(chosen), causes=causes[chosen, 0])
+
+
+def _causes_of(found: Forecast) -> Index:
+    """Where no lever says what loses the packets."""
+    capped = found.packets_per_s > 0.999 * found.max_packets_per_s
+    signs = [found.drop_rate < NO_LOSS, found.busy > SATURATED, capped]
+    named = [CAUSES.index(each) for each in ("healthy", "overload", "link")]
+    return np.select(signs, named, CAUSES.index("pauses"))
+
+
+def _with_trials(belief: Belief, fit: Array, trials: Sequence[Trial]) -> Array:
+    """Trials that hardly any set explains are given less say, so that some doubt remains."""
+    found = belief.forecast([setting for setting, _ in trials])
+    more = sum(
+        fitting.agreement(
+            setting.network(belief.seen.name)[1],
+            Forecast(*(values[:, [n]] for values in found)),
+            figures,
+            _TRIAL_SLACK,
+        )
+        for n, (setting, figures) in enumerate(trials)
+    )
+    for say in 0.7 ** np.arange(6):
+        weights = np.exp((joint := fit + say * more) - joint.max())
+        if weights.sum() ** 2 > _FEWEST_SETS * np.sum(weights**2):
+            break
+    return np.asarray(joint)
+
+
+def diagnosis_of(scenario: Scenario, index: int, state: QueueState | None) -> str:
+    """That of the readings at their own settings, and else of the workload's predicted queue."""
+    if usable(scenario.workloads[index]):
+        seen = infer(scenario, index).diagnosis
+        if scenario.figures_seen(index) or seen == "unknown":
+            return seen
+    if not state:
+        return "unknown"
+    if state.utilisation > SATURATED and (state.drop_rate >= NO_LOSS or state.utilisation > 1):
+        return "overload"
+    return "healthy" if state.drop_rate < NO_LOSS else "pauses"
+
+
+def overall(diagnoses: Iterable[str]) -> str:
+    """The gravest of several workloads'."""
+    return min(diagnoses, key=("overload", "pauses", "unknown", "healthy").index, default="unknown")
+
+
+def with_inferred(scenario: Scenario) -> Scenario:
+    """With a service in place of each `observed`, for what cannot work with sets."""
+    workloads = list(scenario.unobserved().workloads)
+    for index, flow in enumerate(workloads):
+        if isinstance(flow, Network) and usable(scenario.workloads[index]):
+            queues = dataclasses.replace(flow.queues, rx=None)
+            service = infer(scenario, index).service()
+            workloads[index] = dataclasses.replace(flow, service=service, queues=queues)
+    return Scenario(scenario.machine, tuple(workloads))

@@ -1,0 +1,99 @@
+"""A batch from end to end: what the readings imply, the solve, the range, and loss and latency."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dcamodel.model import waiting
+from dcamodel.model.arrays import Array
+from dcamodel.model.batch import solve
+from dcamodel.model.chain.cores import Queue
+from dcamodel.model.diagnosis.belief import Belief, infer, usable
+from dcamodel.model.diagnosis.forecast import Backlog, Forecast, along, carrying
+from dcamodel.model.fixed_point import USUAL, Effort
+from dcamodel.model.lanes import Lanes
+from dcamodel.model.queues import Rest, Station
+from dcamodel.model.results.ranges import Ranged
+
+_RANGE = (0.1, 0.9)  # of the sets
+
+
+class Inferred(NamedTuple):
+    """Of a workload with readings."""
+
+    belief: Belief
+    backlog: Backlog
+    forecast: Forecast
+
+    def at(self, lanes: Lanes, index: int, position: Array, packets_per_s: Array) -> Lanes:
+        lengths = {path: along(rows, position) for path, rows in self.backlog.lengths.items()}
+        return carrying(lanes, index, packets_per_s, lengths)
+
+
+@dataclass(frozen=True)
+class Assessment:
+    lanes: Lanes  # as they were given
+    ranged: Ranged
+    inferred: dict[int, Inferred]
+
+    def states(self, index: int) -> list[dict[str, Array]]:
+        """The fields of each QueueState, the worse last. None without a service or readings."""
+        batch = self.ranged.batch
+        if found := self.inferred.get(index):
+            typical = Forecast(*map(found.belief.typical, found.forecast))
+            names = ("rx_packets", "packets_per_s", "drop_rate", "service_s", "latency_s", "p99_s")
+            state = {name: getattr(typical, name) for name in names} | {
+                "utilisation": typical.busy,
+                "memory_bytes_per_s": self.ranged.central.memory_bytes_per_s[index],
+            }
+            return [state]
+        if not getattr(self.lanes.first.workloads[index], "service", None):
+            return []
+        return [batch.queue_figures(index, rest) | self._times(index, rest) for rest in batch.rests]
+
+    def _times(self, index: int, rest: Rest) -> dict[str, Array]:
+        flow: Any = self.lanes.scenario.workloads[index]
+        own = {n: core for n, core in enumerate(rest.tally.cores) if core.owner == index}
+        zero = np.zeros(self.lanes.count)
+        share, copies = np.array(
+            [[zero + c.queues.share, zero + c.copies] for c in own.values()]
+        ).swapaxes(0, 1)
+        queue = Queue(*np.array([rest.queues[n] for n in own]).swapaxes(0, 1))
+        times = waiting.latencies_s(
+            Station.of(flow, share), share * flow.packets_per_s, queue, copies
+        )
+        return dict(zip(("latency_s", "p99_s"), times, strict=True))
+
+    def outcome(self, index: int) -> dict[str, Array]:
+        """`drop_rate` and `p99_s`; NaN where nothing lets them be known."""
+        unknown = np.full(self.lanes.count, np.nan)
+        state = next(reversed(self.states(index)), {})
+        drops, p99_s = state.get("drop_rate", unknown), state.get("p99_s", unknown)
+        if found := self.inferred.get(index):
+            flow: Any = self.lanes.scenario.workloads[index]
+            drops = np.where(found.belief.knows_loss(flow, found.forecast), drops, unknown)
+            timed = found.belief.figures.latency_s or found.belief.figures.p99_s
+            p99_s = p99_s if timed or found.belief.diagnosis != "unknown" else unknown
+        return {"drop_rate": drops, "p99_s": p99_s}
+
+
+def assess(lanes: Lanes, policies: Sequence[str], effort: Effort = USUAL) -> Assessment:
+    """A workload with readings is solved with the queues and the rate that they imply."""
+    inferred = {}
+    for index, flow in enumerate(lanes.first.workloads):
+        if usable(flow):
+            belief = infer(lanes.first, index)
+            backlog = belief.backlog(lanes, index)
+            inferred[index] = Inferred(belief, backlog, belief.over(lanes, index, backlog))
+    central, ends = lanes, [lanes] * len(_RANGE) if inferred else []
+    for index, found in inferred.items():
+        position, rate = map(
+            found.belief.typical, (found.forecast.position, found.forecast.packets_per_s)
+        )
+        central = found.at(central, index, position, rate)
+        positions = np.quantile(found.forecast.position, _RANGE, axis=0)
+        ends = [found.at(end, index, at, rate) for end, at in zip(ends, positions, strict=True)]
+    others = [solve(end, policies[:1], effort).tallies[policies[0]] for end in ends]
+    return Assessment(lanes, Ranged(solve(central, policies, effort), lanes, others), inferred)
