@@ -8,7 +8,7 @@ import msgspec
 
 from dcamodel.base.errors import InputError, located
 from dcamodel.drafting import traffic, workload
-from dcamodel.drafting.entries import Draft, Entries, assumed, read
+from dcamodel.drafting.entries import Draft, Entries, read
 from dcamodel.drafting.machine import machine_table
 from dcamodel.host.inspect.topology import describe_cpu, read_places, read_topology
 from dcamodel.spec import keys, readings
@@ -24,7 +24,7 @@ from dcamodel.traces.tables.histogram import read_histogram
 from dcamodel.traces.tables.queue_samples import read_queue_lengths
 from dcamodel.traces.text.streams import STANDARD_INPUT, Warn, about, display_name, open_lines
 
-_FORWARDED = 1.1  # a port that sends more than this for each packet received makes its own
+_LEAST_FORWARDED, _MOST_FORWARDED = 0.5, 1.1  # packets sent for each one received
 
 Port = tuple[Load, Readings]
 
@@ -86,43 +86,27 @@ def read_machine(sources: Sources, warn: Warn) -> tuple[Entries, dict[int, Place
 def make_drafts(sources: Sources, warn: Warn) -> list[Draft]:
     """One for each port, or for each group of ports that the same cores serve."""
     machine, places = read_machine(sources, warn)
-    ports = _grouped(_read_ports(sources, warn), cores_are_typed="cores" in sources.typed)
+    ports = _grouped(_read_ports(sources, warn), "cores" in sources.typed, warn)
     ports, outlet = _without_outlet(ports)
-    sockets, drafts, taken = None, [], set[int]()
+    all_packets_per_s = sum(load.packets_per_s or 1.0 for load, _ in ports)
+    sockets, drafts = None, list[Draft]()
     for load, host in ports:
         host = msgspec.structs.replace(host, places=host.places or places)
-        name = host.interface or load.report.port
-        own_warn = about(name, warn) if len(ports) > 1 else warn
+        own_warn = about(load.name, warn) if len(ports) > 1 else warn
         draft = traffic.draft_of(machine, load, host, sources.stack, outlet, own_warn)
         if len(ports) > 1:
-            draft.workload["name"] = read(
-                re.sub(r"^(?=\d)", "port-", re.sub(r"\W", "-", name)), "its port"
-            )
-        if len(load.reports) > 1:
-            own_warn("ports that share their cores are one workload; make each change on each port")
+            draft.workload["name"] = read(re.sub(r"\W", "-", load.name), "its port")
         cpus = workload.add_cpus(draft, load)
         as_read = {key: draft.workload[key] for key in ("cores", "rx_ring")}
         _add_files(draft, sources, warn)
-        if draft.workload["packet_bytes"].origin == "assumed" and (
-            load.report.traffic.packets or load.sends
-        ):
+        if draft.workload["packet_bytes"].origin == "assumed" and load.has_packets:
             own_warn("no byte counter covers the packets, so they give no size; give --packet")
-        with located("cores"):
-            cores = keys.NETWORK["cores"].parse(draft.workload["cores"].value)
-        workload.reconcile_cores(draft, cores if isinstance(cores, int) else len(cores), own_warn)
-        workload.add_placement(draft, host, cpus if isinstance(cores, int) else cores, own_warn)
-        if not isinstance(cores, int):
-            if taken & {*cores}:
-                draft.workload["cores"] = assumed(
-                    len(cores), "it shares CPUs with another workload"
-                )
-            taken |= {*cores}
+        workload.place(draft, host, cpus, drafts, own_warn)
         sockets = sockets or _read_sockets(sources, draft, warn)
         if sockets and sockets.transport and draft.stack.sockets:
-            rates = [each.packets_per_s or 1.0 for each, _ in ports]
-            share = (load.packets_per_s or 1.0) / sum(rates)
+            share = (load.packets_per_s or 1.0) / all_packets_per_s
             workload.add_sockets(draft, sockets, share)
-            load = with_socket_drops(load, sockets, sources.seconds and sources.seconds / share)
+            load = with_socket_drops(load, sockets, sources.seconds, share)
         traffic.add_observed(draft, load)
         _forget_if_changed(draft, as_read)
         drafts.append(draft)
@@ -140,16 +124,14 @@ def _read_ports(sources: Sources, warn: Warn) -> list[Port]:
     if len({report.port for report in reports}) < len(reports):
         raise InputError("--port names several ports, but the files do not tell them apart")
     several = len(reports) > 1
+    warns = [about(each.port, warn) if several else warn for each in reports]
     return [
-        (
-            load_of(each, sources.seconds, about(each.port, warn) if several else warn, several),
-            Readings(kernel_release=each.version),
-        )
-        for each in reports
+        (load_of(each, sources.seconds, own_warn, several), Readings(kernel_release=each.version))
+        for each, own_warn in zip(reports, warns, strict=True)
     ]
 
 
-def _grouped(ports: list[Port], cores_are_typed: bool) -> list[Port]:
+def _grouped(ports: list[Port], cores_are_typed: bool, warn: Warn) -> list[Port]:
     """Join the ports that share their cores, as those of one DPDK application are taken to."""
 
     def share_cores(one: Load, other: Load) -> bool:
@@ -158,9 +140,16 @@ def _grouped(ports: list[Port], cores_are_typed: bool) -> list[Port]:
         return cores_are_typed or one.report.format == other.report.format == "dpdk"
 
     groups: list[Port] = []
-    for load, host in [port for port in ports if port[0].sizes or port[0].packets_per_s] or ports:
+    for load, host in ports:
+        if not load.has_packets and any(other.has_packets for other, _ in ports):
+            warn(f"{load.name} carried no packets, and is left out")
+            continue
         for index, (other, first) in enumerate(groups):
             if (other.sends, first.stack) == (load.sends, host.stack) and share_cores(load, other):
+                warn(
+                    f"{other.name} and {load.name} share their cores, so they are one workload; "
+                    "make each change on both"
+                )
                 groups[index] = joined([other, load]), first
                 break
         else:
@@ -169,12 +158,13 @@ def _grouped(ports: list[Port], cores_are_typed: bool) -> list[Port]:
 
 
 def _without_outlet(ports: list[Port]) -> tuple[list[Port], Load | None]:
-    """A port that sends no more than the others receive is where they forward to."""
+    """A port that sends about what the others receive is where they forward to."""
     receiving = [port for port in ports if not port[0].sends]
     sending = [load for load, _ in ports if load.sends]
     sent = sum(report.sent.packets for load in sending for report in load.reports)
     received = sum(report.traffic.packets for load, _ in receiving for report in load.reports)
-    return (receiving, joined(sending)) if 0 < sent <= _FORWARDED * received else (ports, None)
+    forwards = sent and _LEAST_FORWARDED * received <= sent <= _MOST_FORWARDED * received
+    return (receiving, joined(sending)) if forwards else (ports, None)
 
 
 def _add_files(draft: Draft, sources: Sources, warn: Warn) -> None:

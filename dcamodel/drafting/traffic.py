@@ -50,7 +50,7 @@ def draft_of(
         draft.workload["rate"] = read(rate_text(load.packets_per_s), load.rate_source)
     if load.sizes:
         draft.workload["packet_bytes"] = sizes_entry(load.sizes, load.sizes_source)
-    elif report.readings and not (report.traffic.packets or load.packets_per_s):
+    elif report.readings and not load.has_packets:
         warn("the NIC's counters show no received packets, so they give no sizes and no rate")
     return draft
 

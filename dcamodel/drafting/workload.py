@@ -4,8 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping
 
 from dcamodel.base import limits
+from dcamodel.base.errors import located
 from dcamodel.base.units import LINE_BYTES
 from dcamodel.drafting.entries import Draft, Entries, Entry, assumed, read
+from dcamodel.spec import keys
 from dcamodel.spec.readings import Place, Readings
 from dcamodel.spec.workload.kinds import SHORT_QUEUE_PACKETS, Network, implied_defaults
 from dcamodel.spec.workload.pools import lines_in
@@ -100,7 +102,7 @@ def add_queues(draft: Draft, lengths: QueueLengths, source: str) -> None:
         draft.workload["rx_ring"] = assumed(holding, "the smallest that holds the sampled queues")
 
 
-def reconcile_cores(draft: Draft, cores: int, warn: Warn) -> None:
+def _reconcile_cores(draft: Draft, cores: int, warn: Warn) -> None:
     """Lists with a value for each core cannot stay if another source counts other cores."""
     shares = draft.workload.get("core_shares")
     if shares and isinstance(shares.value, list) and len(shares.value) != cores:
@@ -153,7 +155,20 @@ def add_cpus(draft: Draft, load: Load) -> tuple[int, ...]:
     return cpus
 
 
-def add_placement(draft: Draft, readings: Readings, cpus: Collection[int], warn: Warn) -> None:
+def place(
+    draft: Draft, host: Readings, cpus: Collection[int], others: list[Draft], warn: Warn
+) -> None:
+    """Once `cores` is final. `cpus` are those that were seen, which a typed list outranks."""
+    with located("cores"):
+        cores = keys.NETWORK["cores"].parse(draft.workload["cores"].value)
+    listed = () if isinstance(cores, int) else cores
+    _reconcile_cores(draft, len(listed) or cores, warn)
+    _add_placement(draft, host, listed or cpus, warn)
+    if any({*listed} & {*(other.network().cpus or ())} for other in others):
+        draft.workload["cores"] = assumed(len(listed), "it shares CPUs with another workload")
+
+
+def _add_placement(draft: Draft, readings: Readings, cpus: Collection[int], warn: Warn) -> None:
     if readings.device:
         name = (
             "" if readings.interface in ("", readings.device) else f", behind {readings.interface}"

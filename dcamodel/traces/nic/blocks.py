@@ -11,7 +11,15 @@ from dcamodel.traces.nic.drivers import counts_traffic
 from dcamodel.traces.text.cells import plain_line, read_count
 
 Kind = Literal[
-    "counters", "rings", "channels", "settings", "facts", "application", "cycles", "skipped"
+    "counters",
+    "rings",
+    "channels",
+    "settings",
+    "facts",
+    "application",
+    "cycles",
+    "cleared",
+    "skipped",
 ]
 
 COUNTERS_LIMIT = 200_000
@@ -35,6 +43,7 @@ _HEADINGS: tuple[tuple[re.Pattern[str], Kind], ...] = (
     (re.compile(r"current hardware settings"), "settings"),
     # These restart from 0 with each `start`, and repeat the port's names.
     (re.compile(r"forward stat"), "skipped"),
+    (re.compile(r"statistics for port (?P<port>\d+) cleared"), "cleared"),
     (re.compile(r"(?:statistics|stats) for (?:port )?(?P<port>[^\s:]+)"), "counters"),
     (re.compile(r"nic statistics"), "counters"),
     (re.compile(r"infos for port (?P<port>\d+)"), "facts"),
@@ -63,15 +72,17 @@ _NAMED_FACTS = {
 }
 # What testpmd says of itself as it starts, or was told by its flags.
 _TESTPMD_FACTS = {
-    "rx_ring": re.compile(r"(?:\brx desc=|--rxd[= ])(\d{1,7})\b"),
-    "tx_ring": re.compile(r"(?:\btx desc=|--txd[= ])(\d{1,7})\b"),
-    "rx_queues": re.compile(r"(?:rx queue number: |\brx queues=|--rxq[= ])(\d{1,4})\b"),
+    "rx_ring": re.compile(r"(?:\brx desc=|(?:--|config all )rxd[= ])(\d{1,7})\b"),
+    "tx_ring": re.compile(r"(?:\btx desc=|(?:--|config all )txd[= ])(\d{1,7})\b"),
+    "rx_queues": re.compile(
+        r"(?:rx queue number: |\brx queues=|(?:--|config all )rxq[= ])(\d{1,4})\b"
+    ),
     "cores": re.compile(r"(?:(?:forwarding|-) cores=|--nb-cores[= ])(\d{1,4})\b"),
     "cpu": re.compile(r"logical core (\d{1,4}) \(socket \d+\) forwards"),
     "forwarding": re.compile(r"(?:^\s*(?=\w+ packet forwarding)|--forward-mode[= ])(\w{2,12})"),
 }
 _COALESCING = re.compile(r"[rt]x-(usecs?|frames?|max-coalesced|aggr)\b")  # `ethtool -c`
-_CLOCK_KEY = re.compile(r"time|date|^ts?$|sample|reading")
+_CLOCK_KEY = re.compile(r"time(_?stamp|_s)?|date|ts?|sample|reading")
 _SETTINGS = ("rx", "tx", "other", "combined")
 _MOST_CHANNELS = 256  # and no driver's largest ring is smaller
 
@@ -171,7 +182,7 @@ def _heading(line: str) -> tuple[Kind, str] | None:
 
 
 def _testpmd_facts(text: str) -> dict[str, int | str]:
-    if not re.search("=|--|forwards|number:", text):
+    if not re.search("=|--|forwards|number:|config all", text):
         return {}
     found = {fact: m[1] for fact, pattern in _TESTPMD_FACTS.items() if (m := pattern.search(text))}
     return {fact: int(value) if value.isdecimal() else value for fact, value in found.items()}
@@ -225,7 +236,7 @@ def _json_blocks(document: object, port: str) -> Iterator[Block]:
 
 def _listed_port(table: Mapping[str, object], position: int) -> str | None:
     """Telemetry's FOREACH lists the ports, each after its loop variable if it has one."""
-    if any(map(_CLOCK_KEY.search, table)):  # a script's own list of readings
+    if any(map(_CLOCK_KEY.fullmatch, table)):  # a script's own list of readings
         return None
     key, first = next(iter(table.items()), ("", None))
     is_variable = type(first) is int and not re.search("packets|bytes|err|missed|[rt]x", key)

@@ -171,7 +171,7 @@ DRIVERS = (
     ),
     DriverNames(
         "hv_netvsc",  # its queues' counters cover only what the virtual function did not carry
-        signs=("vf_rx_packets", "tx_scattered|rx_comp_busy|cpu#_vf_rx_packets|vf_[rt]x_dropped"),
+        signs=("vf_rx_packets", "tx_scattered|rx_queue_#_packets|cpu#_rx_packets"),
         queues=(Pair("cpu#_rx_packets", "cpu#_rx_bytes"),),
         host=(Pair(r"(vf_rx|rx_queue_\d+)_packets", r"(vf_rx|rx_queue_\d+)_bytes"),),
         caution="hv_netvsc shows neither the rings nor the drops of the virtual function behind "

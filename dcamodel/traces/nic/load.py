@@ -1,5 +1,6 @@
 """The load that a port puts on its host: the offered rate, its sizes and queues, and the loss."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -14,7 +15,6 @@ from dcamodel.traces.nic.traffic import Traffic
 from dcamodel.traces.text.streams import Warn, ignore
 
 _IDLE_QUEUE_SHARE = 0.01  # of the busiest queue's packets
-_SAME_RATE = 1.1
 _FASTEST_BYTES_PER_S = 100e9  # an 800 Gbit/s port
 _MOSTLY_SENT = 4  # bytes sent for each one received
 _SMALLEST_BYTES = 42
@@ -25,7 +25,9 @@ _QUEUES_LIMIT = 10_000  # above any port's highest queue number
 class Load:
     """Of one port, or of several that the same cores serve. None was not seen."""
 
+    name: str
     reports: tuple[NicReport, ...]
+    has_packets: bool
     sends: bool  # it mostly sends, and the figures below are of that
     packets_per_s: float | None  # offered: those that were dropped count too
     rate_source: str
@@ -78,7 +80,9 @@ def load_of(
     least = _IDLE_QUEUE_SHARE * max(traffic.queue_packets.values(), default=0)
     how = "size buckets" if sizes.from_buckets else "mean size"
     load = Load(
+        name=f"port {report.port}" if report.port.isdigit() else report.port,
         reports=(report,),
+        has_packets=bool(offered),
         sends=sends,
         packets_per_s=None,
         rate_source="",
@@ -105,13 +109,17 @@ def load_of(
             "moved; is the port idle, or were both taken at once?"
         )
     rate, shown = offered / seconds, _from_periods(load, way, ignore).packets_per_s
-    if shown and not 1 / _SAME_RATE < rate / shown < _SAME_RATE:
+    if shown and not _are_alike(rate, shown):
         both = f"testpmd shows {rate_text(shown)}, but --seconds gives {rate_text(rate)}"
         warn(f"{both}; check --seconds")
     elif rate * (traffic.mean_bytes or 60) > _FASTEST_BYTES_PER_S:
         warn(f"{rate_text(rate)} is more than any port carries; check --seconds and the readings")
     source = f"{tool}, {offered:,} packets {'sent' if sends else 'offered'} in {seconds:.4g} s"
     return replace(load, packets_per_s=rate, rate_source=source)
+
+
+def _are_alike(one: float, other: float) -> bool:
+    return math.isclose(one, other, rel_tol=0.1)
 
 
 def _mostly_sends(report: NicReport) -> bool:
@@ -129,22 +137,26 @@ def _mostly_sends(report: NicReport) -> bool:
 
 def _from_periods(load: Load, way: str, warn: Warn) -> Load:
     """The middle one of testpmd's periods, since the first and the last are often part idle."""
-    periods = [each for each in load.report.periods if each.get(f"{way}-pps")]
-    if not periods:
+    sized = [
+        (rate, each.get(f"{way}-bps", 0) / 8 / rate)
+        for each in load.report.periods
+        if (rate := each.get(f"{way}-pps"))
+    ]
+    if not sized:
         return load
-    rates = [each[f"{way}-pps"] for each in periods]
+    size = round(sized[-1][1])  # periods with another size are of an earlier run
+    rates = [rate for rate, own in sized if _are_alike(own, size) or size < _SMALLEST_BYTES]
     rate = median_high(rates)
-    if max(rates) > _SAME_RATE * min(rates):
+    if not _are_alike(max(rates), min(rates)):
         warn(
             f"testpmd's rate is not steady: it varies from {rate_text(min(rates))} to "
             f"{rate_text(max(rates))}. The middle period's, {rate_text(rate)}, is used"
         )
     source = "testpmd, since its last `show`" if len(rates) == 1 else "testpmd's middle period"
-    size = round(periods[rates.index(rate)].get(f"{way}-bps", 0) / 8 / rate)
     mean = sum(s * n for s, n in load.sizes.items()) / (sum(load.sizes.values()) or 1)
     # The totals may still hold an earlier run. Where they agree, their buckets say more.
     if _SMALLEST_BYTES <= size <= limits.PACKET_BYTES and not (
-        len(load.sizes) > 1 and 1 / _SAME_RATE < mean / size < _SAME_RATE
+        len(load.sizes) > 1 and _are_alike(mean, size)
     ):
         load = replace(load, sizes={size: 1}, sizes_source=source)
     carried = 1 - (load.drop_rate or 0)

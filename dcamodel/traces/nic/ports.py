@@ -173,6 +173,8 @@ class NicOutputs:
         if kind in ("application", "cycles"):
             self._application.take(block)
             return bool(values or block.facts)
+        if kind == "cleared":
+            self._readings.pop(block.port, None)
         self._unreadable = self._unreadable or block.unreadable
         if kind == "settings":  # both commands print RX and TX, but only -l has the others
             kind = "channels" if "combined" in values or "other" in values else "rings"

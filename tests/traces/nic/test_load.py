@@ -55,9 +55,12 @@ def test_a_port_that_only_sends(names):
 
 
 def test_testpmds_rate_and_size_are_of_one_steady_period():
-    load, warnings = shown((0, 0), (300, 64), (1000, 1500), (1001, 1500), (999, 1500), (100, 1500))
+    load, warnings = shown(
+        (0, 0), (9000, 64), (300, 1500), (1000, 1500), (1001, 1500), (999, 1500), (100, 1500)
+    )
     assert (load.packets_per_s, load.sizes) == (999, {1500: 1})
     assert [each[:28] for each in warnings] == ["testpmd's rate is not steady"]
+    assert shown((9000, 64), (700, 1500))[0].packets_per_s == 700
     assert shown((0, 0), (1000, 64), (1001, 64))[1] == []
 
 

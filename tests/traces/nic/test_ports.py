@@ -149,6 +149,14 @@ def test_other_settings_of_ethtool_are_not_counters(text):
         report(text)
 
 
+def test_what_testpmd_counted_before_it_was_cleared_is_forgotten():
+    cleared = "testpmd> clear port stats all\n\n  NIC statistics for port 0 cleared\n"
+    assert seen(report(port_stats(0, 9000, 64) + cleared + port_stats(0, 70, 1500))) == (
+        70,
+        {1500: 1},
+    )
+
+
 def test_one_ports_rings_are_not_given_to_another():
     nic = report("Ring parameters for eth0:\n" + RINGS, "$ ethtool -S eth1\nrx_packets: 5\n")
     assert nic.rx_ring is None
