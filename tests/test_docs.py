@@ -96,6 +96,11 @@ def test_a_newcomers_pages_show_real_outputs(follow, page):
     follow(page, "console", "python", "output")
 
 
+@pytest.mark.parametrize("page", ["recording", "counters"])
+def test_the_readers_pages_show_real_outputs(follow, page):
+    follow(f"docs/reference/{page}.md", "console")
+
+
 def test_the_tutorial_reads_a_running_host(cli, tmp_path, monkeypatch):
     root, _ = build_host(tmp_path, monkeypatch)
     monkeypatch.chdir(tmp_path)
