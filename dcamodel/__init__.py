@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from dcamodel.compare.calibration.from_logs import calibrate as calibrate
     from dcamodel.compare.validation.api import validate as validate
     from dcamodel.grids.simulating import sweep_simulations as sweep_simulations
+    from dcamodel.grids.single import simulate as simulate
     from dcamodel.grids.solving import sweep as sweep
     from dcamodel.host.change.changes import apply as apply
     from dcamodel.host.change.changes import restore as restore
@@ -26,7 +27,6 @@ if TYPE_CHECKING:
     from dcamodel.plans.api import plan as plan
     from dcamodel.runtime.running import run as run
     from dcamodel.runtime.sources.live import Live as Live
-    from dcamodel.sim.simulation import simulate as simulate
     from dcamodel.spec.machine.presets import presets as presets
     from dcamodel.spec.scenario import Scenario as Scenario
     from dcamodel.spec.workload.pools import Pool as Pool
@@ -60,7 +60,7 @@ _HOMES = {
     "recommend": "advice.api",
     "restore": "host.change.changes",
     "run": "runtime.running",
-    "simulate": "sim.simulation",
+    "simulate": "grids.single",
     "sweep": "grids.solving",
     "sweep_simulations": "grids.simulating",
     "validate": "compare.validation.api",

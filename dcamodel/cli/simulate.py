@@ -176,6 +176,9 @@ def simulate(
     warnings: list[str] = []
     if plan:
         scenario, warnings = under_plan_file(scenario, plan)
+    from dcamodel.model.diagnosis.belief import with_inferred  # loads the model
+
+    scenario = with_inferred(scenario)
     if scale_down is not None:
         with located("--scale-down"):
             scenario, more = scaled_down(scenario, parse_count(scale_down, 1, limits.BUFFERS))

@@ -96,7 +96,7 @@ def name_of(planner: str | StepFunction) -> str:
     return getattr(planner, "__name__", type(planner).__name__)
 
 
-_A4_VARIANTS: dict[str, Variant] = {"a4": "d"} | {f"a4-{each}": each for each in get_args(Variant)}
+_A4_VARIANTS: dict[str, Variant] = {"a4": "d", **{f"a4-{v}": v for v in get_args(Variant)}}
 _IAT_VARIANTS = {"iat": Iat, "core-only": CoreOnly, "io-iso": IoIso}
 NAMES = (*_A4_VARIANTS, *_IAT_VARIANTS, "default", "isolate")  # of those that need no model
 MODEL = "model"

@@ -74,7 +74,7 @@ def simulated_columns(scenario: Scenario) -> list[str]:
 
 
 def simulate_row(scenario: Scenario, options: Mapping[str, Any]) -> Result:
-    from dcamodel.sim.simulation import simulate  # loads numba, which only a worker needs
+    from dcamodel.grids.single import simulate  # loads numba, which only a worker needs
 
     try:
         run = simulate(scenario, **options)

@@ -44,9 +44,10 @@ def paced_tally(
     paces = np.array([np.broadcast_to(each, lanes.count) for each in given])
     last_gaps, step = 0 * paces, 1 + 0 * paces
     for _ in range(_MOST_ROUNDS):
-        rates = {(n, "bytes_per_s"): LINE_BYTES * p for n, p in zip(neighbours, paces, strict=True)}
-        paced = replace(lanes, numbers={**lanes.numbers, **rates})
-        counted = tally(paced, policy, queues, effort)
+        numbers = dict(lanes.numbers)
+        for index, pace in zip(neighbours, paces, strict=True):
+            numbers[index, "bytes_per_s"] = LINE_BYTES * pace
+        counted = tally(replace(lanes, numbers=numbers), policy, queues, effort)
         wanted = dict(_balanced_paces(lanes, neighbours, counted))
         gaps = np.log([wanted[n] for n in neighbours] / paces)
         if not (running := np.abs(gaps).max(0) > _PACE_TOLERANCE).any():
@@ -72,6 +73,6 @@ def _balanced_paces(
             span = span / 2
             latency_s = loaded_latency_s(machine, low + span)
             costs = zip(own, misses_each, bytes_each, strict=True)
-            paces = [pace_per_s(neighbours[n], *each, latency_s) for n, *each in costs]
+            paces = [pace_per_s(neighbours[n], miss, size, latency_s) for n, miss, size in costs]
             low = low + span * (others + (bytes_each * paces).sum(0) > low + span)
         yield from zip(own, paces, strict=True)

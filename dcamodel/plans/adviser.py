@@ -13,6 +13,7 @@ from dcamodel.base.units import LINE_BYTES, format_bytes
 from dcamodel.control.a4.planner import A4
 from dcamodel.control.inputs import Sample, Tenant, TenantSample
 from dcamodel.control.modelled import Expected, ModelSettings
+from dcamodel.model.diagnosis.belief import with_inferred
 from dcamodel.model.results.estimates import estimate_roughly
 from dcamodel.model.results.types import WorkloadEstimate
 from dcamodel.plans.adapter import by_socket, run_to_rest
@@ -41,6 +42,9 @@ class ModelAdviser:
     allow_unverified: bool = False
 
     def search(self, tenants: Sequence[Tenant], settings: ModelSettings) -> Found:
+        # Readings become a service, whose queue is quick to judge under thousands of plans.
+        served = with_inferred(Scenario(self.machine, tuple(_workloads_of(tenants)))).workloads
+        tenants = [replace(t, workload=own) for t, own in zip(tenants, served, strict=True)]
         space = Space(self.machine, tenants, self.allow_unverified)
         rival = _a4_setting(space)
         judge = Judge(space, settings.objective, settings.budget, rival)

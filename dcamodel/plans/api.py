@@ -27,6 +27,7 @@ from dcamodel.control.registry import (
 )
 from dcamodel.control.settable import obstacles
 from dcamodel.control.step import Planner
+from dcamodel.model.diagnosis.belief import with_inferred
 from dcamodel.model.results.estimates import estimate_all
 from dcamodel.model.results.prediction import predict
 from dcamodel.plans.adapter import INTERVAL_S, MOST_STEPS, by_socket, run_to_rest
@@ -280,7 +281,7 @@ def _simulator(
     from dcamodel.sim.simulation import simulate  # loads numba
 
     with located("scale_down"):
-        small, caveats = scaled_down(scenario, factor)
+        small, caveats = scaled_down(with_inferred(scenario), factor)
     simulated: dict[Scenario, Any] = {}
 
     def judge(label: str, settings: Plan) -> tuple[Outcome, Sequence[str]]:
@@ -294,7 +295,7 @@ def _simulator(
         outcome = simulated_outcome(label, settings, scenario, small, found)
         return outcome, [*caveats, *found.warnings]
 
-    size = "" if small is scenario else f", scaled down {factor} times"
+    size = "" if factor == 1 else f", scaled down {factor} times"
     stalls = " Every miss slows storage and memory workloads." if options.get("slow_down") else ""
     return judge, (
         f"Simulated with {options.get('policy', 'lru')} replacement{size}; ± is a 95% confidence "

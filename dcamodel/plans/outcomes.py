@@ -2,19 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from statistics import fmean
 from typing import Any
 
 import numpy as np
 
 from dcamodel.model.arrays import Array
+from dcamodel.model.diagnosis.belief import SETS, infer, usable
 from dcamodel.model.neighbours import pace_per_s
 from dcamodel.model.results.types import Metric, Prediction, WorkloadPrediction
 from dcamodel.model.waiting import busiest_queue
 from dcamodel.sim.results import Interval, Simulation, WorkloadSimulation
 from dcamodel.spec.machine.dram import loaded_latency_s
-from dcamodel.spec.machine.machine import Machine
 from dcamodel.spec.plan import Plan
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.under_plan import under_plan
@@ -42,14 +42,15 @@ class WorkloadOutcome:
     memory_bytes_per_s: float
     intervals: Mapping[str, Interval]  # the model's range, or the simulator's 95% confidence
     memory_latency_s: float = 0.0  # on its channels, at their load
-    work_by_view: tuple[float, ...] = ()  # the model's `work_per_s` for each of _VIEWS
+    # The model's `work_per_s` for each of _VIEWS, or each set of values that fits the readings.
+    work_by_view: tuple[float, ...] = field(default=(), repr=False)
 
-    def speeds(self, old: "WorkloadOutcome") -> list[float]:
+    def speeds(self, old: "WorkloadOutcome") -> Array:
         """Its throughput as a part of an old one, in each view or at its interval's ends."""
         # The model errs the same way with and without a plan, but each simulation has its own luck.
         new = self.work_by_view or self.intervals["work_per_s"]
         was = old.work_by_view or old.intervals["work_per_s"][::-1]
-        return [after / max(before, 1.0) for after, before in zip(new, was, strict=True)]
+        return np.resize(np.divide(new, np.maximum(was, 1.0)), SETS)
 
     @property
     def llc_misses_per_s(self) -> float:
@@ -86,10 +87,8 @@ class Outcome:
 
     def speed_range(self, priority: str, default: "Outcome") -> Interval | None:
         pairs = zip(self.of_priority(priority), default.of_priority(priority), strict=True)
-        speeds = [
-            fmean(each) for each in zip(*(new.speeds(old) for new, old in pairs), strict=True)
-        ]
-        return (min(speeds), max(speeds)) if speeds else None
+        speeds = [new.speeds(old) for new, old in pairs]
+        return _ends(np.mean(speeds, axis=0)) if speeds else None
 
     @property
     def memory_latency_s(self) -> float:
@@ -118,16 +117,22 @@ class Outcome:
             "plan": self.plan.to_dict(),
             **self.by_priority(default),
             "memory_bytes_per_s": self.memory_bytes_per_s,
-            "workloads": [asdict(workload) for workload in self.workloads],
+            "workloads": [
+                {name: value for name, value in asdict(each).items() if name != "work_by_view"}
+                for each in self.workloads
+            ],
         }
 
 
 def predicted_outcome(label: str, plan: Plan, scenario: Scenario, found: Prediction) -> Outcome:
-    pairs = list(zip(under_plan(scenario, plan).workloads, found.workloads, strict=True))
+    planned = under_plan(scenario, plan)
     traffic: dict[int, Any] = defaultdict(float)  # by the socket whose memory it is, and view
-    for workload, own in pairs:
+    for workload, own in zip(planned.workloads, found.workloads, strict=True):
         traffic[workload.memory_home] += _by_view(own.memory_bytes_per_s)
-    workloads = (_predicted(scenario.machine, w, own, traffic[w.memory_home]) for w, own in pairs)
+    workloads = (
+        _predicted(planned, index, own, traffic[planned.workloads[index].memory_home])
+        for index, own in enumerate(found.workloads)
+    )
     return Outcome(label=label, plan=plan, workloads=tuple(workloads))
 
 
@@ -144,10 +149,19 @@ def _by_view(metric: Metric | None) -> Array:
     return np.array([getattr(metric, view, 0.0) for view in _VIEWS])
 
 
+def _ends(values: Array) -> Interval:
+    """The least and the most of a few views. Of many sets, the oddest are left out."""
+    least, most = np.quantile(np.resize(values, SETS), [0.1, 0.9]).tolist()
+    return least, most
+
+
 def _work_by_view(
-    machine: Machine, workload: Workload, found: WorkloadPrediction, traffic: Array
+    planned: Scenario, index: int, found: WorkloadPrediction, traffic: Array
 ) -> Array:
     """What a workload gets through if its misses and its channels' traffic are each view's."""
+    machine, workload = planned.machine, planned.workloads[index]
+    if usable(workload):
+        return np.asarray(infer(planned, index).forecast([planned]).packets_per_s[:, 0])
     work_per_s = found.work_fraction * workload.work_per_s
     works = np.full(len(_VIEWS), work_per_s)
     if isinstance(workload, Memory):
@@ -163,12 +177,13 @@ def _work_by_view(
 
 
 def _predicted(
-    machine: Machine, workload: Workload, found: WorkloadPrediction, traffic: Array
+    planned: Scenario, index: int, found: WorkloadPrediction, traffic: Array
 ) -> WorkloadOutcome:
+    machine, workload = planned.machine, planned.workloads[index]
     metrics = {"llc_miss": found.llc_miss, "pcie_write_hit": found.pcie_write_hit}
     intervals = {name: (each.low, each.high) for name, each in metrics.items() if each}
-    works = _work_by_view(machine, workload, found, traffic).tolist()
-    intervals["work_per_s"] = least, most = min(works), max(works)
+    works = _work_by_view(planned, index, found, traffic)
+    intervals["work_per_s"] = least, most = _ends(works)
     queue = found.queue_states[-1] if found.queue_states else None
     mean_latency_s = p99_latency_s = None
     if queue and isinstance(workload, Network):
@@ -182,14 +197,14 @@ def _predicted(
         llc_miss=found.llc_miss.estimate if found.llc_miss else None,
         llc_references_per_s=found.llc_references_per_s,
         pcie_write_hit=found.pcie_write_hit.estimate if found.pcie_write_hit else None,
-        work_per_s=works[0],
+        work_per_s=found.work_fraction * workload.work_per_s,
         drop_rate=found.drop_rate,
         mean_latency_s=mean_latency_s,
         p99_latency_s=p99_latency_s,
         memory_bytes_per_s=found.memory_bytes_per_s.estimate,
         intervals=intervals,
         memory_latency_s=float(loaded_latency_s(machine, traffic[0])),
-        work_by_view=tuple(works),
+        work_by_view=tuple(works.tolist()),
     )
 
 

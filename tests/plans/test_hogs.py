@@ -122,3 +122,14 @@ def test_a_mask_on_the_ddio_ways_is_explained():
     squatter = {"ddio_mask": "0x600", "workloads": [{"name": "app", "cat_mask": "0x600"}]}
     said = " ".join(str(dcamodel.compare_plans(pair(), [squatter])).split())
     assert "app's mask 0x600 lies on DDIO ways" in said and "Write hits change: net's from" in said
+
+
+def test_a_plan_starts_from_the_loss_that_the_host_shows():
+    served = hog_mix(103)
+    seen = served.replace({"router.service": None, "router.observed": {"drop_rate": 0.3}})
+    planned = dcamodel.plan(seen, "model")
+    default, outcome = planned.comparison.outcomes
+    assert default.drop_rate("high") == pytest.approx(0.3, abs=0.02)
+    least, most = outcome.speed_range("high", default)
+    assert 1 < least <= outcome.speed("high", default) <= most < 1.01 / 0.7
+    assert dcamodel.simulate(seen, **QUICK).workloads[0].timing.rx_queue > 1

@@ -4,7 +4,7 @@ import pytest
 
 from dcamodel import InputError, Scenario, simulate
 from dcamodel.spec.scaling import scaled_down
-from dcamodel.spec.workload.kinds import Service
+from dcamodel.spec.workload.kinds import STREAM_MISS_OVERLAP
 from tests.sim.scenarios import MEMORY, NETWORK, STORAGE, small
 
 FULL = Scenario.build("xeon-gold-6140", **NETWORK | {"rx_ring": 512})
@@ -44,7 +44,7 @@ def test_each_miss_slows_a_neighbour_that_may_slow_down():
         for slows in (False, True)
     )
     assert fixed.work_per_s == pytest.approx(1e8, rel=1e-3)
-    miss_s = (90e-9 - 20e-9) / Service.miss_overlap
+    miss_s = (90e-9 - 20e-9) / STREAM_MISS_OVERLAP
     assert slowed.work_fraction == pytest.approx(20e-9 / (20e-9 + miss_s), rel=0.01)
 
 

@@ -76,6 +76,7 @@ def test_misses_cost_the_loaded_memory_latency(neighbour_gb_per_s, loaded_ns):
     )
     if neighbour_gb_per_s:
         scan = {"working_set": "4 MiB", "pattern": "sequential", "cat_mask": 1}
+        scan |= {"miss_overlap": 1024, "cores": 4}  # so that no latency holds it back
         scenario = scenario.with_workload(**MEMORY | scan | {"rate": neighbour_gb_per_s * 1e9})
     expected_s = 1e-6 + 4 * (loaded_ns - 20) * 1e-9 / 2
     assert timing(scenario, 0.002).mean_latency_s == pytest.approx(expected_s, rel=0.005)

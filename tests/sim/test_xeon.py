@@ -44,7 +44,7 @@ def test_l2_evicts_at_random_so_part_of_a_long_scan_survives():
 
 
 def test_a_random_read_fetches_a_second_line_for_which_no_core_waits():
-    result = quick(small(MEMORY, working_set="64 MiB"), 1).workloads[0]
+    result = quick(small(MEMORY, working_set="64 MiB", miss_overlap=10), 1).workloads[0]
     assert result.llc_references_per_s == pytest.approx(1e8, rel=0.01)
     assert result.memory_read_bytes_per_s == pytest.approx(128 * result.llc_misses_per_s, rel=0.01)
 
