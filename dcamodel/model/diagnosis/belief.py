@@ -96,19 +96,16 @@ class Belief:
     def service(self) -> Service:
         """That of the most typical set, among those that a service can describe."""
         sets = self.sets.take(self._leading)
-        logs = np.log(np.hstack([sets.cost_s, sets.pause_s, sets.miss_overlap]))
-        oddness = np.abs(logs - np.median(logs, axis=0)).sum(1) + np.log(sets.burst[:, 0])
-        own = Sets(
-            *(row.item() for row in sets.take((oddness + 9 * (sets.hot[:, 0] < 1)).argmin()))
-        )
-        service: Any = self.seen.service or Service(cost_s=0.0)
-        burst: Any = own.burst
+        logs = np.log(np.hstack([sets.cost_s, sets.pause_s, sets.miss_overlap, sets.burst]))
+        oddness = np.abs(logs - np.median(logs, axis=0)).sum(1)
+        best = np.lexsort([oddness, sets.hot[:, 0] < 1])[0]
+        own: Any = Sets(*(values[best].item() for values in sets))  # type: ignore[arg-type]
         return dataclasses.replace(
-            service,
+            self.seen.service or Service(cost_s=0.0),
             cost_s=own.cost_s,
             miss_overlap=own.miss_overlap,
-            arrivals="bursts" if burst >= 1.5 else "poisson",
-            burst=round(burst) if burst >= 1.5 else Service.burst,
+            arrivals="bursts" if round(own.burst) > 1 else "poisson",
+            burst=round(own.burst),
             stall_s=own.pause_s,
             stall_every_s=max(own.pause_every_s, 1.1 * own.pause_s),
         )
@@ -190,7 +187,8 @@ def _infer(name: str, main: Trial, *trials: Trial) -> Belief:
     if trials:
         belief = dataclasses.replace(belief, sets=sets, causes=causes)
         fit = _with_trials(belief, fit, trials)
-    chosen = fitting.resampled(np.exp(fit - fit.max()), [sets.pause_s, causes], SETS)
+    foremost = sets.reach if fitting.is_windowed(flow, aim) else sets.pause_s
+    chosen = fitting.resampled(np.exp(fit - fit.max()), [foremost, causes], SETS)
     return dataclasses.replace(belief, sets=sets.take(chosen), causes=causes[chosen, 0])
 
 

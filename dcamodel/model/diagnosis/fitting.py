@@ -60,6 +60,7 @@ class Aim(NamedTuple):
 
 def aim_of(flow: Network, seen: Measured) -> Aim:
     offered = flow.packets_per_s
+    levers: tuple[str, ...]  # the likelier causes come more often, and so get more draws
     if seen.throughput:
         most = seen.throughput.packets_per_s(flow.mean_packet_bytes)
         offered = max(offered, _SURPLUS * most)
@@ -232,7 +233,7 @@ def agreement(flow: Network, found: Forecast, seen: Measured, slack: float) -> A
     return np.sum(terms, axis=0)
 
 
-def resampled(weights: Array, order: Sequence[Array], count: int) -> Index:
+def resampled(weights: Array, order: Sequence[Array | Index], count: int) -> Index:
     """Systematic resampling: `count` sets of equal weight. `order` keeps like sets together."""
     ranked = np.lexsort([each.ravel() for each in order])
     cumulative = np.cumsum(weights.ravel()[ranked])

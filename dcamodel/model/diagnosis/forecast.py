@@ -21,12 +21,13 @@ from dcamodel.spec.machine.machine import Machine
 from dcamodel.spec.workload.kinds import Network, Service
 
 STEPS = 4
+# For each flow, by step. Linux lets a receive buffer grow to 6 MiB, and few hosts have one flow.
 _SOCKET_BYTES = (
     0,
     1.5 * 2**20,
-    4 * 2**20,
+    5 * 2**20,
     32 * 2**20,
-)  # for each flow; it autotunes to about 3 MiB
+)
 _NAPI_POLL = 64
 _ROUNDS = 6
 _RAREST_LOSS = 1e-7

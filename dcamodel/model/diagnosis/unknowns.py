@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dcamodel.model.arrays import Array
+from dcamodel.model.arrays import Array, Index
 
 Prior = dict[float, float]  # a value by its quantile; between them it is even on a log scale
 
@@ -29,7 +29,7 @@ PRIORS: dict[str, Prior] = {
 # A TCP sender answers with a whole window at the link's speed, and its backlog waits in the socket.
 WINDOWED_PRIORS = PRIORS | {
     "refill_s": {0: 2e-6, 0.6: 30e-6, 1: 700e-6},
-    "reach": {0: 0.7, 0.25: 1.4, 0.5: 1.75, 0.8: 2.05, 1: 3},
+    "reach": {0: 0.6, 0.2: 1.2, 0.45: 1.9, 0.75: 2.03, 1: 3},
 }
 _PRIMES = np.array([2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31])
 
@@ -55,7 +55,7 @@ class Sets(NamedTuple):
     outside_s: Array  # the mean latency's part that is not the host's queues
     outside_p99_s: Array
 
-    def take(self, chosen: Array) -> "Sets":
+    def take(self, chosen: Index) -> "Sets":
         return Sets(*(values[chosen] for values in self))
 
 
