@@ -203,3 +203,10 @@ def format_seconds(seconds: float) -> str:
 
 def format_percent(fraction: float | None) -> str:
     return "-" if fraction is None else f"{100 * fraction:.1f}%"
+
+
+def format_loss(share: float | None) -> str:
+    """A loss of one packet in 10,000 matters, so small shares keep their digits."""
+    if share is None:
+        return "-"
+    return f"{100 * share:.2g}%" if 1e-6 <= share < 0.095 else f"{share:.0%}"

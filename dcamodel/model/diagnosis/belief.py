@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,14 @@ from dcamodel.base.errors import InputError
 from dcamodel.model.arrays import Array, Index
 from dcamodel.model.diagnosis import fitting
 from dcamodel.model.diagnosis.fitting import CAUSES, Aim
-from dcamodel.model.diagnosis.forecast import Backlog, Forecast, Host, solve_backlog
+from dcamodel.model.diagnosis.forecast import (
+    Backlog,
+    Forecast,
+    Host,
+    along,
+    carrying,
+    solve_backlog,
+)
 from dcamodel.model.diagnosis.unknowns import Sets
 from dcamodel.model.lanes import Lanes, batches
 from dcamodel.model.results.types import QueueState
@@ -24,6 +31,7 @@ from dcamodel.spec.workload.kinds import Network, Service
 SETS = 64
 SATURATED = 0.97  # a core's load
 _OWN_SLACK, _TRIAL_SLACK = 0.003, 0.025  # the model's error where it was fitted, and elsewhere
+_RULED_OUT = 100.0  # in log-likelihood
 _FEWEST_SETS = 6  # trials never leave fewer in effect
 _AGREED = 0.9  # of the sets
 _LANES_AT_ONCE = 128
@@ -40,6 +48,7 @@ class Belief:
     aim: Aim
     sets: Sets
     causes: Index  # of each set, in CAUSES
+    explained: bool = True  # whether they give the main reading
 
     @property
     def chances(self) -> dict[str, float]:
@@ -49,7 +58,7 @@ class Belief:
     def diagnosis(self) -> str:
         """healthy, pauses, overload or unknown."""
         aim, chances, rate = self.aim, self.chances, self.seen.packets_per_s
-        if aim.name == "throughput":
+        if self.figures.throughput:
             return "overload"
         if self.figures.drop_rate is not None and self.figures.drop_rate < NO_LOSS:
             return "healthy"
@@ -75,7 +84,7 @@ class Belief:
     @property
     def knows_cost(self) -> bool:
         """A host that keeps up may be nearly idle or nearly full, unless a reading says which."""
-        limited = self.diagnosis == "overload" or self.aim.name == "loss_free"
+        limited = self.diagnosis == "overload" or bool(self.figures.loss_free)
         return limited or self.figures.busy is not None or bool(self.seen.service)
 
     def knows_loss(self, flow: Network, found: Forecast) -> Array:
@@ -83,7 +92,7 @@ class Belief:
         held_s, then_s = (
             each.rx_slots * each.cores / each.packets_per_s for each in (flow, self.seen)
         )
-        split = np.abs(np.mean(found.drop_rate > NO_LOSS, axis=0) - 0.5) < _AGREED - 0.5
+        split = np.abs(np.mean(found.drop_rate > 0, axis=0) - 0.5) < _AGREED - 0.5
         unproven = (self.diagnosis == "healthy") & (held_s < then_s) & split
         return np.asarray((self.diagnosis != "unknown") & ~unproven)
 
@@ -127,13 +136,35 @@ class Belief:
             parts.append(np.broadcast_arrays(*host.forecast(own, demand)))
         return Forecast(*np.concatenate(parts, axis=-1))
 
+    def of(self, lanes: Lanes, index: int) -> "Inferred":
+        backlog = self.backlog(lanes, index)
+        return Inferred(self, index, backlog, self.over(lanes, index, backlog))
+
     def forecast(self, settings: Sequence[Scenario]) -> Forecast:
         """[set, setting]. Settings that differ only in their numbers are solved together."""
         found = np.empty((len(Forecast._fields), len(self.causes), len(settings)))
         for positions, lanes in batches(settings):
             index, _ = lanes.first.network(self.seen.name)
-            found[..., positions] = self.over(lanes, index, self.backlog(lanes, index))
+            found[..., positions] = self.of(lanes, index).forecast
         return Forecast(*found)
+
+
+class Inferred(NamedTuple):
+    """A belief, applied to one workload of a batch."""
+
+    belief: Belief
+    workload: int
+    backlog: Backlog
+    forecast: Forecast
+
+    def typical(self, lanes: Lanes, quantile: float | None = None) -> Lanes:
+        """With the rate and the queues that it implies, or with a shorter or longer backlog."""
+        position = self.belief.typical(self.forecast.position)
+        if quantile is not None:
+            position = np.sort(self.forecast.position, axis=0)[int(quantile * SETS)]
+        lengths = {path: along(rows, position) for path, rows in self.backlog.lengths.items()}
+        carried = self.belief.typical(self.forecast.packets_per_s)
+        return carrying(lanes, self.workload, carried, lengths)
 
 
 def infer(scenario: Scenario, index: int = 0, trials: Sequence[Trial] = ()) -> Belief:
@@ -177,6 +208,7 @@ def _infer(name: str, main: Trial, *trials: Trial) -> Belief:
     sets, fit = fitting.with_outside(sets, found, figures)
     timeless = dataclasses.replace(figures, latency_s=None, p99_s=None)
     fit += np.log(weights) + fitting.agreement(flow, found, timeless, _OWN_SLACK)
+    fit -= _RULED_OUT * ~(met := aim.is_met(found))
     if flow.service:
         fit += fitting.agreement_with_service(sets, flow.service)
     if not aim.levers:
@@ -189,7 +221,9 @@ def _infer(name: str, main: Trial, *trials: Trial) -> Belief:
         fit = _with_trials(belief, fit, trials)
     foremost = sets.reach if fitting.is_windowed(flow, aim) else sets.pause_s
     chosen = fitting.resampled(np.exp(fit - fit.max()), [foremost, causes], SETS)
-    return dataclasses.replace(belief, sets=sets.take(chosen), causes=causes[chosen, 0])
+    return dataclasses.replace(
+        belief, sets=sets.take(chosen), causes=causes[chosen, 0], explained=bool(met.any())
+    )
 
 
 def _causes_of(found: Forecast) -> Index:
@@ -238,11 +272,20 @@ def overall(diagnoses: Iterable[str]) -> str:
 
 
 def with_inferred(scenario: Scenario) -> Scenario:
-    """With a service in place of each `observed`, for what cannot work with sets."""
+    """With a service in place of each `observed`, for what cannot work with sets.
+
+    A TCP sender that has slowed down leaves the ring short, so it gets a socket backlog instead.
+    """
     workloads = list(scenario.unobserved().workloads)
     for index, flow in enumerate(workloads):
-        if isinstance(flow, Network) and usable(scenario.workloads[index]):
+        if not isinstance(flow, Network) or not usable(scenario.workloads[index]):
+            continue
+        belief = infer(scenario, index)
+        if not fitting.is_windowed(belief.seen, belief.aim):
             queues = dataclasses.replace(flow.queues, rx=None)
-            service = infer(scenario, index).service()
-            workloads[index] = dataclasses.replace(flow, service=service, queues=queues)
+            workloads[index] = dataclasses.replace(flow, service=belief.service(), queues=queues)
+        else:
+            inferred = belief.of(Lanes.single(scenario), index)
+            lanes = inferred.typical(Lanes.single(Scenario(scenario.machine, tuple(workloads))))
+            workloads[index] = lanes.first.workloads[index]
     return Scenario(scenario.machine, tuple(workloads))

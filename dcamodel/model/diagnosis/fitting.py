@@ -57,11 +57,18 @@ class Aim(NamedTuple):
     def carried_per_s(self) -> float:
         return self.offered_per_s * (1 - self.lost)
 
+    def is_met(self, found: Forecast) -> Array:
+        """A set can miss it, if the state that it was fitted in is not a stable one."""
+        if self.name == "drop_rate":
+            return np.isclose(found.drop_rate, self.lost, rtol=0.03, atol=queues.LOSS_FREE / 5)
+        rate = found.no_drop_packets_per_s if self.name == "loss_free" else found.packets_per_s
+        return np.isclose(rate, self.carried_per_s, rtol=0.02) | (not self.name)
+
 
 def aim_of(flow: Network, seen: Measured) -> Aim:
     offered = flow.packets_per_s
     levers: tuple[str, ...]  # the likelier causes come more often, and so get more draws
-    if seen.throughput:
+    if seen.throughput and (flow.is_tcp or not seen.drop_rate):
         most = seen.throughput.packets_per_s(flow.mean_packet_bytes)
         offered = max(offered, _SURPLUS * most)
         levers = ("load", "load", "load", "refill_s", "link_load")
@@ -73,7 +80,7 @@ def aim_of(flow: Network, seen: Measured) -> Aim:
         at_line_rate = AT_LINE_RATE < most / offered < 1 / AT_LINE_RATE
         levers = ("link_load",) if at_line_rate else ("load", "pause_s", "link_load")
         return Aim("loss_free", most, queues.LOSS_FREE, levers)
-    return Aim("", offered, 0.0, ())
+    return Aim("" if seen.drop_rate is None else "drop_rate", offered, 0.0, ())
 
 
 def is_windowed(flow: Network, aim: Aim) -> bool:

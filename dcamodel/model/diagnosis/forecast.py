@@ -22,12 +22,7 @@ from dcamodel.spec.workload.kinds import Network, Service
 
 STEPS = 4
 # For each flow, by step. Linux lets a receive buffer grow to 6 MiB, and few hosts have one flow.
-_SOCKET_BYTES = (
-    0,
-    1.5 * 2**20,
-    5 * 2**20,
-    32 * 2**20,
-)
+_SOCKET_BYTES = (0, 1.5 * 2**20, 5 * 2**20, 32 * 2**20)
 _NAPI_POLL = 64
 _ROUNDS = 6
 _RAREST_LOSS = 1e-7

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from functools import reduce
+from typing import Any
 
 import numpy as np
 
@@ -10,26 +11,14 @@ from dcamodel.model import waiting
 from dcamodel.model.arrays import Array
 from dcamodel.model.batch import solve
 from dcamodel.model.chain.cores import Queue
-from dcamodel.model.diagnosis.belief import Belief, infer, usable
-from dcamodel.model.diagnosis.forecast import Backlog, Forecast, along, carrying
+from dcamodel.model.diagnosis.belief import Inferred, infer, usable
+from dcamodel.model.diagnosis.forecast import Forecast
 from dcamodel.model.fixed_point import USUAL, Effort
 from dcamodel.model.lanes import Lanes
 from dcamodel.model.queues import Rest, Station
 from dcamodel.model.results.ranges import Ranged
 
 _RANGE = (0.1, 0.9)  # of the sets
-
-
-class Inferred(NamedTuple):
-    """Of a workload with readings."""
-
-    belief: Belief
-    backlog: Backlog
-    forecast: Forecast
-
-    def at(self, lanes: Lanes, index: int, position: Array, packets_per_s: Array) -> Lanes:
-        lengths = {path: along(rows, position) for path, rows in self.backlog.lengths.items()}
-        return carrying(lanes, index, packets_per_s, lengths)
 
 
 @dataclass(frozen=True)
@@ -81,19 +70,13 @@ class Assessment:
 
 def assess(lanes: Lanes, policies: Sequence[str], effort: Effort = USUAL) -> Assessment:
     """A workload with readings is solved with the queues and the rate that they imply."""
-    inferred = {}
-    for index, flow in enumerate(lanes.first.workloads):
-        if usable(flow):
-            belief = infer(lanes.first, index)
-            backlog = belief.backlog(lanes, index)
-            inferred[index] = Inferred(belief, backlog, belief.over(lanes, index, backlog))
-    central, ends = lanes, [lanes] * len(_RANGE) if inferred else []
-    for index, found in inferred.items():
-        position, rate = map(
-            found.belief.typical, (found.forecast.position, found.forecast.packets_per_s)
-        )
-        central = found.at(central, index, position, rate)
-        positions = np.quantile(found.forecast.position, _RANGE, axis=0)
-        ends = [found.at(end, index, at, rate) for end, at in zip(ends, positions, strict=True)]
-    others = [solve(end, policies[:1], effort).tallies[policies[0]] for end in ends]
-    return Assessment(lanes, Ranged(solve(central, policies, effort), lanes, others), inferred)
+    flows = enumerate(lanes.first.workloads)
+    inferred = {n: infer(lanes.first, n).of(lanes, n) for n, flow in flows if usable(flow)}
+
+    def implied(quantile: float | None) -> Lanes:
+        return reduce(lambda so_far, each: each.typical(so_far, quantile), inferred.values(), lanes)
+
+    policy, ends = policies[0], _RANGE if inferred else ()
+    others = [solve(implied(end), [policy], effort).tallies[policy] for end in ends]
+    ranged = Ranged(solve(implied(None), policies, effort), lanes, others)
+    return Assessment(lanes, ranged, inferred)

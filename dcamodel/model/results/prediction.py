@@ -82,7 +82,7 @@ def _gather(
         iterations=max(tally.last.solution.iterations for tally in batch.tallies.values()),
         warnings=(
             *rate_warnings(scenario),
-            *_unused_readings(scenario),
+            *_reading_warnings(assessed),
             *_solver_warnings(ranged),
             *evidence_warnings(scenario),
         ),
@@ -125,8 +125,14 @@ def _next_reading(assessed: Assessment) -> Reading | None:
     return Reading(workload=workloads[index].name, key=key, how=how_to_read(workloads[index], key))
 
 
-def _unused_readings(scenario: Scenario) -> Iterator[str]:
-    for flow in scenario.workloads:
+def _reading_warnings(assessed: Assessment) -> Iterator[str]:
+    for belief, *_ in assessed.inferred.values():
+        if not belief.explained:
+            yield (
+                f"No plausible host shows {belief.seen.name}'s observed.{belief.aim.name} with "
+                "these settings, so its loss and latency are loose. Check its rate, cores and ring."
+            )
+    for flow in assessed.lanes.first.workloads:
         if isinstance(flow, Network) and flow.observed and not usable(flow):
             why = "its service has changed since" if flow.rx_slots else "it has no RX ring"
             yield f"What was observed of {flow.name} is not used, as {why}."

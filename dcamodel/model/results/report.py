@@ -6,10 +6,12 @@ from dcamodel.base.document import Block, Note, Table, Verdict
 from dcamodel.base.units import (
     format_bytes,
     format_bytes_per_s,
+    format_loss,
     format_packets_per_s,
     format_percent,
     format_seconds,
 )
+from dcamodel.model.queues import LOSS_FREE
 from dcamodel.model.results.types import (
     METRICS,
     TRAFFIC_METRICS,
@@ -28,6 +30,18 @@ CAUSE_WORDS = {
     "remote": "{}'s data, whose device is on another socket than its memory or cores",
     "other": "{}'s other lines, such as copies, descriptors and data to be sent",
 }
+_LOSS_WORDS = {
+    "overload": ", because it is offered more than it can carry",
+    "pauses": ", because pauses or bursts overflow a ring",
+}
+_DOUBT_WORDS = {
+    "queues.rx": "RX backlog, or the loss,",
+    "queues.software": "socket backlog (queues.software)",
+    "queues.tx": "TX backlog (queues.tx)",
+    "rtt": "round trip (rtt)",
+    "wait_blocks": "backlog of blocks (wait_blocks)",
+    "observed.latency": "latency (observed.latency)",
+}
 _OUT_OF_REACH_PACKETS_PER_S = 1e9
 _NOTABLE_SHARE = 0.15  # of the traffic
 
@@ -44,24 +58,43 @@ def format_figure(metric: str, value: float) -> str:
 
 
 def answer(prediction: Prediction) -> Verdict:
-    traffic, several = prediction.memory_bytes_per_s, len(prediction.workloads) > 1
+    """Loss and latency, where they are known; then the memory traffic, and what is in doubt."""
+    several, traffic = len(prediction.workloads) > 1, prediction.memory_bytes_per_s
+    worst_first = sorted(prediction.workloads, key=lambda each: -(each.drop_rate or 0))
+    lines = [line for each in worst_first for line in _fate(each)]
     total, low, high = map(format_bytes_per_s, (traffic.estimate, traffic.low, traffic.high))
-    headline = f"About {total} reaches memory ({low} to {high})"
-    if hit := prediction.pcie_write_hit:
-        headline += f", and {hit.estimate:.0%} of device writes hit the cache"
-    lines = [
-        f"{cause.bytes_per_s / traffic.estimate:.0%} of that traffic is "
-        + CAUSE_WORDS[cause.cause].format(cause.workload if several else "the workload")
-        for cause in leading_causes(prediction.causes if traffic.estimate >= 1e6 else ())
-    ]
-    lines += [
-        f"{each.name} accepts {format_packets_per_s(each.packets_per_s or 0)}; it carries "
-        f"{format_packets_per_s(each.max_packets_per_s)} flat out, and "
-        f"{format_packets_per_s(each.no_drop_packets_per_s or 0)} without loss"
-        for each in prediction.workloads
-        if each.max_packets_per_s
-    ]
-    return Verdict(f"{headline}.", [f"{line}." for line in lines])
+    hit = prediction.pcie_write_hit
+    hits = f", and {hit.estimate:.0%} of device writes hit the cache" if hit else ""
+    lines.append(f"About {total} reaches memory ({low} to {high}){hits}.")
+    for cause in leading_causes(prediction.causes if traffic.estimate >= 1e6 else ()):
+        words = CAUSE_WORDS[cause.cause].format(cause.workload if several else "the workload")
+        lines.append(f"{cause.bytes_per_s / traffic.estimate:.0%} of that traffic is {words}.")
+    if reading := prediction.next_reading:
+        whose = f"{reading.workload}'s" if several else "the"
+        doubt = f"{whose} {_DOUBT_WORDS[reading.key]}"
+        lines.append(f"Knowing {doubt} would narrow the range most. {reading.how}")
+    return Verdict(lines[0], lines[1:])
+
+
+def _fate(flow: WorkloadPrediction) -> Iterator[str]:
+    """What becomes of a workload's packets."""
+    p99 = f"p99 latency is about {format_seconds(flow.p99_s or 0)}"
+    if flow.drop_rate is None:
+        if flow.queue_states:
+            yield f"{flow.name} may lose packets with these settings: its readings do not tell."
+        return
+    if flow.drop_rate > LOSS_FREE:
+        why = _LOSS_WORDS.get(flow.diagnosis or "", "")
+        yield f"{flow.name} loses {format_loss(flow.drop_rate)} of its packets{why}. Its {p99}."
+    else:
+        flat_out = ", but only just" if flow.diagnosis == "overload" else ""
+        yield f"{flow.name} loses no packets{flat_out}. Its {p99}."
+    if flow.max_packets_per_s:
+        most, free = map(
+            format_packets_per_s, (flow.max_packets_per_s, flow.no_drop_packets_per_s or 0)
+        )
+        limit = f"{most} at most" if most == free else f"{free} without loss, and {most} flat out"
+        yield f"It can carry {limit}."
 
 
 def details(prediction: Prediction) -> Iterator[Block]:
@@ -120,7 +153,7 @@ def _pools(prediction: Prediction) -> Table:
     for workload in prediction.workloads:
         for pool in workload.pools:
             worst = max(pool.steps, key=lambda s: s.written_back_bytes_per_s, default=None)
-            leaks = worst and worst.written_back_bytes_per_s >= 1e6
+            leaks = worst and worst.written_back_bytes_per_s >= 1e6 and pool.role != "working_set"
             rows.append(
                 [
                     f"{workload.name}: {pool.name}" if several else pool.name,
@@ -152,18 +185,20 @@ def _footprints(prediction: Prediction) -> Table:
 
 def _queues(prediction: Prediction) -> Table:
     return Table(
-        ["stable state", "RX queue", "accepted", "drops", "a packet", "load", "memory"],
+        ["stable state", "RX queue", "accepted", "loss", "p99", "a packet", "load", "memory"],
         [
             [
                 workload.name + (label if len(workload.queue_states) > 1 else ""),
                 f"{state.rx_packets:.1f}",
                 format_packets_per_s(state.packets_per_s),
-                f"{state.drop_rate:.2%}",
+                format_loss(state.drop_rate),
+                format_seconds(state.p99_s),
                 format_seconds(state.service_s),
                 f"{state.utilisation:.0%}",
                 format_bytes_per_s(state.memory_bytes_per_s),
             ]
             for workload in prediction.workloads
+            if workload.drop_rate is not None
             for label, state in zip(
                 (", calm", ", after a backlog"), workload.queue_states, strict=False
             )

@@ -4,10 +4,17 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from dcamodel.base.document import Table, Verdict
-from dcamodel.base.units import format_bytes_per_s, format_packets_per_s, format_percent
+from dcamodel.base.units import (
+    format_bytes_per_s,
+    format_loss,
+    format_packets_per_s,
+    format_percent,
+    format_seconds,
+)
 from dcamodel.model.results.types import HIT_METRICS, METRICS, Prediction
 from dcamodel.spec import keys
 from dcamodel.spec.figures import LABELS
+from dcamodel.spec.observed import NO_LOSS
 from dcamodel.spec.scenario import Scenario
 
 _RATES = {
@@ -22,11 +29,19 @@ def answer(names: Sequence[str], predictions: Sequence[Prediction]) -> Verdict:
     totals = [prediction.memory_bytes_per_s.estimate for prediction in predictions]
     least, most = (totals.index(pick(totals)) for pick in (min, max))
     lowest, highest = format_bytes_per_s(totals[least]), format_bytes_per_s(totals[most])
-    if lowest == highest:
-        return Verdict(f"All send the same to memory: about {lowest}.")
-    return Verdict(
-        f"{names[least]} sends the least to memory: {lowest}, against {highest} for {names[most]}."
+    lines = [
+        f"{name} loses {format_loss(lost)} of {flow.name}'s packets."
+        for name, prediction in zip(names, predictions, strict=True)
+        for flow in prediction.workloads
+        if (lost := flow.drop_rate or 0) >= NO_LOSS
+    ]
+    against = f"{lowest}, against {highest} for {names[most]}"
+    lines.append(
+        f"All send the same to memory: about {lowest}."
+        if lowest == highest
+        else f"{names[least]} sends the least to memory: {against}."
     )
+    return Verdict(lines[0], lines[1:])
 
 
 def details(
@@ -62,15 +77,16 @@ def _settings(scenario: Scenario, alone: bool) -> Iterator[tuple[str, str]]:
 
 def _values(source: Any, table: Mapping[str, keys.Key], prefix: str) -> Iterator[tuple[str, str]]:
     for name, key in table.items():
-        if (value := getattr(source, key.field)) is None or name == "name":
+        if (value := getattr(source, key.field)) is None or name in ("name", "under"):
             continue
-        if name in ("queues", "service"):
-            inner = keys.QUEUES if name == "queues" else keys.SERVICE
-            yield from _values(value, inner, f"{prefix}{name}.")
+        if key.table:
+            yield from _values(value, key.table, f"{prefix}{name}.")
         elif key.field == "bytes_per_s":
             yield prefix + name, format_bytes_per_s(value)
+        elif key.unit == "s":
+            yield prefix + name, format_seconds(value)
         else:
-            yield prefix + name, str(value if name == "rate" else key.dump(value))
+            yield prefix + name, str(value if key.unit == "B/s" else key.dump(value))
 
 
 def _figures(prediction: Prediction, alone: bool) -> Iterator[tuple[tuple[str, str], float]]:
@@ -82,6 +98,9 @@ def _figures(prediction: Prediction, alone: bool) -> Iterator[tuple[tuple[str, s
         prefix = "" if alone else f"{workload.name}: "
         if workload.llc_miss:
             yield (f"{prefix}LLC miss", "share"), workload.llc_miss.estimate
+        for name, label in {"drop_rate": "loss", "p99_s": "p99"}.items():
+            if (value := getattr(workload, name)) is not None:
+                yield (prefix + label, label), value
         for name, label in _RATES.items() if workload.max_packets_per_s else ():
             yield (prefix + label, "packets"), getattr(workload, name)
 
@@ -91,6 +110,8 @@ def _cells(values: Sequence[float | None], kind: str) -> Iterator[str]:
         "share": format_percent,
         "bytes": format_bytes_per_s,
         "packets": format_packets_per_s,
+        "loss": format_loss,
+        "p99": format_seconds,
     }
     show, first = formats[kind], values[0]
     gap = _points if kind == "share" else show
