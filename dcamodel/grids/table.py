@@ -56,11 +56,15 @@ def _cell(text: str) -> bytes:
     return text.encode(errors="replace")
 
 
+def csv_line(cells: Iterable[str]) -> bytes:
+    return b",".join(map(_cell, cells)) + b"\n"
+
+
 def csv_chunks(
     coords: Mapping[str, Sequence[Any]], columns: Sequence[str], blocks: Iterable[Block]
 ) -> Iterator[bytes]:
     """The header, then each block's rows. Figures are written so that they read back exactly."""
-    yield b",".join(map(_cell, [*coords, *columns, "status", "format_version"])) + b"\n"
+    yield csv_line([*coords, *columns, "status", "format_version"])
     cells = [np.array([_cell(label(value)) for value in axis], object) for axis in coords.values()]
     for block in blocks:
         # msgspec's JSON encoder formats floats many times faster than Python does.
