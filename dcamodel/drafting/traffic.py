@@ -61,7 +61,8 @@ def add_observed(draft: Draft, load: Load) -> None:
     if load.drop_rate or (load.drop_rate == 0 and has_rate):
         since = "since the port came up" if load.report.readings < 2 else "while it was watched"
         lost = float(f"{load.drop_rate:.4g}")
-        draft.observed["drop_rate"] = read(lost, f"the share of the offered packets lost {since}")
+        entry = read(lost, f"the share of the offered packets lost {since}")
+        draft.observed["drop_rate"] = entry._replace(active=lost < 1)  # else nothing is polling
     # Softirq time is the whole of a core's work only where no thread of the application polls.
     is_whole = load.report.application.busy or draft.stack.sockets or not draft.stack.threads
     if load.busy and has_rate and is_whole:

@@ -216,6 +216,16 @@ def test_a_testpmd_session_gives_its_settings_and_its_last_periods_load(init, mo
     assert (both.rings_per_core, both.packets_per_s, both.observed.drop_rate) == (4, 2e7, 0.05)
 
 
+def test_a_port_that_nobody_polls_still_gives_a_draft(init):
+    outcome = init(
+        *CPU, "--xstats", "s", "--seconds", "1", s=two_readings({"ipackets": 0, "imissed": 9000})
+    )
+    assert (outcome.scenario.workloads[0].packets_per_s, "dropped 100.0%" in outcome.err) == (
+        9000,
+        True,
+    )
+
+
 def test_ss_gives_the_round_trip_or_the_drops_of_udp_sockets(init):
     nic = "Ring parameters for eth7:\nCurrent hardware settings:\nRX: 512\n"
     nic += two_readings(counters(DRIVERS["ice"]))
