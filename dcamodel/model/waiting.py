@@ -10,6 +10,7 @@ from dcamodel.spec.workload.kinds import Network, Workload
 from dcamodel.spec.workload.pace import busiest_share
 
 _TAIL = 0.01
+_LONG_BATCHES = 6  # where polls are costly, the tail waits through two long batches: so many halves
 
 
 def miss_wait_s(machine: Machine, user: Workload, memory_bytes_per_s: float) -> float:
@@ -44,7 +45,8 @@ def _tail_latency_s(station: Station, offered: Array, queue: Queue, tail: Array)
     """The latency that this share of a core's packets exceed: behind a backlog, or in a stall."""
     service, packet_s = station.service, station.packet_s(queue.service_s)
     ahead = tail_backlog(station, queue, tail)
-    ahead = np.minimum(station.ring, ahead + np.minimum(service.batch, ahead) / 2)
+    ahead = ahead + np.minimum(service.batch, ahead) / 2  # and half of its own batch
+    ahead = np.minimum(station.ring, np.maximum(ahead, _LONG_BATCHES * queue.served))
     calm_s = (ahead + 1) * packet_s + service.batch_cost_s
     # The first packet of a stall waits it out, and each later one gains on the one before.
     later = tail * queue.accepted_per_s * service.stall_every_s

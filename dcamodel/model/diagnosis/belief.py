@@ -23,6 +23,7 @@ from dcamodel.model.diagnosis.forecast import (
 )
 from dcamodel.model.diagnosis.unknowns import Sets
 from dcamodel.model.lanes import Lanes, batches
+from dcamodel.model.queues import LOSS_FREE
 from dcamodel.model.results.types import QueueState
 from dcamodel.spec.observed import NO_LOSS, Measured
 from dcamodel.spec.scenario import Scenario
@@ -92,7 +93,7 @@ class Belief:
         held_s, then_s = (
             each.rx_slots * each.cores / each.packets_per_s for each in (flow, self.seen)
         )
-        split = np.abs(np.mean(found.drop_rate > 0, axis=0) - 0.5) < _AGREED - 0.5
+        split = np.abs(np.mean(found.drop_rate > LOSS_FREE, axis=0) - 0.5) < _AGREED - 0.5
         unproven = (self.diagnosis == "healthy") & (held_s < then_s) & split
         return np.asarray((self.diagnosis != "unknown") & ~unproven)
 
