@@ -5,13 +5,15 @@ import select
 import signal
 import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from dcamodel.base.errors import InputError
 
 ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGQUIT, signal.SIGHUP)
+# These end or suspend a process too, unless it has a use for them.
+_OTHER_SIGNALS = (signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM, signal.SIGXCPU, signal.SIGTSTP)
 RELOAD_SIGNAL = signal.SIGHUP
 OUTPUT_PATIENCE_S = 0.5
 
@@ -30,13 +32,16 @@ def handled(numbers: Iterable[int], handler: Callable[[int], object]) -> Iterato
 
 
 @contextmanager
-def deferred(last_words: Callable[[str], None] | None = None) -> Iterator[list[int]]:
+def deferred(
+    last_words: Callable[[str], None] | None = None, done: str = ""
+) -> Iterator[list[int]]:
     """Collect the signals that would end the process, and let the first act after the block.
 
-    An error that the signal would then hide goes to `last_words`.
+    What the signal would then hide goes to `last_words`: an error, or that the work was `done`.
     """
     arrived: list[int] = []
     heeded = [number for number in ENDING_SIGNALS if signal.getsignal(number) != signal.SIG_IGN]
+    heeded += [number for number in _OTHER_SIGNALS if signal.getsignal(number) == signal.SIG_DFL]
     try:
         with handled(heeded, arrived.append):
             yield arrived
@@ -44,9 +49,17 @@ def deferred(last_words: Callable[[str], None] | None = None) -> Iterator[list[i
         if arrived and last_words:
             last_words(str(error))
         raise
+    else:
+        if arrived and last_words and done:
+            last_words(f"{done}, and then {signal.Signals(arrived[0]).name} came")
     finally:
         if arrived:
             signal.raise_signal(arrived[0])
+
+
+def require_none(arrived: Sequence[int]) -> None:
+    if arrived:
+        raise InputError(f"stopped by {signal.Signals(arrived[0]).name}")
 
 
 @contextmanager

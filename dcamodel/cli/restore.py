@@ -2,7 +2,7 @@
 
 from dcamodel.cli import host_options
 from dcamodel.cli.host_options import REAL_ROOT, Root, Yes
-from dcamodel.cli.output import JsonFlag
+from dcamodel.cli.output import JsonFlag, print_error
 from dcamodel.host.change import changes
 
 
@@ -13,5 +13,5 @@ def restore(*, yes: Yes = False, root: Root = REAL_ROOT, json: JsonFlag = False)
 
     Example: dcamodel restore --yes
     """
-    made = changes.restore(yes=yes, root=host_options.open_host(root))
+    made = changes.restore(yes=yes, root=host_options.open_host(root), on_signal=print_error)
     host_options.print_changes(made, json, "the host is restored")

@@ -110,6 +110,13 @@ class Tenant:
         )
 
 
+def by_socket(tenants: Sequence[Tenant]) -> dict[int, list[Tenant]]:
+    sockets: dict[int, list[Tenant]] = {}
+    for tenant in tenants:
+        sockets.setdefault(tenant.socket, []).append(tenant)
+    return sockets
+
+
 def tenants_of(scenario: Scenario) -> tuple[Tenant, ...]:
     has_switch = scenario.machine.settable.port_switch is not Support.NONE
     users = [w for w in scenario.workloads if not isinstance(w, Memory) and w.device and w.ddio]
@@ -150,6 +157,7 @@ class TenantSample:
     llc_references_per_s: float = 0.0
     ipc: float | None = None
     io_bytes_per_s: float | None = None  # that its device writes to memory
+    drop_rate: float | None = None  # of the packets offered to its NIC
 
     @property
     def llc_misses_per_s(self) -> float:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from dcamodel.base.errors import InputError
@@ -16,9 +17,11 @@ from dcamodel.host import parts
 from dcamodel.host.inspect.programs import output_of
 from dcamodel.host.inspect.topology import read_attribute, read_number
 from dcamodel.host.kernel import Host
+from dcamodel.spec.machine.generations import generation_of_cpuid
 from dcamodel.spec.readings import COUNTER_LOGS
 
 PATIENCE_S = 10.0
+_MODELS_WITHOUT_EVENTS = (0x2D, 0x3E)  # Sandy Bridge and Ivy Bridge
 _KEPT_LINES = 12
 
 # Asked for by number, because an old perf has no names for a new CPU. The LLC's events count
@@ -40,6 +43,7 @@ _CBOX_EVENTS = tuple(
     f"uncore_cbox/event=0x35,umask={umask:#x},filter_opc=0x1c8,filter_tid=0x3e,tid_en=1,name={name}/"
     for name, umask in (("itom_total", 0x1), ("itom_miss", 0x3))
 )
+_CBOX_MODELS = (parts.HASWELL, parts.BROADWELL, parts.BROADWELL_D)
 _MEMORY_EVENTS = (
     ("unc_m_cas_count.rd", "unc_m_cas_count.wr"),
     tuple(f"unc_m_cas_count_sch{channel}.{way}" for channel in (0, 1) for way in ("rd", "wr")),
@@ -55,6 +59,7 @@ class Tools:
 
     perf_events: tuple[str, ...]
     uses_pcm: bool = False
+    stays_put: bool = False  # or perf moves onto every CPU for each reading, and preempts it
 
     def __str__(self) -> str:
         return "perf, with pcm-pcie for DDIO" if self.uses_pcm else "perf"
@@ -62,6 +67,7 @@ class Tools:
     def commands(self, interval_s: float) -> list[list[str]]:
         # Every CPU is counted, so that reloading the workloads needs no new stream.
         perf = ["perf", "stat", "-a", "-A", "-x", ";", "-I", str(round(interval_s * 1000))]
+        perf += ["--no-affinity"] if self.stays_put else []
         perf += [word for event in self.perf_events for word in ("-e", event)]
         if not self.uses_pcm:
             return [perf]
@@ -81,20 +87,15 @@ def core_events(model: int | None) -> list[str]:
 
 def choose_tools(host: Host, *, needs_ddio: bool = True) -> Tools:
     """Raises InputError, with the fix, if the counters cannot be had."""
-    if shutil.which("perf") is None:
-        raise InputError(
-            "perf is not installed; install linux-perf or linux-tools (`pcm` is no substitute, "
-            "as it programs the same units as pcm-pcie)"
-        )
-    known = set(output_of("perf", "list", "--raw-dump").lower().split())
-    memory = next((events for events in _MEMORY_EVENTS if known.issuperset(events)), ())
-    events = (*core_events(host.topology.model), *memory)
+    known = _perf_events()
+    events = (*core_events(host.topology.model), *_memory_events(known))
+    tools = partial(Tools, stays_put=_perf_can_stay_put())
     if not needs_ddio:
-        return Tools(events)
-    if host.topology.model in (parts.HASWELL, parts.BROADWELL) and host.topology.llc_slices:
-        return Tools((*events, *_CBOX_EVENTS))
+        return tools(events)
+    if host.topology.model in _CBOX_MODELS and host.topology.llc_slices:
+        return tools((*events, *_CBOX_EVENTS))
     if known.issuperset(_TOR_EVENTS):
-        return Tools((*events, *_TOR_EVENTS))
+        return tools((*events, *_TOR_EVENTS))
     if shutil.which("pcm-pcie") is None or shutil.which("stdbuf") is None:
         raise InputError(
             "this perf has no events for DDIO hits on this CPU; install Intel PCM, for "
@@ -106,7 +107,34 @@ def choose_tools(host: Host, *, needs_ddio: bool = True) -> Tools:
                 f"{name} is running as process {path.parent.name}; stop it, as PCM's tools "
                 "reprogram each other's counters, and reset them all on exit"
             )
-    return Tools(events, uses_pcm=True)
+    return tools(events, uses_pcm=True)
+
+
+def memory_command(host: Host, interval_s: float) -> list[str]:
+    """perf, counting memory traffic alone."""
+    if host.topology.is_virtual or not (events := _memory_events(_perf_events())):
+        raise InputError("perf has no events for this host's memory controllers")
+    return Tools(events, stays_put=_perf_can_stay_put()).commands(interval_s)[0]
+
+
+def _perf_events() -> set[str]:
+    if shutil.which("perf") is None:
+        raise InputError(
+            "perf is not installed; install linux-perf or linux-tools (`pcm` is no substitute, "
+            "as it programs the same units as pcm-pcie)"
+        )
+    return set(output_of("perf", "list", "--raw-dump").lower().split())
+
+
+def _memory_events(known: set[str]) -> tuple[str, ...]:
+    return next((events for events in _MEMORY_EVENTS if known.issuperset(events)), ())
+
+
+def _perf_can_stay_put() -> bool:
+    with suppress(InputError):
+        output_of("perf", "stat", "--no-affinity", "-e", "task-clock", "true")
+        return True
+    return False
 
 
 class RunningTool:
@@ -151,7 +179,9 @@ def counter_commands(root: Path) -> list[list[str]]:
     host = Host(root)
     if host.topology.is_virtual:
         raise InputError("a virtual machine has no DDIO or memory counters")
-    if parts.generation(host.topology) is None:
+    cpu = host.topology  # reading needs no place on the allow-list
+    known = parts.is_intel(cpu) and generation_of_cpuid(cpu.model, cpu.stepping)
+    if not known or cpu.model in _MODELS_WITHOUT_EVENTS:
         raise InputError(f"dcamodel knows no DDIO events of {host.topology.model_name}")
     tools, is_root = choose_tools(host), os.geteuid() == 0
     paranoid = read_number(root / "proc/sys/kernel/perf_event_paranoid")

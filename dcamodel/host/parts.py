@@ -4,7 +4,7 @@ from dcamodel.base.errors import InputError
 from dcamodel.host.inspect.topology import Cache, Topology
 
 INTEL_FAMILY = 6
-HASWELL, BROADWELL, SKYLAKE, SIERRA_FOREST = 0x3F, 0x4F, 0x55, 0xAF
+HASWELL, BROADWELL, BROADWELL_D, SKYLAKE, SIERRA_FOREST = 0x3F, 0x4F, 0x56, 0x55, 0xAF
 GENERATIONS = {  # by model number, from Linux's intel-family.h
     HASWELL: "Haswell",
     BROADWELL: "Broadwell",
@@ -17,11 +17,13 @@ GENERATIONS = {  # by model number, from Linux's intel-family.h
 OPT_IN_FLAG = "--allow-unverified"
 
 
+def is_intel(topology: Topology) -> bool:
+    return (topology.vendor, topology.family) == ("GenuineIntel", INTEL_FAMILY)
+
+
 def generation(topology: Topology) -> str | None:
     """The name of an allow-listed Xeon's generation, or None for any other CPU."""
-    if (topology.vendor, topology.family) != ("GenuineIntel", INTEL_FAMILY):
-        return None
-    return GENERATIONS.get(topology.model or 0)
+    return GENERATIONS.get(topology.model or 0) if is_intel(topology) else None
 
 
 def require_bare_metal(topology: Topology) -> None:
@@ -43,6 +45,10 @@ def require_known_cpu(topology: Topology) -> Cache:
     if topology.llc is None:
         raise InputError("sysfs reports no L3 cache, so no mask can be checked; mount /sys")
     return topology.llc
+
+
+def is_xeon(topology: Topology) -> bool:
+    return bool(generation(topology)) and not topology.is_virtual
 
 
 def require_xeon(topology: Topology) -> Cache:

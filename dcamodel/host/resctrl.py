@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
@@ -18,6 +19,16 @@ from dcamodel.host.kernel import Host, opened, take_lock
 MOUNT = "sys/fs/resctrl"
 ROOT_GROUP = "."
 RESERVED_NAMES = ("info", "mon_groups", "mon_data")
+GROUP_FILES = ("cpus", "cpus_list", "mode", "schemata", "size", "tasks")
+_RUNTIME_FILES = {
+    "containerd": (
+        "etc/containerd/config.toml",
+        "etc/containerd/conf.d/*.toml",
+        "var/lib/rancher/*/agent/etc/containerd/config.toml",
+    ),
+    "CRI-O": ("etc/crio/crio.conf", "etc/crio/crio.conf.d/*"),
+}
+_CLASS_FILE_SETTING = re.compile(r"""^[^#\n]*\brdt_config_file"?\s*=\s*["'][^"']""", re.MULTILINE)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,6 +62,16 @@ def read_limits(host: Host) -> Limits:
     return Limits(full_mask=full_mask, min_ways=min_ways, classes=min(classes))
 
 
+def require_no_owner(host: Host) -> None:
+    for runtime, patterns in _RUNTIME_FILES.items():
+        for path in (path for pattern in patterns for path in sorted(host.root.glob(pattern))):
+            if _CLASS_FILE_SETTING.search(read_attribute(path) or ""):
+                raise InputError(
+                    f"{runtime} owns resctrl ({path} sets rdt_config_file), and removes other "
+                    "groups when it starts; give it the file of `dcamodel plan --export rdt`"
+                )
+
+
 @contextmanager
 def locked(host: Host, *, exclusive: bool) -> Iterator[None]:
     """Hold the advisory lock that the kernel's documentation asks of every resctrl user."""
@@ -77,17 +98,21 @@ def read_mode(host: Host, group: str) -> str:
 
 def read_masks(host: Host, group: str) -> dict[str, dict[int, int]]:
     """Each L3 resource's mask in each cache domain."""
+    return read_schemata(host, group, "L3", 16)
+
+
+def read_schemata(host: Host, group: str, kind: str, base: int) -> dict[str, dict[int, int]]:
     path = mount_of(host) / group / "schemata"
     with os_errors_named(path):
         lines = [line.strip().partition(":") for line in path.read_text("utf-8").splitlines()]
     try:
         return {
             resource: {
-                int(domain): int(mask, 16)
-                for domain, _, mask in (entry.partition("=") for entry in entries.split(";"))
+                int(domain): int(value, base)
+                for domain, _, value in (entry.partition("=") for entry in entries.split(";"))
             }
             for resource, _, entries in lines
-            if resource.startswith("L3") and entries != "uninitialized"  # mid pseudo-locking
+            if resource.startswith(kind) and entries != "uninitialized"  # mid pseudo-locking
         }
     except ValueError:
         raise InputError(f"{path}: not in resctrl's format") from None

@@ -1,6 +1,6 @@
 """Between the model and the planners: estimates stand in for counters until a planner rests."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -43,13 +43,6 @@ def sample_of(estimate: Estimate, plan: Plan, time_s: float) -> Sample:
         ddio_misses_per_s=writes_per_s - hits_per_s,
         memory_bytes_per_s=sum(workload.memory_bytes_per_s for workload in workloads),
     )
-
-
-def by_socket(tenants: Sequence[Tenant]) -> dict[int, list[Tenant]]:
-    sockets: dict[int, list[Tenant]] = {}
-    for tenant in tenants:
-        sockets.setdefault(tenant.socket, []).append(tenant)
-    return sockets
 
 
 def run_to_rest(

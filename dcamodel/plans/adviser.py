@@ -11,12 +11,12 @@ from dcamodel.base import limits
 from dcamodel.base.errors import InputError
 from dcamodel.base.units import LINE_BYTES, format_bytes
 from dcamodel.control.a4.planner import A4
-from dcamodel.control.inputs import Sample, Tenant, TenantSample
+from dcamodel.control.inputs import Sample, Tenant, TenantSample, by_socket
 from dcamodel.control.modelled import Expected, ModelSettings
 from dcamodel.model.diagnosis.belief import with_inferred
 from dcamodel.model.results.estimates import estimate_roughly
 from dcamodel.model.results.types import WorkloadEstimate
-from dcamodel.plans.adapter import by_socket, run_to_rest
+from dcamodel.plans.adapter import run_to_rest
 from dcamodel.plans.costs import ESTIMATE, LRU, Judge
 from dcamodel.plans.judgements import JUDGED
 from dcamodel.plans.search import Stage, search

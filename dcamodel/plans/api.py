@@ -14,7 +14,7 @@ from dcamodel.control.a4.state import INITIAL_LOW_WAYS, Zone
 from dcamodel.control.baselines import Default
 from dcamodel.control.decision import Decision
 from dcamodel.control.iat.planner import Iat
-from dcamodel.control.inputs import Geometry, tenants_of
+from dcamodel.control.inputs import Geometry, by_socket, tenants_of
 from dcamodel.control.modelled import ModelSettings
 from dcamodel.control.registry import (
     ALL_NAMES,
@@ -30,7 +30,7 @@ from dcamodel.control.step import Planner
 from dcamodel.model.diagnosis.belief import with_inferred
 from dcamodel.model.results.estimates import estimate_all
 from dcamodel.model.results.prediction import predict
-from dcamodel.plans.adapter import INTERVAL_S, MOST_STEPS, by_socket, run_to_rest
+from dcamodel.plans.adapter import INTERVAL_S, MOST_STEPS, run_to_rest
 from dcamodel.plans.adviser import ModelAdviser
 from dcamodel.plans.comparison import PlanComparison
 from dcamodel.plans.costs import IN_FULL

@@ -3,8 +3,8 @@
 import difflib
 import json
 import os
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Protocol
 
 from dcamodel.base import limits
@@ -34,11 +34,21 @@ class WorkloadPlan:
     device_socket: int | None = None  # None is `socket`
     cores: int | None = None  # how many, as MBA throttles each
     bandwidth_limit: float | None = None  # on its cores' DRAM reads plus writes, in bytes a second
+    bandwidth_percent: int | None = None  # the MBA step that was measured to hold it
+
+
+@dataclass(frozen=True, kw_only=True)
+class RingPlan:
+    """The descriptors in each ring of a kernel driver. None leaves a ring as it is."""
+
+    device: str
+    rx_ring: int | None = None
+    tx_ring: int | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
-    """Masks for one LLC geometry. With no workloads, only the DDIO ways change.
+    """Masks for one LLC geometry. With no workloads, only the DDIO ways and rings change.
 
     A plan written by hand may leave the geometry out; its masks must still fit the host.
     """
@@ -47,6 +57,7 @@ class Plan:
     llc_ways: int | None = None
     ddio_mask: int
     workloads: tuple[WorkloadPlan, ...] = ()
+    rings: tuple[RingPlan, ...] = ()
 
     def workload(self, name: str) -> WorkloadPlan:
         for workload in self.workloads:
@@ -82,6 +93,7 @@ class Plan:
                 | {"cpus": workload.cpus and format_cpu_list(workload.cpus)}
                 for workload in self.workloads
             ],
+            **({"rings": list(map(asdict, self.rings))} if self.rings else {}),
         }
 
     @classmethod
@@ -106,7 +118,8 @@ def plan_from(given: PlanLike) -> tuple[Plan, list[str]]:
     """The plan in a result, in its JSON or in a file, and warnings about it."""
     if isinstance(given, str | os.PathLike):
         return read_plan(given)
-    return Plan.from_dict(given.to_dict() if hasattr(given, "to_dict") else given), []
+    document = given.to_dict() if hasattr(given, "to_dict") else given
+    return Plan.from_dict(document), _untried(document)
 
 
 def read_plan(path: StrPath) -> tuple[Plan, list[str]]:
@@ -125,11 +138,19 @@ def read_plan(path: StrPath) -> tuple[Plan, list[str]]:
         plan = Plan.from_dict(document)
     ways = plan.ddio_mask.bit_count()
     if document.get("ddio_ways") in (None, ways, str(ways)):
-        return plan, []
+        return plan, _untried(document)
     return plan, [
+        *_untried(document),
         f"{path}: ddio_ways is {shown(document['ddio_ways'])}, but ddio_mask has {ways} ways; "
-        "the mask decides"
+        "the mask decides",
     ]
+
+
+def _untried(document: Mapping[str, Any]) -> list[str]:
+    match document:
+        case {"rings": [_, *_], "changes": [{"needs_trial": True}, *_]}:
+            return ["the advised ring may cost packets; try it first with `dcamodel tune --live`"]
+    return []
 
 
 def splits_ddio_pair(cat_mask: int, llc_ways: int) -> bool:
@@ -185,19 +206,32 @@ def _cpus(value: object) -> tuple[int, ...]:
     return parse_cpu_list(",".join(map(str, value)) if isinstance(value, list) else str(value))
 
 
-def _workloads(listed: object) -> tuple[WorkloadPlan, ...]:
-    if not isinstance(listed, list) or len(listed) > limits.WORKLOADS:
+def _tables(listed: object, known: Mapping[str, keys.Key]) -> Iterator[dict[str, Any]]:
+    if not isinstance(listed, list | tuple) or len(listed) > limits.WORKLOADS:
         raise InputError(f"expected a list of up to {limits.WORKLOADS}, got {shown(listed)}")
-    workloads: list[WorkloadPlan] = []
     for number, table in enumerate(listed, 1):
         if not isinstance(table, Mapping):
-            raise InputError(f"expected an object for each workload, got {shown(table)}")
+            raise InputError(f"expected an object for each, got {shown(table)}")
         with located(shown(table.get("name", number))):
-            workloads.append(WorkloadPlan(**_parse_known(table, _WORKLOAD_KEYS)))
+            parsed = _parse_known(table, known)
+        yield parsed
+
+
+def _workloads(listed: object) -> tuple[WorkloadPlan, ...]:
+    workloads = tuple(WorkloadPlan(**table) for table in _tables(listed, _WORKLOAD_KEYS))
     require_distinct(workloads)
-    return tuple(workloads)
+    return workloads
 
 
+def _rings(listed: object) -> tuple[RingPlan, ...]:
+    return tuple(RingPlan(**table) for table in _tables(listed, _RING_KEYS))
+
+
+_RING_KEYS = {
+    "device": keys.NETWORK["device"]._replace(required=True),
+    "rx_ring": keys.NETWORK["rx_ring"]._replace(required=False),
+    "tx_ring": keys.NETWORK["tx_ring"],
+}
 _WORKLOAD_KEYS = {
     "name": keys.NETWORK["name"]._replace(required=True),
     "cat_mask": keys.NETWORK["cat_mask"]._replace(required=True),
@@ -209,6 +243,7 @@ _WORKLOAD_KEYS = {
     "bandwidth_limit": keys.MEMORY["bandwidth_limit"],
     "kind": keys.Key("kind", lambda value: keys.parse_choice(value, keys.WORKLOAD)),
     "cores": keys.Key("cores", lambda value: parse_count(value, 1, limits.CORES)),
+    "bandwidth_percent": keys.Key("bandwidth_percent", lambda value: parse_count(value, 1, 100)),
     "cpus": keys.Key("cpus", _cpus),
     "zone": keys.Key("zone", str),
 }
@@ -217,4 +252,5 @@ _PLAN_KEYS = {
     "llc_ways": keys.MACHINE["llc_ways"],
     "ddio_mask": keys.Key("ddio_mask", _ddio_mask, required=True),
     "workloads": keys.Key("workloads", _workloads),
+    "rings": keys.Key("rings", _rings),
 }

@@ -5,9 +5,9 @@ import dataclasses
 from dcamodel.base.errors import InputError, located, unknown
 from dcamodel.base.files import StrPath
 from dcamodel.base.masks import format_mask, top_ways
-from dcamodel.spec.plan import Plan, WorkloadPlan, read_plan
+from dcamodel.spec.plan import Plan, RingPlan, WorkloadPlan, read_plan
 from dcamodel.spec.scenario import Scenario
-from dcamodel.spec.workload.kinds import Memory, Workload
+from dcamodel.spec.workload.kinds import Memory, Network, Workload
 
 
 def under_plan(scenario: Scenario, plan: Plan) -> Scenario:
@@ -15,7 +15,8 @@ def under_plan(scenario: Scenario, plan: Plan) -> Scenario:
     _check_fit(scenario, plan)
     planned = {workload.name: workload for workload in plan.workloads}
     machine = dataclasses.replace(scenario.machine, ddio_ways=plan.ddio_mask.bit_count())
-    return Scenario(machine, tuple(settled(w, planned.get(w.name)) for w in scenario.workloads))
+    workloads = (settled(_ringed(w, plan), planned.get(w.name)) for w in scenario.workloads)
+    return Scenario(machine, tuple(workloads))
 
 
 def under_plan_file(scenario: Scenario, path: StrPath) -> tuple[Scenario, list[str]]:
@@ -29,6 +30,26 @@ def under_plan_file(scenario: Scenario, path: StrPath) -> tuple[Scenario, list[s
             f"and the scenario's has {scenario.machine.llc_sets:,}"
         )
     return planned, warnings
+
+
+def ring_changes(before: Scenario, after: Scenario) -> tuple[RingPlan, ...]:
+    """The rings that differ, of those that `apply` can set: a kernel driver's, on a `device`."""
+    changed = {}
+    for old, new in zip(before.workloads, after.workloads, strict=True):
+        if isinstance(old, Network) and isinstance(new, Network) and new.io_stack.rings == "linux":
+            rx_ring = None if new.rx_ring == old.rx_ring else new.rx_ring
+            tx_ring = None if new.tx_ring == old.tx_ring else new.tx_slots
+            if new.device and (rx_ring or tx_ring):
+                changed[new.device] = RingPlan(device=new.device, rx_ring=rx_ring, tx_ring=tx_ring)
+    return tuple(changed.values())
+
+
+def _ringed(workload: Workload, plan: Plan) -> Workload:
+    for own in plan.rings:
+        if isinstance(workload, Network) and workload.device == own.device:
+            rx_ring, tx_ring = own.rx_ring or workload.rx_ring, own.tx_ring or workload.tx_ring
+            return dataclasses.replace(workload, rx_ring=rx_ring, tx_ring=tx_ring)
+    return workload
 
 
 def settled(workload: Workload, own: WorkloadPlan | None) -> Workload:

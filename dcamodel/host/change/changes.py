@@ -1,8 +1,7 @@
 """Applying and restoring. CAT and DDIO writes are no transaction, so a journal makes them one."""
 
-import signal
-from collections.abc import Callable, Sequence
-from contextlib import nullcontext, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
@@ -13,10 +12,10 @@ from dcamodel.base.document import Code, Document, Reported
 from dcamodel.base.errors import InputError, located
 from dcamodel.base.files import StrPath, os_errors_named
 from dcamodel.base.masks import format_mask
-from dcamodel.host import ddio, parts, resctrl, service
+from dcamodel.host import ddio, parts, resctrl, rings, service
 from dcamodel.host.change import drift, journal
 from dcamodel.host.change.checks import Permissions, settings_for
-from dcamodel.host.change.settings import DdioWays, Group, NoGroup, PortDdio, Setting, Write
+from dcamodel.host.change.settings import DdioWays, Group, NoGroup, PortDdio, Rings, Setting, Write
 from dcamodel.host.inspect.topology import read_attribute
 from dcamodel.host.kernel import Host, host_at
 from dcamodel.spec.plan import Plan, PlanLike, plan_from
@@ -70,9 +69,11 @@ def apply(
     return Changes(made.writes, [*warnings, *made.warnings], dry_run=not yes, verdict=verdict)
 
 
-def restore(*, yes: bool = False, root: StrPath | Host = "/") -> Changes:
+def restore(
+    *, yes: bool = False, root: StrPath | Host = "/", on_signal: Callable[[str], None] | None = None
+) -> Changes:
     """Undo what `apply` and `run` changed, or without `yes`, list the writes that would."""
-    made = (restore_host if yes else preview_restore)(host_at(root))
+    made = restore_host(host_at(root), on_signal) if yes else preview_restore(host_at(root))
     done = "Every write read back. The host is as it was before the first change."
     verdict = done if made.writes else "Nothing to restore."
     return Changes(made.writes, made.warnings, dry_run=not yes, verdict=verdict)
@@ -98,7 +99,7 @@ def apply_plan(
     preview = preview_plan(host, plan, permissions)
     if not preview.writes and not drift.read_applied(host):
         return preview
-    with journal.locked(host), signals.deferred(last_words) as arrived:
+    with journal.locked(host), signals.deferred(last_words, "the plan was set") as arrived:
         return apply_locked(host, plan, permissions, arrived)
 
 
@@ -111,22 +112,18 @@ def apply_locked(
         placed, wanted, warnings = settings_for(host, plan, permissions, earlier)
         pending = [(setting, writes) for setting in wanted if (writes := setting.writes(host))]
         before = [setting.current(host) for setting, _ in pending]
-        known = {original.subject for original in earlier}
-        originals = earlier + [setting for setting in before if setting.subject not in known]
-        if originals != earlier:
-            journal.write_originals(host, originals)
+        originals = _journalled(host, earlier, before)
         writes = [write for _, some in pending for write in some]
         try:
             for write in writes:
                 write.carry_out()
-                if arrived:
-                    raise InputError(f"stopped by {signal.Signals(arrived[0]).name}")
+                signals.require_none(arrived)
             # What is back at its first value is no longer ours to restore.
             if any(original in wanted for original in originals):
                 journal.write_originals(host, [old for old in originals if old not in wanted])
             drift.record_applied(host, placed, wanted)
         except BaseException as error:
-            outcome = _roll_back(host, before, earlier)
+            outcome = _roll_back(host, before, earlier) or "every change was rolled back"
             if isinstance(error, InputError | OSError):
                 raise InputError(f"{error}; {outcome}") from None
             raise
@@ -137,15 +134,20 @@ def preview_restore(host: Host) -> Changes:
     with resctrl.locked(host, exclusive=False):
         originals = _undo_order(_originals(host))
         writes = [write for original in originals for write in original.writes(host)]
-    return Changes(writes, _reboot_warning(host) + drift.stray_groups(host, originals))
+    resized = [old for old in originals if isinstance(old, Rings) and old.writes(host)]
+    warnings = [rings.interruption(old.interface) for old in resized]
+    return Changes(writes, warnings + _reboot_warning(host) + drift.stray_groups(host, originals))
 
 
-def restore_host(host: Host) -> Changes:
+def restore_host(host: Host, last_words: Callable[[str], None] | None = None) -> Changes:
     """Return all that we changed to its value before our first change. Signals wait for it."""
     if not any(path.exists() for path in _records(host)):
         return Changes([], drift.stray_groups(host, []))
     _originals(host)  # an unusable journal is refused before a lock file is made
-    with journal.locked(host, if_possible=True), signals.deferred():
+    with (
+        journal.locked(host, if_possible=True),
+        signals.deferred(last_words, "the host was restored"),
+    ):
         return restore_locked(host)
 
 
@@ -176,6 +178,33 @@ def restore_locked(host: Host, remembered: Sequence[Setting] | None = None) -> C
     return Changes(writes, warnings + drift.stray_groups(host, []))
 
 
+@contextmanager
+def borrowed(
+    host: Host, found: Sequence[Setting], last_words: Callable[[str], None]
+) -> Iterator[Sequence[int]]:
+    """Let the block change these settings, and put them back however it ends.
+
+    It gets the signals that have arrived, which act afterwards. An earlier plan stays in force.
+    """
+    with journal.locked(host), signals.deferred(last_words, "the host is as it was") as arrived:
+        earlier = _originals(host)
+        _journalled(host, earlier, found)
+        try:
+            yield arrived
+        finally:
+            if _roll_back(host, found, earlier) and (failure := _roll_back(host, found, earlier)):
+                raise InputError(failure)  # after a second try, as a driver can be busy
+
+
+def _journalled(host: Host, earlier: list[Setting], before: Sequence[Setting]) -> list[Setting]:
+    """Add to the journal the first value of each setting that is about to change."""
+    known = {original.subject for original in earlier}
+    originals = earlier + [setting for setting in before if setting.subject not in known]
+    if originals != earlier:
+        journal.write_originals(host, originals)
+    return originals
+
+
 def _records(host: Host) -> tuple[Path, ...]:
     return journal.path_of(host), drift.path_of(host), service.heartbeat_path(host)
 
@@ -185,6 +214,8 @@ def _originals(host: Host) -> list[Setting]:
     originals = journal.read_originals(host)
     with located(journal.path_of(host)):
         for original in originals:
+            if isinstance(original, Rings):
+                continue
             ways = parts.require_xeon(host.topology).ways
             if isinstance(original, DdioWays) and original.mask.bit_length() > ways:
                 raise InputError(
@@ -220,12 +251,13 @@ def _bring_back(host: Host, settings: Sequence[Setting]) -> tuple[list[Write], l
     return done, failures
 
 
-def _roll_back(host: Host, before: Sequence[Setting], earlier: Sequence[Setting]) -> str:
+def _roll_back(host: Host, before: Sequence[Setting], earlier: Sequence[Setting]) -> str | None:
+    """Returns what went wrong, if anything did."""
     _, failures = _bring_back(host, before)
     if failures:
-        return f"rolling back failed too ({'; '.join(failures)}), so run `dcamodel restore --yes`"
+        return f"rolling back failed ({'; '.join(failures)}), so run `dcamodel restore --yes`"
     journal.write_originals(host, earlier)
-    return "every change was rolled back"
+    return None
 
 
 class Tenure:

@@ -5,15 +5,22 @@ from dataclasses import dataclass
 
 from dcamodel.base.errors import InputError, located, shown
 from dcamodel.base.masks import format_cpu_list, format_mask, is_contiguous, low_ways, top_ways
-from dcamodel.host import ddio, parts
+from dcamodel.host import bandwidth, ddio, parts, rings
 from dcamodel.host.change.placement import groups_for, placed, reach_of, sockets_of
-from dcamodel.host.change.settings import DdioWays, NoGroup, PortDdio, Setting
+from dcamodel.host.change.settings import (
+    DdioWays,
+    NoGroup,
+    PortDdio,
+    Rings,
+    Setting,
+    outlasts_plans,
+)
 from dcamodel.host.inspect import devices
 from dcamodel.host.inspect.topology import Cache
 from dcamodel.host.kernel import Host
 from dcamodel.spec import keys
 from dcamodel.spec.machine.machine import MIN_DDIO_WAYS
-from dcamodel.spec.plan import Plan, WorkloadPlan, splits_ddio_pair
+from dcamodel.spec.plan import Plan, RingPlan, WorkloadPlan, splits_ddio_pair
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,6 +47,32 @@ def settings_for(
     A plan with workloads also undoes those of our earlier changes, the `originals`, that it
     no longer needs.
     """
+    resized = ring_settings(host, plan.rings)
+    warnings = [rings.interruption(each.interface) for each in resized if each.writes(host)]
+    default_ways = not plan.workloads and plan.ddio_mask.bit_count() == MIN_DDIO_WAYS
+    if resized and default_ways and not parts.is_xeon(host.topology):  # rings need no Xeon
+        return plan, [*resized], warnings
+    plan, wanted, more = _cache_settings(host, plan, permissions, originals)
+    return plan, [*wanted, *resized], more + warnings  # rings last, as undoing them costs packets
+
+
+def ring_settings(host: Host, planned: Sequence[RingPlan]) -> list[Rings]:
+    wanted: dict[str, Rings] = {}
+    for each in planned:
+        with located("rings"):
+            interface = rings.interface_of(host, each.device)
+            now, most = rings.read_rings(host, interface)
+            setting = Rings(interface, each.rx_ring or now.rx, each.tx_ring or now.tx)
+            if setting.rx > most.rx or setting.tx > most.tx:
+                raise InputError(f"{interface} takes at most rx {most.rx} and tx {most.tx}")
+            if wanted.setdefault(interface, setting) != setting:
+                raise InputError(f"{interface} is given twice, with different sizes")
+    return list(wanted.values())
+
+
+def _cache_settings(
+    host: Host, plan: Plan, permissions: Permissions, originals: Sequence[Setting]
+) -> tuple[Plan, list[Setting], list[str]]:
     llc = parts.require_xeon(host.topology)
     _check_geometry(plan, llc, host.topology.nodes_per_llc)
     for workload in plan.workloads:
@@ -58,9 +91,16 @@ def settings_for(
         for group in groups
         if not (group.cpus or group.cgroup)
     ]
+    warnings += [
+        f"{own.name}'s bandwidth_limit is set as {bandwidth.value_for(host, own)}%, which is a "
+        "guess; `dcamodel run --live` settles it by counters"
+        for own in plan.workloads
+        if own.bandwidth_limit
+        and not (own.bandwidth_percent or bandwidth.kernel_holds_limits(host))
+    ]
     wanted += groups
     kept = {setting.subject for setting in wanted}
-    undone = [old for old in originals if old.subject not in kept and not isinstance(old, DdioWays)]
+    undone = [old for old in originals if old.subject not in kept and not outlasts_plans(old)]
     return plan, [*undone, *wanted], warnings  # removals first, as they free classes
 
 
@@ -153,7 +193,7 @@ def _ddio_ways(
     host: Host, plan: Plan, permissions: Permissions, llc: Cache, warnings: list[str]
 ) -> list[DdioWays]:
     wanted = [DdioWays(socket, plan.ddio_mask) for socket in _sockets(host, plan, permissions)]
-    if plan.workloads:
+    if plan.workloads or plan.rings:
         # A plan that leaves the register as it is needs neither the opt-in nor the msr module.
         try:
             if all(setting.current(host) == setting for setting in wanted):

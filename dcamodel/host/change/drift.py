@@ -12,7 +12,13 @@ from dcamodel.base.errors import InputError
 from dcamodel.base.masks import format_cpu_list
 from dcamodel.host import resctrl
 from dcamodel.host.change import journal
-from dcamodel.host.change.settings import GROUP_PREFIX, DdioWays, Group, NoGroup, Setting
+from dcamodel.host.change.settings import (
+    GROUP_PREFIX,
+    Group,
+    NoGroup,
+    Setting,
+    outlasts_plans,
+)
 from dcamodel.host.inspect import cgroups
 from dcamodel.host.kernel import Host, publish
 from dcamodel.spec.plan import Plan, WorkloadPlan
@@ -45,10 +51,10 @@ def read_applied(host: Host) -> Applied | None:
 
 
 def record_applied(host: Host, plan: Plan, settings: Sequence[Setting]) -> None:
-    """Other sockets' DDIO ways stay on record, as does all else if the plan has no workloads."""
+    """Other DDIO ways and rings stay on record, as does all else if the plan has no workloads."""
     kept: dict[str, Setting] = {}
     if earlier := read_applied(host):
-        stay = (s for s in earlier.settings if isinstance(s, DdioWays) or not plan.workloads)
+        stay = (s for s in earlier.settings if outlasts_plans(s) or not plan.workloads)
         kept = {setting.subject: setting for setting in stay}
         plan = replace(plan, workloads=plan.workloads or earlier.plan.workloads)
     kept |= {setting.subject: setting for setting in settings}
@@ -78,7 +84,9 @@ def drift_from(host: Host, applied: Applied) -> list[str]:
                 found.append(f"{setting.subject}: {_difference(host, setting)}")
         except InputError as error:
             found.append(f"{setting.subject} cannot be read: {error}")
-    return found + [moved for each in applied.plan.workloads if (moved := _moved(host, each))]
+    groups = [setting for setting in applied.settings if isinstance(setting, Group)]
+    by_cpus = {cpu for group in groups if not group.cgroup for cpu in group.cpus}
+    return found + [moved for w in applied.plan.workloads if (moved := _moved(host, w, by_cpus))]
 
 
 def stray_groups(host: Host, originals: Sequence[Setting]) -> list[str]:
@@ -97,16 +105,17 @@ def _difference(host: Host, setting: Setting) -> str:
     return f"the plan set {setting.state}, but the host has {now.state}"
 
 
-def _moved(host: Host, workload: WorkloadPlan) -> str | None:
+def _moved(host: Host, workload: WorkloadPlan, by_cpus: set[int]) -> str | None:
+    """`by_cpus` are those whose group has no other way to know its members."""
     if not (workload.cgroup and workload.cpus):
         return None
     try:
         now = cgroups.pinned_cpus(host, workload.cgroup)
     except InputError as error:
         return f"workload {workload.name!r}: {error}"
-    if now is None or set(now) == set(workload.cpus):
+    if set(now) == set(workload.cpus) if now else by_cpus.isdisjoint(workload.cpus):
         return None
     return (
         f"workload {workload.name!r}: the plan was set for CPUs {format_cpu_list(workload.cpus)}, "
-        f"but its cgroup now has {format_cpu_list(now)}"
+        f"but its cgroup now has {format_cpu_list(now) if now else 'no cpuset on one socket'}"
     )

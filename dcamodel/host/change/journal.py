@@ -11,11 +11,11 @@ import msgspec
 
 from dcamodel.base.errors import InputError
 from dcamodel.base.files import atomic_write, os_errors_named, read_text
-from dcamodel.host.change.settings import Setting
+from dcamodel.host.change.settings import Rings, Setting
 from dcamodel.host.inspect.topology import read_attribute
 from dcamodel.host.kernel import Host, opened, take_lock
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # 1 has no rings
 FOLDER = "var/lib/dcamodel"
 _LOCK = f"{FOLDER}/lock"
 _JOURNAL_BYTES = 1 << 20
@@ -52,21 +52,26 @@ def locked(host: Host, *, if_possible: bool = False) -> Iterator[None]:
                 with suppress(OSError) if if_possible else nullcontext():
                     lock.parent.mkdir(parents=True, exist_ok=True)
                     lock.touch(0o600)
-            if lock.exists():  # flock needs no write access, so a read-only disk will do
-                descriptor = stack.enter_context(opened(lock, os.O_RDONLY))
-                busy = f"{lock}: another dcamodel is changing this host; stop it or let it finish"
-                take_lock(descriptor, fcntl.LOCK_EX, busy)
+            busy = f"{lock}: another dcamodel is changing this host; stop it or let it finish"
+            for path in _locks(host):  # flock needs no write access, so a read-only disk will do
+                take_lock(stack.enter_context(opened(path, os.O_RDONLY)), fcntl.LOCK_EX, busy)
         yield
 
 
 def is_unlocked(host: Host) -> bool:
     """False also where this user cannot tell."""
     try:
-        with opened(host.root / _LOCK, os.O_RDONLY) as descriptor:
-            fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        for path in _locks(host):
+            with opened(path, os.O_RDONLY) as descriptor:
+                fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
     except OSError:
         return False
     return True
+
+
+def _locks(host: Host) -> list[Path]:
+    """The lock file, and the folder above ours, whose lock outlasts the removal of ours."""
+    return [path for path in (host.root / _LOCK, (host.root / FOLDER).parent) if path.exists()]
 
 
 def read_originals(host: Host) -> list[Setting]:
@@ -87,7 +92,9 @@ def write_originals(host: Host, originals: Sequence[Setting]) -> None:
         with os_errors_named(path):
             path.unlink(missing_ok=True)
         return
-    journal = _Journal(FORMAT_VERSION, boot_id(host), list(originals))
+    # The oldest version that holds it, so that the release before can still restore.
+    version = FORMAT_VERSION if any(isinstance(each, Rings) for each in originals) else 1
+    journal = _Journal(version, boot_id(host), list(originals))
     journal.crc32 = journal.checksum()
     with atomic_write(path) as file:
         file.write(msgspec.json.format(msgspec.json.encode(journal)) + b"\n")
@@ -108,9 +115,9 @@ def _read(host: Host) -> _Journal | None:
         raise InputError(f"{error}, so the journal cannot be read") from None
     try:
         version = msgspec.json.decode(text, type=_Header).format_version
-        if version != FORMAT_VERSION:
+        if not 1 <= version <= FORMAT_VERSION:
             raise InputError(
-                f"{path}: format_version {version} is not {FORMAT_VERSION}; "
+                f"{path}: format_version {version} is not 1 or {FORMAT_VERSION}; "
                 "restore with the dcamodel that wrote it"
             )
         journal = msgspec.json.decode(text, type=_Journal)

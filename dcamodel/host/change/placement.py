@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from dcamodel.base.errors import InputError, located, shown
 from dcamodel.base.masks import format_cpu_list, format_mask, parse_cpu_list
-from dcamodel.host import resctrl
+from dcamodel.host import bandwidth, resctrl
 from dcamodel.host.change.settings import Group, group_name
 from dcamodel.host.inspect import cgroups, devices
 from dcamodel.host.inspect.topology import read_attribute
@@ -111,7 +111,8 @@ def groups_for(
     host: Host, workloads: Sequence[WorkloadPlan], full_mask: int, ours: Collection[str]
 ) -> list[Group]:
     """The groups that the workloads need. `ours` names those that we made earlier."""
-    if not resctrl.resources(host) and all(w.cat_mask == full_mask for w in workloads):
+    free = [w for w in workloads if w.cat_mask == full_mask and not w.bandwidth_limit]
+    if not resctrl.resources(host) and len(free) == len(workloads):
         return []
     with located("the plan has CAT masks"):
         limits = resctrl.read_limits(host)
@@ -127,19 +128,24 @@ def groups_for(
         with located(f"workload {workload.name!r}"):
             _check_members(host, workload, foreign)
             masks = _masks(host, [workload])
-            root_suffices = workload.cat_mask == full_mask and all(
+            root_suffices = workload in free and all(
                 by_domain.items() <= root_masks.get(resource, {}).items()
                 for resource, by_domain in masks.items()
             )
+            if workload.bandwidth_limit:
+                bandwidth.require_offered(host)
             if not root_suffices:
                 _check_mask(host, workload, limits, foreign)
                 confined.append(workload)
+    if confined:
+        resctrl.require_no_owner(host)
     return [
         Group(
             group_name(members[0].name),
             _masks(host, members),
             tuple(sorted(cpu for member in members for cpu in member.cpus or ())),
             _followed_cgroup(host, members[0]),
+            _throttles(host, members[0]),
         )
         for members in _share_classes(host, confined, limits, foreign)
     ]
@@ -149,6 +155,16 @@ def _followed_cgroup(host: Host, workload: WorkloadPlan) -> str | None:
     """A pinned cgroup is confined through its CPUs, which outlast its processes."""
     pinned = workload.cgroup and cgroups.pinned_cpus(host, workload.cgroup)
     return None if pinned else workload.cgroup
+
+
+def _throttles(host: Host, workload: WorkloadPlan) -> dict[int, int]:
+    if not workload.bandwidth_limit:
+        return {}
+    value, domains = (
+        bandwidth.value_for(host, workload),
+        next(iter(_masks(host, [workload]).values())),
+    )
+    return dict.fromkeys(domains, value) if value < bandwidth.unlimited(host) else {}
 
 
 def _masks(host: Host, members: Sequence[WorkloadPlan]) -> dict[str, dict[int, int]]:
@@ -206,9 +222,11 @@ def _share_classes(
     free = limits.classes - 1 - len(holders)
     if len(workloads) <= free:
         return [[workload] for workload in workloads]
-    by_mask: dict[tuple[int, str | None], list[WorkloadPlan]] = {}
-    for workload in workloads:  # threads leave a group only with its removal, so those never share
-        alike = workload.cat_mask, _followed_cgroup(host, workload)
+    by_mask: dict[tuple[object, ...], list[WorkloadPlan]] = {}
+    # Threads leave a group only with its removal, and traffic is counted by group: neither shares.
+    for workload in workloads:
+        limited = workload.bandwidth_limit and workload.name
+        alike = workload.cat_mask, _followed_cgroup(host, workload), limited
         by_mask.setdefault(alike, []).append(workload)
     if len(by_mask) > free:
         pqos = "; the COS groups are pqos's, which takes every class" if "COS1" in foreign else ""

@@ -16,7 +16,7 @@ from msgspec import Meta, Struct
 from dcamodel.base import limits
 from dcamodel.base.errors import InputError
 from dcamodel.base.masks import format_cpu_list, format_mask, low_ways
-from dcamodel.host import ddio, resctrl
+from dcamodel.host import bandwidth, ddio, resctrl, rings
 from dcamodel.host.inspect import cgroups, devices
 from dcamodel.host.kernel import Host
 
@@ -112,6 +112,37 @@ class PortDdio(Struct, frozen=True, tag="port_ddio"):
         ]
 
 
+class Rings(Struct, frozen=True, tag="rings"):
+    interface: Annotated[str, Meta(pattern=rf"\A{rings.INTERFACE_NAME}\Z")]
+    rx: Annotated[int, Meta(ge=0)]
+    tx: Annotated[int, Meta(ge=0)]
+
+    @property
+    def subject(self) -> str:
+        return f"interface {self.interface}"
+
+    @property
+    def state(self) -> str:
+        return f"rings of rx {self.rx} and tx {self.tx}"
+
+    def current(self, host: Host) -> "Rings":
+        return Rings(self.interface, *rings.read_rings(host, self.interface)[0])
+
+    def writes(self, host: Host) -> list[Write]:
+        if (now := self.current(host)) == self:
+            return []
+        sizes = (("rx", now.rx, self.rx), ("tx", now.tx, self.tx))
+        changed = ", ".join(f"{name} {old} -> {new}" for name, old, new in sizes if old != new)
+        return [
+            Write(
+                host.root / "sys/class/net" / self.interface,
+                f"{changed} (descriptors in each ring, by ethtool -G)",
+                partial(rings.write_rings, host, self.interface, rings.Sizes(self.rx, self.tx)),
+                lambda: True,  # `write_rings` reads it back, and says how the driver rounded
+            )
+        ]
+
+
 class _NamedGroup(Struct, frozen=True):
     name: Annotated[str, Meta(pattern=rf"\A{GROUP_PREFIX}{PLAIN_NAME}\Z")]
 
@@ -126,7 +157,7 @@ class _NamedGroup(Struct, frozen=True):
         if not self.exists(host):
             return NoGroup(self.name)
         masks, cpus = resctrl.read_masks(host, self.name), resctrl.read_cpus(host, self.name)
-        return Group(self.name, masks, cpus)
+        return Group(self.name, masks, cpus, throttles=bandwidth.read_throttles(host, self.name))
 
 
 class NoGroup(_NamedGroup, frozen=True, tag="no_group"):
@@ -148,10 +179,12 @@ class Group(_NamedGroup, frozen=True, tag="group"):
     masks: dict[str, dict[int, int]]  # by resource, then by cache domain; others stay as they are
     cpus: tuple[int, ...]
     cgroup: str | None = None  # whose threads are members, wherever they run
+    throttles: dict[int, int] = {}  # MB's value in each domain that has a limit
 
     @property
     def state(self) -> str:
         masks = " ".join(resctrl.format_schemata(self.masks))
+        masks += f" {bandwidth.format_line(self.throttles)}" if self.throttles else ""
         return f"{masks} for {f'CPUs {format_cpu_list(self.cpus)}' if self.cpus else 'no CPUs'}"
 
     def writes(self, host: Host) -> list[Write]:
@@ -169,6 +202,12 @@ class Group(_NamedGroup, frozen=True, tag="group"):
         # The mask goes first, so that no CPU ever runs with a new group's default.
         if is_new or not self._has_masks(host):
             write("schemata", resctrl.format_schemata(self.masks), partial(self._has_masks, host))
+        throttles = partial(bandwidth.read_throttles, host, self.name)
+        if (now := {} if is_new else throttles()) != self.throttles:
+            values = dict.fromkeys(now, bandwidth.unlimited(host)) | self.throttles
+            write(
+                "schemata", [bandwidth.format_line(values)], lambda: throttles() == self.throttles
+            )
         cpus = partial(resctrl.read_cpus, host, self.name)
         if self.cpus != (() if is_new else cpus()):
             write("cpus_list", [format_cpu_list(self.cpus)], lambda: cpus() == self.cpus)
@@ -204,4 +243,9 @@ class Group(_NamedGroup, frozen=True, tag="group"):
         )
 
 
-Setting = DdioWays | PortDdio | Group | NoGroup
+Setting = DdioWays | PortDdio | Rings | Group | NoGroup
+
+
+def outlasts_plans(setting: Setting) -> bool:
+    """Whether a later plan that does not mention it leaves it set."""
+    return isinstance(setting, DdioWays | Rings)

@@ -9,7 +9,7 @@ from typing import Any
 from dcamodel.base.document import Document, Fields, Reported
 from dcamodel.base.errors import InputError
 from dcamodel.base.units import LINE_BYTES, format_bytes
-from dcamodel.host import counters, ddio, parts, resctrl, service
+from dcamodel.host import bandwidth, counters, ddio, parts, resctrl, service
 from dcamodel.host.change import drift, journal
 from dcamodel.host.inspect import devices
 from dcamodel.host.kernel import Host
@@ -53,6 +53,8 @@ def check_up(host: Host) -> Checkup:
     if all(finding.ok for finding in findings):  # or no register is worth reading
         find("lockdown", ddio.require_no_lockdown, "off")
         find("cat", _cat)
+        find("cat owner", resctrl.require_no_owner, "no container runtime loads a class file")
+        find("bandwidth", _bandwidth)
         find("sub-numa", _sub_numa)
         find("ddio ways", _ddio_ways)
         find("ddio per port", _ddio_per_port)
@@ -83,6 +85,14 @@ def _cat(host: Host) -> str:
             "pqos has made a COS group for every class; remove those that are unused with rmdir"
         )
     return f"resctrl has {free} of {limits.classes} classes free; do not use pqos beside it"
+
+
+def _bandwidth(host: Host) -> str:
+    if not bandwidth.is_offered(host):
+        return "resctrl offers no MBA, which only a plan with a bandwidth_limit needs"
+    if bandwidth.kernel_holds_limits(host):
+        return "MBA is mounted with mba_MBps, so the kernel holds each limit"
+    return f"MBA has the steps {', '.join(map(str, bandwidth.steps_of(host)))}%"
 
 
 def _sub_numa(host: Host) -> str:

@@ -1,14 +1,22 @@
-"""Running the programs that describe a host. None of them changes it."""
+"""Running a host's own programs, such as ethtool and lscpu."""
 
 import os
 import shutil
 import subprocess
+from pathlib import Path
 
 from dcamodel.base.errors import InputError
 
 _PATIENCE_S = 20.0
 _SYSTEM_FOLDERS = "/usr/local/sbin:/usr/sbin:/sbin"  # not on an ordinary user's PATH on Debian
 _PACKAGES = {"ip": "iproute2", "ss": "iproute2", "lscpu": "util-linux"}
+
+
+def is_stand_in(program: str) -> bool:
+    """Whether PATH leads to another program of this name than the system's."""
+    found = shutil.which(program)
+    system = f"{_SYSTEM_FOLDERS}:/usr/local/bin:/usr/bin:/bin".split(":")
+    return found is not None and str(Path(found).resolve().parent) not in system
 
 
 def output_of(program: str, *arguments: str) -> str:
@@ -27,6 +35,7 @@ def output_of(program: str, *arguments: str) -> str:
             errors="replace",
             timeout=_PATIENCE_S,
             check=False,
+            start_new_session=True,  # Ctrl-C must not stop the ethtool that restores a ring
         )
     except subprocess.TimeoutExpired:
         raise InputError(f"`{command}` gave no answer in {_PATIENCE_S:g} s") from None

@@ -7,7 +7,7 @@ from typing import Any
 from dcamodel.base.document import Document, Reported, Table, Verdict
 from dcamodel.base.errors import InputError
 from dcamodel.base.masks import format_cpu_list, format_mask
-from dcamodel.host import ddio, parts, resctrl, service
+from dcamodel.host import bandwidth, ddio, parts, resctrl, service
 from dcamodel.host.change import drift, journal
 from dcamodel.host.inspect import devices
 from dcamodel.host.kernel import Host
@@ -69,7 +69,8 @@ def _tables(found: dict[str, Any]) -> Iterator[Table]:
             " ".join(f"{domain}={mask}" for domain, mask in masks.items()),
         ]
         for group in found["groups"] or ()
-        for resource, masks in group["masks"].items()
+        for resource, masks in {**group["masks"], "MB": group["bandwidth"]}.items()
+        if masks
     ]
     yield Table(["socket", "DDIO mask", "ways"], sockets, left=3)
     yield Table(["root port", "DDIO", "no-snoop writes", "devices"], ports, left=4)
@@ -140,6 +141,7 @@ def _group_status(host: Host) -> list[dict[str, Any]]:
             {
                 "name": name,
                 "cpus": format_cpu_list(resctrl.read_cpus(host, name)),
+                "bandwidth": {str(d): n for d, n in bandwidth.read_throttles(host, name).items()},
                 "masks": {
                     resource: {str(domain): format_mask(mask) for domain, mask in masks.items()}
                     for resource, masks in resctrl.read_masks(host, name).items()

@@ -184,7 +184,7 @@ def test_an_interrupted_restore_can_be_run_again(root, number, fault):
 @pytest.mark.parametrize("number", range(1, FIRST_WRITES))
 def test_a_failed_rollback_leaves_the_journal_for_restore(root, number):
     start = snapshot(root)
-    with pytest.raises(InputError, match="rolling back failed too"):
+    with pytest.raises(InputError, match="rolling back failed"):
         apply(root, FIRST, failing_at(*range(number, 100)))
     restore(root)
     assert snapshot(root) == start
@@ -254,7 +254,7 @@ def test_an_apply_after_a_reboot_starts_a_new_journal(bare):
         (b"", "damaged"),
         (b"\xff\xfe", "damaged"),
         (bytes(300), "journal cannot be read"),
-        ({"format_version": 2}, "format_version 2"),
+        ({"format_version": 3}, "format_version 3"),
         (edited(type="no_group", name="theirs"), "damaged"),
         (edited(type="ddio_ways", socket=0, mask=0xC00), "does not fit this host's 11 ways"),
         (edited(type="port_ddio", port=fake.NIC, enabled=False), "not on the allow-list"),
