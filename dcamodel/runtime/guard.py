@@ -1,23 +1,37 @@
 """A planner under guard: when its plan does measured harm, the last good plan returns.
 
-Harm is a lasting rise in a high-priority workload's LLC miss rate. A change of load looks the same,
-so the return is an experiment: if the misses do not fall back, the planner carries on.
+Harm is a lasting rise in a high-priority workload's LLC misses, or in the packets that its NIC
+drops. A change of load looks the same, so the return is an experiment: if the figure does not fall
+back, the planner carries on.
 """
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from dcamodel.control.inputs import Sample, Tenant
 from dcamodel.control.step import Planner, Step, hold, no_counters
 from dcamodel.runtime.loop import Baseline, carried_over, first_step
+from dcamodel.runtime.sources.nics import tolerated_loss
 from dcamodel.spec.plan import Plan
 
 RETURNED = "returned"
 JUDGED_SAMPLES = 5  # in a row, for any verdict
 SEARCH_SAMPLES = 15  # of harm that a planner may do while it is still searching
 
-_Misses = Mapping[str, float]  # the LLC miss rate of each high-priority workload that is busy
+
+class _Figure(NamedTuple):
+    workload: str
+    is_loss: bool  # the share of its packets that were dropped, or else its LLC miss rate
+
+    def __str__(self) -> str:
+        return f"{self.workload}'s {'dropped packets' if self.is_loss else 'LLC misses'}"
+
+    def shown(self, value: float) -> str:
+        return f"{value:.2%}" if self.is_loss else f"{value:.0%}"
+
+
+_Figures = Mapping[_Figure, float]  # of the high-priority workloads that are busy
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,10 +39,10 @@ class GuardState:
     tenants: tuple[Tenant, ...]
     wanted: Step[Any]  # the planner's latest step
     good: Plan | None = None  # None until the first sample
-    good_misses: _Misses = field(default_factory=dict)  # its worst, when it was last in force
-    recent: tuple[_Misses, ...] = ()  # under the plan in force
+    good_figures: _Figures = field(default_factory=dict)  # its worst, when it was last in force
+    recent: tuple[_Figures, ...] = ()  # under the plan in force
     streak: int = 0  # samples in a row that were harmed, or after a return, that have moved
-    harmed: tuple[str, float] | None = None  # the workload and its misses, while `good` is back
+    harmed: tuple[_Figure, float] | None = None  # and its value, while `good` is back
     confirmed: bool = False  # they fell when it came back
 
     @property
@@ -53,7 +67,7 @@ class Guard:
         state = GuardState(tenants=tuple(tenants), wanted=wanted)
         if previous and previous.good:
             good = carried_over(previous.good, tenants)
-            state = replace(state, good=good, good_misses=previous.good_misses)
+            state = replace(state, good=good, good_figures=previous.good_figures)
         return Step(state, wanted.plan, wanted.reason)
 
     def resume(self, tenants: Sequence[Tenant], plan: Plan) -> Step[GuardState]:
@@ -68,36 +82,46 @@ class Guard:
         if good is None:
             found, measured = self.baseline()
             good = carried_over(found, state.tenants)
-            known = _misses(measured, state.tenants) if measured else {}
-            state = replace(state, good=good, good_misses=known)
+            known = _figures(measured, state.tenants) if measured else {}
+            state = replace(state, good=good, good_figures=known)
         if missing := sample.missing(state.tenants, needs_ddio=False):
             return hold(state, good if state.harmed else state.wanted.plan, no_counters(missing))
-        misses = _misses(sample, state.tenants)
-        recent = (*state.recent, misses)[-JUDGED_SAMPLES:]
+        recent = (*state.recent, _figures(sample, state.tenants))[-JUDGED_SAMPLES:]
         plan = state.wanted.plan
         if not state.harmed and (plan is good or _settings(plan) == _settings(good)):
             return self._trusting(state, recent, sample)
         state = replace(state, recent=recent)
         if state.harmed:
             return self._review(state, good, *state.harmed)
-        rises = {name: miss - state.good_misses.get(name, miss) for name, miss in misses.items()}
-        victim = max(rises, key=rises.__getitem__, default="")
-        state = replace(state, streak=state.streak + 1 if rises.get(victim, 0) > self.margin else 0)
-        if state.streak >= (JUDGED_SAMPLES if state.at_rest else SEARCH_SAMPLES):
+        harm = self._harm(recent, state.good_figures)
+        state = replace(state, streak=state.streak + 1 if harm else 0)
+        patient = not (state.at_rest or (harm and harm[0].is_loss))  # no search may cost packets
+        if harm and state.streak >= (SEARCH_SAMPLES if patient else JUDGED_SAMPLES):
+            figure, value = harm
             reason = (
-                f"{victim}'s LLC misses rose from {state.good_misses[victim]:.0%} to "
-                f"{misses[victim]:.0%}: back to the last good plan"
+                f"{figure} rose from {figure.shown(state.good_figures[figure])} to "
+                f"{figure.shown(value)}: back to the last good plan"
             )
-            returned = replace(state, harmed=(victim, misses[victim]), recent=(), streak=0)
-            return Step(returned, good, reason)
+            return Step(replace(state, harmed=harm, recent=(), streak=0), good, reason)
         if state.at_rest and len(recent) == JUDGED_SAMPLES and not state.streak:
             return self._trusting(state, recent, sample)
         wanted = self.planner.step(state.wanted.state, sample)
         state = replace(state, wanted=wanted, recent=recent if wanted.plan == plan else ())
         return wanted._replace(state=state)
 
+    def _harm(self, recent: Sequence[_Figures], good: _Figures) -> tuple[_Figure, float] | None:
+        """The worst rise, with loss before misses."""
+        rises = []
+        for figure, value in recent[-1].items():
+            before = good.get(figure, 1.0)
+            if figure.is_loss:  # it comes in bursts, so two lossy samples count until they are old
+                value = max([value, *sorted(each.get(figure, 0.0) for each in recent)[:-1]])
+            if value > (tolerated_loss(before) if figure.is_loss else before + self.margin):
+                rises.append((figure.is_loss, value - before, figure, value))
+        return max(rises)[2:] if rises else None
+
     def _trusting(
-        self, state: GuardState, recent: tuple[_Misses, ...], sample: Sample
+        self, state: GuardState, recent: tuple[_Figures, ...], sample: Sample
     ) -> Step[GuardState]:
         """The plan in force is the good one, and the planner takes its step."""
         plan, wanted = state.wanted.plan, self.planner.step(state.wanted.state, sample)
@@ -106,40 +130,46 @@ class Guard:
             tenants=state.tenants,
             wanted=wanted,
             good=wanted.plan if stays else plan,
-            good_misses=_worst(recent),
+            good_figures=_worst(recent),
             recent=recent if stays else (),
         )
         return wanted._replace(state=state)
 
     def _review(
-        self, state: GuardState, good: Plan, victim: str, harmed: float
+        self, state: GuardState, good: Plan, figure: _Figure, harmed: float
     ) -> Step[GuardState]:
-        now = state.recent[-1]
+        now = {each: value for each, value in state.recent[-1].items() if not each.is_loss}
         if state.confirmed:
-            moved = any(abs(now[n] - state.good_misses.get(n, -1)) > self.margin for n in now)
+            moved = any(abs(now[n] - state.good_figures.get(n, -1)) > self.margin for n in now)
             state = replace(state, streak=state.streak + 1 if moved else 0)
             if state.streak < JUDGED_SAMPLES:
                 return Step(state, good, "the last good plan stays until the load changes")
-            step = self.start(state.tenants, replace(state, good_misses=_worst(state.recent)))
+            step = self.start(state.tenants, replace(state, good_figures=_worst(state.recent)))
             return step._replace(reason=f"the load changed, so the planner restarts; {step.reason}")
         if len(state.recent) < JUDGED_SAMPLES:
             return Step(state, good, "measuring the last good plan")
-        if (best := min(each.get(victim, 0.0) for each in state.recent)) < harmed - self.margin / 2:
-            state = replace(state, confirmed=True, good_misses=_worst(state.recent))
-            return Step(state, good, f"{victim}'s LLC misses fell back to {best:.0%}")
-        state = replace(state, harmed=None, good_misses=_worst(state.recent), recent=())
-        reason = f"{victim}'s LLC misses did not fall, so the load is the cause: the plan is back"
+        values = [each.get(figure, 0.0) for each in state.recent]
+        value = max(values) if figure.is_loss else min(values)
+        if value < (harmed / 2 if figure.is_loss else harmed - self.margin / 2):
+            state = replace(state, confirmed=True, good_figures=_worst(state.recent))
+            return Step(state, good, f"{figure} fell back to {figure.shown(value)}")
+        state = replace(state, harmed=None, good_figures=_worst(state.recent), recent=())
+        reason = f"{figure} did not fall, so the load is the cause: the plan is back"
         return Step(state, state.wanted.plan, reason)
 
 
 def _settings(plan: Plan) -> object:
-    return plan.ddio_mask, {each.name: (each.cat_mask, each.ddio) for each in plan.workloads}
+    return plan.ddio_mask, {w.name: (w.cat_mask, w.ddio, w.bandwidth_limit) for w in plan.workloads}
 
 
-def _misses(sample: Sample, tenants: Sequence[Tenant]) -> _Misses:
-    counted = ((t.name, sample.workloads.get(t.name)) for t in tenants if t.high_priority)
-    return {name: own.llc_miss for name, own in counted if own and own.llc_miss is not None}
+def _figures(sample: Sample, tenants: Sequence[Tenant]) -> _Figures:
+    figures = {}
+    for tenant in tenants:
+        if tenant.high_priority and (own := sample.workloads.get(tenant.name)):
+            figures[_Figure(tenant.name, is_loss=False)] = own.llc_miss
+            figures[_Figure(tenant.name, is_loss=True)] = own.drop_rate
+    return {figure: value for figure, value in figures.items() if value is not None}
 
 
-def _worst(recent: Sequence[_Misses]) -> _Misses:
+def _worst(recent: Sequence[_Figures]) -> _Figures:
     return {name: max(each.get(name, 0.0) for each in recent) for name in recent[-1]}

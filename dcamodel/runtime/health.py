@@ -14,7 +14,9 @@ from dcamodel.control.step import no_counters
 from dcamodel.host import service
 from dcamodel.host.kernel import publish
 from dcamodel.runtime.guard import RETURNED
+from dcamodel.runtime.sockets import HostSample
 from dcamodel.runtime.sources.live import LEAST_SILENCE_S, REPORT_STEPS, STALE_INTERVALS, LiveSource
+from dcamodel.runtime.throttle import Throttle
 from dcamodel.traces.text.streams import Warn
 
 DEAD_SAMPLES = 5  # in a row without usable counters; a change of plan alone costs up to three
@@ -25,8 +27,14 @@ _WORKLOAD_GAUGES = {
     "llc_miss": ("llc_miss_ratio", "LLC misses over L2 misses"),
     "l2_miss": ("l2_miss_ratio", "L2 misses over L2 accesses"),
     "llc_references_per_s": ("llc_references_per_second", "LLC references of its cores"),
+    "drop_rate": ("drop_ratio", "Of the packets offered to its NIC, those that were dropped"),
     "ipc": ("instructions_per_cycle", "IPC of its cores"),
     "io_bytes_per_s": ("inbound_bytes_per_second", "What its device writes to memory"),
+}
+_THROTTLE_GAUGES = {
+    "limit_bytes_per_s": ("workload_bandwidth_limit_bytes_per_second", "Its bandwidth limit"),
+    "percent": ("workload_bandwidth_percent", "The MBA step that it is held at"),
+    "bytes_per_s": ("workload_memory_bytes_per_second", "Its memory traffic, if it has a limit"),
 }
 _SOCKET_GAUGES = {
     "ddio_hits_per_s": ("ddio_hits_per_second", "Device writes that found their line cached"),
@@ -56,7 +64,7 @@ class Monitor:
     def observe(self, decision: Decision) -> None:
         last, self._last, was_dead = self._last, decision, self._dead
         self._plan_changes += decision.changed
-        if decision.state == RETURNED and last and last.state != RETURNED:
+        if last and decision.state.count(RETURNED) > last.state.count(RETURNED):  # on any socket
             self._returns += 1
             self._warn(decision.reason)
         self._judge_counters(decision)
@@ -136,7 +144,8 @@ class Monitor:
             ("returns_total", "Returns to the last good plan after harm", self._returns),
         ]
         families: list[_Family] = [(name, text, {"": value}) for name, text, value in single]
-        lines = _exposition([*families, *(_gauges(decision) if running else ())])
+        throttles = self._live.throttles.by_workload if self._live else {}
+        lines = _exposition([*families, *(_gauges(decision, throttles) if running else ())])
         self._attempt("the metrics", lambda: publish(path, "".join(lines).encode(errors="replace")))
 
     def _attempt(self, what: str, write: Callable[[], None]) -> None:
@@ -168,7 +177,7 @@ def _exposition(families: list[_Family]) -> Iterator[str]:
             yield from rows
 
 
-def _gauges(decision: Decision) -> Iterator[_Family]:
+def _gauges(decision: Decision, throttles: Mapping[str, Throttle]) -> Iterator[_Family]:
     yield "state", "The planner's state", {_label("state", decision.state): 1}
     yield "at_rest", "Whether its search is over", {"": decision.at_rest}
     yield "ddio_ways", "DDIO ways in the plan", {"": decision.plan.ddio_mask.bit_count()}
@@ -178,9 +187,13 @@ def _gauges(decision: Decision) -> Iterator[_Family]:
     yield "workload_ways", "The ways in its CAT mask", ways
     switches = {at: w.ddio for at, w in planned.items() if w.kind != "memory"}
     yield "workload_ddio", "Whether its device uses DDIO", switches
+    for field, (name, text) in _THROTTLE_GAUGES.items():
+        yield name, text, {_label("workload", n): getattr(t, field) for n, t in throttles.items()}
     if sample := decision.sample:
+        sockets = sample.sockets.items() if isinstance(sample, HostSample) else ()
+        labelled = {_label("socket", str(socket)): own for socket, own in sockets} or {"": sample}
         for field, (name, text) in _SOCKET_GAUGES.items():
-            yield name, text, {"": getattr(sample, field)}
+            yield name, text, {at: getattr(own, field) for at, own in labelled.items()}
         counted = {_label("workload", name): own for name, own in sample.workloads.items()}
         for field, (name, text) in _WORKLOAD_GAUGES.items():
             yield f"workload_{name}", text, {at: getattr(c, field) for at, c in counted.items()}

@@ -111,9 +111,14 @@ def declared_plan(scenario: Scenario) -> Plan:
 
 def carried_over(plan: Plan, tenants: Sequence[Tenant]) -> Plan:
     """A plan's settings for these tenants. Those that it does not name get every way."""
-    own = {each.name: (each.cat_mask, each.ddio) for each in plan.workloads}
-    shared = low_ways(plan.llc_ways or plan.ddio_mask.bit_length()), True
-    return replace(plan, workloads=tuple(t.planned(*own.get(t.name, shared)) for t in tenants))
+    known, workloads = {each.name: each for each in plan.workloads}, []
+    for tenant in tenants:
+        planned = tenant.planned(low_ways(plan.llc_ways or plan.ddio_mask.bit_length()))
+        if own := known.get(tenant.name):
+            limit = own.bandwidth_limit or planned.bandwidth_limit
+            planned = replace(tenant.planned(own.cat_mask, own.ddio), bandwidth_limit=limit)
+        workloads.append(planned)
+    return replace(plan, workloads=tuple(workloads))
 
 
 def _adopt(

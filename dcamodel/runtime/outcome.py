@@ -15,6 +15,7 @@ from dcamodel.base.terminal import as_text
 from dcamodel.base.units import format_bytes_per_s, format_percent
 from dcamodel.control.decision import Decision, way_map
 from dcamodel.control.inputs import Sample, TenantSample
+from dcamodel.runtime.sockets import SOCKET_FIGURES
 from dcamodel.spec.plan import Plan
 
 COMPARED_SAMPLES = 3  # at most, on each side
@@ -22,6 +23,7 @@ COMPARED_SAMPLES = 3  # at most, on each side
 _Format = Callable[[float], str]
 _WORKLOAD_ROWS: dict[str, tuple[str, _Format]] = {
     "llc_miss": ("LLC misses", format_percent),
+    "drop_rate": ("dropped packets", format_percent),
     "ipc": ("IPC", "{:.3g}".format),
     "io_bytes_per_s": ("inbound I/O", format_bytes_per_s),
 }
@@ -67,6 +69,9 @@ class Run(Reported):
         rest = "at rest" if last.at_rest else "not at rest"
         verdict = [f"After {last.step} {self.source} steps, the planner is {rest}."]
         verdict += [f"It is unhealthy: {problem}." for problem in self.problems]
+        for own in self.plan.workloads:
+            if own.bandwidth_percent:
+                verdict.append(f"The bandwidth_percent of {own.name} is {own.bandwidth_percent}.")
         if self.restored:
             verdict.append("The host is restored.")
         return [way_map(self.plan, self.shared_mask), *self._comparison(), " ".join(verdict)]
@@ -110,19 +115,22 @@ def mean_sample(samples: Sequence[Sample]) -> Sample | None:
         return None
     names = dict.fromkeys(name for sample in samples for name in sample.workloads)
     workloads = {
-        name: TenantSample(**_means([s.workloads[name] for s in samples if name in s.workloads]))
+        name: TenantSample(
+            **_means(
+                [s.workloads[name] for s in samples if name in s.workloads], vars(TenantSample())
+            )
+        )
         for name in names
     }
-    means = _means(samples, skipped=("workloads", "time_s"))
+    means = _means(samples, SOCKET_FIGURES)
     return Sample(time_s=samples[-1].time_s, workloads=workloads, **means)
 
 
-def _means(records: Sequence[Any], skipped: Iterable[str] = ()) -> dict[str, Any]:
+def _means(records: Sequence[Any], fields: Iterable[str]) -> dict[str, Any]:
     """Each field's mean over the records that measured it."""
     measured = {
         field: [value for record in records if (value := getattr(record, field)) is not None]
-        for field in vars(records[0])
-        if field not in skipped
+        for field in fields
     }
     return {field: fmean(values) if values else None for field, values in measured.items()}
 

@@ -29,6 +29,7 @@ from dcamodel.runtime.guard import Guard
 from dcamodel.runtime.health import Monitor
 from dcamodel.runtime.loop import KeysByStep, Schedule, Source, control
 from dcamodel.runtime.outcome import COMPARED_SAMPLES, DecisionLog, Run, mean_sample
+from dcamodel.runtime.sockets import PerSocket
 from dcamodel.runtime.sources.live import Live, LiveSource, open_live
 from dcamodel.runtime.sources.replayed import ReplayedSource
 from dcamodel.spec.plan import Plan, PlanLike, plan_from
@@ -115,9 +116,10 @@ def run(
             listeners.append(stack.enter_context(closing(written)).append)
         if on_decision:
             listeners.append(on_decision)
+        guarded: Planner[Any] = Guard(chosen, source.baseline, margin) if margin else chosen
         moved = hosted.moved if hosted else lambda _: None
         loop = control(
-            Guard(chosen, source.baseline, margin) if margin else chosen,
+            PerSocket(guarded) if live else guarded,
             source,
             scenario,
             start=first_plan,
@@ -125,6 +127,11 @@ def run(
             warn=warn,
         )
         kept, after = _follow(islice(loop, last_step + 1), listeners)
+    if hosted and hosted.throttles.by_workload:  # so that the last plan has the settled steps
+        kept = (
+            *kept[:-1],
+            dataclasses.replace(kept[-1], plan=hosted.throttles.settled(kept[-1].plan)),
+        )
     return Run(
         source="live" if live else "replayed" if logs else "simulated",
         decisions=kept,
@@ -231,8 +238,8 @@ def _planner(
     first_plan: Plan | None,
     live: Live | None,
 ) -> Planner[Any]:
-    if len({workload.socket for workload in scenario.workloads}) > 1:
-        raise InputError("a run manages one LLC, so its workloads must be on one socket")
+    if not live and len({workload.socket for workload in scenario.workloads}) > 1:
+        raise InputError("without --live a run has one LLC, so its workloads must be on one socket")
     geometry = Geometry.of(scenario.machine)
     if first_plan:
         geometry = dataclasses.replace(geometry, ddio_ways=first_plan.ddio_mask.bit_count())

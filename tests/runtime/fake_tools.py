@@ -13,6 +13,8 @@ _PERF = """
 import itertools, os, sys, time
 if sys.argv[1] == "list":
     sys.exit(print({listed!r}))
+if "task-clock" in sys.argv:
+    sys.exit(None if os.path.exists({folder!r} + "/new") else "unknown option")
 interval_s = int(sys.argv[sys.argv.index("-I") + 1]) / 1000
 for number in itertools.count(1):
     time.sleep(interval_s)
@@ -23,7 +25,7 @@ for number in itertools.count(1):
     harmed = os.path.exists({folder!r} + "/harm")
     rows = [
         (cpu, name, 1e7 * part)
-        for cpu, miss in enumerate([0.5 if harmed else 0.1, 0.9, 0.1, 0.1])
+        for cpu, miss in enumerate([0.5 if harmed else 0.1, 0.9, 0.1, 0.1, 0.1, 0.9])
         for name, part in [
             ("mem_load_retired.l2_hit", 1),
             ("mem_load_retired.l2_miss", 1),
@@ -32,6 +34,7 @@ for number in itertools.count(1):
         ]
     ]
     rows += [(0, event, 1e8 + 1e8 * ("miss" in event)) for event in sys.argv if "tor" in event]
+    rows += [(0, event, 1e7) for event in sys.argv if "cas_count" in event]
     for cpu, event, rate in rows:
         count = round(rate * interval_s) + number
         count *= not os.path.exists({folder!r} + "/zero")
@@ -54,8 +57,9 @@ def install_tools(folder, monkeypatch, *, listed=ICE_LAKE_EVENTS, pcm=False):
     """Put the stand-ins first on PATH.
 
     Files named `stall`, `zero` and `die` in the folder upset perf. `harm` raises CPU 0's misses.
+    With `new`, perf has --no-affinity.
     """
-    folder.mkdir()
+    folder.mkdir(exist_ok=True)
     scripts = {"perf": _PERF.format(listed=listed, folder=str(folder))}
     for name, text in (scripts | ({"pcm-pcie": _PCM} if pcm else {})).items():
         (folder / name).write_text(f"#!{sys.executable} -IS\n{text}")

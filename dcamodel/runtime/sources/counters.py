@@ -12,6 +12,7 @@ from dcamodel.base.masks import parse_cpu_list
 from dcamodel.base.units import LINE_BYTES
 from dcamodel.control.inputs import Sample, TenantSample
 from dcamodel.host.counters import PATIENCE_S, RunningTool
+from dcamodel.host.kernel import Host
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.workload.kinds import Network, Storage, Workload
 from dcamodel.traces.counters.notes import LogNotes
@@ -35,10 +36,11 @@ def require_cpu_lists(scenario: Scenario) -> None:
 
 def planner_sample(
     logs: Sequence[LogSample],
-    scenario: Scenario,
+    workloads: Sequence[Workload],
     socket: int,
     time_s: float,
     io_bytes_per_s: Mapping[str, float | None],
+    drop_rates: Mapping[str, float | None],
 ) -> Sample:
     """Join several tools' samples of one interval. For each figure, the first that has it wins.
 
@@ -51,25 +53,29 @@ def planner_sample(
     if hits_per_s is not None and misses_per_s is not None:
         totals.append(LINE_BYTES * (hits_per_s + misses_per_s))
     inbound = next((total for total in totals if total is not None), None)
-    throughputs = _split_inbound(inbound, scenario, io_bytes_per_s)
-    workloads = {}
-    for workload in scenario.workloads:
+    throughputs = _split_inbound(inbound, workloads, io_bytes_per_s)
+    counted = {}
+    for workload in workloads:
+        io = throughputs.get(workload.name), drop_rates.get(workload.name)
         for log in logs:
-            if counters := _cores(log, workload, throughputs.get(workload.name)):
-                workloads[workload.name] = counters
+            if counters := _cores(log, workload, *io):
+                counted[workload.name] = counters
                 break
-    memory = (
-        each.memory_read_bytes_per_s + each.memory_write_bytes_per_s
-        for each in sockets
-        if each.memory_read_bytes_per_s is not None and each.memory_write_bytes_per_s is not None
-    )
     return Sample(
         time_s=time_s,
-        workloads=workloads,
+        workloads=counted,
         ddio_hits_per_s=hits_per_s,
         ddio_misses_per_s=misses_per_s,
-        memory_bytes_per_s=next(memory, None),
+        memory_bytes_per_s=_memory(logs, socket),
     )
+
+
+def _memory(logs: Sequence[LogSample], socket: int) -> float | None:
+    for counted in (log.sockets[socket] for log in logs if socket in log.sockets):
+        reads, writes = counted.memory_read_bytes_per_s, counted.memory_write_bytes_per_s
+        if reads is not None and writes is not None:
+            return reads + writes
+    return None
 
 
 def _ddio(logs: Sequence[LogSample], socket: int) -> tuple[float | None, float | None]:
@@ -89,12 +95,14 @@ def _ddio(logs: Sequence[LogSample], socket: int) -> tuple[float | None, float |
 
 
 def _split_inbound(
-    inbound_bytes_per_s: float | None, scenario: Scenario, known: Mapping[str, float | None]
+    inbound_bytes_per_s: float | None,
+    workloads: Sequence[Workload],
+    known: Mapping[str, float | None],
 ) -> dict[str, float | None]:
-    declared = {w.name: _declared_bytes_per_s(w) for w in scenario.workloads if w.name not in known}
+    declared = {w.name: _declared_bytes_per_s(w) for w in workloads if w.name not in known}
     if inbound_bytes_per_s is None or not (total := sum(declared.values())):
         return dict(known)
-    rest = max(0.0, inbound_bytes_per_s - sum(rate or 0.0 for rate in known.values()))
+    rest = max(0.0, inbound_bytes_per_s - sum(known.get(w.name) or 0.0 for w in workloads))
     return {**known, **{name: rest * rate / total for name, rate in declared.items()}}
 
 
@@ -120,7 +128,9 @@ def _rows_of(cpus: tuple[int, ...], keys: tuple[str, ...]) -> list[str]:
     return list(rows.values()) if frozenset().union(*rows) == wanted else []
 
 
-def _cores(log: LogSample, workload: Workload, io_bytes_per_s: float | None) -> TenantSample | None:
+def _cores(
+    log: LogSample, workload: Workload, io_bytes_per_s: float | None, drop_rate: float | None
+) -> TenantSample | None:
     """A workload's figures, if the log has usable counts for every one of its CPUs."""
     cores = [log.cores[key] for key in _rows_of(workload.cpus or (), tuple(log.cores))]
     if not log.interval_s or not cores:
@@ -135,6 +145,7 @@ def _cores(log: LogSample, workload: Workload, io_bytes_per_s: float | None) -> 
         llc_references_per_s=references / log.interval_s,
         ipc=sum(ipcs) / len(ipcs) if ipcs else None,
         io_bytes_per_s=io_bytes_per_s,
+        drop_rate=drop_rate,
     )
     if references / log.interval_s < IDLE_REFERENCES_PER_S:
         return measured()
@@ -170,9 +181,7 @@ class Feed:
     Only the newest sample is kept, so a slow loop never works through a backlog.
     """
 
-    def __init__(
-        self, command: Sequence[str], interval_s: float, sockets_by_cpu: Mapping[int, int]
-    ) -> None:
+    def __init__(self, command: Sequence[str], interval_s: float, host: Host) -> None:
         self.latest: Arrival | None = None
         # The loop prints them: no signal could free this thread from a blocked write.
         self.warnings: deque[str] = deque(maxlen=_KEPT_WARNINGS)
@@ -180,9 +189,10 @@ class Feed:
         self._news = threading.Event()
         self._tool = RunningTool(command)
         self.name = self._tool.name
+        sockets = enumerate(host.topology.sockets.values())  # as the tools count
         notes = LogNotes(
             on_warning=lambda text: self.warnings.append(f"{self.name}: {text}"),
-            sockets_by_cpu=sockets_by_cpu,
+            sockets_by_cpu={cpu: position for position, cpus in sockets for cpu in cpus},
         )
         notes.banner_interval_s = interval_s  # for a tool whose rows have no times
         self._thread = threading.Thread(target=self._read, args=(notes,), daemon=True)
@@ -192,6 +202,14 @@ class Feed:
         """Until there is a new sample or the tool ends."""
         self._news.wait(most_s)
         self._news.clear()
+
+    def memory_bytes_per_s(self) -> float | None:
+        """Of all sockets, in the newest sample of a tool that is still running."""
+        if not self.latest or self._failure:
+            return None
+        sample = self.latest.sample
+        known = [rate for n in sample.sockets if (rate := _memory([sample], n)) is not None]
+        return sum(known) if known else None
 
     def require_running(self) -> None:
         if self._failure:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from itertools import islice
 from pathlib import Path
@@ -21,7 +21,10 @@ from dcamodel.host.inspect import cgroups, devices
 from dcamodel.host.kernel import Host, host_at
 from dcamodel.runtime.loop import Baseline, Gap, declared_plan
 from dcamodel.runtime.outcome import COMPARED_SAMPLES, mean_sample
+from dcamodel.runtime.sockets import host_sample
 from dcamodel.runtime.sources.counters import Arrival, Feed, planner_sample, require_cpu_lists
+from dcamodel.runtime.sources.nics import Losses
+from dcamodel.runtime.throttle import Throttles
 from dcamodel.spec.machine.machine import MIN_DDIO_WAYS
 from dcamodel.spec.plan import Plan, WorkloadPlan
 from dcamodel.spec.scenario import Scenario
@@ -87,7 +90,11 @@ class LiveSource:
         self._feeds: list[Feed] = []
         self.tenure: Tenure | None = None  # once it writes
         self._placed = self._seen = on_host(self.host, self.scenario)
-        self._socket = socket_of(self.host, self._placed)
+        require_cpu_lists(self._placed)
+        self.throttles = Throttles(self.host, self.interval_s, self.warn)
+        self._plan: Plan | None = None  # in force
+        self._losses = Losses(self.host.root, self.warn)
+        self._astray: set[str] = set()  # workloads that have left the CPUs that are counted
         self._baseline = Baseline(declared_plan(self._placed), None)
         self._started_s = self._changed_s = time.monotonic()
         self._taken: Arrival | None = None
@@ -98,8 +105,11 @@ class LiveSource:
 
     def tenants(self, scenario: Scenario) -> tuple[Tenant, ...]:
         scenario = on_host(self.host, scenario)
-        if socket_of(self.host, scenario) != self._socket:
-            raise InputError(f"the workloads must stay on socket {self._socket}")
+        require_cpu_lists(scenario)
+        sockets = {workload.name: workload.socket for workload in self._placed.workloads}
+        for workload in scenario.workloads:
+            if (socket := sockets.get(workload.name, workload.socket)) != workload.socket:
+                raise InputError(f"workload {workload.name!r} must stay on socket {socket}")
         tenants = tenants_of(scenario)
         geometry = Geometry.of(scenario.machine)
         shared = geometry.plan([tenant.planned(geometry.full_mask) for tenant in tenants])
@@ -119,7 +129,7 @@ class LiveSource:
             self._disks = disks
             self._begin(plan)
         if self.tenure:
-            made = self.tenure.apply(plan)
+            made, self._plan = self.tenure.apply(self.throttles.settled(plan)), plan
         else:
             made = changes.preview_plan(self.host, plan, self.permissions)
         if self.write and made.writes:
@@ -128,8 +138,11 @@ class LiveSource:
             self.warn(warning)
         if disks != self._disks:
             self._disks, self._disk_bytes = disks, {}
-        cpus = {workload.name: workload.cpus for workload in plan.workloads}
-        self.scenario, self._placed = scenario, _with_cpus(scenario, cpus)
+        places: dict[str, Any]
+        places = {w.name: {"cpus": w.cpus, "socket": w.socket or 0} for w in plan.workloads}
+        workloads = (dataclasses.replace(w, **places.get(w.name, {})) for w in scenario.workloads)
+        self.scenario = scenario
+        self._placed = dataclasses.replace(scenario, workloads=tuple(workloads))
         self._bypassing = {w.name for w in plan.workloads if self.write and not w.ddio}
         for workload in plan.workloads:
             if workload.kind == "storage" and workload.name not in disks:
@@ -151,9 +164,14 @@ class LiveSource:
                 self.warn(feed.warnings.popleft())
         for feed in self._feeds[1:]:
             feed.require_running()
+        if self.tenure and self._plan and self.throttles.adjust():
+            self.tenure.apply(self.throttles.settled(self._plan))
         now_s = time.monotonic()
         time_s = now_s - self._started_s
-        throughputs = self._throughputs(now_s)
+        throughputs, drop_rates = (
+            self._throughputs(now_s),
+            self._losses.read(self._placed.workloads),
+        )
         newest, *others = (feed.latest for feed in self._feeds)
         if newest is None or newest is self._taken:
             return Gap(time_s, f"no sample from {pacer.name}")
@@ -161,8 +179,14 @@ class LiveSource:
         if not self._is_usable(newest, now_s):
             return Gap(time_s, "the sample is stale, or spans a change of plan")
         logs = [each.sample for each in (newest, *others) if each and self._is_usable(each, now_s)]
-        position = list(self.host.topology.sockets).index(self._socket)  # as the tools count
-        sample = planner_sample(logs, self._placed, position, time_s, throughputs)
+        samples = {}
+        for position, socket in enumerate(self.host.topology.sockets):  # as the tools count
+            if own := [each for each in self._placed.workloads if each.socket == socket]:
+                own = [each for each in own if each.name not in self._astray]
+                samples[socket] = planner_sample(
+                    logs, own, position, time_s, throughputs, drop_rates
+                )
+        sample = host_sample(samples)
         if sample.workloads and not any(w.llc_references_per_s for w in sample.workloads.values()):
             return Gap(time_s, "every core's counters read zero")  # even idle cores have ticks
         self._last_sample = sample
@@ -178,10 +202,20 @@ class LiveSource:
     def inspect(self) -> list[str]:
         """How the host has drifted from the plan."""
         found = self.tenure.inspect() if self.tenure else []
+        self._astray = set()
         try:
-            on_host(self.host, self.scenario)
+            now = on_host(self.host, self.scenario)
         except InputError as error:
-            found.append(str(error))
+            return [*found, str(error)]
+        pairs = zip(now.workloads, self._placed.workloads, strict=True)
+        if left := [new.name for new, old in pairs if new.cpus != old.cpus]:
+            try:
+                self.tenants(self.scenario)  # if this passes, `moved` will follow them
+            except InputError as error:
+                self._astray = set(left)
+                found.append(
+                    f"{', '.join(left)} left its mask's CPUs, and cannot be followed: {error}"
+                )
         return found
 
     def moved(self, step: int) -> Scenario | None:
@@ -198,10 +232,8 @@ class LiveSource:
         if self.write:
             self._cleanup.enter_context(journal.locked(self.host))
         tools = self._cleanup.enter_context(ExitStack())
-        sockets = enumerate(self.host.topology.sockets.values())  # as the tools count
-        sockets_by_cpu = {cpu: position for position, cpus in sockets for cpu in cpus}
         for command in self.commands:
-            self._feeds.append(Feed(command, self.interval_s, sockets_by_cpu))
+            self._feeds.append(Feed(command, self.interval_s, self.host))
             tools.callback(self._feeds[-1].close)
         if self.measures_baseline:
             end_s = time.monotonic() + LEAST_SILENCE_S + COMPARED_SAMPLES * self.interval_s
@@ -219,7 +251,8 @@ class LiveSource:
         applied = drift.read_applied(self.host)
         found = dataclasses.replace(first, workloads=applied.plan.workloads if applied else ())
         with suppress(InputError):  # without the msr module, they are taken to be the plan's
-            ways = ddio.read_ddio_mask(self.host, self._socket).bit_count()
+            sockets = {workload.socket for workload in self._placed.workloads}
+            ways = max(ddio.read_ddio_mask(self.host, socket).bit_count() for socket in sockets)
             found = found.with_ddio_ways(max(ways, MIN_DDIO_WAYS))
         return found
 
@@ -270,28 +303,17 @@ class LiveSource:
 
 
 def on_host(host: Host, scenario: Scenario) -> Scenario:
-    """The scenario with the CPUs that its workloads' cgroups are pinned to."""
-    cpus = {}
+    """With the CPUs that its cgroups are pinned to and, if it names no socket, their sockets."""
+    named = any(t.socket or t.device_socket for t in tenants_of(scenario))
+    workloads = []
     for workload in scenario.workloads:
-        if workload.cgroup:
-            with located(f"workload {workload.name!r}"):
-                cpus[workload.name] = placement.cpus_of(host, workload.cgroup, workload.cpus)
-    return _with_cpus(scenario, cpus)
-
-
-def _with_cpus(scenario: Scenario, cpus: Mapping[str, tuple[int, ...] | None]) -> Scenario:
-    if all(cpus.get(each.name, each.cpus) == each.cpus for each in scenario.workloads):
-        return scenario
-    workloads = (dataclasses.replace(w, cpus=cpus.get(w.name, w.cpus)) for w in scenario.workloads)
+        with located(f"workload {workload.name!r}"):
+            cpus = placement.cpus_of(host, workload.cgroup, workload.cpus)
+            sockets = placement.sockets_of(host, cpus or ())
+            if cpus and len(sockets) != 1:
+                raise InputError(
+                    "a mask is for one LLC, so its CPUs must be online and on one socket"
+                )
+        socket = workload.socket if named or not sockets else sockets[0]
+        workloads.append(dataclasses.replace(workload, cpus=cpus, socket=socket))
     return dataclasses.replace(scenario, workloads=tuple(workloads))
-
-
-def socket_of(host: Host, scenario: Scenario) -> int:
-    """The one socket that all the workloads run on."""
-    require_cpu_lists(scenario)
-    sockets = placement.sockets_of(host, (cpu for w in scenario.workloads for cpu in w.cpus or ()))
-    if len(sockets) != 1:
-        raise InputError(
-            "a planner manages one LLC, so the workloads' CPUs must be online and on one socket"
-        )
-    return sockets[0]

@@ -80,7 +80,9 @@ class ReplayedSource:
             while not log.ended and log.end_s <= middle_s:
                 log.advance()
         current = [log.sample for log in self._logs if log.sample]
-        sample = planner_sample(current, self._scenario, self._socket, first.end_s, {})
+        sample = planner_sample(
+            current, self._scenario.workloads, self._socket, first.end_s, {}, {}
+        )
         if sample.workloads and len(self._first) < COMPARED_SAMPLES:
             self._first.append(sample)
         return sample

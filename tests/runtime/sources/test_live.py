@@ -185,7 +185,7 @@ def test_without_yes_a_live_run_writes_nothing(root, file, tools, cli):
     ("arguments", "reason"),
     [
         (["--set", "router.cores=1"], "give a CPU list"),
-        (["--set", "router.cores=4-5"], "on one socket"),
+        (["--set", "router.cores=3-4"], "on one socket"),
         (["--cpu", "xeon-gold-6132"], "another geometry"),
         (["--set", "backup.device=nvme9n1"], "not a PCI address"),
         (["--interval", "1ms"], "at least 10 ms"),
@@ -193,6 +193,6 @@ def test_without_yes_a_live_run_writes_nothing(root, file, tools, cli):
 )
 def test_a_refused_run_writes_nothing(root, file, tools, cli, arguments, reason):
     start = snapshot(root, with_journal=True)
-    outcome = cli("run", file, "--live", "--yes", "--root", root, *arguments)
+    outcome = cli("run", file, "--live", "--yes", "--root", root, "--steps", 1, *arguments)
     assert outcome.status == 2 and reason in outcome.err
     assert snapshot(root, with_journal=True) == start

@@ -1,0 +1,86 @@
+"""Settling each bandwidth limit on the MBA step that keeps within it, by resctrl's counts."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from dcamodel.base.units import format_bytes_per_s
+from dcamodel.host import bandwidth
+from dcamodel.host.change.settings import group_name
+from dcamodel.host.kernel import Host
+from dcamodel.spec.plan import Plan
+from dcamodel.traces.text.streams import Warn
+
+OVERSHOOT = 1.05  # of the limit, which is let pass
+_JUDGED_INTERVALS = 2
+
+
+@dataclass
+class Throttle:
+    limit_bytes_per_s: float
+    steps: Sequence[int]
+    percent: int
+    bytes_per_s: float | None = None  # as last measured
+    counted: tuple[float, int] | None = None  # when, and the count then
+    _from_above: float | None = None  # the traffic at the step that was just left for this one
+    _gains: dict[int, float] = field(default_factory=dict)  # by step, what the next multiplies by
+
+    def settle(self, bytes_per_s: float) -> None:
+        """One step at a time. A step that overshot is not tried again until the load falls."""
+        self.bytes_per_s, at = bytes_per_s, self.steps.index(self.percent)
+        if self._from_above and bytes_per_s:
+            self._gains[self.percent] = self._from_above / bytes_per_s
+        self._from_above = None
+        if bytes_per_s > OVERSHOOT * self.limit_bytes_per_s and at:
+            self.percent, self._from_above = self.steps[at - 1], bytes_per_s
+        elif at + 1 < len(self.steps):
+            gain = self._gains.get(self.percent, self.steps[at + 1] / self.percent)
+            # Far below its limit, a workload is idle, and must not wake to find the limit gone.
+            if self.limit_bytes_per_s / 4 < bytes_per_s <= self.limit_bytes_per_s / max(gain, 1.0):
+                self.percent = self.steps[at + 1]
+
+
+class Throttles:
+    def __init__(self, host: Host, interval_s: float, warn: Warn) -> None:
+        self._host, self._span_s, self._warn = host, _JUDGED_INTERVALS * interval_s, warn
+        self.by_workload: dict[str, Throttle] = {}
+
+    def settled(self, plan: Plan) -> Plan:
+        """The plan with the steps reached so far. A new limit starts from its first guess."""
+        known, self.by_workload = self.by_workload, {}
+        for own in plan.workloads:
+            if (limit := own.bandwidth_limit) and not bandwidth.kernel_holds_limits(self._host):
+                throttle = known.get(own.name)
+                if not throttle or throttle.limit_bytes_per_s != limit:
+                    steps = bandwidth.steps_of(self._host)
+                    throttle = Throttle(limit, steps, bandwidth.percent_for(own, steps))
+                self.by_workload[own.name] = throttle
+        percents = {name: throttle.percent for name, throttle in self.by_workload.items()}
+        workloads = (replace(w, bandwidth_percent=percents.get(w.name)) for w in plan.workloads)
+        return replace(plan, workloads=tuple(workloads))
+
+    def adjust(self) -> bool:
+        """Returns whether any step has changed."""
+        changes = [self._adjust(name, throttle) for name, throttle in self.by_workload.items()]
+        return any(changes)
+
+    def _adjust(self, name: str, throttle: Throttle) -> bool:
+        now_s, last, percent = time.monotonic(), throttle.counted, throttle.percent
+        if last and now_s - last[0] < self._span_s:
+            return False
+        if (count := bandwidth.traffic_bytes(self._host, group_name(name))) is None:
+            throttle.counted = throttle.bytes_per_s = None
+            self._warn(
+                f"resctrl does not count {name}'s memory traffic, so its limit stays at a guess of "
+                f"{percent}%; on Skylake, boot with rdt=cmt,mbmtotal,l3cat"
+            )
+            return False
+        throttle.counted = now_s, count
+        if last and count >= last[1]:
+            throttle.settle(bytes_per_s := (count - last[1]) / (now_s - last[0]))
+            if throttle.percent != percent:
+                throttle.counted = None  # the next span starts under the new step
+            elif bytes_per_s > OVERSHOOT * throttle.limit_bytes_per_s:
+                limit = format_bytes_per_s(throttle.limit_bytes_per_s)
+                self._warn(f"{name} exceeds its {limit} at MBA's lowest step; give it fewer cores")
+        return throttle.percent != percent
