@@ -118,6 +118,7 @@ class Draws:
             link_per_s=rate / values["link_load"],
             position=zero,
             stretch=zero + 1,
+            stretch_p99=zero + 1,
             outside_s=zero,
             outside_p99_s=zero,
         )
@@ -197,13 +198,16 @@ def with_outside(sets: Sets, found: Forecast, seen: Measured) -> tuple[Sets, Arr
         return sets, fit
     (read_s, host_s), (tail_s, host_tail_s) = pairs[0], pairs[-1]
     fit = _remainder(read_s, host_s, _USUAL_OUTSIDE_S, 0.1 * host_s)
-    stretch = np.minimum(1.0, np.minimum(read_s / host_s, tail_s / host_tail_s))
-    outside_s = read_s - stretch * host_s
+    outside_s = np.maximum(0.0, read_s - host_s)
     if len(pairs) == 2:
         usual_s = _USUAL_JITTER * np.clip(outside_s, 1e-5, 1e-4)
         fit += _remainder(tail_s - read_s, p99_s - mean_s, usual_s, 0.15 * p99_s)
+    outside_p99_s = np.maximum(np.minimum(outside_s, tail_s), tail_s - host_tail_s)
     return sets._replace(
-        stretch=stretch, outside_s=outside_s, outside_p99_s=tail_s - stretch * host_tail_s
+        outside_s=outside_s,
+        outside_p99_s=outside_p99_s,
+        stretch=(read_s - outside_s) / host_s,
+        stretch_p99=(tail_s - outside_p99_s) / host_tail_s,
     ), fit
 
 

@@ -210,7 +210,7 @@ class Host:
             max_packets_per_s=np.maximum(most, carried),
             no_drop_packets_per_s=loss_free,
             latency_s=sets.stretch * mean_s + sets.outside_s,
-            p99_s=sets.stretch * p99_s + sets.outside_p99_s,
+            p99_s=sets.stretch_p99 * p99_s + sets.outside_p99_s,
             busy=queue.utilisation[0],
             memory_bytes_per_s=own
             + along(backlog.other_bytes_per_s + backlog.far_bytes_per_s, position[0]),

@@ -51,9 +51,10 @@ class Sets(NamedTuple):
     cost_s: Array  # for a packet whose lines all hit; it follows from the load
     link_per_s: Array
     position: Array  # of the hot part's backlog, where the reading was taken
-    stretch: Array  # of the host's latency, where less was read than it gives
     outside_s: Array  # the mean latency's part that is not the host's queues
     outside_p99_s: Array
+    stretch: Array  # of the host's part, where the reading leaves less for it than it gives
+    stretch_p99: Array
 
     def take(self, chosen: Index) -> "Sets":
         return Sets(*(values[chosen] for values in self))
