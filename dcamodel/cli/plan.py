@@ -10,13 +10,14 @@ from dcamodel.base.errors import InputError, located
 from dcamodel.base.page import save_page
 from dcamodel.base.units import parse_count
 from dcamodel.cli.options import PlotFlag, Quantity, ReportFlag, ScenarioFlags
-from dcamodel.cli.output import EXIT_NO_FIT, JsonFlag, print_answer, print_result
+from dcamodel.cli.output import EXIT_NO_FIT, JsonFlag, print_answer, print_result, warn
 from dcamodel.cli.planner_options import PlannerName, Tuning, parameters_from
 from dcamodel.cli.progress import progress_on_stderr
 from dcamodel.cli.simulate import RunFlags
 from dcamodel.plans import api
 from dcamodel.plans.comparison import PlanComparison
 from dcamodel.plans.result import Planned
+from dcamodel.spec.keys import parse_choice
 
 Contenders = Annotated[tuple[str, ...], Parameter(consume_multiple=True)]
 
@@ -34,6 +35,7 @@ def plan(
     scale_down: Quantity = None,
     run: RunFlags | None = None,
     flags: ScenarioFlags | None = None,
+    export: str | None = None,
     plot: PlotFlag = None,
     report: ReportFlag = None,
     json: JsonFlag = False,
@@ -58,7 +60,14 @@ def plan(
         Compare on the simulator, with confidence intervals, in place of the model.
     scale_down
         Simulate caches, rings and working sets this many times smaller, which is sooner.
+    export
+        Print the plan in place of the answer, as rdt: the class file of containerd and CRI-O.
     """
+    if export is not None:
+        with located("--export"):
+            parse_choice(export, ("rdt",))
+            if json or compare or simulate:
+                raise InputError("prints one plan, so it excludes --json, --compare and --simulate")
     scenario = (flags or ScenarioFlags()).scenario(file)
     if not simulate and (scale_down or run not in (None, RunFlags())):
         raise InputError("the simulator's flags need --simulate")
@@ -76,7 +85,12 @@ def plan(
             result = api.compare_plans(
                 scenario, contenders, simulate=simulate, progress=progress, **bounds, **simulation
             )
-    if json:
+    if export and isinstance(result, Planned):
+        from dcamodel.host.exports import class_file
+
+        warn(result.warnings)
+        print(class_file(result.plan, scenario.machine), end="")
+    elif json:
         print_result(result, json)
     else:
         verdict, *details = result.document()

@@ -47,10 +47,8 @@ def class_name(workload: str) -> str:
     return workload
 
 
-def class_file(format_name: str, plan: Plan, machine: Machine) -> str:
+def class_file(plan: Plan, machine: Machine) -> str:
     """goresctrl's file. Partitions may not overlap, and shift their masks, so it has only one."""
-    with located("--export"):
-        keys.parse_choice(format_name, ("rdt",))
     every_way = _quoted(format_mask(low_ways(machine.llc_ways)))
     spans_sockets = len({workload.socket for workload in plan.workloads}) > 1
     lines = _comment(

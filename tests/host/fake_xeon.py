@@ -194,7 +194,8 @@ class FakeHost(Host):
         return set(map(int, (self.mount / group / "tasks").read_text().split()))
 
     def masks(self, group):
-        lines = (line.split(":") for line in (self.mount / group / "schemata").read_text().split())
+        text = (self.mount / group / "schemata").read_text()
+        lines = (line.strip().split(":") for line in text.splitlines())
         return {
             (resource, int(entry.split("=")[0])): int(entry.split("=")[1], 16)
             for resource, entries in lines
@@ -202,10 +203,19 @@ class FakeHost(Host):
             if resource != "MB"
         }
 
+    def throttles(self, group):
+        line = (self.mount / group / "schemata").read_text().rpartition("MB:")[2]
+        return dict(map(int, entry.split("=")) for entry in line.split(";"))
+
+    def _most_bandwidth(self):
+        mounts = self.root / "proc/mounts"
+        return 2**32 - 1 if mounts.exists() and "mba_MBps" in mounts.read_text() else 100
+
     def populate(self, group, cpus):
         resources = sorted(path.name for path in self.mount.glob("info/L3*"))
         full_mask = self._info(resources[0], "cbm_mask", 16)
-        self._set_masks(group, {(name, id_): full_mask for name in resources for id_ in CACHE_IDS})
+        masks = {(name, id_): full_mask for name in resources for id_ in CACHE_IDS}
+        self._set_masks(group, masks, dict.fromkeys(CACHE_IDS, self._most_bandwidth()))
         self._set_cpus(group, cpus)
         put(group / "mode", "shareable")
         put(group / "tasks", b"")
@@ -222,19 +232,23 @@ class FakeHost(Host):
     def _set_cpus(self, group, cpus):
         put(group / "cpus_list", format_cpu_list(cpus))
 
-    def _set_masks(self, group, masks):
+    def _set_masks(self, group, masks, throttles):
         lines = [
             f"{resource:>8}:" + ";".join(f"{id_}={masks[resource, id_]:05x}" for id_ in CACHE_IDS)
             for resource in dict.fromkeys(resource for resource, _ in masks)
         ]
-        put(group / "schemata", "\n".join([*lines, "      MB:0=100;2=100"]))
+        lines.append("      MB:" + ";".join(f"{id_}={value:3}" for id_, value in throttles.items()))
+        put(group / "schemata", "\n".join(lines))
 
     def _write_schemata(self, group, text):
         if not text.endswith("\n"):
             self._refuse(errno.EINVAL)
-        masks, staged = self.masks(group), {}
+        masks, staged, throttles = self.masks(group), {}, self.throttles(group)
         for line in text.splitlines():
             resource, _, entries = line.strip().partition(":")
+            if resource == "MB":
+                throttles |= dict(map(self._throttle, entries.split(";")))
+                continue
             if (resource, CACHE_IDS[0]) not in masks:
                 self._refuse(errno.EINVAL, f"Unknown or unsupported resource name '{resource}'")
             for entry in entries.split(";"):
@@ -246,7 +260,16 @@ class FakeHost(Host):
                     self._refuse(errno.EINVAL, f"Duplicate domain {domain}")
                 staged[key] = int(mask, 16)
                 self._check_mask(group, key, staged[key])
-        self._set_masks(group, masks | staged)
+        self._set_masks(group, masks | staged, throttles)
+
+    def _throttle(self, entry):
+        domain, value = map(int, entry.split("="))
+        if self._most_bandwidth() > 100:
+            return domain, value
+        if domain not in CACHE_IDS or not 10 <= value <= 100:
+            self._refuse(errno.EINVAL, f"MB value {value} out of range [10,100]")
+        value = -(-value // 10) * 10
+        return domain, 90 if value in (70, 80) and self.topology.model == 0x55 else value
 
     def _check_mask(self, group, key, mask):
         if not 0 < mask <= self._info(key[0], "cbm_mask", 16):
