@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dcamodel.model.arrays import Array
+from dcamodel.model.arrays import Array, ratio
 from dcamodel.model.chain.classes import Lines
 from dcamodel.model.chain.l2 import holds_copies
 from dcamodel.model.solve import Solved
 from dcamodel.spec.machine.protocols import MEMORY, WRITES
+from dcamodel.spec.workload.kinds import Network, Workload
 
 # What is counted for each rate, and what it is out of. All are lines a second.
 RATES = {
@@ -25,6 +26,7 @@ COUNTS = (
     *dict.fromkeys(name for pair in RATES.values() for name in pair),
     *TRAFFIC.values(),
     *("premature", "consumed"),
+    *("resident_writes", "resident_reads"),  # that would miss if the residents were gone
 )
 
 
@@ -47,7 +49,15 @@ def counts_of(solved: Solved) -> Array:
     for access in accesses_of(solved):
         for name, share in _counted(access):
             totals[COUNTS.index(name), access.lines.core] += access.per_s * share
+    if solved.policy == "estimate":
+        metadata = [[_metadata_loads(core.workload)] for core in solved.cores]
+        hits = metadata * totals[COUNTS.index("l2_misses")]
+        totals[[COUNTS.index("l2_misses"), COUNTS.index("accesses")]] += hits
     return solved.groups.total(totals)
+
+
+def _metadata_loads(workload: Workload) -> float:
+    return workload.io_stack.metadata_loads if isinstance(workload, Network) else 0.0
 
 
 def accesses_of(solved: Solved) -> Iterator[Access]:
@@ -100,6 +110,11 @@ def _counted(access: Access) -> Iterator[tuple[str, Array | float]]:
     payload = lines.pool.role == "payload"
     if payload and lines.steps[0].event == "device_write":
         yield "premature" if access.at else "consumed", access.written_back
+    if lines.pool.prefilled and not lines.touched and access.found:
+        # Without its residents a class is more crowded, so it misses more than its rest does now.
+        missing = np.minimum(1.0, ratio(access.found[MEMORY], lines.unfiltered))
+        name = "resident_writes" if step.event == "device_write" else "resident_reads"
+        yield name, (1 - lines.unfiltered) * missing
     if step.event == "device_write":
         yield from (("writes", 1.0), ("write_hits", hit), ("full_writes", lines.counted_share))
         yield "full_write_hits", hit * lines.counted_share

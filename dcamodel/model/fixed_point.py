@@ -97,7 +97,7 @@ class _Guess(Laned):
     residual: Array
 
 
-def problem_of(paths: Paths, lanes: int, migration_laps: int) -> Problem:
+def problem_of(paths: Paths, lanes: int, migration_laps: int, warm: bool) -> Problem:
     arrivals, probes = paths.arrivals, sum(len(each.owner) for each in paths.probes)
     alive, a, b = (strung(*(getattr(x.path, n) for x in arrivals)) for n in ("alive", "a", "b"))
     lost, source = np.flatnonzero(b != ZERO), strung(*(each.source for each in arrivals))
@@ -122,7 +122,7 @@ def problem_of(paths: Paths, lanes: int, migration_laps: int) -> Problem:
         into_edges=Sum(edge, len(edges)),
         visited=visited,
         into_shares=Sum(share, probes + len(visited), strung(stays, visits)),
-        flows=flows_of(paths, edge_source, edge_slot, lanes, migration_laps),
+        flows=flows_of(paths, edge_source, edge_slot, lanes, migration_laps, warm),
     )
 
 

@@ -9,6 +9,7 @@ from dcamodel.model.chain.classes import Lines, SetGroups, classes_of
 from dcamodel.model.chain.cores import Core
 from dcamodel.model.chain.l2 import L2, BipL2, IdealL2, RandomL2, filtered, loads_more_if_fetched
 from dcamodel.model.chain.paths import Paths, paths_of
+from dcamodel.model.chain.residents import with_residents
 from dcamodel.model.fixed_point import Effort, Problem, Solution, fixed_point, problem_of
 from dcamodel.model.lanes import Lanes
 from dcamodel.model.survival.ideal import ideal_law
@@ -51,9 +52,10 @@ def is_ideal(lanes: Lanes, policy: str) -> bool:
 def solve_policy(lanes: Lanes, cores: list[Core], policy: str, effort: Effort) -> Solved:
     """For an ideal LLC, the lanes must have the same masks."""
     machine, ideal = lanes.scenario.machine, is_ideal(lanes, policy)
-    everyone, groups = classes_of(lanes, cores, real=policy == "estimate")
+    everyone, groups = classes_of(lanes, cores, real := policy == "estimate")
     apart = [lines for lines in everyone if machine.ideal_ddio and lines.pool.io]
     cached = [lines for lines in everyone if not (machine.ideal_ddio and lines.pool.io)]
+    cached = with_residents(cached, lanes.scenario, cores, groups)
     threads = np.array([groups.spread(1 + machine.smt * (x.workload.cores > 1)) for x in cores])
     cache = BipL2 if policy == "bip" else IdealL2 if ideal else RandomL2
 
@@ -64,7 +66,7 @@ def solve_policy(lanes: Lanes, cores: list[Core], policy: str, effort: Effort) -
         l2 = cache.loaded(classes, threads, groups.spread(machine.l2_sets), machine.l2_ways)
         paths = paths_of(filtered(classes, l2), l2, same_ways(machine), coarse=not ideal)
         llc = llc_of(lanes.scenario, cores, groups, paths)
-        problem = problem_of(paths, len(llc.sets), machine.migration_laps)
+        problem = problem_of(paths, len(llc.sets), machine.migration_laps, warm=real)
         if ideal:
             solution = fixed_point(problem, ideal_law(llc, policy == "bip"), effort)
         else:
@@ -72,7 +74,7 @@ def solve_policy(lanes: Lanes, cores: list[Core], policy: str, effort: Effort) -
         return Solved(policy, cores, groups, apart, threads, l2, paths, llc, problem, solution)
 
     solved = solved_with({})
-    if policy != "estimate" and (fetched := _fetched(solved)):
+    if not real and (fetched := _fetched(solved)):
         # L2 was loaded as if the LLC lost nothing. Loading it with the losses overshoots, as a
         # fuller L2 spills lines that then hit.
         again = _fetched(solved_with(fetched))

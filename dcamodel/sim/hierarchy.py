@@ -17,10 +17,11 @@ from dcamodel.sim.kernel.records import LINE_MASK, RANK_SHIFT, Cache, Level, Rec
 from dcamodel.sim.options import POLICIES, Options
 from dcamodel.sim.placement import Placement
 from dcamodel.sim.rules import STATES, Counted, Event, Row, Rulebook
-from dcamodel.spec.machine.protocols import WAYS
+from dcamodel.spec.machine.machine import Machine
+from dcamodel.spec.machine.protocols import MEMORY, WAYS
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.workload.kinds import Workload
-from dcamodel.spec.workload.lifecycles import ways_of
+from dcamodel.spec.workload.lifecycles import protocol_of, ways_of
 
 MOST_NUMBERED = 1 << 32  # lines and sets have 32-bit numbers
 HUGE_PAGE_BYTES = 2 << 20
@@ -109,6 +110,35 @@ class Hierarchy:
         if shapes != {key: region.shape for key, region in self.regions.items()}:
             self._grow(scenario, cycles, shapes)
         self._write_rules(scenario, cycles)
+
+    def start_up(self, scenario: Scenario, cycles: Cycles, random: np.random.Generator) -> None:
+        """Fill the empty LLC with what a real program leaves in the cores' ways as it starts."""
+        machine, llc = scenario.machine, self.cache.llc
+        for workload in scenario.workloads:
+            table = protocol_of(machine, workload, real=True)
+            if machine.ideal_ddio or table.resident_state == MEMORY:
+                continue
+            chances = np.zeros(len(self.cache.lines))
+            for core, own in enumerate(cycles[workload.name]):
+                for cycle in own:
+                    region = self.regions[cycle.key(workload, core)]
+                    region.of(chances)[:] = _resident_chances(cycle, machine, table.inclusive)
+            state = list(table.states).index(table.resident_state) << codes.STATE_SHIFT
+            left = random.permutation(np.flatnonzero(chances))
+            for way in range(machine.llc_ways):
+                if scenario.cat_mask(workload) >> way & 1:
+                    sets, first = np.unique(self.cache.lines["llc_set"][left], return_index=True)
+                    free = llc.empty[sets] >> way & 1 == 1
+                    placed, left = left[first[free]], np.delete(left, first[free])
+                    kept = placed[random.random(len(placed)) < chances[placed]]
+                    self._put(kept, way, state)
+
+    def _put(self, numbers: Records, way: int, state: int) -> None:
+        lines, llc = self.cache.lines, self.cache.llc
+        sets = lines["llc_set"][numbers]
+        llc.slots[sets, way] = OLD_RANK << RANK_SHIFT | way << records.WAY_SHIFT | numbers
+        llc.empty[sets] ^= np.uint32(1 << way)
+        lines["llc_way"][numbers], lines["state"][numbers] = way, state
 
     @property
     def plain(self) -> bool:
@@ -232,6 +262,15 @@ class Hierarchy:
             renumber_lines(self.cache.llc, new_numbers)
         self.regions = regions
         self.cache = self.cache._replace(lines=lines)
+
+
+def _resident_chances(cycle: Cycle, machine: Machine, inclusive: bool) -> Records:
+    """By offset. An inclusive LLC also keeps the lines of a device that a core has touched."""
+    pool, touched = cycle.pool, np.zeros(cycle.shape.lines_each, bool)
+    for step in pool.steps:
+        touched[step.first : step.lines] |= step.event.startswith("core")
+    kept = machine.residents if pool.steps[0].event == "device_write" else 1.0
+    return np.where(touched, inclusive and pool.io, kept * pool.prefilled)
 
 
 def _in_order(scenario: Scenario, cycles: Cycles) -> Iterator[tuple[Workload, int, Cycle]]:

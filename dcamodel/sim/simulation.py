@@ -121,7 +121,9 @@ def simulate(
         *_too_short(scenario, by_workload, schedule.measured_s / schedule.runs),
     ]
     if schedule.settled is not None:
-        warnings += _unsettled(scenario, workloads, schedule.warmup_s, schedule.settled)
+        warnings += _unsettled(
+            scenario, workloads, schedule.warmup_s, schedule.settled, policy == "xeon"
+        )
     return Simulation(
         **figures,
         workloads=workloads,
@@ -243,7 +245,11 @@ def _too_short(
 
 
 def _unsettled(
-    scenario: Scenario, results: Sequence[WorkloadSimulation], warmup_s: float, settled: bool
+    scenario: Scenario,
+    results: Sequence[WorkloadSimulation],
+    warmup_s: float,
+    settled: bool,
+    warm: bool,
 ) -> Iterator[str]:
     """Signs that a warm-up which chose its own length stopped before the steady state."""
     lap_s = warmup.lap_s(scenario)
@@ -255,7 +261,7 @@ def _unsettled(
         )
     elif not settled:
         yield f"the rates were still drifting after {laps:,.0f} laps; set warmup_laps to run longer"
-    if not scenario.machine.inclusive or laps >= scenario.machine.migration_laps:
+    if warm or not scenario.machine.inclusive or laps >= scenario.machine.migration_laps:
         return
     for workload, result in zip(scenario.workloads, results, strict=True):
         hit = result.cpu_first_touch_hit if isinstance(workload, Network) else None

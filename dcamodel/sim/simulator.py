@@ -68,6 +68,8 @@ class Simulator:
         self._scenario = scenario
         self._now_s = 0.0
         self.update(scenario)
+        if options.real:
+            self._hierarchy.start_up(scenario, self._cycles_of(scenario), cache_random)
 
     @property
     def scenario(self) -> Scenario:

@@ -290,6 +290,7 @@ MACHINE = {
     "memory_latency": _time("memory_latency_s", "memory latency", number=True),
     "retention": Key("retention", parse_fraction),
     "parked": Key("parked", parse_fraction),
+    "residents": Key("residents", parse_fraction, number=True),
     "evenness": Key("evenness", parse_fraction, number=True),
     "churn_packets": _number("churn_packets", 1, limits.BUFFERS, number=True),
     "header_lines": _count("header_lines", 1, 64),

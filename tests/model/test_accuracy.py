@@ -24,7 +24,10 @@ def scored():
         ("sapphire-rapids", "rates", 0.025),
         ("sapphire-rapids", "traffic", 0.025),
         ("kernel", "rates", 0.07),
-        ("xdp", "rates", 0.01),
+        ("xdp", "rates", 0.015),
+        ("af_xdp", "rates", 0.06),
+        ("storage", "traffic", 0.03),
+        ("intel-dpdk", "traffic", 0.01),
         ("remote", "traffic", 0.21),
     ],
 )

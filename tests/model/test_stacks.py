@@ -36,4 +36,6 @@ def test_a_block_larger_than_the_cache_does_not_always_hit(depth, touch):
     prediction = predict(Scenario.build("xeon-gold-6140", **keys, queue_depth=depth, touch=touch))
     assert prediction.pcie_write_hit.lru < 0.1
     assert prediction.cpu_first_touch_hit.lru < 0.15
-    assert prediction.cpu_first_touch_hit.estimate < 0.5
+    assert prediction.pcie_write_hit.estimate < 0.15
+    # A header is still in L2 at its next write, so a Xeon keeps it out of the DDIO ways.
+    assert touch == "header" or prediction.cpu_first_touch_hit.estimate < 0.5

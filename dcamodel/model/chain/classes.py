@@ -37,7 +37,7 @@ class Lines:
     density: Array  # in this group of the LLC's sets, where those are a Sub-NUMA cluster's
     partial_share: Array  # of the uses, those that cover only a part of the line
     counted_share: Array  # and those that the write hit rate counts
-    unfiltered: Array | float = 1.0  # and those that reach the chain, if L2 holds only copies
+    unfiltered: Array | float = 1.0  # and those that reach the chain: no L2 copy or resident
     copy_alive: Array | float = 0.0  # the chance that a device then finds such a copy
     fetched: Array | None = None  # the first touches that L2 is to expect from memory
 

@@ -37,6 +37,7 @@ class Flows(Laned):
     in_memory: Flags  # [slot, 1]
     first_wait: Sum  # from the edges that end in a reset to their nodes
     migration_laps: int | None  # None if lines settle for good
+    warm: bool  # every line has been missed once, as on a host that has run for a while
     reordered: Flags  # [class, 1]
     waiting: Array  # [class, lane]: the share of a lap before the second event
     repeating: Array  # [class, lane]: the share of its rivals that it meets in every lap
@@ -60,8 +61,7 @@ class Flows(Laned):
         lap = self._lap(edges, self.starts, whole=True)[self.entries].clip(0, 1)
         lap = lap.transpose(2, 0, 1, 3)
         if self.migration_laps is not None:
-            migrated = after_laps(lap[:-1], self.migration_laps)
-            start[self.entries] = np.where(self.reordered, migrated, lap[0])
+            start[self.entries] = self._migrated(lap, self.migration_laps)
         else:
             shares = stationary(lap[:-1])
             if self.repeating.any():
@@ -83,6 +83,12 @@ class Flows(Laned):
             flow[nodes] = (enter(moving) + fetched).reshape(len(nodes), *flow.shape[1:])
         return flow
 
+    def _migrated(self, lap: Array, laps: int) -> Array:
+        """[start, class, lane], on an inclusive LLC. Only a miss takes a line to the CAT ways."""
+        if self.warm:
+            return np.asarray(lap[-1])
+        return np.where(self.reordered, after_laps(lap[:-1], laps), lap[0])
+
     def _stuck(self, shares: Array, lap: Array, edges: Array, lost_at_first: Array) -> Array:
         """[class, lane]: the lines that lose their first wait in every lap.
 
@@ -97,7 +103,9 @@ class Flows(Laned):
         return stuck * np.clip(stuck / _FEW_STUCK - 1, 0, 1)
 
 
-def flows_of(paths: Paths, source: Index, slot: Index, lanes: int, migration_laps: int) -> Flows:
+def flows_of(
+    paths: Paths, source: Index, slot: Index, lanes: int, migration_laps: int, warm: bool
+) -> Flows:
     """An edge leads from a `source` node to a `slot`."""
     # For each slot: its event, the node that it leads to, and the same line's slot in memory.
     at, target, miss, resets = np.full((4, paths.slots), -1)
@@ -134,6 +142,7 @@ def flows_of(paths: Paths, source: Index, slot: Index, lanes: int, migration_lap
         in_memory=in_memory[:, None],
         first_wait=Sum(source, paths.nodes, edge, 1.0 * resets[slot]),
         migration_laps=migration_laps if any(x.table.inclusive for x in cycles) else None,
+        warm=warm,
         reordered=np.array([lines.pool.reordered for lines in classes], bool)[:, None],
         waiting=np.reshape([lines.waiting for lines in classes], (-1, lanes)),
         repeating=_repeating(np.reshape([x.lap_s for x in classes], (-1, lanes)), paths.classes),

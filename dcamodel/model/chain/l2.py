@@ -115,7 +115,7 @@ def filtered(classes: list[Lines], l2: L2) -> list[Lines]:
         asked_per_s[lines.pool.shared] += unfiltered[lines] * lines.cores / lines.lap_s
 
     def seen(lines: Lines) -> Lines:
-        share, shared = unfiltered.get(lines, 1.0), lines.pool.shared
+        share, shared = unfiltered.get(lines, lines.unfiltered), lines.pool.shared
         changed = replace(lines, copy_alive=alive[lines], unfiltered=share)
         if lines not in unfiltered or not lines.pool.random:
             return changed

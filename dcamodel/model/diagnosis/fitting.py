@@ -19,6 +19,7 @@ from dcamodel.model.diagnosis.unknowns import (
     WINDOWED_PRIORS,
     Sets,
     even_quantiles,
+    overlap_prior,
     value_at,
 )
 from dcamodel.spec.machine.machine import Machine
@@ -94,6 +95,7 @@ class Draws:
     def __init__(self, machine: Machine, flow: Network, aim: Aim) -> None:
         self.machine, self.flow, self.aim = machine, flow, aim
         self.priors = WINDOWED_PRIORS if is_windowed(flow, aim) else PRIORS
+        self.priors = self.priors | {"miss_overlap": overlap_prior(flow.io_stack.miss_overlap)}
         drawn = even_quantiles(_DRAWS)
         self.values = {name: value_at(self.priors[name], each) for name, each in drawn.items()}
         self.lever = np.resize(np.array(aim.levers or ("",)), (_DRAWS, 1))

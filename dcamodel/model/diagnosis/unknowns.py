@@ -20,7 +20,7 @@ PRIORS: dict[str, Prior] = {
     "refill_s": {0: 0.5e-6, 0.5: 3e-6, 0.995: 14e-6, 1: 20e-6},
     "link_load": {0: 0.1, 0.9: 0.9, 0.93: 1, 0.97: 1.03, 0.999: 2, 1: 1e3},
     "pause_every_s": {0: 1e-3, 0.15: 20e-3, 0.7: 0.5, 1: 30},
-    "miss_overlap": {0: 1, 0.5: 4, 1: 10},
+    "miss_overlap": {0: 1, 0.5: 4, 1: 10},  # `overlap_prior` moves it for some stacks
     "growth": {0: 0.001, 0.5: 0.01, 0.9: 0.05, 1: 0.2},
     "hot": {0: 0.05, 0.15: 0.25, 0.6: 1, 1: 1},
     "ease": {0: 0.35, 0.3: 0.65, 1: 0.97},
@@ -64,6 +64,12 @@ def even_quantiles(count: int) -> dict[str, Array]:
     """A Kronecker sequence: it fills the cube evenly, and is the same on every run."""
     steps = np.sqrt(_PRIMES)[:, None, None] * np.arange(1, count + 1)[:, None]
     return dict(zip(PRIORS, steps % 1, strict=True))
+
+
+def overlap_prior(usual: float) -> Prior:
+    """Around a stack's usual overlap of misses."""
+    prior = PRIORS["miss_overlap"]
+    return {quantile: max(1.0, value * usual / prior[0.5]) for quantile, value in prior.items()}
 
 
 def value_at(prior: Prior, quantile: Array) -> Array:

@@ -120,6 +120,7 @@ def line_states(scenario: Scenario, policy: str = "estimate") -> tuple[LineState
     for lap in sorted(laps.values(), key=lambda lap: (lap[0].lines.core, lap[0].lines.first)):
         lines, core = lap[0].lines, solved.cores[lap[0].lines.core]
         for lane, offsets, uses_per_s in _parts(solved, lines):
+            rest = float((lines.unfiltered + 0 * lines.per_s)[lane])  # the others are residents
             first: dict[str, Distribution] = {}
             for access in reversed(lap):
                 event = lines.steps[access.at].event
@@ -127,7 +128,8 @@ def line_states(scenario: Scenario, policy: str = "estimate") -> tuple[LineState
                     PAPER_STATES, 0.0
                 )
                 for state, share in access.found.items():
-                    shares[paper_state(lines.table.states[state])] += float(share[lane])
+                    shares[paper_state(lines.table.states[state])] += float(share[lane] * rest)
+                shares["L3"] += 1 - rest
             found.append(
                 LineStates(
                     workload=core.workload.name,

@@ -76,7 +76,7 @@ def _rough_distance(run: Run, workload: Network | Storage, ddio_ways: int) -> fl
     )
     ratios = [
         (1 + a) / (1 + b)
-        for a, b in zip((*ours, ddio_ways), (*theirs, machine["ddio_ways"]), strict=True)
+        for a, b in zip((*ours, ddio_ways), (*theirs, machine.get("ddio_ways", 2)), strict=True)
     ]
     others = first.get("stack", "dpdk") != str(workload.stack), first.get("touch") != workload.touch
     return 10 * sum(others) + math.hypot(*map(math.log, ratios))

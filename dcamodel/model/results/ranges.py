@@ -84,10 +84,17 @@ class Ranged:
             "premature": evicted * np.maximum(0.0, of("writes") - of("premature")),
         }
 
+    def _without_residents(self, count: str) -> Array | float:
+        """How far a count would move if something had since evicted what start-up left."""
+        writes, reads = (self.central.of(f"resident_{kind}") for kind in ("writes", "reads"))
+        moved = {"written": writes, "consumed": writes, "fetched": reads, "read_hits": -reads}
+        return -writes if count.endswith("write_hits") else moved.get(count, 0.0)
+
     def _shifts(self, name: str) -> Array:
         """From the estimate's count, under each other plausible input."""
         count, out_of = RATES.get(name, (TRAFFIC.get(name, name), None))
         own, shifts = self.central.of(count), [self._at_stake.get(count, 0.0)]
+        shifts.append(self._without_residents(count))
         for other in self.others:
             scale = ratio(self.central.of(out_of), other.of(out_of)) if out_of else 1.0
             shifts.append(other.of(count) * scale - own)

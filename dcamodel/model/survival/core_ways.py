@@ -48,7 +48,9 @@ def core_ways_of(llc: Llc, regions: list[Region], bits: Array) -> CoreWays:
     spread, rows = llc.groups.spread, strung(*(region.probes for region in regions))
     mask = np.repeat(np.arange(len(regions)), [len(region.probes) for region in regions])
     pools, owner = [lines.pool for lines in llc.classes], llc.owner[rows]
-    unlaid = np.reshape([spread(pool.stride_lines == 0) for pool in pools], (-1, len(llc.sets)))
+    unlaid = np.reshape(
+        [spread((pool.stride_lines == 0) * pool.scatter) for pool in pools], (-1, len(llc.sets))
+    )
     common, ways = np.einsum("xwh,ywh->xyh", bits, bits), bits.sum(1)
     return CoreWays(
         rows=rows,

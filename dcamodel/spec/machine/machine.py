@@ -7,7 +7,7 @@ from dcamodel.base.errors import Faults, located, refuse_faults
 from dcamodel.base.masks import low_ways, top_ways
 from dcamodel.base.units import LINE_BYTES
 from dcamodel.spec.machine.generations import Settable, find_generation
-from dcamodel.spec.machine.protocols import Amendment, Protocol, bundled
+from dcamodel.spec.machine.protocols import Amendment, Protocol, bundled, written_past_l2
 
 MIN_DDIO_WAYS = 2  # the fewest that the register is known to take
 RETIRED_KEYS = ("retention", "parked", "header_lines", "range_floor", "range_scale", "range_cap")
@@ -54,6 +54,7 @@ class Machine:
     # Constants of the estimate and of the simulator's `xeon` policy. The bounds ignore them.
     spare: float
     fragility: float = 0.0
+    residents: float = 0.5
     evenness: float
     churn_packets: float
     refill: float
@@ -84,12 +85,16 @@ class Machine:
             yield f"{key}: {ways}, got {{0.{key}}}", getattr(self, key) > self.llc_ways
         yield "snc: is more than llc_sets", self.snc > self.llc_sets
 
-    def table(self, real: bool) -> Protocol:
-        """The transition table of a Xeon as it was measured, or else of the paper's ideal cache."""
+    def table(self, real: bool, past_l2: bool = False) -> Protocol:
+        """The transition table of a Xeon as it was measured, or else of the paper's ideal cache.
+
+        With `past_l2`, a device's write to a line in L2 lands in the cores' ways.
+        """
         if isinstance(self.protocol, Protocol):
             return self.protocol
         name = self.measured_protocol if real else "non-inclusive"
         table = bundled("inclusive" if self.inclusive else name, self.cpu_read_moves_to == "l2")
+        table = written_past_l2(table) if past_l2 else table
         return self.protocol.over(table) if self.protocol else table
 
     @property

@@ -74,10 +74,15 @@ class Protocol:
             for event, row in rows.items()
         }
 
-    @property
+    @cached_property
     def inclusive(self) -> bool:
         """Whether L2 holds only copies, so that it never decides a hit."""
         return not any(state.l2 for state in self.states.values())
+
+    @property
+    def resident_state(self) -> str:
+        """That of a line which a core wrote long ago."""
+        return self._named(State("cat", dirty=True))
 
     def _named(self, wanted: State) -> str:
         return next((name for name, state in self.listed_states if state == wanted), MEMORY)
@@ -134,6 +139,14 @@ def bundled(name: str, reads_to_l2: bool = False) -> Protocol:
     if reads_to_l2 and "shared" in table.states:
         return table.with_row("core_read_io", table.rules["core_read"])
     return table
+
+
+@cache
+def written_past_l2(table: Protocol) -> Protocol:
+    """A device's write takes a line that L2 has to the cores' ways, not the DDIO ways."""
+    held = (name for name, state in table.listed_states if state.l2)
+    cells = table.rules["device_write"] | dict.fromkeys(held, table.resident_state)
+    return table.with_row("device_write", cells)
 
 
 def read_protocol(source: object) -> Protocol | Amendment:

@@ -310,7 +310,10 @@ class Network(_DeviceUser):
         receives, sends, ring = self.mode != "transmit", self.mode != "receive", self.rx_slots
         stack = self.io_stack
         sockets = _SOCKET_QUEUE_BYTES / self.mean_packet_bytes if stack.sockets else 0.0
-        rx = length(self.queues.rx, smaller(SHORT_QUEUE_PACKETS, ring), receives)
+        waiting = SHORT_QUEUE_PACKETS
+        if stack.poll_wait_s:
+            waiting = larger(waiting, self.packets_per_s * share * stack.poll_wait_s)
+        rx = length(self.queues.rx, smaller(waiting, ring), receives)
         software = length(self.queues.software, sockets, receives)
         tx = length(self.queues.tx, sockets if stack.sockets else SHORT_QUEUE_PACKETS, sends)
         sent = SHORT_QUEUE_PACKETS

@@ -17,13 +17,16 @@ from dcamodel.spec.workload.pools import ALL_LINES, Pool, Step, is_given, larger
 from dcamodel.spec.workload.stacks import ONE_LINE, stack_pools
 
 _DESCRIPTOR_LINES = 0.25  # 16 B for each buffer, each way
+_PACKETS_IN_A_TX_COMPLETION = 32  # DPDK's drivers ask the NIC to report only so often
 
 
 def protocol_of(machine: Machine, workload: Workload, real: bool) -> Protocol:
     """The generation's table, or the user's, with the rows that this workload's place replaces."""
-    table = machine.table(real)
     if isinstance(workload, Memory):
-        return table
+        return machine.table(real)
+    # Only DPDK's runs tell where a write to a line in L2 lands. docs/model.md has the reasons.
+    dpdk = isinstance(workload, Network) and workload.io_stack.rings == "dpdk"
+    table = machine.table(real, past_l2=real and not dpdk)
     far = workload.device_home != workload.memory_home
     off = far or not workload.ddio or not machine.ddio_mask
     return _placed(table, off, far, workload.device_home != workload.socket)
@@ -56,11 +59,28 @@ def pools_of(machine: Machine, workload: Workload, queues: CoreQueues, real: boo
         for pool in (map(_swept, given) if machine.sweeper else given)
         if (steps := tuple(step for step in pool.steps if step.lines))
     ]
+    if real:
+        pools = [_as_measured(pool, workload) for pool in pools]
     if real and machine.prefetched_lines:
         pools = [part for pool in pools for part in _prefetched(pool, machine.prefetched_lines)]
     if real and isinstance(workload, Network):
         pools += _driver_lines(machine, workload, queues, pools[0])
     return pools
+
+
+def _as_measured(pool: Pool, workload: Workload) -> Pool:
+    """A program sets up its own blocks, posted buffers and packets to send, but not a NIC's pool.
+
+    No core waits for the stores of a copy, and perf does not count them among its LLC loads.
+    """
+    if pool.role == "copy":
+        steps = (step._replace(demanded="write" not in step.event) for step in pool.steps)
+        return pool._replace(steps=tuple(steps))
+    own = pool.role == "payload"
+    if isinstance(workload, Network):
+        stack = workload.io_stack
+        own &= stack.rings == "posted" or (workload.mode == "transmit" and not stack.sockets)
+    return pool._replace(prefilled=own)
 
 
 def _swept(pool: Pool) -> Pool:
@@ -115,11 +135,13 @@ def _driver_lines(
         yield Pool("mbuf headers", "driver", payload.buffers, ((2 * LINE_BYTES, 1.0),), steps)
     if flow.verb != "send":  # one-sided RDMA uses no descriptor at the target
         return
-    if flow.mode == "transmit":
-        ring = flow.tx_slots
     lines = machine.completion_lines
     lines = DRIVERS[flow.driver].completion_lines if lines is None else lines
-    steps = Step("device_write"), Step("core_read_io", 1, polled, "ring")
+    if flow.mode == "transmit":
+        ring = flow.tx_slots
+        lines /= _PACKETS_IN_A_TX_COMPLETION if flow.io_stack.rings == "dpdk" else 1
+    seen = Step("core_read_io", 1, polled, "ring", flow.io_stack.awaits_completions)
+    steps = Step("device_write"), seen
     if lines:
         yield Pool("completions", "driver", larger(1, ring * lines), ONE_LINE, steps, lines)
     lines = _DESCRIPTOR_LINES * (1 + (flow.mode == "forward"))

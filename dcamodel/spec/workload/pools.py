@@ -23,12 +23,14 @@ class Step(NamedTuple):
     lines: int = ALL_LINES
     lag: Number = 0.0  # the core's packets, or blocks, that arrive between this one and its step
     queue: str = "free"  # where the buffer waits before the step
-    demanded: bool = True  # False if the prefetcher asks, so that no core waits for it
+    demanded: bool = True  # False if no core waits for it: a prefetch, or a copy's store
     first: int = 0  # it reaches the lines from this one up to `lines`
 
     @property
     def title(self) -> str:
-        return self.event.removesuffix("_io").replace("_", " ") if self.demanded else "prefetch"
+        if not self.demanded and "write" not in self.event:
+            return "prefetch"
+        return self.event.removesuffix("_io").replace("_", " ")
 
 
 class Pool(NamedTuple):
@@ -45,6 +47,8 @@ class Pool(NamedTuple):
     period_lines: int = 1  # buffers start at multiples of this within a page, and so share sets
     shared: str = ""  # pools that give the same name here are the same memory
     reordered: bool = False  # the order of reuse drifts over many laps
+    prefilled: bool = False  # the program writes it all at start-up, which leaves it in the LLC
+    scatter: float = 1.0  # how unevenly its pages fall on the sets, against other memory
 
     @property
     def io(self) -> bool:

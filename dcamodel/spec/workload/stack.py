@@ -27,6 +27,10 @@ class Stack:
     - `default_pool`: the buffers that circulate on each core if `pool_buffers` is left out.
     - `sockets`: data waits in socket buffers, and is kept until it is acknowledged.
     - `threads`: the application has a thread on each core, rather than running in the kernel.
+    - `poll_wait_s`: how long a packet waits in the RX ring if `queues.rx` is left out.
+    - `miss_overlap`: the misses that a core waits for at once, unless its service says.
+    - `awaits_completions`: a core's reads of completions count as its own, not as prefetches.
+    - `metadata_loads`: the LLC hits that `llc_miss` counts beside each load of data from there.
     """
 
     name: str
@@ -42,6 +46,10 @@ class Stack:
     default_pool: int = 0
     sockets: bool = False
     threads: bool = True
+    poll_wait_s: float = 0.0
+    miss_overlap: float = 4.0
+    awaits_completions: bool = True
+    metadata_loads: float = 0.0
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "title", self.title or f"the stack {self.name}")

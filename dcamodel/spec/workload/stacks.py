@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 ONE_LINE = ((LINE_BYTES, 1.0),)
 _HEADER_LINES = 2  # that the kernel reads of every packet
 AF_XDP_FRAMES = 4096  # as xdpsock posts
+_UMEM_SCATTER = 4  # fitted to the runs of one host
 _ZIPF_BAND_GROWTH = 4
 _RAREST_BAND = 1e-9  # a steep skew would round a cold band's uses to none
 
@@ -53,7 +54,8 @@ def af_xdp(flow: Network, queues: CoreQueues) -> Iterator[Pool]:
     if flow.mode != "transmit":
         steps.insert(1, Step("core_read_io", 1, queues.rx - queues.served, "ring"))
     frames = flow.pool_size
-    yield from _packets(flow, queues, "frames", steps, flow.rx_slots, frames, Layout(4096, 4096))
+    for pool in _packets(flow, queues, "frames", steps, flow.rx_slots, frames, Layout(4096, 4096)):
+        yield pool._replace(scatter=_UMEM_SCATTER)
 
 
 def kernel(flow: Network, queues: CoreQueues) -> Iterator[Pool]:
@@ -114,6 +116,7 @@ STACKS = {
             least_packet_s=20e-9,
             rings="linux",
             evidence="xdp",
+            miss_overlap=1.0,  # a program runs on one packet at a time
             knobs=(*_RINGS, "tx_ring"),
             threads=False,
         ),
@@ -126,6 +129,8 @@ STACKS = {
             evidence="af_xdp",
             knobs=(*_RINGS, "tx_ring", "pool_buffers", "stride_bytes"),
             default_pool=AF_XDP_FRAMES,
+            poll_wait_s=25e-6,  # half of the 50 µs between Intel drivers' interrupts
+            awaits_completions=False,
         ),
         Stack(
             "kernel",
@@ -135,6 +140,7 @@ STACKS = {
             least_packet_s=60e-9,
             rings="linux",
             evidence="kernel",
+            metadata_loads=0.15,  # fitted to the level at which TCP's miss rates end
             knobs=(*_RINGS, "queues.software", "queues.tx", "user_buffer_bytes"),
             sockets=True,
         ),
