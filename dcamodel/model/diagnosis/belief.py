@@ -83,6 +83,10 @@ class Belief:
         return np.asarray(ranked[(len(ranked) - 1) // 2] + ranked[len(ranked) // 2]) / 2
 
     @property
+    def is_timed(self) -> bool:
+        return bool(self.figures.latency_s or self.figures.p99_s)
+
+    @property
     def knows_cost(self) -> bool:
         """A host that keeps up may be nearly idle or nearly full, unless a reading says which."""
         limited = self.diagnosis == "overload" or bool(self.figures.loss_free)

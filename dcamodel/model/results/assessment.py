@@ -63,8 +63,9 @@ class Assessment:
         if found := self.inferred.get(index):
             flow: Any = self.lanes.scenario.workloads[index]
             drops = np.where(found.belief.knows_loss(flow, found.forecast), drops, unknown)
-            timed = found.belief.figures.latency_s or found.belief.figures.p99_s
-            p99_s = p99_s if timed or found.belief.diagnosis != "unknown" else unknown
+            p99_s = (
+                p99_s if found.belief.is_timed or found.belief.diagnosis != "unknown" else unknown
+            )
         return {"drop_rate": drops, "p99_s": p99_s}
 
 

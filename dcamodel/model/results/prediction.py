@@ -192,6 +192,7 @@ def _workload(
         work_fraction=float(batch.work_per_s(index)[0]) / workload.work_per_s,
         **(limit.above(packets_per_s or 0.0, outcome["drop_rate"]) if limit else {}),
         **outcome,
+        p99_end_to_end=index in assessed.inferred and assessed.inferred[index].belief.is_timed,
         diagnosis=diagnosis_of(detail.scenario, index, known) if receives else None,
     )
 

@@ -78,7 +78,8 @@ def answer(prediction: Prediction) -> Verdict:
 
 def _fate(flow: WorkloadPrediction) -> Iterator[str]:
     """What becomes of a workload's packets."""
-    p99 = f"p99 latency is about {format_seconds(flow.p99_s or 0)}"
+    where = "" if flow.p99_end_to_end else " within the host"
+    p99 = f"p99 latency{where} is about {format_seconds(flow.p99_s or 0)}"
     if flow.drop_rate is None:
         if flow.queue_states:
             yield f"{flow.name} may lose packets with these settings: its readings do not tell."

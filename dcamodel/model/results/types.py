@@ -156,6 +156,7 @@ class WorkloadPrediction(Metrics):
     work_fraction: float = 1.0  # of its `rate`; misses can hold back a neighbour or a service
     drop_rate: float | None = None  # this and the next need a service or readings
     p99_s: float | None = None
+    p99_end_to_end: bool = False  # or else it is the time in the host's queues
     diagnosis: str | None = None  # healthy, pauses, overload or unknown, if it has an RX ring
 
 
