@@ -96,6 +96,10 @@ def test_a_newcomers_pages_show_real_outputs(follow, page):
     follow(page, "console", "python", "output")
 
 
+def test_the_guide_to_a_noisy_neighbour_shows_real_outputs(follow):
+    follow("docs/guides/neighbour.md", "console")
+
+
 @pytest.mark.parametrize("page", ["recording", "counters"])
 def test_the_readers_pages_show_real_outputs(follow, page):
     follow(f"docs/reference/{page}.md", "console")

@@ -133,7 +133,8 @@ def study(quick: bool = False) -> Study:
     unread = (
         "In our table a packet enters the Shared ways only once a core has read it, so losing "
         "it there costs that core nothing. The Xeon must lose unread packets through those ways "
-        "too. A fixed backlog in place of bursts, and `--policy xeon`, gave the same small spread."
+        "too. Purnal et al. saw such a rule: a device's write to a line that a core has written "
+        "lands in the Shared ways. It fitted the measured runs no better, so our tables lack it."
     )
     flat_out = (
         "X-Mem runs flat out, so its demand and speed come from its core and its prefetchers. Ours "
@@ -210,7 +211,14 @@ def study(quick: bool = False) -> Study:
             xmem_gain,
             flat_out,
         ).beyond_us(),
-        figure("The fall in DPDK's latency under A4 (Fig. 12)", "%", 58, 100 - 100 / network_gain),
+        figure(
+            "The fall in DPDK's latency under A4 (Fig. 12)",
+            "%",
+            58,
+            100 - 100 / network_gain,
+            "It rests on how near to saturation DPDK's cores are under Default. Their cost is assumed, "
+            "and with X-Mems of a third the size this figure matched.",
+        ),
         figure(
             "Speed of high-priority workloads under A4 (§7.2; ours on the mix of §7.1)",
             "×",

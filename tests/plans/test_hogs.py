@@ -32,6 +32,7 @@ def test_a_hog_has_its_misses_in_flight_in_the_model_and_the_simulator(keys):
     [modelled] = estimate_all([scenario], "lru")[0].workloads
     latency_s = loaded_latency_s(scenario.machine, modelled.memory_bytes_per_s)
     assert modelled.llc_misses_per_s * latency_s == pytest.approx(in_flight, rel=0.005)
+    assert "its misses hold it to" in dcamodel.predict(scenario).warnings[0]
     [simulated] = dcamodel.simulate(scenario, **QUICK | {"warmup_laps": 20}).workloads
     assert simulated.work_per_s == pytest.approx(modelled.work_per_s, rel=0.03)
 
@@ -42,7 +43,7 @@ def test_a_limit_caps_reads_plus_writes_under_every_policy(access):
     prediction = dcamodel.predict(scenario)
     found = prediction.memory_bytes_per_s
     assert [found.estimate, found.lru, found.bip] == pytest.approx([10e9] * 3, rel=0.005)
-    assert "bandwidth_limit hold it to" in prediction.warnings[0]
+    assert prediction.workloads[0].work_fraction < 0.11
     for policy in ("lru", "xeon"):
         simulated = dcamodel.simulate(scenario, policy=policy, runs=1)
         assert traffic(simulated) == pytest.approx(10e9, rel=0.03)
@@ -132,4 +133,4 @@ def test_a_plan_starts_from_the_loss_that_the_host_shows():
     assert default.drop_rate("high") == pytest.approx(0.3, abs=0.02)
     least, most = outcome.speed_range("high", default)
     assert 1 < least <= outcome.speed("high", default) <= most < 1.01 / 0.7
-    assert dcamodel.simulate(seen, **QUICK).workloads[0].timing.rx_queue > 1
+    assert dcamodel.simulate(seen, **QUICK | {"warmup_laps": 0}).workloads[0].timing.rx_queue > 1

@@ -210,13 +210,13 @@ def _solver_warnings(ranged: Ranged) -> Iterator[str]:
     for index, workload in enumerate(batch.lanes.first.workloads):
         reached = LINE_BYTES * float(batch.work_per_s(index)[0])
         if isinstance(workload, Memory) and reached < 0.99 * workload.bytes_per_s:
-            cause = (
-                "its misses or its bandwidth_limit" if workload.bandwidth_limit else "its misses"
-            )
-            yield (
-                f"{workload.name}: {cause} hold it to {format_bytes_per_s(reached)} of its "
-                f"{format_bytes_per_s(workload.bytes_per_s)}, and the figures are for that rate."
-            )
+            limit = workload.bandwidth_limit or np.inf
+            if ranged.central.memory_bytes_per_s[index, 0] < 0.99 * limit:
+                yield (
+                    f"{workload.name}: its misses hold it to {format_bytes_per_s(reached)} of its "
+                    f"{format_bytes_per_s(workload.bytes_per_s)}. If a host shows more, raise its "
+                    "miss_overlap."
+                )
     peak = batch.lanes.first.machine.memory_peak_bytes_per_s
     if max(_by_socket(ranged).values()) > peak:
         yield (
