@@ -216,8 +216,8 @@ def study(quick: bool = False) -> Study:
             "%",
             58,
             100 - 100 / network_gain,
-            "It rests on how near to saturation DPDK's cores are under Default. Their cost is assumed, "
-            "and with X-Mems of a third the size this figure matched.",
+            "It rests on how near to saturation DPDK's cores are under Default. Their cost is "
+            "assumed, and with X-Mems of a third the size this figure matched.",
         ),
         figure(
             "Speed of high-priority workloads under A4 (§7.2; ours on the mix of §7.1)",
