@@ -34,7 +34,9 @@ def numbers_of(scenario: Scenario) -> dict[Path, float]:
         if isinstance(workload, Network) and len(workload.packet_sizes) == 1:
             plain = isinstance(workload.stack, str) and workload.io_stack.rings != "linux"
             found[index, "packet_sizes"] = (
-                workload.packet_sizes[0][0] if plain and not workload.stride_given else None
+                workload.packet_sizes[0][0]
+                if plain and not (workload.stride_given or workload.tx_inline)
+                else None
             )
     return {
         path: value

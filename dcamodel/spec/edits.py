@@ -18,6 +18,7 @@ Edits = Mapping[tuple[int | None, str], Any]
 
 ENOUGH = "enough"  # as `pool_buffers`: the least that serves the rings, whatever they become
 _SPARE_BUFFERS = 128  # bursts in the application's hands, and a refill
+_SPARE_BYTES = 8 << 20  # fewer will do for huge messages
 
 
 def edited(scenario: Scenario, edits: Edits) -> Scenario:
@@ -43,8 +44,10 @@ def as_keys(scenario: Scenario, edits: Edits) -> dict[str, Any]:
 def enough_buffers(flow: Network) -> int:
     """For each core. A fill ring, or an RDMA region, wants twice the ring."""
     if flow.io_stack.rings != "dpdk":
-        return 2 * max(flow.rx_slots, _SPARE_BUFFERS)
-    sending = flow.tx_slots * (flow.mode != "receive")
+        waiting = max(core.tx for core in flow.core_queues()) if flow.queues.tx is not None else 0
+        spare = min(_SPARE_BUFFERS, math.ceil(_SPARE_BYTES / flow.mean_packet_bytes))
+        return 2 * max(flow.rx_slots, spare, math.ceil(waiting))
+    sending = 0 if flow.mode == "receive" else flow.tx_slots * flow.tx_rings
     held = max(core.software + max(sending, core.tx + core.recycle) for core in flow.core_queues())
     return flow.rx_slots + math.ceil(held) + flow.pool_cache + _SPARE_BUFFERS
 

@@ -20,6 +20,7 @@ from dcamodel.base.units import (
     parse_seconds,
 )
 from dcamodel.spec.machine.machine import RETIRED_KEYS, Machine
+from dcamodel.spec.machine.pcie import parse_link
 from dcamodel.spec.machine.protocols import bundled_names, read_protocol
 from dcamodel.spec.observed import Observed
 from dcamodel.spec.workload.drivers import DRIVERS
@@ -138,7 +139,7 @@ def _cores_are_alike(workload: Any) -> bool:
     if workload.kind != "network":
         return _not_zipf(workload)
     listed = (workload.core_shares, *vars(workload.queues).values())
-    return not any(isinstance(values, tuple) for values in listed)
+    return not workload.tx_inline and not any(isinstance(values, tuple) for values in listed)
 
 
 def _not_zipf(workload: Any) -> bool:
@@ -160,7 +161,7 @@ def _packet_sizes(value: object) -> PacketSizes:
     weights: dict[int, float] = {}
     for size, weight in (value if isinstance(value, Mapping) else {0: 1}).items():
         size_bytes = parse_bytes(
-            size if isinstance(value, Mapping) else value, 1, limits.PACKET_BYTES
+            size if isinstance(value, Mapping) else value, 1, limits.BLOCK_BYTES
         )
         with located(size):
             weights[size_bytes] = weights.get(size_bytes, 0.0) + parse_number(weight, most=1e30)
@@ -353,6 +354,7 @@ _DEVICE = {
     "touch": Key("touch", _touch, label="touched part", unit="lines"),
     "ddio": Key("ddio", _flag, label="device's DDIO"),
     "device": Key("device", _device),
+    "pcie": Key("pcie", parse_link, str, label="PCIe link"),
     "device_socket": _count("device_socket", 0, limits.SOCKETS - 1),
 }
 NETWORK = {
@@ -382,6 +384,9 @@ NETWORK = {
     "user_buffer_bytes": _size(
         "user_buffer_bytes", LINE_BYTES, limits.BLOCK_BYTES, "user buffer", number=True
     ),
+    "guest_ring": _count("guest_ring", 1, limits.RING, "guest's ring", "buffers", number=True),
+    "then": _choice("then", "forward"),
+    "tx_inline": Key("tx_inline", _flag, label="TX inlining"),
     "core_shares": Key("core_shares", _shares),
     "aligned": Key("aligned", _flag),
     "stride_bytes": _size(

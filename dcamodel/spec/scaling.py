@@ -93,7 +93,7 @@ def _network(flow: Network, factor: int) -> Network:
     queues = {
         name: tuple(getattr(core, name) / factor for core in cores) for name in vars(flow.queues)
     }
-    slots, copies = ring * flow.rings_per_core, flow.io_stack.sockets
+    slots, copies = ring * flow.rings_per_core, flow.io_stack.copies_into == "user_buffer_bytes"
     rx = None if flow.service else tuple(min(length, slots) for length in queues.pop("rx"))
     # Behind a cache that works, the pool never circulates. A scaled cache would be bypassed.
     pool = flow.pool_buffers if flow.pool_cache < REFILL_BUFFERS else None
@@ -102,11 +102,16 @@ def _network(flow: Network, factor: int) -> Network:
     return replace(
         flow,
         rx_ring=ring,
-        tx_ring=_divided(flow.tx_slots, factor) if flow.mode == "transmit" else None,
+        tx_ring=_divided(flow.tx_slots, factor)
+        if flow.mode == "transmit" or flow.inlines
+        else None,
         queues=replace(Queues(**queues), rx=rx),
         pool_buffers=pool and max(_divided(pool, factor), slots),
         pool_cache=0,
         user_buffer_bytes=_divided(flow.user_buffer_bytes, factor if copies else 1, LINE_BYTES),
+        guest_ring=_divided(
+            flow.guest_ring, factor if flow.io_stack.copies_into == "guest_ring" else 1
+        ),
         app_working_set_bytes=_divided(flow.app_working_set_bytes, factor, LINE_BYTES),
         service=flow.service and _service(flow.service, factor),
     )

@@ -40,6 +40,7 @@ class Scenario:
             with located(f"workload {workload.name!r}"):
                 refuse_faults(workload, self.misfits(workload))
                 self._check_apart(workload, self.workloads[:index])
+        object.__setattr__(self, "workloads", tuple(map(self._plugged_in, self.workloads)))
         if any(getattr(each, "observed", None) for each in self.workloads):
             object.__setattr__(self, "workloads", tuple(map(self._placed, self.workloads)))
 
@@ -75,6 +76,13 @@ class Scenario:
         """What a workload showed with these very settings."""
         seen = getattr(self.workloads[index], "observed", None)
         return seen if seen and seen.under == self.unobserved() else None
+
+    def _plugged_in(self, workload: Workload) -> Workload:
+        """A device's link is no faster than this CPU's slots."""
+        if isinstance(workload, Memory) or not workload.pcie:
+            return workload
+        link = workload.pcie._replace(slot_generation=self.machine.widest_slot.generation)
+        return workload if link == workload.pcie else dataclasses.replace(workload, pcie=link)
 
     @property
     def cores(self) -> int:

@@ -73,6 +73,8 @@ class Generation:
     l2_ways: int
     cores_per_l2: int = 1
     most_snc: int
+    pcie_generation: int
+    core_kind: Literal["P-cores", "E-cores"] = "P-cores"
 
     # For parts whose own are not known.
     memory_channels: int

@@ -7,6 +7,7 @@ from dcamodel.base.errors import Faults, located, refuse_faults
 from dcamodel.base.masks import low_ways, top_ways
 from dcamodel.base.units import LINE_BYTES
 from dcamodel.spec.machine.generations import Settable, find_generation
+from dcamodel.spec.machine.pcie import SLOT_LANES, Link
 from dcamodel.spec.machine.protocols import Amendment, Protocol, bundled, written_past_l2
 
 MIN_DDIO_WAYS = 2  # the fewest that the register is known to take
@@ -100,6 +101,14 @@ class Machine:
     @property
     def settable(self) -> Settable:
         return find_generation(self.generation).settable
+
+    @property
+    def widest_slot(self) -> Link:
+        return Link(find_generation(self.generation).pcie_generation, SLOT_LANES)
+
+    @property
+    def core_kind(self) -> str:
+        return find_generation(self.generation).core_kind
 
     @property
     def full_mask(self) -> int:

@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
+from dcamodel.base import limits
 from dcamodel.base.errors import Faults, InputError, refuse_faults
 from dcamodel.base.units import LINE_BYTES, NetworkRate
+from dcamodel.spec.machine.pcie import Link
 from dcamodel.spec.observed import Observed
 from dcamodel.spec.workload.drivers import DRIVERS, Layout, Rings
 from dcamodel.spec.workload.pools import Number, Touch, larger, lines_in, smaller, touched_lines
@@ -13,7 +15,7 @@ from dcamodel.spec.workload.stacks import STACKS
 
 SHORT_QUEUE_PACKETS = 16.0
 MBUF_BYTES = 37 * LINE_BYTES  # from one default DPDK buffer to the next
-_SOCKET_QUEUE_BYTES = 96 << 10  # one or two batches of GRO or TSO
+_SHORT_QUEUE_BYTES = 1 << 20  # fewer messages wait if they are huge
 _ROUND_TRIP_S = 100e-6  # within a data centre
 
 PerCore = float | tuple[float, ...]
@@ -23,6 +25,7 @@ PacketSizes = tuple[tuple[int, float], ...]  # (bytes, probability), ascending
 IMPLIED: dict[tuple[str, object], dict[str, object]] = {
     ("verb", "read"): {"mode": "transmit", "touch": "none"},
     ("then", "send"): {"touch": "none"},
+    ("then", "forward"): {"mode": "receive", "touch": "none"},
     ("direction", "write"): {"access": "write"},
 }
 
@@ -133,6 +136,7 @@ class _DeviceUser(_Tenant):
     ddio: bool = True
     device: str | None = None
     device_socket: int | None = None  # None is `socket`
+    pcie: Link | None = None
 
     @property
     def device_home(self) -> int:
@@ -162,6 +166,9 @@ class Network(_DeviceUser):
     stride_bytes: int = MBUF_BYTES
     stride_given: bool = False  # otherwise the stride grows to hold the largest packet
     user_buffer_bytes: int = 128 << 10
+    guest_ring: int = 256  # QEMU's default
+    then: Literal["forward"] | None = None  # another device reads each buffer
+    tx_inline: bool = False  # the driver may copy small packets into its TX descriptors
     app_working_set_bytes: int = 0  # used at random; each core's own unless it is shared
     app_lines_per_packet: float = 1.0
     app_zipf_exponent: float = 0.0  # over items, each of the lines that one packet uses
@@ -194,7 +201,7 @@ class Network(_DeviceUser):
         if pool is not None:
             yield "pool_cache: {0.pool_cache} is more than pool_buffers", self.pool_cache > pool
         if self.writes:
-            yield "writes: the kernel stack rewrites no packet", stack.sockets
+            yield "writes: {0.io_stack.title} would rewrite only a copy", bool(stack.copies_into)
             yield 'writes: needs access = "read"', self.access != "read"
             beyond = touched_lines(self.writes) > touched_lines(self.touch)
             yield "writes: has more lines than touch", beyond
@@ -202,6 +209,9 @@ class Network(_DeviceUser):
         wrong_way = self.verb == ("write" if self.mode == "transmit" else "read")
         yield "verb: a {0.verb} at the target cannot have mode {0.mode}", wrong_way
         yield "mode: {0.io_stack.title} has no {0.mode} mode", self.mode not in stack.modes
+        yield 'then: needs mode = "receive"', bool(self.then) and self.mode != "receive"
+        huge = (self.packet_sizes[-1][0] > limits.PACKET_BYTES) & (stack.rings != "posted")
+        yield "packet_bytes: only an RDMA message may be longer than 64 KiB", huge
         if self.mode == "transmit":
             yield "service: a transmit workload has no RX queue to predict", bool(self.service)
             return
@@ -258,8 +268,14 @@ class Network(_DeviceUser):
 
     @property
     def work_per_s(self) -> float:
-        """Packets, over all cores. The other kinds count blocks and lines."""
-        return self.packets_per_s
+        """The packets that reach the cores. The other kinds count blocks and lines."""
+        most = self.pcie and self.most_per_s(self.pcie)
+        return self.packets_per_s if most is None else smaller(self.packets_per_s, most)  # type: ignore[no-any-return]
+
+    def most_per_s(self, link: Link) -> Number:
+        """The packets that this link could carry."""
+        sends = self.mode != "receive" and not (self.inlines and self.mode == "forward")
+        return link.buffers_per_s(self.packet_sizes, self.mode != "transmit", sends)
 
     @property
     def stride_lines(self) -> int:
@@ -295,6 +311,20 @@ class Network(_DeviceUser):
     def tx_slots(self) -> int:
         return self.rings.tx if self.tx_ring is None else self.tx_ring
 
+    @property
+    def tx_rings(self) -> int:
+        """A core has one for each RX ring."""
+        return 1 if self.mode == "transmit" else self.rings_per_core
+
+    @property
+    def inlines(self) -> bool:
+        """Whether a core copies every packet into its TX descriptor."""
+        least_queues, most_bytes = DRIVERS[self.driver].inlining
+        in_place = self.io_stack.rings == "dpdk" and not self.io_stack.copies_into
+        if not (self.tx_inline and in_place and self.mode != "receive"):
+            return False
+        return self.cores * self.tx_rings >= least_queues and self.packet_sizes[-1][0] <= most_bytes
+
     def core_queues(self) -> tuple[CoreQueues, ...]:
         """Each core's queues. Those that the mode lacks are empty, whatever was given."""
         return tuple(self.queues_of(core) for core in range(self.cores))
@@ -309,18 +339,22 @@ class Network(_DeviceUser):
         share = weights[core] / sum(weights) if weights else 1 / self.cores
         receives, sends, ring = self.mode != "transmit", self.mode != "receive", self.rx_slots
         stack = self.io_stack
-        sockets = _SOCKET_QUEUE_BYTES / self.mean_packet_bytes if stack.sockets else 0.0
-        waiting = SHORT_QUEUE_PACKETS
+        backlog = stack.backlog_bytes / self.mean_packet_bytes
+        short = smaller(SHORT_QUEUE_PACKETS, larger(1, _SHORT_QUEUE_BYTES / self.mean_packet_bytes))
+        waiting = short
         if stack.poll_wait_s:
-            waiting = larger(waiting, self.packets_per_s * share * stack.poll_wait_s)
+            waiting = larger(short, self.packets_per_s * share * stack.poll_wait_s)
         rx = length(self.queues.rx, smaller(waiting, ring), receives)
-        software = length(self.queues.software, sockets, receives)
-        tx = length(self.queues.tx, sockets if stack.sockets else SHORT_QUEUE_PACKETS, sends)
-        sent = SHORT_QUEUE_PACKETS
+        software = length(self.queues.software, backlog, receives)
+        unsent = backlog if stack.sockets else short
+        if self.then and self.verb == "write":  # one half of a region fills as the other is read
+            unsent = larger(self.pool_size, ring) / 2
+        tx = length(self.queues.tx, unsent, sends or bool(self.then))
+        sent = short
         if self.is_tcp:
             sent = self.packets_per_s * share * self.round_trip_s
         elif stack.rings == "dpdk":
-            sent = DRIVERS[self.driver].sent_buffers(self.tx_slots, tx)
+            sent = DRIVERS[self.driver].sent_buffers(self.tx_slots, self.tx_rings, tx)
         recycle = length(self.queues.recycle, sent * sends, True)
         return CoreQueues(
             share=share,
@@ -359,7 +393,16 @@ class Storage(_DeviceUser):
 
     @property
     def work_per_s(self) -> float:
-        return self.bytes_per_s / self.block_bytes
+        offered, most = (
+            self.bytes_per_s / self.block_bytes,
+            self.pcie and self.most_per_s(self.pcie),
+        )
+        return offered if most is None else smaller(offered, most)  # type: ignore[no-any-return]
+
+    def most_per_s(self, link: Link) -> Number:
+        """The blocks that this link could carry."""
+        reads = self.direction == "read"
+        return link.buffers_per_s(((self.block_bytes, 1.0),), writes=reads, reads=not reads)
 
 
 @dataclass(frozen=True, kw_only=True)

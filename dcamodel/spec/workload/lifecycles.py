@@ -136,7 +136,9 @@ def _driver_lines(
     if flow.verb != "send":  # one-sided RDMA uses no descriptor at the target
         return
     lines = machine.completion_lines
-    lines = DRIVERS[flow.driver].completion_lines if lines is None else lines
+    if lines is None:
+        under_dpdk, under_linux = DRIVERS[flow.driver].completion_lines
+        lines = under_dpdk if flow.io_stack.rings == "dpdk" else under_linux
     if flow.mode == "transmit":
         ring = flow.tx_slots
         lines /= _PACKETS_IN_A_TX_COMPLETION if flow.io_stack.rings == "dpdk" else 1

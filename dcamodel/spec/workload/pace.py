@@ -1,12 +1,14 @@
 """The pace that a workload asks of its cores, and the pauses that its rings absorb."""
 
 import dataclasses
+import math
 from collections.abc import Iterator
 
 from dcamodel.base import limits
 from dcamodel.base.units import NetworkRate, format_seconds
+from dcamodel.spec.machine.machine import Machine
 from dcamodel.spec.scenario import Scenario
-from dcamodel.spec.workload.kinds import Network
+from dcamodel.spec.workload.kinds import Memory, Network, Storage
 from dcamodel.spec.workload.pools import lines_in, touched_lines
 
 # Every measured host loses packets as if its cores sometimes paused for this long.
@@ -45,13 +47,60 @@ def least_packet_s(flow: Network) -> float:
 def rate_warnings(scenario: Scenario) -> Iterator[str]:
     for flow in scenario.workloads:
         if isinstance(flow, Network):
-            packet_s = 1 / (flow.packets_per_s * busiest_share(flow))
+            packet_s = 1 / (flow.work_per_s * busiest_share(flow))
             if packet_s < least_packet_s(flow):
                 yield (
                     f"No core can handle {flow.name}'s rate: it leaves {format_seconds(packet_s)} "
                     f"for a packet, and the fastest need {format_seconds(least_packet_s(flow))}. "
                     "Check `rate` and `cores`."
                 )
+        if not isinstance(flow, Memory):
+            yield from _link_warnings(scenario.machine, flow)
+    if scenario.machine.core_kind == "E-cores" and _has_cost(scenario):
+        yield (
+            f"{scenario.machine.preset} has E-cores, which take longer for a packet than P-cores. "
+            "Unless `cost` was measured on E-cores, the throughput here is too high."
+        )
+
+
+def _link_warnings(machine: Machine, user: Network | Storage) -> Iterator[str]:
+    slot = machine.widest_slot
+    unit_bytes = user.mean_packet_bytes if isinstance(user, Network) else user.block_bytes
+    share = user.most_per_s(user.pcie or slot) * unit_bytes / user.bytes_per_s
+    if user.pcie and user.pcie.generation > slot.generation:
+        yield f"{user.name}: on {machine.preset}, its link runs at only PCIe {slot.generation}.0."
+    if user.pcie and share < 1:
+        yield (
+            f"{user.name}: its PCIe link ({user.pcie}) carries only {share:.0%} of its rate, and "
+            "the figures are for that part. It needs a faster link, or a second device."
+        )
+    elif share < 1:
+        slots = math.ceil(1 / share)
+        wider = slot._replace(lanes=slots * slot.lanes)
+        yield (
+            f"{user.name}: no PCIe slot of {machine.preset} ({slot}) can carry its rate; that "
+            f"takes {slots} of them. "
+            + (
+                f'If it has that many devices, set pcie = "{wider}".'
+                if slots <= 8
+                else "Check `rate`."
+            )
+        )
+
+
+def _has_cost(scenario: Scenario) -> bool:
+    return any(isinstance(flow, Network) and flow.service for flow in scenario.workloads)
+
+
+def carried_cost_warnings(scenario: Scenario, other: Machine) -> Iterator[str]:
+    """For predicting on another CPU with the costs that hold on the scenario's own."""
+    own = scenario.machine
+    if _has_cost(scenario) and other.core_kind != own.core_kind:
+        error = "high" if other.core_kind == "E-cores" else "low"
+        yield (
+            f"The cost of a packet is for the {own.core_kind} of {own.preset}, but {other.preset} "
+            f"has {other.core_kind}. Its throughput here is too {error}: measure the cost on one."
+        )
 
 
 def flat_out(scenario: Scenario, index: int) -> Scenario:

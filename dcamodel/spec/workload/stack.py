@@ -25,6 +25,8 @@ class Stack:
     - `evidence`: the kind of measured run whose errors size the range. With none, it is wider.
     - `knobs`: the keys that an operator can turn, beside placement, masks and DDIO.
     - `default_pool`: the buffers that circulate on each core if `pool_buffers` is left out.
+    - `backlog_bytes`: what waits between the ring and the application, by default.
+    - `copies_into`: the key that sizes the buffers into which it copies packets, if it does.
     - `sockets`: data waits in socket buffers, and is kept until it is acknowledged.
     - `threads`: the application has a thread on each core, rather than running in the kernel.
     - `poll_wait_s`: how long a packet waits in the RX ring if `queues.rx` is left out.
@@ -44,6 +46,8 @@ class Stack:
     evidence: str = ""
     knobs: tuple[str, ...] = ("rx_ring", "rings_per_core", "cores")
     default_pool: int = 0
+    backlog_bytes: int = 0
+    copies_into: str = ""
     sockets: bool = False
     threads: bool = True
     poll_wait_s: float = 0.0

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
@@ -32,14 +33,43 @@ ONE_LINE = ((LINE_BYTES, 1.0),)
 _HEADER_LINES = 2  # that the kernel reads of every packet
 AF_XDP_FRAMES = 4096  # as xdpsock posts
 _UMEM_SCATTER = 4  # fitted to the runs of one host
+_CAPTURE_HEADER_BYTES = 80  # before each packet in a capture ring
 _ZIPF_BAND_GROWTH = 4
 _RAREST_BAND = 1e-9  # a steep skew would round a cold band's uses to none
 
 
 def dpdk(flow: Network, queues: CoreQueues) -> Iterator[Pool]:
-    cached = flow.pool_cache >= REFILL_BUFFERS
-    pool = flow.pool_size * (1 - cached)
-    yield from _packets(flow, queues, "mbufs", _in_place(flow, queues), flow.rx_slots, pool)
+    steps = _in_place(flow, queues)
+    if not flow.inlines:
+        yield from _mbufs(flow, queues, steps)
+        return
+    # The core reads the whole packet into its descriptor, and frees the buffer at once.
+    *steps, sent = steps
+    copied = _touch(flow, "read", ALL_LINES, steps[-1].lag, "core")
+    yield from _mbufs(flow, replace(queues, tx=0.0, recycle=0.0), [*steps, copied])
+    buffers = larger(flow.tx_slots * flow.tx_rings, queues.tx + 1)
+    written = Step("core_write", lag=copied.lag)
+    yield Pool("inlined packets", "copy", buffers, flow.packet_sizes, (written, sent))
+
+
+def vhost(flow: Network, queues: CoreQueues) -> Iterator[Pool]:
+    """A switch copies each packet into a guest's ring, and copies what the guest sends back out.
+
+    The pool's cache is last in, first out, so a packet leaves in an mbuf that has just been read.
+    """
+    polled = queues.rx - queues.served
+    at_guest = polled + smaller(queues.software, flow.guest_ring - 1)
+    mbuf: list[Step] = []
+    guest = [Step(f"core_{flow.access}", touched_lines(flow.touch), at_guest, "guest")]
+    if flow.mode != "transmit":
+        mbuf += [Step("device_write"), _touch(flow, "read", ALL_LINES, polled, "ring")]
+        guest.insert(0, Step("core_write", lag=polled))
+    if flow.mode != "receive":
+        guest += [Step("core_read", lag=at_guest, queue="guest")]
+        mbuf += [_touch(flow, "write", ALL_LINES, polled, "core")]
+        mbuf += [Step("device_read", lag=queues.rx + queues.tx, queue="tx")]
+    yield from _mbufs(flow, replace(queues, software=0.0), mbuf)
+    yield Pool("guest ring", "copy", flow.guest_ring, flow.packet_sizes, tuple(guest))
 
 
 def xdp(flow: Network, queues: CoreQueues) -> Iterator[Pool]:
@@ -64,21 +94,18 @@ def kernel(flow: Network, queues: CoreQueues) -> Iterator[Pool]:
     polled = queues.rx - queues.served
     at_copy, user_steps = polled + queues.software, []
     if flow.mode != "transmit":
-        driver = DRIVERS[flow.driver]
-        jumbo = flow.packet_sizes[-1][0] > driver.kernel.room_bytes
         steps = [
             Step("device_write"),
             Step("core_copy", _HEADER_LINES, polled, "ring"),
             Step("core_copy", copied, at_copy, "backlog"),
         ]
-        yield from _driver_pages(
-            flow, queues, steps, driver.kernel_jumbo if jumbo else driver.kernel
-        )
+        # What is sent has pages of its own.
+        yield from _kernel_pages(flow, replace(queues, tx=0.0, recycle=0.0), steps)
         user_steps += [Step("core_write", copied, at_copy)]
     if flow.mode != "receive":
         # With no copy the NIC reads the application's own buffers, or a file's in `pool_buffers`.
         made = Step("core_write" if copied else "core_read", ALL_LINES, at_copy, "unacknowledged")
-        steps = [made] * bool(copied or flow.pool_buffers is None)
+        steps = [made] if copied or flow.pool_buffers is None else []
         steps += [Step("device_read", ALL_LINES, at_copy + queues.tx, "unsent")]
         buffers = larger(larger(1, queues.tx + queues.recycle), flow.pool_size)
         yield Pool("socket pages", "payload", buffers, ((size_bytes, 1.0),), tuple(steps))
@@ -88,15 +115,30 @@ def kernel(flow: Network, queues: CoreQueues) -> Iterator[Pool]:
         yield Pool("user buffer", "copy", buffers, ((size_bytes, 1.0),), tuple(user_steps))
 
 
+def af_packet(flow: Network, queues: CoreQueues) -> Iterator[Pool]:
+    """The softirq copies each packet into a capture ring, which a worker reads later."""
+    polled = queues.rx - queues.served
+    steps = [Step("device_write"), Step("core_copy", lag=polled, queue="ring")]
+    yield from _kernel_pages(flow, replace(queues, software=0.0, tx=0.0), steps)
+    size_bytes = flow.mean_packet_bytes + _CAPTURE_HEADER_BYTES
+    buffers = larger(flow.user_buffer_bytes / size_bytes, queues.software + 1)
+    copied = Step("core_write", lag=polled)
+    at_worker = polled + queues.software
+    read = Step(f"core_{flow.access}", touched_lines(flow.touch), at_worker, "backlog")
+    yield Pool("capture ring", "copy", buffers, ((size_bytes, 1.0),), (copied, read))
+
+
 def rdma(flow: Network, queues: CoreQueues) -> Iterator[Pool]:
     """At the target: posted buffers for sends, or a region of `pool_buffers` messages."""
     name = "posted buffers" if flow.verb == "send" else "region"
     steps, region = _in_place(flow, queues), flow.pool_size
+    if flow.then and flow.verb == "write":  # what waits for the next device lies within the region
+        queues = replace(queues, tx=0.0)
     yield from _packets(flow, queues, name, steps, flow.rx_slots, region)
 
 
 _RINGS = ("rx_ring", "rings_per_core", "cores")
-_READS_ALL = {"mode": "receive", "touch": "all", "access": "read"}
+_READS_ALL: dict[str, object] = {"mode": "receive", "touch": "all", "access": "read"}
 # Each least_packet_s is below the best published figure, so that only the impossible is flagged.
 STACKS = {
     stack.name: stack
@@ -142,7 +184,29 @@ STACKS = {
             evidence="kernel",
             metadata_loads=0.15,  # fitted to the level at which TCP's miss rates end
             knobs=(*_RINGS, "queues.software", "queues.tx", "user_buffer_bytes"),
+            backlog_bytes=96 << 10,  # one or two batches of GRO or TSO
+            copies_into="user_buffer_bytes",
             sockets=True,
+        ),
+        Stack(
+            "af_packet",
+            af_packet,
+            title="AF_PACKET",
+            defaults=_READS_ALL | {"user_buffer_bytes": 2 << 20},  # libpcap's
+            modes=("receive",),
+            least_packet_s=60e-9,
+            rings="linux",
+            backlog_bytes=128 << 10,  # a worker gets a block only when it is full
+            copies_into="user_buffer_bytes",
+        ),
+        Stack(
+            "vhost",
+            vhost,
+            title="a switch with virtio guests",
+            least_packet_s=25e-9,
+            knobs=(*_RINGS, "tx_ring", "pool_buffers", "pool_cache"),
+            backlog_bytes=32 << 10,  # about one burst of large packets
+            copies_into="guest_ring",
         ),
         Stack(
             "rdma",
@@ -157,25 +221,33 @@ STACKS = {
 }
 
 
-def _touch(workload: Network | Storage, received: bool, lag: Number, queue: str) -> Step:
-    return Step(
-        f"core_{workload.access}{'_io' * received}", touched_lines(workload.touch), lag, queue
-    )
+def _touch(flow: Network, access: str, lines: int, lag: Number, queue: str) -> Step:
+    """A core's access to a packet, which a device has written unless the flow only transmits."""
+    return Step(f"core_{access}" + ("" if flow.mode == "transmit" else "_io"), lines, lag, queue)
 
 
 def _in_place(flow: Network, queues: CoreQueues) -> list[Step]:
     """A NIC writes the packet, a core touches it where it lies, and a NIC reads it."""
-    received = flow.mode != "transmit"
     at_touch = queues.rx - queues.served + queues.software
-    steps = [Step("device_write")] * received
-    steps += [_touch(flow, received, at_touch, "ring" if received else "free")]
+    steps = [] if flow.mode == "transmit" else [Step("device_write")]
+    queue = "ring" if steps else "free"
+    steps += [_touch(flow, flow.access, touched_lines(flow.touch), at_touch, queue)]
     if flow.writes:
-        steps += [
-            Step(f"core_write{'_io' * received}", touched_lines(flow.writes), at_touch, "core")
-        ]
+        steps += [_touch(flow, "write", touched_lines(flow.writes), at_touch, "core")]
     if flow.mode != "receive":
         steps += [Step("device_read", ALL_LINES, queues.rx + queues.software + queues.tx, "tx")]
     return steps
+
+
+def _mbufs(flow: Network, queues: CoreQueues, steps: list[Step]) -> Iterator[Pool]:
+    circulating = flow.pool_size * (flow.pool_cache < REFILL_BUFFERS)
+    return _packets(flow, queues, "mbufs", steps, flow.rx_slots, circulating)
+
+
+def _kernel_pages(flow: Network, queues: CoreQueues, steps: list[Step]) -> Iterator[Pool]:
+    driver = DRIVERS[flow.driver]
+    jumbo = flow.packet_sizes[-1][0] > driver.kernel.room_bytes
+    return _driver_pages(flow, queues, steps, driver.kernel_jumbo if jumbo else driver.kernel)
 
 
 def _driver_pages(
@@ -210,7 +282,7 @@ def _packets(
     if layout and flow.packet_sizes[-1][0] > layout.room_bytes:
         parts = _segments(name, flow.packet_sizes, layout.room_bytes)
     per_packet = sum(uses for _, _, uses, _ in parts)
-    behind = queues.software + (queues.tx + queues.recycle) * (not flow.io_stack.sockets)
+    behind = queues.software + queues.tx + queues.recycle
     packets = larger(larger(ring / per_packet + behind, pool / per_packet), 1)
     for part, skipped, uses, sizes in parts:
         yield Pool(
@@ -248,14 +320,15 @@ def _segments(
 def storage(disk: Storage) -> Iterator[Pool]:
     """Blocks in a fixed order. With a depth of 1, the device and the core take turns."""
     sizes, depth = ((disk.block_bytes, 1.0),), disk.queue_depth
+    lines = touched_lines(disk.touch)
     handovers = 1 + (disk.then == "send" and disk.touch != "none")
     # Encryption is the slowest stage, so the blocks in flight queue before it.
     usual = larger(1, depth / 2) if disk.then == "encrypt" else 1
     wait = smaller(disk.wait_blocks or usual, (depth - 0.5) / handovers)
     if disk.direction == "write":
-        steps = [_touch(disk, False, 0.0, "free"), Step("device_read", ALL_LINES, wait, "queue")]
+        steps = [Step(f"core_{disk.access}", lines), Step("device_read", ALL_LINES, wait, "queue")]
     else:
-        steps = [Step("device_write"), _touch(disk, True, wait, "queue")]
+        steps = [Step("device_write"), Step(f"core_{disk.access}_io", lines, wait, "queue")]
     if disk.then == "send":
         steps += [Step("device_read", ALL_LINES, handovers * wait, "tx")]
     yield Pool("blocks", "payload", depth, sizes, tuple(steps))
@@ -318,6 +391,18 @@ def _checked(flow: Network, pools: list[Pool]) -> list[Pool]:
     return [pool._replace(buffers=larger(1, pool.buffers)) for pool in pools]
 
 
+def _forwarded(pools: list[Pool], queues: CoreQueues) -> Iterator[Pool]:
+    """Another device, such as an SSD or a GPU, reads the data from where the stack leaves it."""
+    last_role = "copy" if any(pool.role == "copy" for pool in pools) else "payload"
+    for pool in pools:
+        if pool.role != last_role:
+            yield pool
+            continue
+        read = Step("device_read", lag=queues.rx + queues.software + queues.tx, queue="tx")
+        buffers = larger(pool.buffers, (read.lag - pool.steps[0].lag + 1) * pool.uses)
+        yield pool._replace(buffers=buffers, steps=(*pool.steps, read))
+
+
 def stack_pools(workload: Workload, queues: CoreQueues) -> Iterator[Pool]:
     """One core's pools, as its software uses them."""
     if workload.kind == "storage":
@@ -325,7 +410,9 @@ def stack_pools(workload: Workload, queues: CoreQueues) -> Iterator[Pool]:
     elif workload.kind == "memory":
         yield from neighbour(workload)
     else:
-        pools = workload.io_stack.pools(workload, queues)
-        yield from pools if isinstance(workload.stack, str) else _checked(workload, list(pools))
+        pools = list(workload.io_stack.pools(workload, queues))
+        if not isinstance(workload.stack, str):
+            pools = _checked(workload, pools)
+        yield from _forwarded(pools, queues) if workload.then else pools
         if is_given(workload.app_working_set_bytes):
             yield from _application(workload, queues)

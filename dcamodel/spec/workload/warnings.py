@@ -7,7 +7,7 @@ import math
 from collections.abc import Iterator
 
 from dcamodel.spec.scenario import Scenario
-from dcamodel.spec.workload.drivers import REFILL_BUFFERS
+from dcamodel.spec.workload.drivers import DRIVERS, MOST_POOL_CACHE, REFILL_BUFFERS
 from dcamodel.spec.workload.kinds import Memory, Network, Storage, Workload
 from dcamodel.spec.workload.pools import PAGE_LINES, lines_in, touched_lines
 
@@ -33,7 +33,8 @@ def _ignored(each: Workload) -> Iterator[tuple[str, object, str]]:
         return
     if isinstance(each, Storage):
         return
-    sockets, sends_only = each.io_stack.sockets, each.mode == "transmit"
+    stack = each.io_stack
+    sockets, sends_only = stack.sockets, each.mode == "transmit"
     tx_ring = each.tx_slots != each.rings.tx and not sends_only
     yield "tx_ring", tx_ring and each.queues.recycle is not None, "queues.recycle is given"
     yield (
@@ -45,8 +46,12 @@ def _ignored(each: Workload) -> Iterator[tuple[str, object, str]]:
     yield "rings_per_core", given("rings_per_core") and sends_only, "nothing is received"
     small = 0 < each.pool_cache < REFILL_BUFFERS
     yield "pool_cache", small, f"a refill of {REFILL_BUFFERS} buffers bypasses a smaller cache"
-    copies = sockets and touched_lines(each.touch)
-    yield "user_buffer_bytes", given("user_buffer_bytes") and not copies, "no socket copies data"
+    for key in ("user_buffer_bytes", "guest_ring"):
+        yield key, given(key) and key != stack.copies_into, f"{stack.title} has no such buffers"
+    no_copy = sockets and not touched_lines(each.touch)
+    yield "user_buffer_bytes", given("user_buffer_bytes") and no_copy, "no socket copies data"
+    inlining = "only mlx5 under DPDK inlines, from 8 TX queues, if no packet is over 268 B"
+    yield "tx_inline", each.tx_inline and not each.inlines, inlining
     yield "access", sockets and each.access == "write", "the kernel's copy only reads packets"
     yield "stride_bytes", each.stride_given and sockets and sends_only, "sockets pack their pages"
     for key in ("app_shared", "app_access", "app_zipf_exponent"):
@@ -54,11 +59,19 @@ def _ignored(each: Workload) -> Iterator[tuple[str, object, str]]:
 
 
 def _mismatches(flow: Network) -> Iterator[str]:
-    if flow.io_stack.rings == "posted" and flow.driver == "ixgbe":
-        yield "no NIC that ixgbe drives has RDMA"
+    if flow.io_stack.rings == "posted" and not DRIVERS[flow.driver].has_rdma:
+        yield f"no NIC that {flow.driver} drives has RDMA"
+    if flow.pool_cache > MOST_POOL_CACHE:
+        yield f"a default build of DPDK refuses a pool_cache above {MOST_POOL_CACHE}"
+    if flow.then:
+        yield (
+            "these figures are for data that passes through host memory. Peer-to-peer DMA, as in "
+            "GPUDirect or an SSD's own buffer, bypasses DDIO and DRAM altogether"
+        )
     if flow.holds_tx_ring and flow.pool_buffers:
         queues = flow.queues_of(0)
-        needed = flow.rx_slots + queues.software + queues.tx + queues.recycle
+        needed = flow.rx_slots + queues.tx + queues.recycle
+        needed += 0 if flow.io_stack.copies_into else queues.software
         if flow.mode != "receive" and flow.pool_buffers < needed:
             yield (
                 f"pool_buffers is too small for the rings, which hold {needed:,.0f} under "
