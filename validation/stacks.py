@@ -68,6 +68,15 @@ def _table(draw: random.Random) -> Keys:
     return _dpdk(draw, app_working_set=size, app_access=access, app_shared=True)
 
 
+def _onward(draw: random.Random) -> Keys:
+    if draw.random() < 0.5:
+        stack, waiting = draw.choice(["dpdk", "kernel"]), draw.choice([64, 1024])
+        return _flow(draw, stack=stack, then="forward", **{"queues.tx": waiting})
+    keys = {"driver": "mlx5", "packet_bytes": draw.choice([4096, 16384]), "rx_ring": 64}
+    region = draw.choice([256, 512, 1024])
+    return _flow(draw, stack="rdma", verb="write", then="forward", pool_buffers=region, **keys)
+
+
 FAMILIES: dict[str, Callable[[random.Random], Keys]] = {
     "DPDK's drivers and rings": lambda d: _dpdk(d, rings_per_core=d.choice([1, 2])),
     "DPDK, rewritten headers": lambda d: _dpdk(d, access="read", writes="header"),
@@ -88,6 +97,19 @@ FAMILIES: dict[str, Callable[[random.Random], Keys]] = {
             pool_buffers=4096,
         )
         | {"touch": d.choice(["header", "all"])}
+    ),
+    "AF_PACKET": lambda d: _flow(
+        d,
+        stack="af_packet",
+        user_buffer_bytes=f"{d.choice([2, 8, 64])} MiB",
+        **{"queues.software": d.choice([64, 512, 1024])},
+    ),
+    "A switch with virtio guests": lambda d: _dpdk(
+        d, stack="vhost", guest_ring=d.choice([256, 1024]), cat_mask=d.choice(["0x003", "0x0ff"])
+    ),
+    "Device to device": _onward,
+    "DPDK, inlined packets": lambda d: _flow(
+        d, driver="mlx5", cores=8, tx_inline=True, packet_bytes=256, rx_ring=d.choice([4096, 8192])
     ),
     "Storage, one or two blocks in flight": lambda d: (
         _disk(d, queue_depth=d.choice([1, 1, 2]), block_bytes=f"{d.choice([1, 2, 8])} MiB")

@@ -49,6 +49,7 @@ class Batch:
     def queue_figures(self, index: int, rest: Rest) -> dict[str, Array]:
         """The fields of a QueueState, for a workload with a service."""
         workload = self.lanes.scenario.workloads[index]
+        assert isinstance(workload, Network)
         cores = [
             (core, rest.queues[n]) for n, core in enumerate(rest.tally.cores) if core.owner == index
         ]
@@ -58,7 +59,7 @@ class Batch:
             "rx_packets": np.sum([c.copies * queue.rx for c, queue in cores], axis=0)
             / workload.cores,
             "packets_per_s": accepted,
-            "drop_rate": np.maximum(0.0, 1 - accepted / workload.work_per_s),
+            "drop_rate": np.maximum(0.0, 1 - accepted / workload.packets_per_s),
             "service_s": np.sum(costs_s, axis=0),
             "utilisation": np.max([queue.utilisation for _, queue in cores], axis=0),
             "memory_bytes_per_s": rest.tally.memory_bytes_per_s[index],

@@ -98,7 +98,7 @@ def solve_backlog(lanes: Lanes, index: int, windowed: bool, core_per_s: float) -
         (index, f"queues.{name}"): np.array([zero + length for length in row])
         for name, row in _lengths(flow, windowed).items()
     }
-    rate = zero + np.minimum(flow.packets_per_s, core_per_s * flow.cores)
+    rate = zero + np.minimum(flow.work_per_s, core_per_s * flow.cores)
     cells = np.arange(STEPS * lanes.count)
     at_once = any(number_fields(lanes.first.workloads[index]))
     figures = []
@@ -141,7 +141,7 @@ class Host:
         self.station = queues.Station.of(flow, self.share, service)
         free = flow.rx_slots - np.minimum(service.batch, flow.rx_slots / 2)
         self.refills_per_s = free / sets.refill_s
-        self.link_per_s = sets.link_per_s
+        self.link_per_s = np.minimum(sets.link_per_s, flow.link_per_s)
 
     def arriving(self, packets_per_s: Array | float) -> Array:
         """At one core, past the link and within what its ring can be refilled for."""

@@ -50,9 +50,7 @@ class Assessment:
             [[zero + c.queues.share, zero + c.copies] for c in own.values()]
         ).swapaxes(0, 1)
         queue = Queue(*np.array([rest.queues[n] for n in own]).swapaxes(0, 1))
-        times = waiting.latencies_s(
-            Station.of(flow, share), share * flow.packets_per_s, queue, copies
-        )
+        times = waiting.latencies_s(Station.of(flow, share), share * flow.work_per_s, queue, copies)
         return dict(zip(("latency_s", "p99_s"), times, strict=True))
 
     def outcome(self, index: int) -> dict[str, Array]:

@@ -13,6 +13,7 @@ from dcamodel.spec.machine.generations import (
 from dcamodel.spec.machine.machine import MIN_DDIO_WAYS, RETIRED_KEYS, Machine
 from dcamodel.spec.machine.presets import find_preset
 from dcamodel.spec.scenario import Scenario
+from dcamodel.spec.workload.drivers import DRIVERS
 from dcamodel.spec.workload.kinds import Memory, Network, Storage, Workload
 from dcamodel.spec.workload.pools import touched_lines
 from dcamodel.spec.workload.stacks import STACKS
@@ -99,6 +100,10 @@ def typical_error(
     gaps = [
         name for name, used in (topology | {"cores away from their memory": apart}).items() if used
     ]
+    if isinstance(workload, Network):
+        driver = workload.driver
+        if workload.io_stack.rings not in DRIVERS[driver].measured:
+            gaps.append(f"the {driver} driver under {workload.io_stack.title}")
     widening = UNMEASURED_WIDENING ** len(gaps)
     return TypicalError(error.rates * widening, error.traffic * widening, (*error.gaps, *gaps))
 

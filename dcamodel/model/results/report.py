@@ -34,6 +34,7 @@ _LOSS_WORDS = {
     "overload": ", because it is offered more than it can carry",
     "pauses": ", because pauses or bursts overflow a ring",
 }
+_LIMIT_WORDS = {"cores": "its cores", "memory": "the memory channels", "link": "its PCIe link"}
 _DOUBT_WORDS = {
     "queues.rx": "RX backlog, or the loss,",
     "queues.software": "socket backlog (queues.software)",
@@ -83,6 +84,8 @@ def _fate(flow: WorkloadPrediction) -> Iterator[str]:
     if flow.drop_rate is None:
         if flow.queue_states:
             yield f"{flow.name} may lose packets with these settings: its readings do not tell."
+        elif flow.limited_by:
+            yield f"{flow.name} cannot carry its rate: it is limited by {_LIMIT_WORDS[flow.limited_by]}."
         return
     if flow.drop_rate > LOSS_FREE:
         why = _LOSS_WORDS.get(flow.diagnosis or "", "")
@@ -95,7 +98,7 @@ def _fate(flow: WorkloadPrediction) -> Iterator[str]:
             format_packets_per_s, (flow.max_packets_per_s, flow.no_drop_packets_per_s or 0)
         )
         limit = f"{most} at most" if most == free else f"{free} without loss, and {most} flat out"
-        yield f"It can carry {limit}."
+        yield f"It can carry {limit}, limited by {_LIMIT_WORDS[flow.limited_by or 'cores']}."
 
 
 def details(prediction: Prediction) -> Iterator[Block]:

@@ -158,6 +158,7 @@ class WorkloadPrediction(Metrics):
     p99_s: float | None = None
     p99_end_to_end: bool = False  # or else it is the time in the host's queues
     diagnosis: str | None = None  # healthy, pauses, overload or unknown, if it has an RX ring
+    limited_by: str | None = None  # what caps its throughput: cores, memory or link, if known
 
 
 @dataclass(frozen=True, kw_only=True)

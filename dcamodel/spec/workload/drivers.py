@@ -44,7 +44,7 @@ class Driver(NamedTuple):
     free_batch: int = 16  # otherwise this many wait to be freed
     inlining: tuple[int, int] = (1, 0)  # from so many TX queues, packets up to so many bytes
     has_rdma: bool = True
-    measured: bool = False
+    measured: tuple[str, ...] = ()  # the kinds of ring with which any run was measured
 
     def sent_buffers(self, tx_ring: Number, rings: int, unsent: Number) -> Number:
         """Under DPDK: the buffers that the NIC has read and the driver still holds."""
@@ -85,12 +85,14 @@ DRIVERS = {
         xdp_drop=_PAGE._replace(least_slots=256),
         xdp_forward=_PAGE._replace(least_slots=256),
         inlining=(8, 268),
-        measured=True,
+        measured=("dpdk", "linux", "posted"),
     ),
     "ice": _ICE,
     "ice-page-pool": _on_page_pool(_ICE),  # from Linux 6.19
     "iavf": _on_page_pool(_intel(_IAVF_RINGS, _IAVF_RINGS, (0.5, 0.5))),
-    "i40e": _intel(Rings(1024, 1024, 64, 8160, 32), Rings(512, 512, 64, 4096, 32), (0.5, 0.25)),
+    "i40e": _intel(
+        Rings(1024, 1024, 64, 8160, 32), Rings(512, 512, 64, 4096, 32), (0.5, 0.25)
+    )._replace(measured=("linux",)),
     "ixgbe": _intel(
         Rings(256, 256, 64, 8192, 8), Rings(512, 512, 64, 8192, 8), (0.25, 0.25)
     )._replace(has_rdma=False),

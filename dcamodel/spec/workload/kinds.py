@@ -1,5 +1,6 @@
 """The three kinds of workload. `docs/reference/scenario.md` explains each key."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
@@ -269,8 +270,16 @@ class Network(_DeviceUser):
     @property
     def work_per_s(self) -> float:
         """The packets that reach the cores. The other kinds count blocks and lines."""
-        most = self.pcie and self.most_per_s(self.pcie)
-        return self.packets_per_s if most is None else smaller(self.packets_per_s, most)  # type: ignore[no-any-return]
+        return (
+            self.packets_per_s
+            if self.pcie is None
+            else smaller(self.packets_per_s, self.link_per_s)
+        )  # type: ignore[no-any-return]
+
+    @property
+    def link_per_s(self) -> Number:
+        """The most packets that its own link carries."""
+        return self.most_per_s(self.pcie) if self.pcie else math.inf
 
     def most_per_s(self, link: Link) -> Number:
         """The packets that this link could carry."""
