@@ -79,15 +79,20 @@ def _network(draw, cores):
         rings_per_core=spread(1, 16),
         stride_bytes=spread(64, 1 << 21),
         user_buffer_bytes=spread(64, limits.BLOCK_BYTES),
+        pcie=st.sampled_from(["3.0 x1", "4.0 x16", "6.0 x128"]),
+        guest_ring=spread(1, limits.RING),
+        tx_inline=st.just(True),
         app_shared=st.booleans(),
         app_access=st.just("write"),
     )
     table["stack"] = stack = draw(st.sampled_from(["dpdk", "dpdk", *STACKS]))
-    if stack == "xdp" and table["mode"] == "transmit":
+    if table["mode"] not in STACKS[stack].modes:
         table["mode"] = "receive"
+    if table["mode"] == "receive":
+        table |= _some(draw, then=st.just("forward"))
     if stack == "rdma":
         table |= _some(draw, verb=st.just("read" if table["mode"] == "transmit" else "write"))
-    if stack != "kernel" and draw(st.integers(0, 3)) == 3:
+    if not STACKS[stack].copies_into and draw(st.integers(0, 3)) == 3:
         table |= {"writes": draw(st.integers(1, 4)), "access": "read", "touch": "all"}
     if draw(st.booleans()):
         table["pool_buffers"] = draw(spread(ring * table.get("rings_per_core", 1), limits.BUFFERS))

@@ -67,7 +67,7 @@ def _follow(flow: Network, own: dict[str, Any]) -> None:
 
     def resize(name: str, old_slots: int, slots: int, fills: bool) -> None:
         given: PerCore | None = getattr(flow.queues, name)
-        if given is None or slots == old_slots:
+        if given is None or slots == old_slots or f"queues.{name}" in own:
             return
         old = given if isinstance(given, tuple) else (given,)
         # What exceeds a TX ring waits in software, and stays there.

@@ -98,6 +98,44 @@ def network(**keys):
                 "posted buffers 2: device_write 0-3",
             ],
         ),
+        (
+            {"stack": "af_packet", "queues": QUEUES | {"software": 1}},
+            [
+                "pages 1: core_copy 0-3",
+                "pages 1: done 0-3",
+                "capture ring 1: core_write 0-5",
+                "capture ring 0: core_read 0-5",
+                "pages 2: device_write 0-3",
+            ],
+        ),
+        (
+            {"stack": "vhost", "queues": QUEUES | {"software": 1}},
+            [
+                "mbufs 1: core_read_io 0-3",
+                "mbufs 1: core_write_io 0-3",
+                "guest ring 1: core_write 0-3",
+                "guest ring 0: core_write 0-0",
+                "guest ring 0: core_read 0-3",
+                "mbufs 0: device_read 0-3",
+                "mbufs 2: device_write 0-3",
+            ],
+        ),
+        (
+            {"stack": "rdma", "then": "forward"},
+            ["posted buffers 0: device_read 0-3", "posted buffers 2: device_write 0-3"],
+        ),
+        (
+            {"tx_inline": True, "rings_per_core": 8},
+            [
+                "mbufs 1: core_write_io 0-0",
+                "mbufs 1: core_read_io 0-0",
+                "mbufs 1: core_read_io 1-3",
+                "mbufs 1: done 0-3",
+                "inlined packets 1: core_write 0-3",
+                "inlined packets 0: device_read 0-3",
+                "mbufs 2: device_write 0-3",
+            ],
+        ),
         ({"stack": "rdma", "verb": "read"}, ["region 1: device_read 0-3"]),
     ],
 )

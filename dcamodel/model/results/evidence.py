@@ -100,7 +100,7 @@ def typical_error(
     gaps = [
         name for name, used in (topology | {"cores away from their memory": apart}).items() if used
     ]
-    if isinstance(workload, Network):
+    if isinstance(workload, Network) and workload.io_stack.evidence:
         driver = workload.driver
         if workload.io_stack.rings not in DRIVERS[driver].measured:
             gaps.append(f"the {driver} driver under {workload.io_stack.title}")

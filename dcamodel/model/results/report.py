@@ -85,7 +85,8 @@ def _fate(flow: WorkloadPrediction) -> Iterator[str]:
         if flow.queue_states:
             yield f"{flow.name} may lose packets with these settings: its readings do not tell."
         elif flow.limited_by:
-            yield f"{flow.name} cannot carry its rate: it is limited by {_LIMIT_WORDS[flow.limited_by]}."
+            limit = _LIMIT_WORDS[flow.limited_by]
+            yield f"{flow.name} cannot carry its rate: it is limited by {limit}."
         return
     if flow.drop_rate > LOSS_FREE:
         why = _LOSS_WORDS.get(flow.diagnosis or "", "")
