@@ -5,9 +5,9 @@ and writes a fifth of each packet. Its tests of the touch ratio receive 10 Gbps 
 the prefetchers off. Assumed: a full TX ring stands for a heavy load.
 """
 
-from findings import Study, falls, figure, listed, main, shape
+from findings import Finding, Study, falls, figure, listed, main, shape
 
-from dcamodel import Scenario, plots, sweep
+from dcamodel import Scenario, plots, predict, sweep
 from dcamodel.plots.style import panels
 
 LINES = 23  # of a packet
@@ -22,6 +22,31 @@ FORWARDER = Scenario.build(
 RECEIVER = FORWARDER.replace(
     mode="receive", cores=10, rx_ring=2048, rate="10 Gbps", prefetch_lines=0
 )
+
+
+def inlining() -> list[Finding]:
+    """The case study: overloaded cores forward small packets. mlx5 inlines from 8 queues."""
+    keys = {"packet_bytes": 256, "touch": "header", "rx_ring": 4096, "queues.rx": 4096}
+    seven, eight = (predict(FORWARDER.replace(keys, cores=n, tx_inline=True)) for n in (7, 8))
+    accesses = eight.workloads[0].llc_references_per_s / seven.workloads[0].llc_references_per_s
+    traffic = eight.memory_bytes_per_s.estimate / seven.memory_bytes_per_s.estimate
+    return [
+        shape(
+            "The cores' LLC accesses from 7 queues to 8, where TX inlining starts (§6.1)",
+            "they rise",
+            f"{accesses:.2f}×",
+            accesses > 1.2,
+        ),
+        shape(
+            "Memory traffic at that step (§6.1)",
+            "it falls",
+            f"{traffic:.2f}×",
+            traffic < 1,
+            "Here the NIC's reads all hit, but a line that the core has read must take a DDIO way "
+            "again at its next write. The paper gives neither the packet size nor the ring; ours "
+            "are 256 B and 4,096.",
+        ),
+    ]
 
 
 def study(quick: bool = False) -> Study:
@@ -124,7 +149,7 @@ def study(quick: bool = False) -> Study:
             min(read, write) > 0.9,
         ),
     ]
-    return Study(findings, picture)
+    return Study([*findings, *inlining()], picture)
 
 
 if __name__ == "__main__":

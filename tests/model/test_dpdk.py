@@ -40,7 +40,8 @@ def test_a_receiver_holds_no_sent_buffers():
 
 
 def test_several_rings_circulate_as_one_long_one():
-    assert_same(router(rx_ring=256, rings_per_core=4), router(rx_ring=1024))
+    receiver = router(mode="receive")  # a sender also has a TX ring for each
+    assert_same(receiver.replace(rx_ring=256, rings_per_core=4), receiver)
 
 
 def test_a_pools_cache_keeps_the_pool_from_circulating_unless_a_refill_bypasses_it():
@@ -96,7 +97,7 @@ DISK = {"kind": "storage", "cores": 1, "block_bytes": "4 KiB", "queue_depth": 4,
         ({"rings_per_core": 2, "queues.rx": 3000}, "queues.rx: 3000 is longer"),
         ({"writes": "header"}, "writes: needs access"),
         ({"writes": 4, "access": "read"}, "writes: has more lines than touch"),
-        ({"writes": 1, "stack": "kernel"}, "writes: the kernel"),
+        ({"writes": 1, "stack": "kernel"}, "writes: kernel sockets"),
         ({"verb": "write"}, "verb: needs stack"),
         ({"stack": "rdma", "verb": "read", "mode": "receive"}, "verb: a read"),
         ({"stack": "xdp", "mode": "transmit"}, "mode: XDP"),

@@ -22,7 +22,7 @@ NEIGHBOUR = {"name": "cache", "kind": "memory", "cores": 2, "working_set": "4 Mi
         ({"cores": limits.CORES + 1}, "cores: must be between 1 and 1,024"),
         ({"rx_ring": limits.RING + 1}, "rx_ring: must be between"),
         ({"rx_ring": None}, "rx_ring: is required"),
-        ({"packet_bytes": limits.PACKET_BYTES + 1}, "packet_bytes: must be between"),
+        ({"packet_bytes": limits.PACKET_BYTES + 1}, "packet_bytes: only an RDMA message"),
         ({"packet_bytes": {64: 0}}, "packet_bytes: needs at least one size"),
         ({"queues.rx": 1025}, "queues.rx: 1025 is longer than the rx_ring of 1024"),
         ({"queues.tx": [1, 2]}, "queues.tx: has 2 values for 4 cores"),
