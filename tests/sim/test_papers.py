@@ -84,7 +84,7 @@ def test_one_slice_isolates_better_than_two_ways():
 REPRODUCED = {
     "a4": ["Latent", "Bloat", "Directory", "Storage's", "The same with storage's", "A4's verdict"],
     "cachedirector": ["Headroom", "A header", "Tail latency"],
-    "iat": ["IAT's DDIO ways", "The same against I/O-iso"],
+    "iat": ["IAT's DDIO ways", "The switch's IPC", "The same against I/O-iso"],
     "sweeper": ["Write-backs", "Premature", "Peak rate against buffers"],
     "wang": [
         "Write hits",
@@ -92,6 +92,7 @@ REPRODUCED = {
         "A longer TX ring",
         "One overloaded",
         "Two overloaded",
+        "The cores' LLC accesses",
     ],
 }
 

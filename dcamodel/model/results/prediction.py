@@ -174,6 +174,9 @@ def _workload(
     bound = packets_per_s * max(0.0, spare) / own if packets_per_s and own >= 1 else None
     receives = getattr(workload, "mode", "transmit") != "transmit"
     known = None if outcome["drop_rate"] is None else states[-1]
+    choked = not isinstance(workload, Memory) and workload.link_per_s < workload.offered_per_s
+    diagnosis = "overload" if choked else diagnosis_of(detail.scenario, index, known)
+    beyond = "link" if choked else "memory" if spare < own else None
     accesses = ("device_write", False), ("device_write", True), ("device_read", False)
     bounds = (batch.tallies.get(policy, tally) for policy in ("lru", "bip"))
     ideal_misses = (float(each.of("llc_misses")[index, 0]) for each in bounds)
@@ -193,7 +196,8 @@ def _workload(
         **(limit.above(packets_per_s or 0.0, outcome["drop_rate"]) if limit else {}),
         **outcome,
         p99_end_to_end=index in assessed.inferred and assessed.inferred[index].belief.is_timed,
-        diagnosis=diagnosis_of(detail.scenario, index, known) if receives else None,
+        diagnosis=diagnosis if receives else None,
+        limited_by=limit.limited_by if limit else beyond,
     )
 
 

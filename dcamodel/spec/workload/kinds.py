@@ -143,6 +143,23 @@ class _DeviceUser(_Tenant):
     def device_home(self) -> int:
         return self.socket if self.device_socket is None else self.device_socket
 
+    @property
+    def offered_per_s(self) -> float:
+        raise NotImplementedError
+
+    def most_per_s(self, link: Link) -> Number:
+        """The packets or blocks that this link could carry."""
+        raise NotImplementedError
+
+    @property
+    def link_per_s(self) -> Number:
+        return self.most_per_s(self.pcie) if self.pcie else math.inf
+
+    @property
+    def work_per_s(self) -> Number:
+        """The packets or blocks that get past the link. A memory workload counts lines."""
+        return smaller(self.offered_per_s, self.link_per_s) if self.pcie else self.offered_per_s
+
 
 @dataclass(frozen=True, kw_only=True)
 class Network(_DeviceUser):
@@ -268,21 +285,10 @@ class Network(_DeviceUser):
         return self.packets_per_s * self.mean_packet_bytes
 
     @property
-    def work_per_s(self) -> float:
-        """The packets that reach the cores. The other kinds count blocks and lines."""
-        return (
-            self.packets_per_s
-            if self.pcie is None
-            else smaller(self.packets_per_s, self.link_per_s)
-        )  # type: ignore[no-any-return]
-
-    @property
-    def link_per_s(self) -> Number:
-        """The most packets that its own link carries."""
-        return self.most_per_s(self.pcie) if self.pcie else math.inf
+    def offered_per_s(self) -> float:
+        return self.packets_per_s
 
     def most_per_s(self, link: Link) -> Number:
-        """The packets that this link could carry."""
         sends = self.mode != "receive" and not (self.inlines and self.mode == "forward")
         return link.buffers_per_s(self.packet_sizes, self.mode != "transmit", sends)
 
@@ -401,15 +407,10 @@ class Storage(_DeviceUser):
         yield "then: a block for the disk goes no further", onward
 
     @property
-    def work_per_s(self) -> float:
-        offered, most = (
-            self.bytes_per_s / self.block_bytes,
-            self.pcie and self.most_per_s(self.pcie),
-        )
-        return offered if most is None else smaller(offered, most)  # type: ignore[no-any-return]
+    def offered_per_s(self) -> float:
+        return self.bytes_per_s / self.block_bytes
 
     def most_per_s(self, link: Link) -> Number:
-        """The blocks that this link could carry."""
         reads = self.direction == "read"
         return link.buffers_per_s(((self.block_bytes, 1.0),), writes=reads, reads=not reads)
 

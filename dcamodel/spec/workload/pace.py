@@ -65,8 +65,7 @@ def rate_warnings(scenario: Scenario) -> Iterator[str]:
 
 def _link_warnings(machine: Machine, user: Network | Storage) -> Iterator[str]:
     slot = machine.widest_slot
-    unit_bytes = user.mean_packet_bytes if isinstance(user, Network) else user.block_bytes
-    share = user.most_per_s(user.pcie or slot) * unit_bytes / user.bytes_per_s
+    share = user.most_per_s(user.pcie or slot) / user.offered_per_s
     if user.pcie and user.pcie.generation > slot.generation:
         yield f"{user.name}: on {machine.preset}, its link runs at only PCIe {slot.generation}.0."
     if user.pcie and share < 1:
