@@ -7,16 +7,12 @@ from typing import Any
 from dcamodel.base.document import Document, Reported
 from dcamodel.base.errors import InputError, located, unknown
 from dcamodel.base.units import format_packets_per_s, format_seconds, parse_network_rate
-from dcamodel.compare.calibration.unknowns import narrow
-from dcamodel.model.results.estimates import estimate_all
+from dcamodel.model.diagnosis.fitting import flat_out_cost
 from dcamodel.spec import keys
 from dcamodel.spec.calibration import Calibration, machine_identity
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.workload.kinds import Network, Service
-from dcamodel.spec.workload.pace import flat_out, least_packet_s
-
-_LEAST_WORK = 1 / 3  # of a packet's time; near saturation, a small excess of traffic would eat it
-_MOST_OVERLAP = 1024.0
+from dcamodel.spec.workload.pace import least_packet_s
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,20 +51,21 @@ def calibrate_throughput(
                 f"{rate} leaves each of {flow.cores} cores {format_seconds(packet_s)} for a "
                 "packet, which no core can do; check it, and `cores`"
             )
-    warnings = []
-    given = flow.service or Service(cost_s=packet_s)
-    service = dataclasses.replace(given, cost_s=_LEAST_WORK * packet_s)
-    if _flat_out_rates(scenario, index, [service])[0] >= measured:
-        service = _fit(scenario, index, service, "cost_s", packet_s, measured)
-    else:
-        service = _fit(scenario, index, service, "miss_overlap", _MOST_OVERLAP, measured)
+    given, warnings = flow.service or Service(cost_s=packet_s), []
+    running = 1 - given.stall_s / given.stall_every_s if given.stall_s else 1.0
+    service_s = running * packet_s - given.batch_cost_s / min(given.batch, flow.rx_slots)
+    if service_s <= 0:
+        raise InputError(
+            f"throughput: no cost gives {rate} with this service's batch_cost and stall"
+        )
+    even = {"rate": f"{measured} pps", "core_shares": None, "queues.rx": None}
+    saturated = scenario.replace({f"{flow.name}.{key}": value for key, value in even.items()})
+    cost_s, overlap = flat_out_cost(saturated, index, service_s, given.miss_overlap)
+    service = dataclasses.replace(given, cost_s=cost_s, miss_overlap=overlap)
+    if overlap > given.miss_overlap:
         warnings.append(
             "The predicted misses would take most of each packet's time, so they were taken to "
             f"overlap {service.miss_overlap:.1f} at a time. Gains in throughput are uncertain."
-        )
-    if abs(_flat_out_rates(scenario, index, [service])[0] / measured - 1) > 0.02:
-        raise InputError(
-            f"throughput: no cost gives {rate} with this service's batch_cost and stall"
         )
     if 0.98 * flow.packets_per_s <= measured <= 1.02 * flow.packets_per_s:
         warnings.append(
@@ -105,31 +102,3 @@ def _receiver(scenario: Scenario, name: str | None) -> tuple[int, Network]:
     if name is not None and name not in receivers:
         raise unknown("workload with an RX ring", name, receivers)
     return receivers[name or next(iter(receivers))]
-
-
-def _flat_out_rates(scenario: Scenario, index: int, services: list[Service]) -> list[float]:
-    def served(service: Service) -> Scenario:
-        workloads = list(scenario.workloads)
-        flow = workloads[index]
-        assert isinstance(flow, Network)
-        queues = dataclasses.replace(flow.queues, rx=None)
-        workloads[index] = dataclasses.replace(flow, service=service, queues=queues)
-        return flat_out(Scenario(scenario.machine, tuple(workloads)), index)
-
-    return [each.workloads[index].work_per_s for each in estimate_all(list(map(served, services)))]
-
-
-def _fit(
-    scenario: Scenario, index: int, start: Service, field: str, most: float, measured: float
-) -> Service:
-    """The service whose `field`, between its start and `most`, gives the measured rate."""
-    least = getattr(start, field)
-
-    def service(position: float) -> Service:
-        return dataclasses.replace(start, **{field: least * (most / least) ** position})
-
-    def errors_at(positions: list[float]) -> list[float]:
-        rates = _flat_out_rates(scenario, index, list(map(service, positions)))
-        return [abs(rate - measured) for rate in rates]
-
-    return service(narrow(errors_at, rounds=3))

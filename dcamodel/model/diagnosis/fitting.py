@@ -6,14 +6,14 @@ other reading. So a few thousand draws do what rejection would need millions for
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dcamodel.model import queues
 from dcamodel.model.arrays import Array, Index
 from dcamodel.model.chain.cores import Queue
-from dcamodel.model.diagnosis.forecast import Backlog, Forecast, Host, along
+from dcamodel.model.diagnosis.forecast import Backlog, Forecast, Host, along, solve_backlog
 from dcamodel.model.diagnosis.unknowns import (
     PRIORS,
     WINDOWED_PRIORS,
@@ -22,8 +22,10 @@ from dcamodel.model.diagnosis.unknowns import (
     overlap_prior,
     value_at,
 )
+from dcamodel.model.lanes import Lanes
 from dcamodel.spec.machine.machine import Machine
 from dcamodel.spec.observed import Measured
+from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.workload.kinds import Network, Service
 
 CAUSES = ("healthy", "pauses", "overload", "link")
@@ -35,6 +37,7 @@ _LEVERS = {
     "link_load": "link",
 }
 AT_LINE_RATE = 0.97  # of the offered rate
+_FULL_RING = 2  # among the steps of a Backlog
 _DRAWS = 1800
 _BISECTIONS = 24
 _FLATTEST = 4.0  # in e-folds of loss, over all of a lever's quantiles
@@ -166,14 +169,26 @@ class Draws:
         traffic = host.total(along(backlog.bytes_a_packet, position) * queue.accepted_per_s)
         traffic += along(backlog.other_bytes_per_s, position[0])
         alone_s = along(backlog.misses, position[0]) * queues.miss_penalty_s(self.machine, traffic)
-        packet_s = host.sets.cost_s
-        overlap = np.maximum(host.sets.miss_overlap, alone_s / (_MOST_WAITING * packet_s))
-        sets = host.sets._replace(
-            cost_s=packet_s - alone_s / overlap, miss_overlap=overlap, position=position[0]
-        )
+        cost_s, overlap = _without_misses(host.sets.cost_s, alone_s, host.sets.miss_overlap)
+        sets = host.sets._replace(cost_s=cost_s, miss_overlap=overlap, position=position[0])
         causes = sum((self.lever == name) * CAUSES.index(_LEVERS[name]) for name in _LEVERS)
         kept = np.flatnonzero(weights) if weights.any() else np.arange(_DRAWS)
         return sets.take(kept), np.maximum(weights[kept], 1e-12), np.asarray(causes)[kept]
+
+
+def _without_misses(packet_s: Any, alone_s: Any, overlap: Any) -> tuple[Any, Any]:
+    """The cost and the overlap, for a packet whose misses would take `alone_s` one by one."""
+    overlap = np.maximum(overlap, alone_s / (_MOST_WAITING * packet_s))
+    return packet_s - alone_s / overlap, overlap
+
+
+def flat_out_cost(scenario: Scenario, index: int, service_s: float, overlap: float) -> list[float]:
+    """The cost and the overlap, if full rings at the workload's rate take this long a packet."""
+    flow: Any = scenario.workloads[index]
+    steps = solve_backlog(Lanes.single(scenario), index, windowed=False, core_per_s=np.inf)
+    misses, bytes_a_packet, others, _ = (rows[_FULL_RING, 0] for rows in steps[1:])
+    penalty_s = queues.miss_penalty_s(scenario.machine, others + bytes_a_packet * flow.work_per_s)
+    return [float(each) for each in _without_misses(service_s, misses * penalty_s, overlap)]
 
 
 def _closeness(gap: Array, scale: Array | float) -> Array:
