@@ -25,7 +25,8 @@ _ANY_MIB_PER_S = 10_000_000
 _PLAIN_INTERFACE = r"\w[\w.@-]*"  # udev and TuneD read other characters as patterns or variables
 # udev matches before it renames, so a predictable name is known only as one of these properties.
 _NAME_PROPERTIES = {"eno": "ONBOARD", "ens": "SLOT", "enp": "PATH", "enP": "PATH", "enx": "MAC"}
-_MODULES = {"mlx5": "mlx5_core", "bnxt": "bnxt_en"}  # where a driver's module has another name
+# Where a driver has another name in the kernel.
+_MODULES = {"mlx5": "mlx5_core", "bnxt": "bnxt_en", "ice-page-pool": "ice"}
 
 
 def _comment(*paragraphs: str) -> list[str]:

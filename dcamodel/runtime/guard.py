@@ -18,6 +18,7 @@ from dcamodel.spec.plan import Plan
 RETURNED = "returned"
 JUDGED_SAMPLES = 5  # in a row, for any verdict
 SEARCH_SAMPLES = 15  # of harm that a planner may do while it is still searching
+LOSSY_SAMPLES = 3  # among the last SEARCH_SAMPLES, as loss comes in bursts
 
 
 class _Figure(NamedTuple):
@@ -32,6 +33,7 @@ class _Figure(NamedTuple):
 
 
 _Figures = Mapping[_Figure, float]  # of the high-priority workloads that are busy
+_Harm = tuple[_Figure, float]  # and the value that it rose to
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,7 +44,8 @@ class GuardState:
     good_figures: _Figures = field(default_factory=dict)  # its worst, when it was last in force
     recent: tuple[_Figures, ...] = ()  # under the plan in force
     streak: int = 0  # samples in a row that were harmed, or after a return, that have moved
-    harmed: tuple[_Figure, float] | None = None  # and its value, while `good` is back
+    losses: tuple[_Harm | None, ...] = ()  # of the latest samples since the good plan
+    harmed: _Harm | None = None  # while `good` is back
     confirmed: bool = False  # they fell when it came back
 
     @property
@@ -93,32 +96,34 @@ class Guard:
         state = replace(state, recent=recent)
         if state.harmed:
             return self._review(state, good, *state.harmed)
-        harm = self._harm(recent, state.good_figures)
-        state = replace(state, streak=state.streak + 1 if harm else 0)
-        patient = not (state.at_rest or (harm and harm[0].is_loss))  # no search may cost packets
-        if harm and state.streak >= (SEARCH_SAMPLES if patient else JUDGED_SAMPLES):
+        loss, misses = (self._rise(recent[-1], state.good_figures, kind) for kind in (True, False))
+        losses = (*state.losses, loss)[-SEARCH_SAMPLES:]
+        state = replace(state, streak=state.streak + 1 if misses else 0, losses=losses)
+        lasting = state.streak >= (JUDGED_SAMPLES if state.at_rest else SEARCH_SAMPLES)
+        harm = loss if sum(map(bool, losses)) >= LOSSY_SAMPLES else misses if lasting else None
+        if harm:
             figure, value = harm
             reason = (
                 f"{figure} rose from {figure.shown(state.good_figures[figure])} to "
                 f"{figure.shown(value)}: back to the last good plan"
             )
-            return Step(replace(state, harmed=harm, recent=(), streak=0), good, reason)
-        if state.at_rest and len(recent) == JUDGED_SAMPLES and not state.streak:
+            return Step(replace(state, harmed=harm, recent=(), streak=0, losses=()), good, reason)
+        if state.at_rest and len(recent) == JUDGED_SAMPLES and not (misses or any(losses)):
             return self._trusting(state, recent, sample)
         wanted = self.planner.step(state.wanted.state, sample)
         state = replace(state, wanted=wanted, recent=recent if wanted.plan == plan else ())
         return wanted._replace(state=state)
 
-    def _harm(self, recent: Sequence[_Figures], good: _Figures) -> tuple[_Figure, float] | None:
-        """The worst rise, with loss before misses."""
-        rises = []
-        for figure, value in recent[-1].items():
-            before = good.get(figure, 1.0)
-            if figure.is_loss:  # it comes in bursts, so two lossy samples count until they are old
-                value = max([value, *sorted(each.get(figure, 0.0) for each in recent)[:-1]])
-            if value > (tolerated_loss(before) if figure.is_loss else before + self.margin):
-                rises.append((figure.is_loss, value - before, figure, value))
-        return max(rises)[2:] if rises else None
+    def _rise(self, now: _Figures, good: _Figures, of_loss: bool) -> _Harm | None:
+        """The largest that passes its margin, in loss or else in misses."""
+        rises = {}
+        for figure, value in now.items():
+            if figure.is_loss == of_loss and (before := good.get(figure)) is not None:
+                rises[figure] = value - (
+                    tolerated_loss(before) if of_loss else before + self.margin
+                )
+        worst = max(rises, key=rises.__getitem__, default=None)
+        return (worst, now[worst]) if worst and rises[worst] > 0 else None
 
     def _trusting(
         self, state: GuardState, recent: tuple[_Figures, ...], sample: Sample

@@ -12,6 +12,7 @@ from dcamodel.spec.plan import Plan
 from dcamodel.traces.text.streams import Warn
 
 OVERSHOOT = 1.05  # of the limit, which is let pass
+_IDLE = 0.1  # of the limit; an idle workload must not wake to find its limit gone
 _JUDGED_INTERVALS = 2
 
 
@@ -22,22 +23,23 @@ class Throttle:
     percent: int
     bytes_per_s: float | None = None  # as last measured
     counted: tuple[float, int] | None = None  # when, and the count then
-    _from_above: float | None = None  # the traffic at the step that was just left for this one
+    _below: float | None = None  # the traffic at the step below, if that was just left
     _gains: dict[int, float] = field(default_factory=dict)  # by step, what the next multiplies by
 
     def settle(self, bytes_per_s: float) -> None:
-        """One step at a time. A step that overshot is not tried again until the load falls."""
+        """Up by a step, and down at a leap. A step that overshot waits until the load falls."""
         self.bytes_per_s, at = bytes_per_s, self.steps.index(self.percent)
-        if self._from_above and bytes_per_s:
-            self._gains[self.percent] = self._from_above / bytes_per_s
-        self._from_above = None
-        if bytes_per_s > OVERSHOOT * self.limit_bytes_per_s and at:
-            self.percent, self._from_above = self.steps[at - 1], bytes_per_s
-        elif at + 1 < len(self.steps):
+        below, self._below, load = self._below, None, bytes_per_s / self.limit_bytes_per_s
+        if load > OVERSHOOT and below:
+            self.percent = self.steps[at - 1]
+            self._gains[self.percent] = bytes_per_s / below
+        elif load > OVERSHOOT:
+            fitting = (step for step in self.steps if step * load <= self.percent)
+            self.percent = max(fitting, default=self.steps[0])
+        elif load > _IDLE and at + 1 < len(self.steps):
             gain = self._gains.get(self.percent, self.steps[at + 1] / self.percent)
-            # Far below its limit, a workload is idle, and must not wake to find the limit gone.
-            if self.limit_bytes_per_s / 4 < bytes_per_s <= self.limit_bytes_per_s / max(gain, 1.0):
-                self.percent = self.steps[at + 1]
+            if load * gain <= 1:
+                self.percent, self._below = self.steps[at + 1], bytes_per_s
 
 
 class Throttles:

@@ -16,8 +16,11 @@ TENANTS = (
 SHARED = 0x7FF
 
 
-def sample(kv, batch=0.5):
-    workloads = {"kv": TenantSample(llc_miss=kv), "batch": TenantSample(llc_miss=batch)}
+def sample(kv, batch=0.5, lost=None):
+    workloads = {
+        "kv": TenantSample(llc_miss=kv, drop_rate=lost),
+        "batch": TenantSample(llc_miss=batch),
+    }
     return Sample(time_s=0.0, workloads=workloads)
 
 
@@ -78,3 +81,33 @@ def test_the_planner_gets_another_turn_when_the_load_changes():
 
     masks = masks_in_force(lambda _: 0x3, counters)
     assert masks[29] == SHARED and set(masks[40:]) == {0x3}
+
+
+@pytest.mark.parametrize(
+    "wanted", [lambda _: 0x3, lambda n: 0x3 << n % 2], ids=["rests", "searches"]
+)
+@pytest.mark.parametrize("period", [1, 2, 3])
+def test_lost_packets_are_harm_though_the_misses_fall(wanted, period):
+    def counters(step, mask):
+        return (
+            sample(0.3, lost=0.0)
+            if mask == SHARED
+            else sample(0.1, lost=0.002 * (step % period == 1 % period))
+        )
+
+    masks = masks_in_force(wanted, counters)
+    assert set(masks[2 * JUDGED_SAMPLES :]) == {SHARED}
+
+
+@pytest.mark.parametrize(
+    "lost",
+    [lambda n: 0.01 * (n == 2), lambda n: 0.01 + 0.001 * (n > 0), lambda n: None],
+    ids=["a blip", "as lossy as before", "not counted"],
+)
+def test_what_is_no_rise_in_loss_leaves_the_plan(lost):
+    assert set(masks_in_force(lambda _: 0x3, lambda n, _: sample(0.2, lost=lost(n)))) == {0x3}
+
+
+def test_loss_that_the_load_causes_costs_one_experiment():
+    masks = masks_in_force(lambda _: 0x3, lambda n, _: sample(0.2, lost=0.01 * (n > 0)))
+    assert masks.count(SHARED) == JUDGED_SAMPLES and masks[-1] == 0x3

@@ -10,19 +10,21 @@ import socket
 import struct
 import termios
 import time
+from types import SimpleNamespace
 
 import pytest
 
 import dcamodel
 from dcamodel.base.errors import InputError
 from dcamodel.base.signals import handled
-from dcamodel.host import counters, service
+from dcamodel.host import counters, kernel, service
 from dcamodel.host.change import journal
 from dcamodel.host.change.changes import apply
-from dcamodel.runtime import health
+from dcamodel.runtime import health, throttle
 from dcamodel.runtime.running import run
 from dcamodel.runtime.sources.live import Live
 from tests.host import fake_xeon as fake
+from tests.host.fake_nic import install_nic
 from tests.host.fake_xeon import FakeHost, snapshot
 from tests.host.plans import cache, plan
 from tests.runtime.hosts import INTERVAL_S, LAUNCHED, PATIENCE, SCENARIO, command
@@ -334,3 +336,151 @@ def test_the_recipes_count_stores_and_only_devices_writes(tmp_path):
     assert sum("filter_tid=0x3e,tid_en=1" in event for event in events) == 2
     assert "cpu/event=0x2e,umask=0x41,name=longest_lat_cache.miss/" in events
     assert "umask=0x80,name=mem_load_retired.l2_miss" in counters.core_events(0xAF)[-1]
+
+
+def test_perf_stays_off_the_workloads_cpus_where_it_can(root, tools):
+    assert "--no-affinity" not in counters.choose_tools(FakeHost(root)).commands(1)[0]
+    (tools / "new").touch()
+    assert "--no-affinity" in counters.choose_tools(FakeHost(root)).commands(1)[0]
+
+
+def test_counters_are_recorded_on_a_xeon_that_cannot_be_set(root):
+    cpuinfo = (root / "proc/cpuinfo").read_text()
+    (root / "proc/cpuinfo").write_text(cpuinfo.replace("model\t: 85", "model\t: 175"))
+    assert "unc_cha_tor_inserts.io_miss_itom" in counters.counter_commands(root)[0]
+    (root / "proc/cpuinfo").write_text(cpuinfo.replace("model\t: 85", "model\t: 45"))
+    with pytest.raises(InputError, match="knows no DDIO events"):
+        counters.counter_commands(root)
+
+
+def test_dropped_packets_are_in_the_metrics_and_bring_the_last_plan_back(
+    root, file, tools, tmp_path, monkeypatch
+):
+    install_nic(root, tools, monkeypatch)
+    (tools / "lossy").symlink_to(root / "sys/fs/resctrl/dcamodel-router")
+    metrics = tmp_path / "dcamodel.prom"
+
+    def script(warnings):
+        yield lambda decision: decision.state == "returned"
+        assert series(metrics)['workload_drop_ratio{workload="router"}'] == pytest.approx(
+            0.05, 0.02
+        )
+        assert "router's dropped packets rose from 0.00% to 5.0" in warnings[-1]
+        yield lambda decision: decision.at_rest
+        assert FakeHost(root).groups()[1:] == []
+
+    live_run(root, file, script, metrics=metrics)
+
+
+OTHER_SOCKET = (
+    SCENARIO.partition('6140"')[2].replace('"router"', '"r1"').replace('"backup"', '"b1"')
+)
+OTHER_SOCKET = re.sub("device.*", "", OTHER_SOCKET).replace("0-0", "4-4").replace("1-1", "5-5")
+
+
+def test_each_socket_has_a_planner_and_a_guard_of_its_own(root, file, tools, tmp_path):
+    file.write_text(SCENARIO + OTHER_SOCKET)
+    start, host, metrics = snapshot(root), FakeHost(root), tmp_path / "dcamodel.prom"
+    (tools / "harm").symlink_to(host.mount / "dcamodel-router")
+
+    def script(_):
+        yield lambda decision: decision.step == 0
+        assert host.masks("dcamodel-backup") == {("L3", 0): 0x01F, ("L3", 2): 0x7FF}
+        yield lambda decision: decision.state == "returned+static"
+        assert sorted(group.name for group in host.groups()[1:]) == ["dcamodel-b1", "dcamodel-r1"]
+        assert host.masks("dcamodel-b1") == {("L3", 0): 0x7FF, ("L3", 2): 0x01F}
+        assert series(metrics)["returns_total"] == 1
+
+    result = live_run(root, file, script, metrics=metrics, log=tmp_path / "log")
+    assert result.after.workloads["b1"].llc_miss == pytest.approx(0.9, abs=0.01)
+    assert snapshot(root) == start
+
+
+def test_a4_reads_each_sockets_own_ddio_counters(root, file, tools, tmp_path):
+    file.write_text(SCENARIO + OTHER_SOCKET)
+    perf, metrics = tools / "perf", tmp_path / "dcamodel.prom"
+    both = 'rows += [(4, event, 5e6) for event in sys.argv if "tor" in event]\n    for cpu, event,'
+    perf.write_text(perf.read_text().replace("for cpu, event,", both))
+
+    def script(_):
+        yield lambda decision: decision.at_rest and decision.sample
+        found = series(metrics)
+        assert found['ddio_misses_per_second{socket="0"}'] == pytest.approx(4e8, rel=0.01)
+        assert found['ddio_misses_per_second{socket="1"}'] == pytest.approx(1e7, rel=0.01)
+
+    plan = live_run(root, file, script, "a4", metrics=metrics).plan
+    assert [(w.name, w.socket) for w in plan.workloads if not w.ddio] == [("backup", 0)]
+
+
+@pytest.mark.parametrize("cpus", ["6-7", ""], ids=["to the other socket", "unpinned"])
+def test_a_workload_that_leaves_its_mask_fails_the_health_check(root, file, cli, tmp_path, cpus):
+    file.write_text(SCENARIO.replace('cores = "1-1"', 'cores = 1\ncgroup = "backup.slice"'))
+    fake.add_cgroup(root, "backup.slice", cpus="1")
+    metrics = tmp_path / "dcamodel.prom"
+
+    def script(warnings):
+        yield has_sample
+        fake.add_cgroup(root, "backup.slice", cpus=cpus)
+        yield said(warnings, "drift: backup left its mask's CPUs")
+        yield lambda decision: has_sample(decision) and "backup" not in decision.sample.workloads
+        assert cli("status", "--health", "--root", root).status == 1
+        assert series(metrics)["healthy"] == 0 < series(metrics)["drifted_settings"]
+        fake.add_cgroup(root, "backup.slice", cpus="1")
+        yield said(warnings, "the drift is gone")
+
+    live_run(root, file, script, metrics=metrics)
+
+
+def test_a_lost_state_folder_lets_no_second_writer_in(root, file, monkeypatch):
+    monkeypatch.setattr(kernel, "LOCK_PATIENCE_S", 0.01)
+
+    def script(_):
+        yield lambda _: True
+        shutil.rmtree(root / journal.FOLDER)
+        with pytest.raises(InputError, match="another dcamodel is changing this host"):
+            apply(plan(cache()), yes=True, root=FakeHost(root))
+        assert not journal.is_unlocked(FakeHost(root))
+
+    live_run(root, file, script)
+
+
+def test_a_bandwidth_limit_is_settled_by_the_groups_counts(root, file, tmp_path, monkeypatch):
+    """Its cores move 0.5 GB/s for each point, nearly twice what the first guess expects."""
+    file.write_text(SCENARIO + LAUNCHED + 'bandwidth_limit = "16 GB/s"')
+    host, metrics = FakeHost(root), tmp_path / "dcamodel.prom"
+    clock = SimpleNamespace(now_s=0.0, moved=0)
+    monkeypatch.setattr(throttle, "time", SimpleNamespace(monotonic=lambda: clock.now_s))
+
+    def run_until(last_step):
+        def tick(decision):
+            clock.now_s += 1
+            clock.moved += 500_000_000 * host.throttles("dcamodel-cache")[0]
+            fake.put(host.mount / "dcamodel-cache/mon_data/mon_L3_00/mbm_total_bytes", clock.moved)
+            return decision.step == last_step
+
+        return tick
+
+    def script(_):
+        yield run_until(0)
+        assert host.throttles("dcamodel-cache")[0] == 50
+        yield run_until(health.REPORT_STEPS)
+        assert series(metrics)['workload_bandwidth_percent{workload="cache"}'] == 30
+        assert series(metrics)['workload_memory_bytes_per_second{workload="cache"}'] == 15e9
+
+    result = live_run(root, file, script, "default", metrics=metrics)
+    assert result.to_dict()["workloads"][2]["bandwidth_percent"] == 30 and not result.problems
+
+
+def test_the_models_planner_runs_live(root, file, tools, cli, tmp_path):
+    """The fake counters are not what the model expects, so it refits and then falls back."""
+    start, log = snapshot(root), tmp_path / "log"
+    flags = "--planner", "model", "--interval", "30ms", "--steps", 14, "--log", log
+    outcome = cli("run", file, "--live", "--yes", "--root", root, *flags)
+    decisions = [json.loads(line) for line in log.read_text().splitlines()]
+    planned = cli("plan", file, "--planner", "model", "--json").json
+    assert [w["cat_mask"] for w in decisions[0]["plan"]["workloads"]] == [
+        w["cat_mask"] for w in planned["workloads"]
+    ]
+    assert any("where the model has" in decision["reason"] for decision in decisions)
+    assert outcome.status == 0 and "The host is restored." in outcome.said
+    assert snapshot(root) == start

@@ -3,7 +3,7 @@
 from dcamodel.control.inputs import Sample, Tenant, TenantSample, tenants_of
 from dcamodel.runtime.loop import Baseline, declared_plan
 from dcamodel.runtime.outcome import COMPARED_SAMPLES, mean_sample
-from dcamodel.sim.counters import Span
+from dcamodel.sim.counters import Span, ratio
 from dcamodel.sim.simulator import Simulator
 from dcamodel.sim.warmup import first_span_s
 from dcamodel.spec.plan import Plan
@@ -68,6 +68,7 @@ class SimulatedSource:
                     llc_references_per_s=counters.llc_references / span.seconds,
                     ipc=counters.ipc_proxy,
                     io_bytes_per_s=counters.inbound_bytes / span.seconds,
+                    drop_rate=ratio(counters.dropped, counters.packets + counters.dropped),
                 )
                 for counters in span.workloads
             },
