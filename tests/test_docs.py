@@ -105,6 +105,11 @@ def test_the_readers_pages_show_real_outputs(follow, page):
     follow(f"docs/reference/{page}.md", "console")
 
 
+@pytest.mark.parametrize("page", ["observed", "predict", "throughput"])
+def test_the_pages_on_predictions_show_real_outputs(follow, page):
+    follow(f"docs/reference/{page}.md", "console", "python", "output")
+
+
 def test_the_tutorial_reads_a_running_host(cli, tmp_path, monkeypatch):
     root, _ = build_host(tmp_path, monkeypatch)
     monkeypatch.chdir(tmp_path)

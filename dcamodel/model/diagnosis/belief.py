@@ -113,7 +113,7 @@ class Belief:
         logs = np.log(np.hstack([sets.cost_s, sets.pause_s, sets.miss_overlap, sets.burst]))
         oddness = np.abs(logs - np.median(logs, axis=0)).sum(1)
         best = np.lexsort([oddness, sets.hot[:, 0] < 1])[0]
-        own: Any = Sets(*(values[best].item() for values in sets))  # type: ignore[arg-type]
+        own: Any = Sets(*(values[best].item() for values in sets))
         return dataclasses.replace(
             self.seen.service or Service(cost_s=0.0),
             cost_s=own.cost_s,

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dcamodel.model import queues
 from dcamodel.model.arrays import Array, Index
@@ -61,7 +62,7 @@ class Aim(NamedTuple):
     def carried_per_s(self) -> float:
         return self.offered_per_s * (1 - self.lost)
 
-    def is_met(self, found: Forecast) -> Array:
+    def is_met(self, found: Forecast) -> NDArray[np.bool_]:
         """A set can miss it, if the state that it was fitted in is not a stable one."""
         if self.name == "drop_rate":
             return np.isclose(found.drop_rate, self.lost, rtol=0.03, atol=queues.LOSS_FREE / 5)
