@@ -57,8 +57,8 @@ def sweep(
     dask
         Simulate on a Dask cluster: a scheduler's address, or local.
     metric
-        What --plot draws, such as memory_write_bytes_per_s or llc_miss. May be repeated. By
-        default, the PCIe hit rates.
+        What --plot draws, such as memory_bytes_per_s, drop_rate, p99_s or max_packets_per_s.
+        May be repeated. By default, the PCIe hit rates.
     """
     scenario = (flags or ScenarioFlags()).scenario(file)
     varied = _parse_vary(vary)

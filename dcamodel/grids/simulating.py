@@ -14,7 +14,7 @@ from dcamodel.base.files import StrPath
 from dcamodel.grids.axes import configuration, make_axes
 from dcamodel.grids.checkpoint import Result, SweepIdentity, open_checkpoint
 from dcamodel.grids.table import NOT_CONVERGED, OK, Block, Sweep, impossible
-from dcamodel.model.results.types import METRICS
+from dcamodel.model.results.types import METRICS, TRAFFIC_METRICS
 from dcamodel.sim.options import LAYOUTS, POLICIES
 from dcamodel.spec.keys import parse_choice
 from dcamodel.spec.scenario import Scenario
@@ -47,9 +47,10 @@ def sweep_simulations(
     total = math.prod(shape)
     picks = np.array(np.unravel_index(np.arange(total), shape))
     columns = simulated_columns(scenario)
+    stored = len(columns) - 1  # the total is added up afterwards
     identity = SweepIdentity(scenario, axes, options)
 
-    with open_checkpoint(checkpoint, identity, total, len(columns)) as (done, record):
+    with open_checkpoint(checkpoint, identity, total, stored) as (done, record):
 
         def tasks() -> Iterator[tuple[int, Scenario]]:
             for row in range(total):
@@ -58,19 +59,22 @@ def sweep_simulations(
                     try:
                         yield row, configuration(scenario, axes, values)
                     except InputError as error:
-                        record(row, ([None] * len(columns), impossible(str(error))))
+                        record(row, ([None] * stored, impossible(str(error))))
 
         for row, result in _run(tasks(), options, executor):
             record(row, result)
             if progress:
                 progress(len(done), total)
     figures = np.array([done[row][0] for row in range(total)], dtype=float)
+    traffic = figures[:, [columns.index(name) for name in TRAFFIC_METRICS]]
+    figures = np.column_stack([figures, traffic.sum(1)])
     status = np.array([done[row][1] for row in range(total)], dtype=object)
     return Sweep.from_blocks(axes, columns, [Block(picks, figures, status)])
 
 
 def simulated_columns(scenario: Scenario) -> list[str]:
-    return [*METRICS, *(f"{workload.name}.llc_miss" for workload in scenario.workloads)]
+    missing = (f"{workload.name}.llc_miss" for workload in scenario.workloads)
+    return [*METRICS, *missing, "memory_bytes_per_s"]
 
 
 def simulate_row(scenario: Scenario, options: Mapping[str, Any]) -> Result:

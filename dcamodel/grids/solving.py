@@ -4,7 +4,6 @@ import math
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Executor, Future
-from dataclasses import fields
 from typing import Any
 
 import numpy as np
@@ -13,21 +12,17 @@ from numpy.typing import NDArray
 from dcamodel.base import limits
 from dcamodel.base.errors import InputError
 from dcamodel.grids.axes import make_axes
+from dcamodel.grids.columns import Columns
 from dcamodel.grids.table import NOT_CONVERGED, OK, Block, Sweep, impossible
 from dcamodel.grids.templates import Templates
 from dcamodel.grids.workers import count_workers, local_processes, threads
 from dcamodel.model.arrays import Array, Index
-from dcamodel.model.diagnosis.belief import usable
 from dcamodel.model.lanes import Lanes
-from dcamodel.model.results.assessment import assess
-from dcamodel.model.results.types import METRICS, Metric
-from dcamodel.model.solve import POLICIES
 from dcamodel.model.tally import lanes_at_once
 from dcamodel.spec.scenario import Scenario
 
 _BATCHES_IN_A_BLOCK = 8
 _BATCHES_OF_A_LONG_SWEEP = 12  # which take several seconds
-_OUTCOMES = ("drop_rate", "p99_s")
 _KEPT_BYTES = 30 << 20
 
 Solved = tuple[Array, NDArray[np.bool_]]  # [row, column], and whether each row converged
@@ -43,31 +38,8 @@ class Grid:
         self.shape = tuple(len(axis.values) for axis in self.axes)
         self.rows = math.prod(self.shape)
         self._templates = Templates(scenario, self.axes)
-
-        # Beside the totals: each workload's miss rate in a mix, and drops where they are predicted.
-        names = [workload.name for workload in scenario.workloads]
-        self._missing = list(range(len(names))) if len(names) > 1 else []
-        self._dropping = sorted(
-            {
-                n
-                for n, each in enumerate(scenario.workloads)
-                if getattr(each, "service", 0) or usable(each)
-            }
-            | {
-                axis.workload or 0
-                for axis in self.axes
-                if axis.name.startswith(("service", "observed"))
-            }
-        )
-        self.columns = [
-            *(
-                f"{metric}_{part}"
-                for metric in METRICS
-                for part in (f.name for f in fields(Metric))
-            ),
-            *(f"{names[index]}.llc_miss_estimate" for index in self._missing),
-            *(f"{names[index]}.{name}" for name in _OUTCOMES for index in self._dropping),
-        ]
+        self._columns = Columns.of(scenario, self.axes)
+        self.columns = self._columns.names
 
     def blocks(self, workers: int | str | None = None, processes: bool = False) -> Iterator[Block]:
         """The results in row order. Only a few blocks are held at a time.
@@ -94,7 +66,7 @@ class Grid:
             if isinstance(lanes, InputError):
                 block.status[rows] = impossible(self._cause(lanes))
             else:
-                task = pool.submit(_figures, lanes, self._missing, self._dropping)
+                task = pool.submit(_figures, self._columns, lanes)
                 tasks.append((rows, task))
         return block, tasks
 
@@ -112,16 +84,10 @@ def _gathered(block: Block, tasks: Tasks) -> Block:
     return block
 
 
-def _figures(lanes: Lanes, missing: list[int], dropping: list[int]) -> Solved:
+def _figures(columns: Columns, lanes: Lanes) -> Solved:
     # Once it has freed this much in one piece, glibc keeps freed memory for the next arrays.
     np.empty(_KEPT_BYTES, np.uint8)
-    assessed = assess(lanes, POLICIES)
-    ranged = assessed.ranged
-    rows = [ranged.metric(name) for name in METRICS]
-    rows += [ranged.metric("llc_miss", [index])[0] for index in missing]
-    outcomes = [assessed.outcome(index) for index in dropping]
-    rows += [outcome[name] for name in _OUTCOMES for outcome in outcomes]
-    return np.vstack(rows).T, ranged.batch.converged
+    return columns.figures(lanes)
 
 
 def sweep(

@@ -41,6 +41,8 @@ class Block:
 
 def label(value: object) -> str:
     """A key's value as the command line takes it."""
+    if isinstance(value, Mapping) and "rules" in value and "name" in value:  # a transition table
+        return str(value["name"])
     if isinstance(value, Mapping):
         return ",".join(f"{name}:{entry}" for name, entry in value.items())
     if isinstance(value, bool):

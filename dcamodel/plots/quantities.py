@@ -47,6 +47,7 @@ _METRICS = {
     "memory_bytes_per_s": "memory traffic",
     "mean_latency_s": "mean latency",
     "p99_latency_s": "p99 latency",
+    "p99_s": "p99 latency",
     "drop_rate": "drops",
     "packets_per_s": "accepted rate",
     "max_packets_per_s": "flat-out rate",
@@ -62,7 +63,7 @@ def metric_quantity(metric: str) -> Quantity:
         return Quantity(words, "GB/s", 1e-9)
     if name.endswith("packets_per_s"):
         return Quantity(words, "Mpps", 1e-6)
-    if name.endswith("latency_s"):
+    if name.endswith(("latency_s", "p99_s")):
         return Quantity(words, "µs", 1e6)
     return Quantity(words, "%", 100)
 

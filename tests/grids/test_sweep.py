@@ -139,3 +139,17 @@ def test_an_unknown_metric_is_refused_before_any_row_is_run(cli, tmp_path, how):
     outcome = cli("sweep", *asked, *map(str, files), *how)
     assert outcome.status == 2 and "did you mean 'pcie_write_hit'" in outcome.err
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    "keys", [{"service.cost": "400 ns"}, {"observed.drop_rate": 0.1}], ids=["service", "observed"]
+)
+def test_loss_latency_throughput_and_total_traffic_are_those_of_predict(keys):
+    scenario = router(keys, touch="all")
+    grid = sweep(scenario, rx_ring=[256, 4096], cores=[3, 4]).sel(rx_ring=4096, cores=4)
+    prediction = predict(scenario.replace(rx_ring=4096))
+    for name in ("drop_rate", "p99_s", "packets_per_s", "max_packets_per_s"):
+        expected = getattr(prediction.workloads[0], name)
+        assert expected > 0 and grid[f"router.{name}"] == pytest.approx(expected, rel=1e-3)
+    total = prediction.memory_write_bytes_per_s.high + prediction.memory_read_bytes_per_s.high
+    assert grid["memory_bytes_per_s_high"] == pytest.approx(total, rel=1e-3)

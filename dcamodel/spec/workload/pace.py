@@ -9,7 +9,7 @@ from dcamodel.base.units import NetworkRate, format_seconds
 from dcamodel.spec.machine.machine import Machine
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.workload.kinds import Memory, Network, Storage
-from dcamodel.spec.workload.pools import lines_in, touched_lines
+from dcamodel.spec.workload.pools import Number, larger, lines_in, smaller, touched_lines
 
 # Every measured host loses packets as if its cores sometimes paused for this long.
 PAUSE_RANGE_S = (35e-6, 100e-6)
@@ -102,13 +102,17 @@ def carried_cost_warnings(scenario: Scenario, other: Machine) -> Iterator[str]:
         )
 
 
+def flat_out_packets_per_s(flow: Network) -> Number:
+    assert flow.service
+    offered = 2 * flow.cores / larger(flow.service.cost_s, _LEAST_LINE_S)
+    return smaller(larger(1.0, offered), limits.RATE_PER_S)
+
+
 def flat_out(scenario: Scenario, index: int) -> Scenario:
     """The scenario with more offered to each of one workload's cores than it could take."""
     flow = scenario.workloads[index]
     assert isinstance(flow, Network)
-    assert flow.service
-    offered = 2 * flow.cores / max(flow.service.cost_s, _LEAST_LINE_S)
-    rate = NetworkRate(min(max(1.0, offered), limits.RATE_PER_S), "pps")
+    rate = NetworkRate(flat_out_packets_per_s(flow), "pps")
     workloads = list(scenario.workloads)
     workloads[index] = dataclasses.replace(flow, rate=rate, core_shares=None)
     return Scenario(scenario.machine, tuple(workloads))
