@@ -34,13 +34,22 @@ def pace_per_s(neighbour: Memory, misses_each: Array, bytes_each: Array, latency
 
 
 def paced_tally(
-    lanes: Lanes, policy: str, queues: Queues, effort: Effort, near: Tally | None
+    lanes: Lanes,
+    policy: str,
+    queues: Queues,
+    effort: Effort,
+    near: Tally | None,
+    slack: Array | float = 0.0,
 ) -> Tally:
-    """The tally with each neighbour at its pace. It starts from the paces of `near`."""
+    """The tally with each neighbour at its pace. It starts from the paces that `near` asks for.
+
+    A caller that is itself far from rest gives `slack`, a gap that needs no further round.
+    """
     neighbours = {n: w for n, w in enumerate(lanes.scenario.workloads) if isinstance(w, Memory)}
     if not neighbours:
         return tally(lanes, policy, queues, effort)
-    given = [near.work_per_s(n) if near else own.work_per_s for n, own in neighbours.items()]
+    asked = dict(_balanced_paces(lanes, neighbours, near)) if near else {}
+    given = [asked.get(n, own.work_per_s) for n, own in neighbours.items()]
     paces = np.array([np.broadcast_to(each, lanes.count) for each in given])
     last_gaps, step = 0 * paces, 1 + 0 * paces
     for _ in range(_MOST_ROUNDS):
@@ -50,7 +59,7 @@ def paced_tally(
         counted = tally(replace(lanes, numbers=numbers), policy, queues, effort)
         wanted = dict(_balanced_paces(lanes, neighbours, counted))
         gaps = np.log([wanted[n] for n in neighbours] / paces)
-        if not (running := np.abs(gaps).max(0) > _PACE_TOLERANCE).any():
+        if not (running := np.abs(gaps).max(0) > np.maximum(_PACE_TOLERANCE, slack)).any():
             return counted
         step = np.where(gaps * last_gaps < -0.25 * last_gaps**2, step / 2, step)  # it swings
         paces, last_gaps = paces * np.exp(running * step * gaps), gaps

@@ -20,7 +20,7 @@ from dcamodel.model.neighbours import paced_tally
 from dcamodel.model.tally import Tally
 from dcamodel.spec.machine.dram import loaded_latency_s
 from dcamodel.spec.machine.machine import Machine
-from dcamodel.spec.workload.kinds import Network, Service
+from dcamodel.spec.workload.kinds import Memory, Network, Service
 from dcamodel.spec.workload.pools import Number
 
 LOSS_FREE = 1e-6  # of the packets
@@ -28,6 +28,8 @@ _BISECTIONS, _RATE_BISECTIONS = 24, 14
 _SERVICE_TOLERANCE = 1e-4
 _MAX_QUEUE_ITERATIONS = 100
 _LONGEST_STEP = 0.03  # of a packet's time, beyond what its misses ask
+# Neighbours' paces may be off by so many times the queues' last change, and in the end by this.
+_PACE_SLACK, _LAST_SLACK = 3, 2e-3
 _OVERLOAD = 1.1
 _LINKS_BITS_PER_S = 1e9 * np.array([1, 10, 25, 40, 50, *range(100, 3201, 100)])
 _erfc = np.vectorize(math.erfc, otypes=[float])
@@ -231,15 +233,16 @@ def _rest(lanes: Lanes, effort: Effort, full_rings: bool) -> Rest:
     if full_rings:
         queues = {n: q._replace(rx=zero + served[n][0].ring, swing=zero) for n, q in queues.items()}
     change, step, running = zero + 1, zero + 1, np.ones(lanes.count, bool)
-    near = None
+    near, has_neighbours = None, any(isinstance(each, Memory) for each in lanes.first.workloads)
     for iteration in range(_MAX_QUEUE_ITERATIONS):
-        near = counted = paced_tally(lanes, "estimate", queues, effort, near)
+        slack = _PACE_SLACK * np.abs(change) * running * has_neighbours
+        near = counted = paced_tally(lanes, "estimate", queues, effort, near, slack)
         last_change, change, gaps_s = change, zero, {}
         for number, wanted_s in _service_times_s(lanes, counted, served, queues):
             gaps_s[number] = wanted_s - queues[number].service_s
             moved = gaps_s[number] / np.maximum(wanted_s, 1e-15)
             change = np.where(np.abs(moved) > np.abs(change), moved, change)
-        running &= (np.abs(change) >= _SERVICE_TOLERANCE) | (iteration == 0)
+        running &= (np.abs(change) >= _SERVICE_TOLERANCE) | (iteration == 0) | (slack > _LAST_SLACK)
         if not running.any():
             return Rest(queues, counted)
         # Near a state that has only just vanished the queues creep, so the step may pass 1.
