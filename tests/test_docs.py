@@ -100,6 +100,11 @@ def test_the_guide_to_a_noisy_neighbour_shows_real_outputs(follow):
     follow("docs/guides/neighbour.md", "console")
 
 
+@pytest.mark.parametrize("page", ["reference/host"])
+def test_the_pages_on_hosts_show_real_outputs(follow, page):
+    follow(f"docs/{page}.md", "console")
+
+
 @pytest.mark.parametrize("page", ["recording", "counters"])
 def test_the_readers_pages_show_real_outputs(follow, page):
     follow(f"docs/reference/{page}.md", "console")
