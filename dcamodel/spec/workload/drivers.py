@@ -92,7 +92,7 @@ DRIVERS = {
     "iavf": _on_page_pool(_intel(_IAVF_RINGS, _IAVF_RINGS, (0.5, 0.5))),
     "i40e": _intel(
         Rings(1024, 1024, 64, 8160, 32), Rings(512, 512, 64, 4096, 32), (0.5, 0.25)
-    )._replace(measured=("linux",)),
+    )._replace(measured=("dpdk", "linux")),
     "ixgbe": _intel(
         Rings(256, 256, 64, 8192, 8), Rings(512, 512, 64, 8192, 8), (0.25, 0.25)
     )._replace(has_rdma=False),
