@@ -124,10 +124,6 @@ class Belief:
             stall_every_s=max(own.pause_every_s, 1.1 * own.pause_s),
         )
 
-    def backlog(self, lanes: Lanes, index: int) -> Backlog:
-        most = self.aim.carried_per_s / self.seen.cores if self.aim.lost > 0.01 else math.inf
-        return solve_backlog(lanes, index, fitting.is_windowed(self.seen, self.aim), most)
-
     def over(self, lanes: Lanes, index: int, backlog: Backlog) -> Forecast:
         """[set, lane]."""
         flat_out = self.aim.name == "throughput"
@@ -142,7 +138,7 @@ class Belief:
         return Forecast(*np.concatenate(parts, axis=-1))
 
     def of(self, lanes: Lanes, index: int) -> "Inferred":
-        backlog = self.backlog(lanes, index)
+        backlog = _backlog(self.seen, self.aim, lanes, index)
         return Inferred(self, index, backlog, self.over(lanes, index, backlog))
 
     def forecast(self, settings: Sequence[Scenario]) -> Forecast:
@@ -206,10 +202,9 @@ def _infer(name: str, main: Trial, *trials: Trial) -> Belief:
     scenario, figures = main
     index, flow = scenario.network(name)
     aim, lanes = fitting.aim_of(flow, figures), Lanes.single(scenario)
-    belief = Belief(flow, figures, aim, Sets(*[np.empty(0)] * len(Sets._fields)), np.empty(0, int))
-    backlog = belief.backlog(lanes, index)
+    backlog = _backlog(flow, aim, lanes, index)
     sets, weights, causes = fitting.Draws(scenario.machine, flow, aim).fitted(backlog)
-    found = dataclasses.replace(belief, sets=sets).over(lanes, index, backlog)
+    found = Belief(flow, figures, aim, sets, causes).over(lanes, index, backlog)
     sets, fit = fitting.with_outside(sets, found, figures)
     timeless = dataclasses.replace(figures, latency_s=None, p99_s=None)
     fit += np.log(weights) + fitting.agreement(flow, found, timeless, _OWN_SLACK)
@@ -222,13 +217,15 @@ def _infer(name: str, main: Trial, *trials: Trial) -> Belief:
         spare = (causes == CAUSES.index("overload")) & (found.busy < SATURATED)
         causes = np.where(spare, CAUSES.index("pauses"), causes)
     if trials:
-        belief = dataclasses.replace(belief, sets=sets, causes=causes)
-        fit = _with_trials(belief, fit, trials)
+        fit = _with_trials(Belief(flow, figures, aim, sets, causes), fit, trials)
     foremost = sets.reach if fitting.is_windowed(flow, aim) else sets.pause_s
     chosen = fitting.resampled(np.exp(fit - fit.max()), [foremost, causes], SETS)
-    return dataclasses.replace(
-        belief, sets=sets.take(chosen), causes=causes[chosen, 0], explained=bool(met.any())
-    )
+    return Belief(flow, figures, aim, sets.take(chosen), causes[chosen, 0], bool(met.any()))
+
+
+def _backlog(seen: Network, aim: Aim, lanes: Lanes, index: int) -> Backlog:
+    most = aim.carried_per_s / seen.cores if aim.lost > 0.01 else math.inf
+    return solve_backlog(lanes, index, fitting.is_windowed(seen, aim), most)
 
 
 def _causes_of(found: Forecast) -> Index:
