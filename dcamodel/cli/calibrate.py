@@ -23,6 +23,7 @@ def calibrate(
     /,
     *,
     throughput: Quantity = None,
+    loss_free: Quantity = None,
     workload: str | None = None,
     trace: TraceOption = (),
     run: Words = (),
@@ -48,12 +49,14 @@ def calibrate(
         The scenario that the --throughput or the --trace logs were taken in.
     throughput
         What the host carries flat out, such as 14.4Mpps. It gives the cost of a packet.
+    loss_free
+        Its highest rate without loss, from an RFC 2544 search. It gives a cost and a pause.
     workload
-        Whose throughput that is, in a mix.
+        Whose rate that is, in a mix.
     run
         More runs of the same machine with other settings, each as SCENARIO=LOG[,LOG].
     table
-        Take the runs from a CSV like that of validate --table.
+        Take the runs from a CSV like that of validate --table, or tune's trials.csv.
     case
         The rows of the table to use, by their case column. By default, all.
     fit
@@ -66,10 +69,10 @@ def calibrate(
     """
     flags = flags or ScenarioFlags()
     described = file is not None or flags != ScenarioFlags()
-    if described != bool(trace or throughput) or not (described or run or table):
+    if described != bool(trace or throughput or loss_free) or not (described or run or table):
         raise InputError(
-            "give a scenario and --trace LOG... or --throughput RATE, or --run SCENARIO=LOG, "
-            "or --table CSV"
+            "give a scenario and --trace LOG..., --throughput RATE or --loss-free RATE; "
+            "or --run SCENARIO=LOG; or --table CSV"
         )
     _check_replaceable(out)
     report = from_logs.calibrate(
@@ -83,6 +86,7 @@ def calibrate(
         samples=samples,
         interval=interval,
         throughput=throughput,
+        loss_free=loss_free,
         workload=workload,
     )
     calibration = report.calibration

@@ -104,16 +104,17 @@ class ScenarioFlags:
                 raise InputError(
                     "give a scenario file, or --cpu, --cores, --rx-ring, --packet and --rate"
                 )
-            scenario = Scenario.build(str(changes.pop("preset")), **changes)
+            scenario = written = Scenario.build(str(changes.pop("preset")), **changes)
         else:
-            scenario = load(file)
+            scenario = written = load(file)
             with located(file):
                 scenario = scenario.replace(changes) if changes else scenario
         if self.calibration is None:
             return scenario
         from dcamodel.spec.calibration import load_calibration  # loads msgspec
 
-        calibrated = load_calibration(self.calibration).apply(scenario)
+        # An older calibration does not say which rings it saw, so they are taken to be these.
+        calibrated = load_calibration(self.calibration).made_in([written]).apply(scenario)
         return calibrated.replace(changes)  # what was typed outranks what was fitted
 
     def _changes(self) -> dict[str, object]:

@@ -61,7 +61,7 @@ def sweep(
         May be repeated. By default, the PCIe hit rates.
     """
     scenario = (flags or ScenarioFlags()).scenario(file)
-    varied = _parse_vary(vary)
+    varied = parse_vary(vary)
     if not simulate and (dask or run):
         raise InputError("--dask and the simulation flags need --simulate")
     if metric and not plot:
@@ -122,7 +122,7 @@ def _open(out: Path | None) -> AbstractContextManager[BinaryIO]:
     return atomic_write(out) if out else nullcontext(sys.stdout.buffer)
 
 
-def _parse_vary(vary: Iterable[str]) -> dict[str, list[Any]]:
+def parse_vary(vary: Iterable[str]) -> dict[str, list[Any]]:
     varied: dict[str, list[Any]] = {}
     for key, text in (split_assignment("--vary", entry) for entry in vary):
         if key in varied:

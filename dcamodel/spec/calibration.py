@@ -1,7 +1,7 @@
 """Values that `dcamodel calibrate` fitted, saved so that other commands can use them."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -10,9 +10,11 @@ import msgspec
 from dcamodel.base import limits
 from dcamodel.base.errors import InputError, check_format_version, located, shown, unknown
 from dcamodel.base.files import StrPath, atomic_write, read_text
+from dcamodel.spec.edits import as_keys
+from dcamodel.spec.keys import with_keys
 from dcamodel.spec.machine.machine import Machine
 from dcamodel.spec.scenario import Scenario
-from dcamodel.spec.workload.kinds import Network
+from dcamodel.spec.workload.kinds import Network, Queues
 
 FORMAT_VERSION = 1
 _IDENTITY = ("preset", "llc_sets", "llc_ways", "l2_sets", "l2_ways", "inclusive")
@@ -30,6 +32,7 @@ class Calibration:
     machine: Mapping[str, Any]  # see `machine_identity`
     constants: Mapping[str, float | str] = field(default_factory=dict)  # machine keys
     workloads: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # by name, then key
+    rings: Mapping[str, Mapping[str, int]] = field(default_factory=dict)  # that held those queues
     evidence: Mapping[str, Any] = field(default_factory=dict)
 
     def apply(self, scenario: Scenario) -> Scenario:
@@ -43,12 +46,35 @@ class Calibration:
         changes: dict[str, object] = {f"machine.{key}": v for key, v in self.constants.items()}
         for name, values in self.workloads.items():
             workload = self._workload_for(name, scenario)
-            for key, value in values.items():
+            for key, value in ({**values} | self._carried_over(name, workload, scenario)).items():
                 changes[f"{workload.name}.{key}"] = _within_ring(key, value, workload)
             if "service.cost" in values:  # the service predicts the RX queue
                 changes[f"{workload.name}.queues.rx"] = None
         with located("calibration"):
             return scenario.replace(changes)
+
+    def made_in(self, scenarios: Sequence[Scenario]) -> "Calibration":
+        """With the rings that all these scenarios share, wherever it does not know its own."""
+        rings = {}
+        for name in self.workloads:
+            first, *others = (_rings(self._workload_for(name, each)) for each in scenarios)
+            rings[name] = {k: n for k, n in first.items() if all(o.get(k) == n for o in others)}
+        return replace(self, rings={**rings, **self.rings})
+
+    def _carried_over(self, name: str, flow: Network, scenario: Scenario) -> dict[str, Any]:
+        """The fitted queues that other rings change, just as `recommend` would change them."""
+        now = _rings(flow)
+        then = {key: size for key, size in self.rings.get(name, {}).items() if key in now}
+        if then.items() <= now.items():
+            return {}
+        queues = {key: v for key, v in self.workloads[name].items() if key.startswith("queues.")}
+        bare = replace(
+            flow, queues=Queues(), pool_buffers=None, pool_cache=0, observed=None, service=None
+        )
+        with located("calibration"):
+            before = Scenario(scenario.machine, (with_keys(bare, then | queues),))
+            followed = as_keys(before, {(0, key): size for key, size in now.items()})
+        return {key: followed[key] for key in queues if key in followed}
 
     def _workload_for(self, name: str, scenario: Scenario) -> Network:
         networks = [each for each in scenario.workloads if isinstance(each, Network)]
@@ -67,7 +93,8 @@ class Calibration:
             name: {**earlier.workloads.get(name, {}), **self.workloads.get(name, {})}
             for name in {**earlier.workloads, **self.workloads}
         }
-        return replace(self, constants={**earlier.constants, **self.constants}, workloads=workloads)
+        constants, rings = {**earlier.constants, **self.constants}, {**earlier.rings, **self.rings}
+        return replace(self, constants=constants, workloads=workloads, rings=rings)
 
     def to_dict(self) -> dict[str, Any]:
         return {"format_version": FORMAT_VERSION, **vars(self)}
@@ -75,6 +102,11 @@ class Calibration:
     def save(self, path: StrPath) -> None:
         with atomic_write(path) as file:
             file.write(json.dumps(self.to_dict(), indent=2, allow_nan=False).encode() + b"\n")
+
+
+def _rings(flow: Network) -> dict[str, int]:
+    rx = {"rx_ring": flow.rx_ring, "rings_per_core": flow.rings_per_core} if flow.rx_slots else {}
+    return rx if flow.mode == "receive" else rx | {"tx_ring": flow.tx_slots}
 
 
 def _within_ring(key: str, value: Any, workload: Network) -> Any:
@@ -91,6 +123,7 @@ class _File(msgspec.Struct):
     machine: dict[str, Any]
     constants: dict[str, Any] = {}
     workloads: dict[str, dict[str, Any]] = {}
+    rings: dict[str, dict[str, int]] = {}
     evidence: dict[str, Any] = {}
 
 
@@ -112,5 +145,6 @@ def load_calibration(path: StrPath) -> Calibration:
         machine=file.machine,
         constants=file.constants,
         workloads=file.workloads,
+        rings=file.rings,
         evidence=file.evidence,
     )

@@ -10,6 +10,7 @@ from typing import Any
 
 from dcamodel.spec import keys
 from dcamodel.spec.machine.presets import generation_of
+from dcamodel.spec.observed import Measured
 from dcamodel.spec.scenario import Scenario
 
 BUNDLED_TABLE = Path(__file__).parent / "machine" / "data" / "measurements.csv"
@@ -30,6 +31,7 @@ class Measurement:
     case: str
     scenario: Scenario
     measured: Mapping[str, float]  # by figure; only those that were measured
+    outcome: Measured | None = None  # the first workload's loss, throughput or latency
 
     # Known for the bundled ones.
     experiment: str = field(default="", compare=False)
@@ -38,8 +40,8 @@ class Measurement:
 
     @classmethod
     def of(cls, run: Run) -> "Measurement":
-        known = (run[name] for name in ("measured", "experiment", "group", "incoming_bytes_per_s"))
-        return cls(run["case"], Scenario.from_dict(run["scenario"]), *known)
+        known = (run[name] for name in ("experiment", "group", "incoming_bytes_per_s"))
+        return cls(run["case"], Scenario.from_dict(run["scenario"]), run["measured"], None, *known)
 
 
 def _run_of(row: Mapping[str, str]) -> Run:

@@ -1,9 +1,14 @@
+import json
+from pathlib import Path
+
 import pytest
 from pytest import approx
 
+from dcamodel import load
 from dcamodel.spec.measurements import BUNDLED_TABLE
 from tests.compare.hosts import ROUTER, level_of, memory_log, pcie_log, scenario_file
 
+LOGS = Path(__file__).parents[2] / "examples" / "logs"
 BACKLOG = {"queues.tx": 1500}
 
 
@@ -73,3 +78,33 @@ def test_refusals_write_nothing(cli, tmp_path, monkeypatch, arguments, cause):
     assert outcome.status == 2
     assert cause in outcome.err
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+
+
+@pytest.mark.parametrize("keeps_rings", [True, False], ids=["new", "released"])
+def test_a_fitted_queue_shrinks_with_its_ring_so_the_old_log_fails(cli, tmp_path, keeps_rings):
+    scenario, log, out = LOGS / "router.toml", LOGS / "pcie.csv", tmp_path / "host.json"
+    router = load(scenario)
+    fit = cli("calibrate", scenario, "--trace", log, "--fit", "tx", "--out", out, "--json").json
+    changed = (
+        scenario_file(tmp_path / "edited.toml", router.replace(tx_ring=128)),
+        "--calibration",
+        out,
+    )
+    if not keeps_rings:
+        out.write_text(json.dumps(json.loads(out.read_text()) | {"rings": {}}))
+        changed = scenario, "--calibration", out, "--set", "tx_ring=128"
+    left = fit["fitted"][0]["value"] - (router.workloads[0].tx_slots - 128)
+    typed = cli("predict", scenario, "--set", "tx_ring=128", "--set", f"queues.tx={left}", "--json")
+    assert cli("predict", *changed, "--json").json == typed.json
+    assert cli("validate", *changed, "--trace", log).status == 1
+
+
+def test_a_loss_free_rate_comes_back_and_falls_with_the_ring(cli, tmp_path):
+    scenario, out = scenario_file(tmp_path / "s.toml", ROUTER), tmp_path / "host.json"
+    assert cli("calibrate", scenario, "--loss-free", "6Mpps", "--out", out).status == 0
+    now, small = (
+        cli("predict", scenario, "--calibration", out, "--rx-ring", ring, "--json").json
+        for ring in (512, 64)
+    )
+    assert now["workloads"][0]["no_drop_packets_per_s"] == approx(6e6, rel=0.02)
+    assert small["workloads"][0]["no_drop_packets_per_s"] < 5e6

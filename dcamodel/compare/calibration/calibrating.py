@@ -145,7 +145,7 @@ def calibrate(
         ambiguities=(*_rivals(best, explanations), *_loose_unknowns(best, ends)),
         warnings=tuple(_warnings(best, explanations, run_fits)),
     )
-    saved = dataclasses.replace(best.calibration, evidence=report.to_dict())
+    saved = dataclasses.replace(best.calibration.made_in(scenarios), evidence=report.to_dict())
     return dataclasses.replace(report, calibration=saved)
 
 

@@ -1,7 +1,7 @@
 """The keys that can be fitted, each laid along a line from 0 to 1 for the search."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -22,20 +22,8 @@ _SUCCESSORS = {"retention": "spare", "parked": "spare"}  # of version 1's consta
 QUEUES = tuple(f"queues.{name}" for name in QUEUE_KEYS)
 POOL = "pool_buffers"
 _LONGEST_QUEUE = 16_384.0
-_STEPS = 16
 _LARGEST_POOL = 2.0**20
 _SHORT_PACKETS = 64.0  # below about this, a length changes little, so the line is not logarithmic
-
-
-def narrow(errors_at: Callable[[list[float]], Sequence[float]], rounds: int) -> float:
-    """The first position from 0 to 1 with the least error. Each round is one batch."""
-    low, high = 0.0, 1.0
-    for _ in range(rounds):
-        step = (high - low) / _STEPS
-        positions = [low + step * index for index in range(_STEPS + 1)]
-        best = min(zip(errors_at(positions), positions, strict=True))[1]
-        low, high = max(0.0, best - step), min(1.0, best + step)
-    return best
 
 
 class Rule(NamedTuple):

@@ -15,6 +15,7 @@ from dcamodel.spec.machine.presets import find_preset
 from dcamodel.spec.workload.kinds import SHORT_QUEUE_PACKETS, Network
 
 _RATE_FACTOR = 1.3  # descriptors and completions add to the packets' own writes
+_STEPS = 16
 
 Change = Mapping[str, object]
 
@@ -120,11 +121,16 @@ def _settings(run: MeasuredRun) -> Iterator[Suspect]:
 
 
 def _best_value(run: MeasuredRun, unknown: unknowns.Unknown) -> float:
-    def errors_at(positions: list[float]) -> list[float]:
+    """Two batches: along the whole line, and then around the best."""
+    low, high = 0.0, 1.0
+    for _ in range(2):
+        step = (high - low) / _STEPS
+        positions = [low + step * index for index in range(_STEPS + 1)]
         errors = _worst_gaps(run, [{unknown.name: unknown.rounded(at)} for at in positions])
-        return [round(error, 3) for error in errors]  # the least value wins where they level off
-
-    return unknown.rounded(unknowns.narrow(errors_at, rounds=2))
+        # Rounded, so that the smallest value wins where the error levels off.
+        best = min(zip((round(error, 3) for error in errors), positions, strict=True))[1]
+        low, high = max(0.0, best - step), min(1.0, best + step)
+    return unknown.rounded(best)
 
 
 def _buffers(run: MeasuredRun, workload: Network) -> Iterator[Suspect]:

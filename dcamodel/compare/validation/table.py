@@ -1,14 +1,17 @@
 """Scoring the model on a table of measurements."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
+import numpy as np
+
 from dcamodel.base.document import Document, Reported, Table
 from dcamodel.base.terminal import as_text
-from dcamodel.base.units import format_bytes_per_s, format_percent
+from dcamodel.base.units import format_bytes_per_s, format_packets_per_s, format_percent
+from dcamodel.compare.outcomes import OUTCOMES, figures_of, forecast, has_sets
 from dcamodel.compare.runs import error_scale
 from dcamodel.model.results.prediction import predict
 from dcamodel.model.results.types import predicted_figure
@@ -16,6 +19,8 @@ from dcamodel.spec.figures import FIGURES, is_traffic
 from dcamodel.spec.measurements import Measurement, bundled_measurements
 from dcamodel.spec.scenario import Scenario
 
+_TITLES = {name: each.title for name, each in OUTCOMES.items()} | FIGURES
+_MOST_FELLOWS = 12  # rows that one row's outcome is predicted from
 SATURATED_HIT = 0.97  # above this any model is right, which would flatter the mean
 
 
@@ -34,7 +39,9 @@ class Score:
         return self.low <= self.measured <= self.high
 
     def cells(self, figure: str) -> list[str]:
-        shown = format_bytes_per_s if is_traffic(figure) else format_percent
+        shown: Callable[[float], str] = format_bytes_per_s if is_traffic(figure) else format_percent
+        if figure not in FIGURES:
+            shown = OUTCOMES[figure].text or format_packets_per_s
         values = (self.measured, self.estimate, self.low, self.high)
         return [*map(shown, values), f"{100 * self.relative_error:+z.1f}"]
 
@@ -110,13 +117,13 @@ class TableScore(Reported):
 
     def document(self) -> Document:
         rows = [
-            [row.case, FIGURES[metric], *score.cells(metric)]
+            [row.case, _TITLES[metric], *score.cells(metric)]
             for row in self.rows
             for metric, score in row.metrics.items()
         ]
         yield Table(["case", "metric", "measured", "estimate", "low", "high", "error"], rows, 2)
         rows = [
-            [group.preset, FIGURES[group.metric], subset, *errors.cells()]
+            [group.preset, _TITLES[group.metric], subset, *errors.cells()]
             for group in self.groups
             for subset, errors in (("any", group.all_rows), ("below 97%", group.below_97))
             if errors
@@ -124,6 +131,11 @@ class TableScore(Reported):
         header = ["preset", "metric", "measured", "rows", "mean", "max", "in range", "width"]
         yield Table(header, rows, left=3)
         notes = ["Errors and widths are in points, and for memory in % of the incoming data rate."]
+        if any(group.metric not in FIGURES for group in self.groups):
+            notes.append(
+                "Loss, rates and latency are each predicted from the host's other rows. Errors of "
+                "rates and latency are in % of the measurement."
+            )
         if fitted := self.fitted_rows:
             which = "These" if fitted == len(self.rows) else f"{fitted} of these {len(self.rows)}"
             notes.append(
@@ -164,25 +176,60 @@ def _errors(scores: Sequence[Score]) -> Errors | None:
     )
 
 
-def _score_row(measurement: Measurement, warnings: list[str]) -> RowScore:
+def _outcome_scores(
+    row: Measurement, table: Sequence[Measurement], warnings: list[str]
+) -> Iterator[tuple[str, Score]]:
+    """No scenario says what a packet costs, so that is learned from the same host's other rows."""
+
+    def host(scenario: Scenario) -> object:
+        return scenario.machine.preset, [(each.name, each.kind) for each in scenario.workloads]
+
+    if not row.outcome:
+        return
+    user, others = row.scenario.workloads[0], (each for each in table if each is not row)
+    fellows = [
+        (o.scenario, o.outcome)
+        for o in others
+        if o.outcome and host(o.scenario) == host(row.scenario)
+    ]
+    if not (fellows and has_sets(user)):
+        warnings.append("Loss, rates and latency are scored only with an RX ring, and two rows.")
+        return
+    predicted = forecast(row.scenario, 0, fellows[:_MOST_FELLOWS], [row.scenario])
+    for name, measured in figures_of(row.outcome, user).items():
+        if name in predicted and name not in FIGURES:
+            low, estimate, high = np.quantile(predicted[name], [0.1, 0.5, 0.9]).tolist()
+            yield (
+                name,
+                _score(measured, estimate, low, high, 1 if name == "drop_rate" else measured or 1),
+            )
+
+
+def _score(measured: float, estimate: float, low: float, high: float, scale: float) -> Score:
+    return Score(
+        measured=measured,
+        estimate=estimate,
+        low=low,
+        high=high,
+        error=estimate - measured,
+        relative_error=(estimate - measured) / scale,
+        relative_width=(high - low) / scale,
+    )
+
+
+def _score_row(
+    measurement: Measurement, table: Sequence[Measurement], warnings: list[str]
+) -> RowScore:
     prediction = predict(measurement.scenario)
     if not prediction.converged:
         warnings.append(f"{measurement.case}: the solver did not converge")
-    scores = {}
+    scores = dict(_outcome_scores(measurement, table, warnings))
     for name, measured in measurement.measured.items():
         if (metric := predicted_figure(prediction, name)) is None:
-            warnings.append(f"{measurement.case}: its scenario has no {FIGURES[name]} to score")
+            warnings.append(f"{measurement.case}: its scenario has no {_TITLES[name]} to score")
             continue
         scale = error_scale(measurement.scenario, name)
-        scores[name] = Score(
-            measured=measured,
-            estimate=metric.estimate,
-            low=metric.low,
-            high=metric.high,
-            error=metric.estimate - measured,
-            relative_error=(metric.estimate - measured) / scale,
-            relative_width=(metric.high - metric.low) / scale,
-        )
+        scores[name] = _score(measured, metric.estimate, metric.low, metric.high, scale)
     return RowScore(
         case=measurement.case,
         preset=measurement.scenario.machine.preset,
@@ -194,10 +241,10 @@ def _score_row(measurement: Measurement, warnings: list[str]) -> RowScore:
 def score_measurements(measurements: Sequence[Measurement]) -> TableScore:
     """Predict each measurement, and sum the errors up by preset and metric."""
     warnings: list[str] = []
-    rows = tuple(_score_row(measurement, warnings) for measurement in measurements)
+    rows = tuple(_score_row(measurement, measurements, warnings) for measurement in measurements)
     groups = []
     for preset in dict.fromkeys(row.preset for row in rows):
-        for metric in FIGURES:
+        for metric in _TITLES:
             scores = [r.metrics[metric] for r in rows if r.preset == preset and metric in r.metrics]
             leaky = [s for s in scores if metric.endswith("hit") and s.measured < SATURATED_HIT]
             if all_rows := _errors(scores):
@@ -206,4 +253,4 @@ def score_measurements(measurements: Sequence[Measurement]) -> TableScore:
                         preset=preset, metric=metric, all_rows=all_rows, below_97=_errors(leaky)
                     )
                 )
-    return TableScore(rows=rows, groups=tuple(groups), warnings=tuple(warnings))
+    return TableScore(rows=rows, groups=tuple(groups), warnings=tuple(dict.fromkeys(warnings)))

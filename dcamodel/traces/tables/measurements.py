@@ -15,6 +15,7 @@ from dcamodel.spec import keys
 from dcamodel.spec.figures import FIGURES, is_traffic
 from dcamodel.spec.machine.presets import find_preset
 from dcamodel.spec.measurements import Measurement
+from dcamodel.spec.observed import parse_measurement
 from dcamodel.spec.scenario import Scenario
 from dcamodel.traces.scenario_file import value_from_text
 from dcamodel.traces.text.cells import column_key
@@ -33,7 +34,7 @@ _REMARKS = ("offered_mpps", "write_hit_sd", "read_hit_sd", "note", "notes", "com
 
 
 class Column(NamedTuple):
-    role: Literal["case", "machine", "workload", "measured", "remark"]
+    role: Literal["case", "machine", "workload", "measured", "outcome", "remark"]
     key: str  # a scenario key within its table, such as `queues.rx`, or a figure's name
     unit: str = ""  # of the cells that are bare numbers
     workload: str | None = None  # None is the first
@@ -81,9 +82,12 @@ def read_measurements(path: StrPath, warn: Warn = ignore) -> list[Measurement]:
                             values[column] = (
                                 text if column.role == "case" else parse(column.key, text)
                             )
-                if measured := _of_role(values, "measured"):
+                measured, seen = _of_role(values, "measured"), _of_role(values, "outcome")
+                if measured or seen:
                     case = _of_role(values, "case").get("case", f"line {line}")
-                    measurements.append(Measurement(case, _scenario(values), measured))
+                    traffic = {key: measured[key] for key in keys.MEASURED.keys() & measured}
+                    outcome = parse_measurement(seen | traffic) if seen else None
+                    measurements.append(Measurement(case, _scenario(values), measured, outcome))
                 else:
                     warn(f"line {line} has no measurement, and is left out")
         if not measurements:
@@ -151,8 +155,9 @@ def _by_name() -> dict[str, Column]:
         **machine,
         **{name: Column("workload", name) for name in workload if name not in _NESTED},
         **{name: Column("measured", name) for name in FIGURES},
+        **{name: Column("outcome", name) for name in keys.OBSERVED if name != "under"},
         **_SHORT_NAMES,
-        **{name: Column("remark", name) for name in _REMARKS},
+        **{name: Column("remark", name) for name in (*_REMARKS, "format_version")},
     }
 
 
@@ -199,8 +204,8 @@ def _read_columns(header: list[str], units: list[str], warn: Warn) -> list[Colum
     read = [column for column in columns if column and column.role != "remark"]
     if missing := [k for k in ("preset", "cores", "rate") if all(c.key != k for c in read)]:
         raise InputError(f"needs a header row with the columns {', '.join(missing)}")
-    if all(column.role != "measured" for column in read):
-        raise InputError(f"needs a measured column: {', '.join(FIGURES)}")
+    if all(column.role not in ("measured", "outcome") for column in read):
+        raise InputError(f"needs a measured column: {', '.join(FIGURES)}, drop_rate or throughput")
     titles: dict[Column, str] = {}
     for title, column in zip(header, columns, strict=True):
         if column is None and title:
