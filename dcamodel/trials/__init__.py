@@ -1,0 +1,1 @@
+"""Proof on the host: `verify` judges one change, and `tune` chooses which to try."""
