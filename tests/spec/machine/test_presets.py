@@ -18,7 +18,7 @@ TRAFFIC = {"cores": 4, "rx_ring": 256, "packet_bytes": 1500, "rate": "100G"}
 
 
 def test_the_first_releases_presets_keep_their_names_and_values():
-    with (Path(__file__).parents[1] / "released/presets.csv").open() as file:
+    with (Path(__file__).parents[2] / "released/presets.csv").open() as file:
         rows = list(csv.DictReader(file))
     assert len(rows) == 14
     for row in rows:
