@@ -23,7 +23,8 @@ from dcamodel.sim.results import Simulation, WorkloadSimulation
 from dcamodel.sim.simulator import Simulator, check_length, check_seconds
 from dcamodel.spec.machine.dram import loaded_latency_s
 from dcamodel.spec.scenario import Scenario
-from dcamodel.spec.workload.kinds import Network
+from dcamodel.spec.workload.kinds import Memory, Network
+from dcamodel.spec.workload.pace import link_warnings
 from dcamodel.spec.workload.warnings import key_warnings
 
 DEFAULT_RUNS = 4
@@ -214,6 +215,9 @@ def _ignored(
 ) -> Iterator[str]:
     """Settings that have no effect on this scenario."""
     yield from key_warnings(scenario)
+    for user in scenario.workloads:
+        if not isinstance(user, Memory) and user.pcie:
+            yield from link_warnings(scenario.machine, user)
     networks = [workload for workload in scenario.workloads if isinstance(workload, Network)]
     if packets is not None and not networks:
         yield "packets is ignored, as no workload has any; give a duration instead"

@@ -58,7 +58,7 @@ def workload_figures(workload: Workload, samples: Sequence[Counters]) -> Workloa
     values, intervals = _estimates({**_METRICS, **_CORES}, samples)
     timing = None
     if isinstance(workload, Network) and workload.service:
-        timed, timed_intervals = _estimates(_timed_ratios(workload.cores), samples)
+        timed, timed_intervals = _estimates(_timed_ratios(workload), samples)
         timing = Timing(**timed, p99_latency_s=whole.p99_latency_s, latencies=whole.latencies)
         intervals |= timed_intervals
     return WorkloadSimulation(
@@ -79,12 +79,17 @@ def _pool_figures(pool: Counters) -> PoolSimulation:
     return PoolSimulation(name=pool.name, **values)
 
 
-def _timed_ratios(cores: int) -> Ratios:
+def _timed_ratios(flow: Network) -> Ratios:
+    passing: float = flow.work_per_s / flow.packets_per_s  # the rest is lost before the PCIe link
+
+    def offered(counters: Counters) -> float:
+        return (counters.packets + counters.dropped) / passing
+
     return {
-        "offered_packets_per_s": lambda c: (c.packets + c.dropped, c.seconds),
+        "offered_packets_per_s": lambda c: (offered(c), c.seconds),
         "throughput_packets_per_s": lambda c: (c.completed, c.seconds),
-        "drop_fraction": lambda c: (c.dropped, c.packets + c.dropped),
-        "rx_queue": lambda c: (c.queue_packet_s, c.seconds * cores),
+        "drop_fraction": lambda c: (offered(c) - c.packets, offered(c)),
+        "rx_queue": lambda c: (c.queue_packet_s, c.seconds * flow.cores),
         "mean_latency_s": lambda c: (c.latency_sum_s, c.completed),
     }
 

@@ -55,6 +55,9 @@ def test_the_model_the_simulator_and_a_sweep_all_obey_the_link():
     assert written == pytest.approx(scenario.workloads[0].link_per_s * 25 * 64, rel=0.05)
     simulated = simulate(scenario, policy="lru", packets=2000, runs=1)
     assert simulated.memory_write_bytes_per_s == pytest.approx(written, rel=0.05)
+    assert "carries only 26% of its rate" in " ".join(simulated.warnings)
+    timed = simulate(scenario.replace(COST), policy="lru", packets=2000, runs=1).workloads[0]
+    assert timed.timing.drop_fraction == pytest.approx(0.735, abs=0.01)
     rows = sweep(scenario, rate=["10G", "100G", "200G"])["memory_write_bytes_per_s_lru"]
     assert rows[0] < rows[1] == pytest.approx(rows[2]) == written
 

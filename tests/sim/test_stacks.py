@@ -111,7 +111,6 @@ def network(**keys):
         (
             {"stack": "vhost", "queues": QUEUES | {"software": 1}},
             [
-                "mbufs 1: core_read_io 0-3",
                 "mbufs 1: core_write_io 0-3",
                 "guest ring 1: core_write 0-3",
                 "guest ring 0: core_write 0-0",

@@ -55,7 +55,7 @@ def rate_warnings(scenario: Scenario) -> Iterator[str]:
                     "Check `rate` and `cores`."
                 )
         if not isinstance(flow, Memory):
-            yield from _link_warnings(scenario.machine, flow)
+            yield from link_warnings(scenario.machine, flow)
     if scenario.machine.core_kind == "E-cores" and _has_cost(scenario):
         yield (
             f"{scenario.machine.preset} has E-cores, which take longer for a packet than P-cores. "
@@ -63,7 +63,7 @@ def rate_warnings(scenario: Scenario) -> Iterator[str]:
         )
 
 
-def _link_warnings(machine: Machine, user: Network | Storage) -> Iterator[str]:
+def link_warnings(machine: Machine, user: Network | Storage) -> Iterator[str]:
     slot = machine.widest_slot
     share = user.most_per_s(user.pcie or slot) / user.offered_per_s
     if user.pcie and user.pcie.generation > slot.generation:

@@ -59,14 +59,15 @@ def vhost(flow: Network, queues: CoreQueues) -> Iterator[Pool]:
     """
     polled = queues.rx - queues.served
     at_guest = polled + smaller(queues.software, flow.guest_ring - 1)
-    mbuf: list[Step] = []
+    # A read that a rewrite follows at once moves the line as the write alone would.
+    access = "read" if flow.mode == "receive" else "write"
+    mbuf = [_touch(flow, access, ALL_LINES, polled, "free" if flow.mode == "transmit" else "ring")]
     guest = [Step(f"core_{flow.access}", touched_lines(flow.touch), at_guest, "guest")]
     if flow.mode != "transmit":
-        mbuf += [Step("device_write"), _touch(flow, "read", ALL_LINES, polled, "ring")]
+        mbuf.insert(0, Step("device_write"))
         guest.insert(0, Step("core_write", lag=polled))
     if flow.mode != "receive":
         guest += [Step("core_read", lag=at_guest, queue="guest")]
-        mbuf += [_touch(flow, "write", ALL_LINES, polled, "core")]
         mbuf += [Step("device_read", lag=queues.rx + queues.tx, queue="tx")]
     yield from _mbufs(flow, replace(queues, software=0.0), mbuf)
     yield Pool("guest ring", "copy", flow.guest_ring, flow.packet_sizes, tuple(guest))
