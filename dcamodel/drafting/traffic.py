@@ -1,10 +1,12 @@
 """What a port's load adds to a draft: the stack, driver, rings, cores, sizes, rate and loss."""
 
 import re
+from contextlib import suppress
 
-from dcamodel.base.errors import unknown
+from dcamodel.base.errors import InputError, unknown
 from dcamodel.drafting.entries import Draft, Entries, Entry, assumed, read
 from dcamodel.drafting.workload import sizes_entry, starting_point
+from dcamodel.spec.machine.pcie import parse_link
 from dcamodel.spec.readings import Readings
 from dcamodel.spec.workload.drivers import DRIVERS
 from dcamodel.spec.workload.stacks import STACKS
@@ -13,7 +15,6 @@ from dcamodel.traces.nic.load import Load, rate_text, tool_of
 from dcamodel.traces.text.streams import Warn
 
 _EVEN_SHARES = 1.1
-_PAGE_POOL = "mlx5"  # one buffer a slot
 # What testpmd's forwarding modes do: `mode`, and `touch`. They all write what they touch.
 _FORWARDING = {
     "io": ("forward", "none"),
@@ -46,6 +47,10 @@ def draft_of(
         _add_rings(draft, load, outlet)
     if report.device:
         draft.workload["device"] = read(report.device, tool_of(report))
+    if host.link and len(load.reports) == 1:
+        with suppress(InputError):  # a virtual function has no link of its own
+            parse_link(host.link)
+            draft.workload["pcie"] = read(host.link, "sysfs")
     if load.packets_per_s:
         draft.workload["rate"] = read(rate_text(load.packets_per_s), load.rate_source)
     if load.sizes:
@@ -110,14 +115,10 @@ def _add_driver(draft: Draft, load: Load, release: str | None, warn: Warn) -> No
     if not name and not row:
         return
     version = tuple(map(int, re.findall(r"\d{1,4}", release or "")[:2]))
-    if (
-        row
-        and row.page_pool_from
-        and version >= row.page_pool_from
-        and draft.stack.rings == "linux"
-    ):
-        source = f"{row.name} uses the page pool in Linux {release}"
-        draft.workload["driver"] = read(_PAGE_POOL, source)
+    if row and row.page_pool and version and draft.stack.rings == "linux":
+        since, before, after = row.page_pool
+        source = f"{row.name}, as its buffers circulate in Linux {release}"
+        draft.workload["driver"] = read(after if version >= since else before, source)
     elif row and row.name in DRIVERS:
         draft.workload["driver"] = read(row.name, name or "the names of its counters")
     else:

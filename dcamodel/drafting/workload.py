@@ -22,7 +22,7 @@ _MOST_SIZES = 32  # beyond this, sizes that fill the same number of lines are me
 
 # What only the user knows. Each starts from the stack's default.
 _UNSEEN = {
-    "mode": "or {modes}",
+    "mode": "{modes}",
     "touch": 'what a core reads of each packet: "none", "header" or "all"',
     "access": '"write" if it changes what it touches, or else "read"',
 }
@@ -34,8 +34,8 @@ def starting_point(machine: Entries, stack: Entry, mode: Entry | None) -> Draft:
     settings = {}
     for key, hint in _UNSEEN.items():
         value = defaults.get(key, getattr(Network, key))
-        others = " or ".join(each for each in record.modes if each != value)
-        settings[key] = assumed(value, hint.format(modes=others))
+        others = " ".join(f"or {each}" for each in record.modes if each != value)
+        settings[key] = assumed(value, hint.format(modes=others or "the stack has no other"))
     settings |= {"mode": mode} if mode else {}
     if record.default_pool:
         settings["pool_buffers"] = assumed(record.default_pool, "those given to each core", False)

@@ -48,6 +48,7 @@ class Readings(msgspec.Struct, frozen=True, kw_only=True):
     places: dict[int, Place] = {}
     warnings: tuple[str, ...] = ()
     kernel_release: str | None = None
+    link: str | None = None  # the device's, such as "16.0GT/s x16"
     softirq_shares: dict[int, Share] = {}  # of each CPU's time, with that in interrupts
     socket_seconds: Seconds | None = None  # between the first listing of `ss` and the last
     more_ports: Annotated[int, msgspec.Meta(ge=0, lt=MOST_PORTS)] = 0  # each in its `port_folder`

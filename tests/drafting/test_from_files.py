@@ -168,12 +168,28 @@ def test_xdp_counters_name_the_stack_and_what_it_does(init):
     assert (flow.packets_per_s, flow.packet_sizes) == (PACKETS / 2, ((60, 1),))
 
 
-@pytest.mark.parametrize(("driver", "like"), [("bnxt", "bnxt"), ("iavf", "i40e"), ("igb", "ixgbe")])
+@pytest.mark.parametrize(("driver", "like"), [("iavf", "iavf"), ("ena", "bnxt"), ("igb", "ixgbe")])
 def test_a_driver_that_is_not_modelled_gets_the_nearest(init, driver, like):
     outcome = init(*CPU, "--ethtool", "s", s=two_readings(counters(DRIVERS[driver])))
     assert outcome.scenario.workloads[0].driver == like
     assert "the stack is taken for dpdk" in outcome.err
     assert ("is not modelled" in outcome.err) == (driver != like)
+
+
+@pytest.mark.parametrize(
+    ("name", "release", "stack", "modelled"),
+    [
+        ("ice", "6.8.0-45-generic", "kernel", "ice"),
+        ("ice", "6.19.2", "xdp", "ice-page-pool"),
+        ("ice", "7.0.1", "dpdk", "ice"),
+        ("iavf", "6.9.12", "kernel", "i40e"),
+        ("iavf", "6.10.0", "kernel", "iavf"),
+    ],
+)
+def test_the_kernels_release_picks_the_drivers_layout(init, name, release, stack, modelled):
+    text = f"driver: {name}\nversion: {release}\nbus-info: 0000:17:00.1\n"
+    (flow,) = init(*CPU, "--stack", stack, "--ethtool", "i", i=text).scenario.workloads
+    assert (flow.driver, flow.device) == (modelled, "0000:17:00.1")
 
 
 def test_a_cpu_list_is_placed_by_lscpus_nodes(init):

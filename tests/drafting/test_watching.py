@@ -77,6 +77,15 @@ def test_sockets_that_are_idle_or_out_of_sight_leave_the_backlog_assumed(cli, ho
     assert "one network namespace" in outcome.err
 
 
+@pytest.mark.parametrize(("speed", "known"), [("16.0 GT/s PCIe", True), ("Unknown", False)])
+def test_the_link_and_the_kernels_release_are_read(cli, host, speed, known):
+    put(function_folder(host[0], NIC) / "current_link_speed", speed)
+    put(function_folder(host[0], NIC) / "current_link_width", 8)
+    put(host[0] / "proc/sys/kernel/osrelease", "6.19.0")
+    values = cli(*WATCH, "eth0", "--json").json["values"]
+    assert (values["driver"]["value"], "pcie" in values) == ("ice-page-pool", known)
+
+
 def test_a_control_interrupt_is_not_queue_0(cli, host):
     root = host[0]
     put(function_folder(root, NIC) / "msi_irqs/102", "msix")

@@ -136,7 +136,9 @@ class _Watched:
     def readings(self, softirq_shares: dict[int, float], socket_seconds: float | None) -> Readings:
         (first_s, first_ticks), (last_s, last_ticks) = self._moments
         port, function, ticks = self.port, self._function, last_ticks - first_ticks
-        node = read_number(self._root / PCI_FOLDER / function / "numa_node") if function else None
+        device = self._root / PCI_FOLDER / str(function)
+        node, width = read_number(device / "numa_node"), read_number(device / "current_link_width")
+        speed = read_attribute(device / "current_link_speed")
         if isinstance(port, DpdkPort):
             polling = (cpu for cpu, n in ticks.items() if n > _POLLING_SHARE * max(ticks.values()))
             own = Readings(
@@ -162,6 +164,7 @@ class _Watched:
             places=read_places(self._root, read_topology(self._root)),
             warnings=tuple(self.warnings),
             kernel_release=read_attribute(self._root / "proc/sys/kernel/osrelease"),
+            link=f"{speed.split()[0]}GT/s x{width}" if speed and width else None,
             socket_seconds=socket_seconds,
         )
 

@@ -32,7 +32,8 @@ class DriverNames(NamedTuple):
     uncounted: str = ""  # packets that XDP took, and that the pairs leave out
     dpdk_sign: str = ""  # an extended statistic that tells its DPDK driver from those below it
     pci_ids: str = ""  # vendor:device, for a port that no kernel driver holds
-    page_pool_from: tuple[int, int] | None = None  # the Linux release that ended its page flipping
+    # The Linux release that took it to the page pool, and the modelled drivers before and since.
+    page_pool: tuple[tuple[int, int], str, str] | None = None
     caution: str = ""  # what its counters cannot show
 
 
@@ -101,17 +102,16 @@ DRIVERS = (
         ring_full=("rx_dropped",),
         dpdk_sign="rx_size_1523_to_max_packets",
         pci_ids="8086:(159.|188[a-e]|189.|124[c-f]|151d|12d.|579[c-f])",
-        page_pool_from=(6, 19),
+        page_pool=((6, 19), "ice", "ice-page-pool"),
     ),
     DriverNames(
         "iavf",
-        like="i40e",
         signs=(r"rx-#\.packets", "rx_discards"),
         queues=(_I40E_QUEUES,),
         host=(Pair(f"rx_{_CAST}", "rx_bytes", with_fcs=True, with_drops=True),),
         ring_full=("rx_discards",),
         pci_ids="8086:(154c|1889|37cd)",
-        page_pool_from=(6, 10),
+        page_pool=((6, 10), "i40e", "iavf"),
     ),
     DriverNames(
         "igb",
