@@ -1,6 +1,6 @@
 """What a host shows about one network workload: its loss, throughput, latency and load."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -48,6 +48,8 @@ def parse_measurement(table: object) -> Measured:
     """From the keys of `[workload.observed]`, and perhaps `rate` and `memory_bytes_per_s`."""
     from dcamodel.spec import keys
 
+    if isinstance(table, Mapping):  # a script writes null for what it did not measure
+        table = {key: value for key, value in table.items() if value is not None}
     return Measured(**keys.parse_table(table, keys.MEASURED))
 
 

@@ -89,3 +89,7 @@ def test_a_measurement_is_refused_or_reads_back(table):
         assert str(error).partition(":")[0] in table
     else:
         assert parse_measurement(measured.to_dict()) == measured
+
+
+def test_null_in_a_measurement_is_a_figure_that_was_not_measured():
+    assert parse_measurement({"busy": 0.5, "p99": None}) == parse_measurement({"busy": 0.5})
