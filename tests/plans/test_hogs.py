@@ -42,7 +42,9 @@ def test_a_limit_caps_reads_plus_writes_under_every_policy(access):
     scenario = HOG.replace(access=access, bandwidth_limit="10 GB/s")
     prediction = dcamodel.predict(scenario)
     found = prediction.memory_bytes_per_s
-    assert [found.estimate, found.lru, found.bip] == pytest.approx([10e9] * 3, rel=0.005)
+    assert [found.estimate, found.high, found.lru, found.bip] == pytest.approx(
+        [10e9] * 4, rel=0.005
+    )
     assert prediction.workloads[0].work_fraction < 0.11
     for policy in ("lru", "xeon"):
         simulated = dcamodel.simulate(scenario, policy=policy, runs=1)

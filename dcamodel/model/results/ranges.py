@@ -120,7 +120,8 @@ class Ranged:
             counted, most = np.clip(counted, 0, out_of), out_of
             margin = rate_error * rate_spread(ratio(counted, out_of)) * out_of
         else:
-            counted, most = tally.of(TRAFFIC.get(name, name)), np.array(np.inf)
+            counted = tally.of(TRAFFIC.get(name, name))
+            most = self._within_limits(counted)
             # A device's data, or what the cores ask of the LLC if that is more.
             data = np.max([tally.of(count) for count in ("writes", "reads", "l2_misses")], axis=0)
             margin = traffic_error * traffic_spread(ratio(counted, data)) * data
@@ -130,6 +131,15 @@ class Ranged:
         low = np.maximum(0.0, counted - np.hypot(down * margin, shifts.min(0)))
         high = np.minimum(most, counted + np.hypot(up * margin, shifts.max(0)))
         return np.array([counted, low, high])
+
+    def _within_limits(self, lines_per_s: Array) -> Array:
+        """The most that this part of each workload's traffic can be under its bandwidth limit."""
+        most, traffic = np.full(lines_per_s.shape, np.inf), self.central.memory_bytes_per_s
+        for index, workload in enumerate(self.batch.lanes.scenario.workloads):
+            if (limit := getattr(workload, "bandwidth_limit", None)) is not None:
+                room = np.maximum(1.0, limit / np.maximum(1.0, traffic[index]))
+                most[index] = np.maximum(1 / LINE_BYTES, lines_per_s[index]) * room
+        return most
 
     def metric(self, name: str, workloads: slice | list[int] = slice(None)) -> Array:
         """For these workloads together. A bound that was not solved is the estimate."""
