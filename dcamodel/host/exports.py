@@ -11,8 +11,8 @@ from dcamodel.base.masks import format_mask, low_ways
 from dcamodel.base.terminal import wrapped
 from dcamodel.base.units import format_bytes_per_s
 from dcamodel.host import bandwidth, resctrl
-from dcamodel.host.change.settings import GROUP_PREFIX, group_name
 from dcamodel.host.inspect.devices import PCI_ADDRESS, PCI_FOLDER
+from dcamodel.host.resctrl import GROUP_PREFIX, group_name
 from dcamodel.spec import keys
 from dcamodel.spec.machine.machine import MIN_DDIO_WAYS, Machine
 from dcamodel.spec.plan import Plan, WorkloadPlan

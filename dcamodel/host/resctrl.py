@@ -3,6 +3,7 @@
 import fcntl
 import os
 import re
+import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
@@ -19,6 +20,8 @@ from dcamodel.host.kernel import Host, opened, take_lock
 MOUNT = "sys/fs/resctrl"
 ROOT_GROUP = "."
 RESERVED_NAMES = ("info", "mon_groups", "mon_data")
+GROUP_PREFIX = "dcamodel-"
+PLAIN_NAME = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}"
 GROUP_FILES = ("cpus", "cpus_list", "mode", "schemata", "size", "tasks")
 _RUNTIME_FILES = {
     "containerd": (
@@ -40,6 +43,14 @@ class Limits:
 
 def mount_of(host: Host) -> Path:
     return host.root / MOUNT
+
+
+def group_name(workload: str) -> str:
+    """Any name gives a plain one, and a checksum keeps apart those that would look alike."""
+    if re.fullmatch(PLAIN_NAME, workload):
+        return GROUP_PREFIX + workload
+    plain = re.sub(r"\W+", "_", workload, flags=re.ASCII)[:48] or "_"
+    return f"{GROUP_PREFIX}{plain}-{zlib.crc32(workload.encode(errors='replace')):08x}"
 
 
 def resources(host: Host) -> list[str]:

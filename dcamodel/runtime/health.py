@@ -12,11 +12,11 @@ from dcamodel.base.files import StrPath, os_errors_named
 from dcamodel.control.decision import Decision
 from dcamodel.control.step import no_counters
 from dcamodel.host import service
+from dcamodel.host.bandwidth import Throttle
 from dcamodel.host.kernel import publish
 from dcamodel.runtime.guard import RETURNED
 from dcamodel.runtime.sockets import HostSample
 from dcamodel.runtime.sources.live import LEAST_SILENCE_S, REPORT_STEPS, STALE_INTERVALS, LiveSource
-from dcamodel.runtime.throttle import Throttle
 from dcamodel.traces.text.streams import Warn
 
 DEAD_SAMPLES = 5  # in a row without usable counters; a change of plan alone costs up to three

@@ -3,11 +3,12 @@
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
 from dcamodel.base import signals
-from dcamodel.base.errors import InputError, located, unknown
+from dcamodel.base.errors import InputError, unknown
 from dcamodel.base.files import StrPath
 from dcamodel.base.masks import top_ways
 from dcamodel.base.units import format_percent
@@ -58,30 +59,24 @@ def live_trials(
         yield trials
 
 
+@dataclass
 class LiveTrials:
     """Every NIC of the scenario is watched for loss, and the figures are one workload's."""
 
-    def __init__(
-        self,
-        host: Host,
-        scenario: Scenario,
-        workload: str | None,
-        permissions: Permissions,
-        seconds: float,
-        warn: Warn,
-    ) -> None:
-        self._host, self._scenario, self._permissions, self._warn = (
-            host,
-            scenario,
-            permissions,
-            warn,
-        )
-        self._looks = max(_LEAST_LOOKS, round(seconds / _LONGEST_LOOK_S))
-        self._look_s = seconds / self._looks
-        flows = receivers(scenario.workloads)
-        flow = _subject(flows, workload)
+    _host: Host
+    _scenario: Scenario
+    _workload: str | None
+    _permissions: Permissions
+    _seconds: float
+    _warn: Warn
+
+    def __post_init__(self) -> None:
+        self._looks = max(_LEAST_LOOKS, round(self._seconds / _LONGEST_LOOK_S))
+        self._look_s = self._seconds / self._looks
+        flows = receivers(self._scenario.workloads)
+        flow = _subject(flows, self._workload)
         self._device = str(flow.device)
-        self._nics = {each.device: Nic(host.root, each.device) for each in flows if each.device}
+        self._nics = {w.device: Nic(self._host.root, w.device) for w in flows if w.device}
         self._found: list[Setting] = []
         self._refusals = dict.fromkeys(LIVE_KEYS, "")  # why each cannot be tried
         self._find_ways()
@@ -201,21 +196,19 @@ class LiveTrials:
             nic.read()
         while not ((seen := self._look()[self._device]) and seen.offered_per_s):
             if time.monotonic() > deadline_s:
-                raise InputError(
-                    f"{self._device} took no packet for {LINK_PATIENCE_S:g} s after the change"
-                )
+                raise InputError(f"{self._device} took no packet for {LINK_PATIENCE_S:g} s")
 
     def _measure(self) -> tuple[dict[str, Any], dict[str, list[Arrivals]], str | None]:
         """The measurement, each NIC's looks, and the harm that cut it short."""
         looks: dict[str, list[Arrivals]] = {device: [] for device in self._nics}
-        traffic, harm = [], None
+        traffic, harm, start_s = [], None, time.monotonic()
         for _ in range(self._looks):
             for device, seen in self._look().items():
                 if seen is None:
                     raise InputError(f"the counters of {device} restarted, or cannot be read")
                 looks[device].append(seen)
                 harm = harm or self._harm(device, seen)
-            if self._memory and (bytes_per_s := self._memory.memory_bytes_per_s()) is not None:
+            if self._memory and (bytes_per_s := self._memory.memory_since(start_s)) is not None:
                 traffic.append(bytes_per_s)
             if harm:
                 break
@@ -248,7 +241,6 @@ def _subject(flows: Sequence[Network], name: str | None) -> Network:
     if name is not None and name not in (names := [flow.name for flow in flows]):
         raise unknown("network workload", name, names)
     flow = max(flows, key=lambda w: (w.name == name, w.priority == "high", w.packets_per_s))
-    with located(f"workload {flow.name!r}"):
-        if not flow.device:
-            raise InputError("a live trial needs its `device`: an interface or a PCI address")
+    if not flow.device:
+        raise InputError(f"workload {flow.name!r}: a live trial needs its `device`, such as eth0")
     return flow

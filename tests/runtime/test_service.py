@@ -17,10 +17,10 @@ import pytest
 import dcamodel
 from dcamodel.base.errors import InputError
 from dcamodel.base.signals import handled
-from dcamodel.host import counters, kernel, service
+from dcamodel.host import bandwidth, counters, kernel, service
 from dcamodel.host.change import journal
 from dcamodel.host.change.changes import apply
-from dcamodel.runtime import health, throttle
+from dcamodel.runtime import health
 from dcamodel.runtime.running import run
 from dcamodel.runtime.sources.live import Live
 from tests.host import fake_xeon as fake
@@ -449,7 +449,7 @@ def test_a_bandwidth_limit_is_settled_by_the_groups_counts(root, file, tmp_path,
     file.write_text(SCENARIO + LAUNCHED + 'bandwidth_limit = "16 GB/s"')
     host, metrics = FakeHost(root), tmp_path / "dcamodel.prom"
     clock = SimpleNamespace(now_s=0.0, moved=0)
-    monkeypatch.setattr(throttle, "time", SimpleNamespace(monotonic=lambda: clock.now_s))
+    monkeypatch.setattr(bandwidth, "time", SimpleNamespace(monotonic=lambda: clock.now_s))
 
     def run_until(last_step):
         def tick(decision):

@@ -46,7 +46,7 @@ def begun(root, nic, file):
     def begin(warnings=None, yes=True, **keys):
         scenario, warn = dcamodel.load(file).replace(keys), ([] if warnings is None else warnings)
         with trials.live_trials(
-            scenario, yes=yes, root=FakeHost(root), seconds=0.06, warn=warn.append
+            scenario, yes=yes, root=FakeHost(root), seconds=0.1, warn=warn.append
         ) as host:
             yield host
 

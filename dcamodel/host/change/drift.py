@@ -12,15 +12,10 @@ from dcamodel.base.errors import InputError
 from dcamodel.base.masks import format_cpu_list
 from dcamodel.host import resctrl
 from dcamodel.host.change import journal
-from dcamodel.host.change.settings import (
-    GROUP_PREFIX,
-    Group,
-    NoGroup,
-    Setting,
-    outlasts_plans,
-)
+from dcamodel.host.change.settings import Group, NoGroup, Setting, outlasts_plans
 from dcamodel.host.inspect import cgroups
 from dcamodel.host.kernel import Host, publish
+from dcamodel.host.resctrl import GROUP_PREFIX
 from dcamodel.spec.plan import Plan, WorkloadPlan
 
 

@@ -6,10 +6,11 @@ from dataclasses import replace
 from dcamodel.base.errors import InputError, located, shown
 from dcamodel.base.masks import format_cpu_list, format_mask, parse_cpu_list
 from dcamodel.host import bandwidth, resctrl
-from dcamodel.host.change.settings import Group, group_name
+from dcamodel.host.change.settings import Group
 from dcamodel.host.inspect import cgroups, devices
 from dcamodel.host.inspect.topology import read_attribute
 from dcamodel.host.kernel import Host
+from dcamodel.host.resctrl import group_name
 from dcamodel.spec.plan import Plan, WorkloadPlan, require_distinct
 
 

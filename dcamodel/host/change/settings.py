@@ -3,8 +3,6 @@
 Applying, rolling back and restoring are all the same act: bring a list of settings about.
 """
 
-import re
-import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -19,18 +17,9 @@ from dcamodel.base.masks import format_cpu_list, format_mask, low_ways
 from dcamodel.host import bandwidth, ddio, resctrl, rings
 from dcamodel.host.inspect import cgroups, devices
 from dcamodel.host.kernel import Host
+from dcamodel.host.resctrl import GROUP_PREFIX, PLAIN_NAME
 
-GROUP_PREFIX = "dcamodel-"
-PLAIN_NAME = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}"
 _MOVING_PASSES = 3  # a thread that is yet to be moved may start another
-
-
-def group_name(workload: str) -> str:
-    """Any name gives a plain one, and a checksum keeps apart those that would look alike."""
-    if re.fullmatch(PLAIN_NAME, workload):
-        return GROUP_PREFIX + workload
-    plain = re.sub(r"\W+", "_", workload, flags=re.ASCII)[:48] or "_"
-    return f"{GROUP_PREFIX}{plain}-{zlib.crc32(workload.encode(errors='replace')):08x}"
 
 
 @dataclass(frozen=True)

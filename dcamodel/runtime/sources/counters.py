@@ -203,9 +203,9 @@ class Feed:
         self._news.wait(most_s)
         self._news.clear()
 
-    def memory_bytes_per_s(self) -> float | None:
-        """Of all sockets, in the newest sample of a tool that is still running."""
-        if not self.latest or self._failure:
+    def memory_since(self, start_s: float) -> float | None:
+        """All sockets' bytes a second in the newest sample, unless that ended earlier."""
+        if not self.latest or self.latest.end_s < start_s:
             return None
         sample = self.latest.sample
         known = [rate for n in sample.sockets if (rate := _memory([sample], n)) is not None]

@@ -14,6 +14,7 @@ from dcamodel.control.iat.planner import Iat
 from dcamodel.control.inputs import Geometry, Sample, Tenant, tenants_of
 from dcamodel.control.step import Planner
 from dcamodel.host import counters, ddio, parts
+from dcamodel.host.bandwidth import Throttles
 from dcamodel.host.change import changes, drift, journal, placement
 from dcamodel.host.change.changes import Tenure
 from dcamodel.host.change.checks import Permissions, ports_to_turn_off
@@ -24,7 +25,6 @@ from dcamodel.runtime.outcome import COMPARED_SAMPLES, mean_sample
 from dcamodel.runtime.sockets import host_sample
 from dcamodel.runtime.sources.counters import Arrival, Feed, planner_sample, require_cpu_lists
 from dcamodel.runtime.sources.nics import Losses
-from dcamodel.runtime.throttle import Throttles
 from dcamodel.spec.machine.machine import MIN_DDIO_WAYS
 from dcamodel.spec.plan import Plan, WorkloadPlan
 from dcamodel.spec.scenario import Scenario
@@ -168,10 +168,7 @@ class LiveSource:
             self.tenure.apply(self.throttles.settled(self._plan))
         now_s = time.monotonic()
         time_s = now_s - self._started_s
-        throughputs, drop_rates = (
-            self._throughputs(now_s),
-            self._losses.read(self._placed.workloads),
-        )
+        throughputs, losses = self._throughputs(now_s), self._losses.read(self._placed.workloads)
         newest, *others = (feed.latest for feed in self._feeds)
         if newest is None or newest is self._taken:
             return Gap(time_s, f"no sample from {pacer.name}")
@@ -183,9 +180,7 @@ class LiveSource:
         for position, socket in enumerate(self.host.topology.sockets):  # as the tools count
             if own := [each for each in self._placed.workloads if each.socket == socket]:
                 own = [each for each in own if each.name not in self._astray]
-                samples[socket] = planner_sample(
-                    logs, own, position, time_s, throughputs, drop_rates
-                )
+                samples[socket] = planner_sample(logs, own, position, time_s, throughputs, losses)
         sample = host_sample(samples)
         if sample.workloads and not any(w.llc_references_per_s for w in sample.workloads.values()):
             return Gap(time_s, "every core's counters read zero")  # even idle cores have ticks
@@ -213,9 +208,7 @@ class LiveSource:
                 self.tenants(self.scenario)  # if this passes, `moved` will follow them
             except InputError as error:
                 self._astray = set(left)
-                found.append(
-                    f"{', '.join(left)} left its mask's CPUs, and cannot be followed: {error}"
-                )
+                found.append(f"{left[0]} left its mask's CPUs, and cannot be followed: {error}")
         return found
 
     def moved(self, step: int) -> Scenario | None:
@@ -305,6 +298,7 @@ class LiveSource:
 def on_host(host: Host, scenario: Scenario) -> Scenario:
     """With the CPUs that its cgroups are pinned to and, if it names no socket, their sockets."""
     named = any(t.socket or t.device_socket for t in tenants_of(scenario))
+    named |= any(workload.memory_socket for workload in scenario.workloads)
     workloads = []
     for workload in scenario.workloads:
         with located(f"workload {workload.name!r}"):
@@ -312,7 +306,7 @@ def on_host(host: Host, scenario: Scenario) -> Scenario:
             sockets = placement.sockets_of(host, cpus or ())
             if cpus and len(sockets) != 1:
                 raise InputError(
-                    "a mask is for one LLC, so its CPUs must be online and on one socket"
+                    "its CPUs must be online and on one socket, as a mask is one LLC's"
                 )
         socket = workload.socket if named or not sockets else sockets[0]
         workloads.append(dataclasses.replace(workload, cpus=cpus, socket=socket))

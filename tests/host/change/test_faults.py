@@ -19,7 +19,7 @@ from dcamodel.host.service import UNITS
 from dcamodel.spec.plan import Plan
 from tests.host import fake_xeon as fake
 from tests.host.fake_xeon import FakeHost, ddio_mask, port_byte, snapshot
-from tests.host.plans import FIRST, SECOND, plan
+from tests.host.plans import FIRST, SECOND, cache, plan
 
 RELEASED = Path(__file__).parents[2] / "released/host"
 
@@ -220,3 +220,15 @@ def test_the_first_releases_log_has_plans_that_still_open():
         assert all(
             a.items() <= b.items() for a, b in zip(old["workloads"], new["workloads"], strict=True)
         )
+
+
+def test_the_metrics_outlast_the_controllers_unit(cli):
+    assert "RuntimeDirectoryPreserve=yes" in cli("doctor", "--unit", "controller").out.splitlines()
+
+
+def test_a_cgroup_that_loses_its_cpuset_has_left_its_mask(host):
+    fake.add_cgroup(host.root, "kv", cpus="2-3")
+    apply(plan(cache(cpus=None, cgroup="kv")), yes=True, root=host)
+    assert drift.find_drift(host) == []
+    fake.add_cgroup(host.root, "kv")
+    assert "its cgroup now has no cpuset" in drift.find_drift(host)[0]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from dcamodel.runtime.throttle import OVERSHOOT, Throttle
+from dcamodel.host.bandwidth import OVERSHOOT, Throttle
 
 STEPS = range(10, 101, 10)
 CURVES = {  # the percentage of the unthrottled rate that each step leaves
