@@ -2,23 +2,26 @@
 
 import json
 import math
+import shutil
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 from statistics import fmean, stdev
+from tempfile import NamedTemporaryFile
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from dcamodel.base import limits
-from dcamodel.base.errors import InputError, located, shown
+from dcamodel.base.errors import InputError, located
 from dcamodel.base.files import StrPath, read_text
 from dcamodel.compare.observation import observe
 from dcamodel.compare.outcomes import MEMORY, figures_of
 from dcamodel.compare.series import read_log
 from dcamodel.model.results.types import TRAFFIC_METRICS
+from dcamodel.spec.keys import MEASURED
 from dcamodel.spec.observed import Measured, parse_measurement
 from dcamodel.spec.readings import COUNTER_LOGS
 from dcamodel.spec.scenario import Scenario
@@ -74,6 +77,12 @@ def _read(
                 yield from _logged(log, scenario, warn)
             except InputError as error:
                 warn(f"a recorded log is of no use: {error}")
+    elif path.is_fifo():  # which can be read only once
+        with located(path), NamedTemporaryFile() as copy, path.open("rb") as pipe:
+            shutil.copyfileobj(pipe, copy)
+            copy.flush()
+            yield from _read(copy.name, scenario, index, warn)
+        return
     elif (table := _json_in(path)) is None:
         yield from _logged(path, scenario, warn)
         return
@@ -93,7 +102,11 @@ def _json_in(path: Path) -> object:
         return json.loads(text)
     except (ValueError, RecursionError) as error:
         if text.lstrip().startswith("{") and not str(error).startswith("Extra data"):
-            raise InputError(f"{path}: not valid JSON: {shown(str(error))}") from None
+            raise InputError(f"{path}: not valid JSON: {error}") from None
+        if any(f'"{key}"' in text for key in MEASURED):
+            raise InputError(
+                f"{path}: a measurement is one JSON object, and nothing else"
+            ) from None
         return None
 
 

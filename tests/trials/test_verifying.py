@@ -1,4 +1,5 @@
 import json
+import os
 from pathlib import Path
 
 import pytest
@@ -95,6 +96,14 @@ def test_a_log_and_a_measurement_make_one_side(tmp_path):
     assert result.figures["memory_bytes_per_s"].before == pytest.approx(8e9, rel=0.01)
 
 
+def test_a_log_may_come_through_a_pipe():
+    reading, writing = os.pipe()
+    os.write(writing, "".join(memory_csv([(4000, 4000)] * 3)).encode())
+    os.close(writing)
+    assert verify(ROUTER, f"/dev/fd/{reading}", {"memory_bytes_per_s": 1e9}).verdict == "better"
+    os.close(reading)
+
+
 def test_a_folder_of_readings_gives_its_loss():
     result = verify(ROUTER, READINGS, {"drop_rate": 0})
     assert result.verdict == "better"
@@ -137,6 +146,7 @@ def test_a_measurement_as_people_save_it(command, encoding):
         (b'{"drop_rate": 7}', "drop_rate"),
         (b'{"drop_rate": NaN}', "drop_rate"),
         (b'{"drop_rate": 0', "not valid JSON"),
+        (b'# after\n{"drop_rate": 0}', "one JSON object"),
         (b"{}", "has no figure"),
         (b"[1]", "expected a table"),
         (b"", "after.json"),
