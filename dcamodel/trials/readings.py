@@ -71,7 +71,7 @@ def _read(
     if not isinstance(source, str | PathLike):
         measured = as_measured(source)
     elif (path := Path(source)).is_dir():
-        measured = read_measurement(path, warn)
+        measured = read_measurement(path, lambda message: warn(f"{path}: {message}"))
         for log in filter(Path.is_file, (path / name for name in COUNTER_LOGS.values())):
             try:
                 yield from _logged(log, scenario, warn)
