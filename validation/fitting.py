@@ -27,7 +27,12 @@ GRID = {
     "refill": (0, 1),
     "prefetch_lines": (1, 8),
 }
-COMMON_GRID = {"ripple": (1, 2, 3), "scatter": (0, 2, 3, 6), "churn_packets": (100, 300)}
+COMMON_GRID = {
+    "ripple": (1, 2, 3),
+    "scatter": (0, 3, 6),
+    "churn_packets": (100, 300),
+    "residents": (0.25, 0.5, 0.75),
+}
 # These last a few laps from a cold start, so they are scored but not fitted.
 UNSTEADY = ("marvell/backlog",)
 SATURATED = 0.97  # Skylake's rates above this are left out, as any model gets them right
@@ -65,13 +70,13 @@ def settings_of(grid: Mapping[str, Sequence[float]]) -> list[Setting]:
     return [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]
 
 
+def with_constants(scenario: Scenario, setting: Setting) -> Scenario:
+    return Scenario(dataclasses.replace(scenario.machine, **setting), scenario.workloads)
+
+
 def scores(runs: Sequence[Measurement], settings: Sequence[Setting]) -> list[list[Score]]:
     """For each setting of the machine's constants."""
-    scenarios = [
-        Scenario(dataclasses.replace(run.scenario.machine, **setting), run.scenario.workloads)
-        for setting in settings
-        for run in runs
-    ]
+    scenarios = [with_constants(run.scenario, setting) for setting in settings for run in runs]
     estimates = iter(estimates_of(scenarios))
     return [
         [
@@ -104,15 +109,13 @@ def best(tried: Sequence[list[Score]], without: str = "") -> int:
     return int(np.argmin(np.round(errors, 5)))
 
 
-def cross_validated(tried: Sequence[list[Score]]) -> list[Score]:
-    """Each experiment's scores under the setting that fits the others best."""
-    experiments = dict.fromkeys(row.run.experiment for row in tried[0])
-    return [
-        row
-        for name in experiments
-        for row in tried[best(tried, name)]
-        if row.run.experiment == name
-    ]
+def left_out_settings(
+    tried: Sequence[list[Score]], settings: Sequence[Setting]
+) -> dict[str, Setting]:
+    """By case: the setting that fits best without that case's experiment."""
+    runs = [row.run for row in tried[0]]
+    chosen = {name: settings[best(tried, name)] for name in {run.experiment for run in runs}}
+    return {run.case: chosen[run.experiment] for run in runs}
 
 
 def typical_errors(left_out: Iterable[Score]) -> dict[tuple[str, str], dict[str, float]]:
