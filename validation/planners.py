@@ -18,8 +18,7 @@ from dcamodel.control.decision import way_map
 from dcamodel.control.inputs import Geometry, tenants_of
 from dcamodel.control.modelled import Modelled
 from dcamodel.model.results.estimates import estimate_all
-from dcamodel.plans.adapter import sample_of
-from dcamodel.plans.adviser import ModelAdviser
+from dcamodel.plans.adviser import ModelAdviser, sample_of
 from dcamodel.plans.comparison import PlanComparison
 from dcamodel.plans.outcomes import Outcome
 from dcamodel.sim.results import Simulation

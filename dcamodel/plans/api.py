@@ -25,18 +25,17 @@ from dcamodel.control.registry import (
     model_settings,
     name_of,
 )
-from dcamodel.control.settable import obstacles
 from dcamodel.control.step import Planner
 from dcamodel.model.diagnosis.belief import with_inferred
 from dcamodel.model.results.estimates import estimate_all
 from dcamodel.model.results.prediction import predict
-from dcamodel.plans.adapter import INTERVAL_S, MOST_STEPS, run_to_rest
-from dcamodel.plans.adviser import ModelAdviser
+from dcamodel.plans.adviser import INTERVAL_S, MOST_STEPS, ModelAdviser, run_to_rest
 from dcamodel.plans.comparison import PlanComparison
 from dcamodel.plans.costs import IN_FULL
 from dcamodel.plans.judgements import JUDGED
 from dcamodel.plans.outcomes import Outcome, predicted_outcome, simulated_outcome
 from dcamodel.plans.result import PREDICTED, Planned
+from dcamodel.plans.space import obstacles
 from dcamodel.sim.options import Progress
 from dcamodel.spec.machine.dram import LOWEST_MBA_BYTES_PER_S
 from dcamodel.spec.machine.generations import Support

@@ -9,7 +9,7 @@ import numpy as np
 
 from dcamodel.base.errors import InputError, located
 from dcamodel.base.units import format_seconds, parse_count, parse_number
-from dcamodel.sim import summary, warmup
+from dcamodel.sim import counters, warmup
 from dcamodel.sim.counters import Counters, Span
 from dcamodel.sim.options import (
     DEFAULT_MEMORY_BYTES,
@@ -113,8 +113,8 @@ def simulate(
 
     policy, layout = policy.strip().lower(), layout.strip().lower()
     by_workload = list(zip(*(span.workloads for span in samples), strict=True))
-    figures = summary.machine_figures(scenario.workloads, by_workload)
-    workloads = tuple(map(summary.workload_figures, scenario.workloads, by_workload))
+    figures = counters.machine_figures(scenario.workloads, by_workload)
+    workloads = tuple(map(counters.workload_figures, scenario.workloads, by_workload))
     traffic = figures["memory_read_bytes_per_s"] + figures["memory_write_bytes_per_s"]
     totals = [span.total for span in samples]
     warnings = [

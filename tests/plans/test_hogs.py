@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import dcamodel
-from dcamodel.control.settable import classes_needed, obstacles
 from dcamodel.model.results.estimates import estimate_all
+from dcamodel.plans.space import classes_needed, obstacles
 from dcamodel.spec.machine.dram import loaded_latency_s
 from dcamodel.spec.plan import Plan
 from dcamodel.spec.under_plan import under_plan

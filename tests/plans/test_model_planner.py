@@ -7,10 +7,9 @@ import pytest
 import dcamodel
 from dcamodel.base.masks import is_contiguous
 from dcamodel.control.inputs import tenants_of
-from dcamodel.control.settable import classes_needed, obstacles
 from dcamodel.plans import search
 from dcamodel.plans.judgements import Judgements
-from dcamodel.plans.space import Space
+from dcamodel.plans.space import Space, classes_needed, obstacles
 from dcamodel.spec.scaling import scaled_down
 from validation.mixes import prioritised_mix
 

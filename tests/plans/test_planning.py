@@ -5,7 +5,7 @@ import pytest
 import dcamodel
 from dcamodel.control.inputs import Geometry, tenants_of
 from dcamodel.model.results.estimates import estimate_all
-from dcamodel.plans.adapter import sample_of
+from dcamodel.plans.adviser import sample_of
 from dcamodel.plans.api import plan
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.under_plan import under_plan
