@@ -251,8 +251,9 @@ the range use the shipped constants.
 {informed_table(shipped, left_out)}
 
 The range scales with these typical errors of rates / traffic, from the left-out scores. What is
-shipped is at least what was found. None is less than
-{" / ".join(map(_percent, fitting.LEAST_ERROR.values()))}, and Sapphire Rapids' are widened,
+shipped is at least what was found. None is taken as less than
+{" / ".join(map(_percent, fitting.LEAST_ERROR.values()))} or more than
+{" / ".join(map(_percent, fitting.MOST_ERROR.values()))}, and Sapphire Rapids' are widened,
 as none of its hosts sent anything.
 
 {markdown_table(["Generation", "Workload", "Found", "Shipped"], typical_rows(left_out))}

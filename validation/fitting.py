@@ -38,6 +38,8 @@ UNSTEADY = ("marvell/backlog",)
 SATURATED = 0.97  # Skylake's rates above this are left out, as any model gets them right
 # A few runs of one source understate the error of the next, so no range rests on less than this.
 LEAST_ERROR = {"rates": 0.055, "traffic": 0.05}
+# Where every estimate is near 0 the range is at its narrowest, and scaling it up would overstate.
+MOST_ERROR = {"rates": 0.15, "traffic": 0.25}
 
 
 class Score(NamedTuple):
@@ -128,14 +130,16 @@ def typical_errors(left_out: Iterable[Score]) -> dict[tuple[str, str], dict[str,
     return {
         key: {
             quantity: (UNMEASURED_WIDENING if find_generation(key[0]).validation == "sparse" else 1)
-            * max(least, _scaled_error([row for row in rows if row.quantity == quantity]))
+            * min(max(least, _scaled_error(rows, quantity)), MOST_ERROR[quantity])
             for quantity, least in LEAST_ERROR.items()
         }
         for key, rows in groups.items()
     }
 
 
-def _scaled_error(rows: Sequence[Score]) -> float:
+def _scaled_error(scored: Sequence[Score], quantity: str) -> float:
+    rows = [row for row in scored if row.quantity == quantity]
+
     def spread(row: Score) -> float:
         shape = traffic_spread if row.quantity == "traffic" else rate_spread
         return float(shape(np.array(row.estimate)))

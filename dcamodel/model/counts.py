@@ -114,7 +114,7 @@ def _counted(access: Access) -> Iterator[tuple[str, Array | float]]:
         # Without its residents a class is more crowded, so it misses more than its rest does now.
         missing = np.minimum(1.0, ratio(access.found[MEMORY], lines.unfiltered))
         name = "resident_writes" if step.event == "device_write" else "resident_reads"
-        yield name, (1 - lines.unfiltered) * missing
+        yield name, missing - access.miss
     if step.event == "device_write":
         yield from (("writes", 1.0), ("write_hits", hit), ("full_writes", lines.counted_share))
         yield "full_write_hits", hit * lines.counted_share

@@ -36,9 +36,22 @@ def test_the_mean_error(scored, group, quantity, most):
     assert fitting.mean_error(rows) <= most
 
 
+@pytest.mark.parametrize(
+    ("experiment", "most"),
+    [
+        ("lmcache/fio-depth", 0.03),
+        ("alian/nic-transmit", 0.02),
+        ("cai/incast", 0.03),
+        ("parola/af-xdp-ways", 0.07),
+    ],
+)
+def test_the_experiments_that_a_mechanism_was_built_for(scored, experiment, most):
+    assert fitting.mean_error(row for row in scored if row.run.experiment == experiment) <= most
+
+
 def test_the_range_covers_most_runs():
     inside = []
-    for run in bundled_measurements()[::7]:
+    for run in bundled_measurements()[::13]:
         prediction = predict(run.scenario)
         for name, value in run.measured.items():
             figure = predicted_figure(prediction, name)

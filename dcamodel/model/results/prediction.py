@@ -13,7 +13,7 @@ from dcamodel.model.diagnosis.belief import diagnosis_of, usable
 from dcamodel.model.lanes import Lanes
 from dcamodel.model.results.assessment import Assessment, assess
 from dcamodel.model.results.breakdown import Breakdown, mean_latency
-from dcamodel.model.results.estimates import plain_rows, queue_states
+from dcamodel.model.results.estimates import estimate_all, plain_rows, queue_states
 from dcamodel.model.results.evidence import evidence_warnings
 from dcamodel.model.results.ranges import Ranged
 from dcamodel.model.results.throughput import Capacity, capacities
@@ -29,11 +29,13 @@ from dcamodel.model.results.types import (
 from dcamodel.model.solve import POLICIES
 from dcamodel.spec.edits import edited
 from dcamodel.spec.keys import parse_choice
+from dcamodel.spec.machine.machine import MIN_DDIO_WAYS
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.workload.kinds import Memory, Network
 from dcamodel.spec.workload.pace import rate_warnings
 
 _NOTABLE = 0.01  # of the data rate
+_ODD_TREND = 0.05  # likewise
 
 
 def predict(scenario: Scenario, *, model: str = "corrected") -> Prediction:
@@ -52,7 +54,10 @@ def predict(scenario: Scenario, *, model: str = "corrected") -> Prediction:
 
     found = _gather(scenario, POLICIES, capacities([scenario])[0])
     nearest, backlogged = nearest_measurement(scenario), _backlogged(scenario)
-    return dataclasses.replace(found, nearest_measurement=nearest, backlogged=backlogged)
+    warnings = (*found.warnings, *_ways_warnings(scenario, found))
+    return dataclasses.replace(
+        found, nearest_measurement=nearest, backlogged=backlogged, warnings=warnings
+    )
 
 
 def diagnose(scenario: Scenario) -> Prediction:
@@ -84,6 +89,7 @@ def _gather(
             *rate_warnings(scenario),
             *_reading_warnings(assessed),
             *_solver_warnings(ranged),
+            *_resident_warnings(ranged),
             *evidence_warnings(scenario),
         ),
         next_reading=_next_reading(assessed),
@@ -199,6 +205,32 @@ def _workload(
         diagnosis=diagnosis if receives else None,
         limited_by=limit.limited_by if limit else beyond,
     )
+
+
+def _ways_warnings(scenario: Scenario, found: Prediction) -> Iterator[str]:
+    """Whether the DDIO ways beyond the usual two add traffic, which few would expect."""
+    ways, traffic = scenario.machine.ddio_ways, sum(cause.bytes_per_s for cause in found.causes)
+    notable = _ODD_TREND * sum(each.pcie_write_bytes_per_s for each in found.workloads)
+    if ways <= MIN_DDIO_WAYS or not 0 < notable < traffic:
+        return
+    (usual,) = estimate_all([edited(scenario, {(None, "ddio_ways"): MIN_DDIO_WAYS})])
+    if traffic > usual.memory_bytes_per_s + notable:
+        yield (
+            f"{MIN_DDIO_WAYS} DDIO ways would make less memory traffic than {ways}: "
+            f"{format_bytes_per_s(usual.memory_bytes_per_s)}. The buffers outgrow even {ways}, "
+            "and on their way through they push out lines that would have been used again."
+        )
+
+
+def _resident_warnings(ranged: Ranged) -> Iterator[str]:
+    of = ranged.central.of
+    for index, workload in enumerate(ranged.batch.lanes.first.workloads):
+        spared = (of("resident_writes") + of("resident_reads"))[index, 0]
+        if spared > _ODD_TREND * max(of("writes")[index, 0], of("reads")[index, 0]):
+            yield (
+                f"{workload.name}: the estimate counts on buffers that start-up left in the LLC. "
+                "If other programs have evicted them, expect the high end of the traffic."
+            )
 
 
 def _solver_warnings(ranged: Ranged) -> Iterator[str]:

@@ -55,7 +55,7 @@ class Machine:
     # Constants of the estimate and of the simulator's `xeon` policy. The bounds ignore them.
     spare: float
     fragility: float = 0.0
-    residents: float = 0.5
+    residents: float = 0.0
     evenness: float
     churn_packets: float
     refill: float
