@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 from dcamodel import Scenario, predict, simulate
+from dcamodel.compare.runs import error_scale
 from dcamodel.model.results.types import predicted_figure
 from dcamodel.sim.results import Simulation
 from dcamodel.sim.simulator import Simulator
@@ -71,7 +72,7 @@ def errors_of(run: Measurement) -> list[tuple[tuple[str, str], Errors]]:
         modelled = predicted_figure(prediction, name)
         values = [simulated_figure(result, name) for result in results]
         values.append(modelled.estimate if modelled else 0.0)
-        unit = max(run.incoming_bytes_per_s, measured) if is_traffic(name) else 1
+        unit = error_scale(run.scenario, name)
         by_column = tuple(100 * abs(value - measured) / unit for value in values)
         kind = "traffic, %" if is_traffic(name) else "rates, points"
         errors.append(((run.group, kind), Errors(run.experiment, by_column)))
@@ -104,8 +105,8 @@ def main() -> None:
 Written by `python -m validation.xeon_simulator`.
 
 Mean errors of simulated figures against the {len(runs)} bundled runs, which others measured and
-published. A rate's error is in points. Traffic's is in percent of the incoming data rate, or of the
-measured traffic where that is larger. Each mean is over experiments, so a long sweep counts once.
+published. A rate's error is in points. Traffic's is in percent of the data rate.
+Each mean is over experiments, so a long sweep counts once.
 Each run is simulated once, scaled down by up to {FACTORS[0]} where all its memory shrinks in
 proportion, after a warm-up of {LEAST_LAPS} to {MOST_LAPS} laps.
 

@@ -1,7 +1,7 @@
 """Replacement policies. Each keeps a rank in every slot, and the lowest rank is evicted first.
 
 LRU, BIP and their duel (Qureshi et al., ISCA 2007) rank by the time of last use. RRIP (Jaleel et
-al., ISCA 2010) and QLRU rank from 0, next to go, to 3. XEON ranks by the time of allocation, until
+al., ISCA 2010) and QLRU rank from 0, next to go, to 3. XEON ranks as LRU does, until
 a core's fill makes the line old.
 """
 
@@ -53,8 +53,6 @@ def vacate(level: Level, set_index: int, way: int) -> None:
 @inlined
 def refresh(level: Level, set_index: int, way: int, line: int) -> None:
     policy, kind = level.policy[0], kind_of(level)
-    if kind == XEON:
-        return
     if kind == RRIP:
         rank = TOP_RANK
     elif kind == QLRU:
