@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-REPORTS := accuracy calibration throughput xeon_simulator model_vs_simulator stacks version_1 \
+REPORTS := accuracy advice calibration throughput xeon_simulator model_vs_simulator stacks version_1 \
 	neighbours queues closed_loop planners papers \
 	model_speed simulator_speed readers planner_speed
 

@@ -96,8 +96,9 @@ def test_a_newcomers_pages_show_real_outputs(follow, page):
     follow(page, "console", "python", "output")
 
 
-def test_the_guide_to_a_noisy_neighbour_shows_real_outputs(follow):
-    follow("docs/guides/neighbour.md", "console")
+@pytest.mark.parametrize("guide", ["budget", "drops", "neighbour", "purchase"])
+def test_the_guides_show_real_outputs(follow, guide):
+    follow(f"docs/guides/{guide}.md", "console")
 
 
 @pytest.mark.parametrize("page", ["reference/host"])

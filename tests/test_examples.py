@@ -35,6 +35,9 @@ def test_the_demo_shows_the_measurement_of_the_recommended_ways(run):
     (marked,) = (line.split() for line in printed.splitlines() if "<- recommended" in line)
     assert f"Use {marked[0]} DDIO ways" in printed
     assert marked[:2] == ["4", "97.2%"]
+    (advised,) = (line.split() for line in printed.splitlines() if "<- advised" in line)
+    assert f"shrink the RX ring from 1024 to {advised[0]}" in printed
+    assert advised[1] == "1.0%"
 
 
 @pytest.mark.parametrize(

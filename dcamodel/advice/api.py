@@ -2,24 +2,31 @@
 
 import dataclasses
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import cache, partial
+from typing import Any
 
-from dcamodel.advice import commands, ring_map
-from dcamodel.advice.outlook import outlooks
-from dcamodel.advice.requirements import Requirements
+from dcamodel.advice import commands, knobs, ring_map
+from dcamodel.advice.knobs import Move
+from dcamodel.advice.ranking import outlooks
+from dcamodel.advice.requirements import Requirements, worst
 from dcamodel.advice.result import Change, Option, Outlook, Recommendation
 from dcamodel.advice.search import Search, Trial, edits_of, solve
-from dcamodel.advice.sensitivity import judge_all, variants_of
-from dcamodel.advice.telling import verdict, wording
-from dcamodel.advice.telling.explanation import why_traffic_leaks
-from dcamodel.base.errors import unknown
+from dcamodel.advice.sensitivity import doubts
+from dcamodel.advice.telling import trust, verdict, wording
+from dcamodel.advice.telling.explanation import why_packets_are_lost, why_traffic_leaks
+from dcamodel.base.errors import InputError, unknown
 from dcamodel.base.masks import format_mask
+from dcamodel.model.diagnosis.belief import overall
 from dcamodel.model.results.estimates import estimate_all
 from dcamodel.model.results.evidence import ddio_ways_warnings
 from dcamodel.model.results.prediction import diagnose, predict
 from dcamodel.spec.edits import as_keys
+from dcamodel.spec.machine.machine import MIN_DDIO_WAYS
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.workload.kinds import Memory, Network
+
+_SHORTLIST = 2  # of a mix's changes, which are then solved in full
+_ONLY_IF_NAMED = {"block_bytes"}  # the initiator chooses it, not the host
 
 
 def recommend(
@@ -34,93 +41,166 @@ def recommend(
     workload: str | None = None,
     only: str | Sequence[str] = (),
     progress: Callable[[str, float], None] = lambda stage, done: None,
+    max_p99: float | str | None = None,
+    keep: str | Sequence[str] = (),
 ) -> Recommendation:
-    """Rank the changes that are worth making, and choose the DDIO ways for the present ring.
+    """Rank the changes that are worth making: by loss, then p99 and throughput, then the rest.
 
-    With a budget, the ways are the fewest whose cautious (`high`) memory traffic meets it.
-    `budget` covers reads plus writes and `write_budget` writes alone, in bytes a second or as
-    text such as "1 GB/s". `max_share` caps DDIO's share of the LLC. A ring that overflows in a
-    `stall` is infeasible, unless `stall_every` shows that it loses no more than `max_drop`.
+    With a budget, the answer is the fewest DDIO ways whose cautious (`high`) memory traffic meets
+    it. `budget` covers reads plus writes and `write_budget` writes alone, in bytes a second or as
+    text such as "1 GB/s". `max_share` caps DDIO's share of the LLC, `max_drop` the loss, and
+    `max_p99` the latency. A ring that overflows in a `stall` is infeasible, unless `stall_every`
+    shows that it loses no more than `max_drop`. Nothing is met by losing more packets than now.
+
     The ring map is that of the named `workload`, by default the busiest. `only` limits the
-    changes to some knobs, such as "rx_ring".
+    changes to some knobs, such as "rx_ring", and `keep` leaves some alone.
 
     That nothing fits is a normal result: `feasible` is then false.
     """
-    machine = scenario.machine
     required = Requirements.parse(
-        machine, budget, write_budget, max_share, stall, stall_every, max_drop
+        scenario.machine, budget, write_budget, max_share, stall, stall_every, max_drop, max_p99
     )
-    search = Search(scenario, required, _tuned_workload(scenario, workload), _knob_names(only))
-    grid = ring_map.grid(search)
-    search.request(grid)
-    search.offer_singles()
-    variants = list(variants_of(search))
-    solve(
-        [search, *(each.search for each in variants)],
-        lambda done: progress("trying each knob", done),
-    )
-    search.combine(lambda done: progress("combining knobs", done))
-    best = search.best()
-    sensitivity, measure = judge_all(
-        search,
-        best[0] if best else search.present,
-        variants,
-        lambda done: progress("testing assumptions", done),
-    )
-
+    search = Search(scenario, required, _tuned_workload(scenario, workload))
+    singles = allowed_moves(scenario, only, keep)
+    turns_ways = any(move.knob == "ddio_ways" for move in singles)
+    if search.is_dear:
+        overloaded = any(goal.diagnosis == "overload" for goal in search.goals)
+        for full_rings in (False, True) if overloaded else (False,):
+            _explore(rough := search.sketched(full_rings), singles, progress)
+            search.offer(each.moves for each in rough.best()[: 1 if full_rings else _SHORTLIST])
+        search.request(ring_map.own_row(search) if turns_ways and required.has_budget else ())
+        solve([search], partial(progress, "checking the best"))
+    else:
+        _explore(search, singles, progress)
+    chosen = ring_map.choose_ways(search, turns_ways) if required.has_budget else None
     progress("predicting", 0.0)
-    every_option, ways = ring_map.options_of(search, grid), ring_map.choose_ways(search)
-    chosen = every_option[grid.index(ways.moves)]
-    row = [option for option in every_option if option.rx_ring == chosen.rx_ring]
-    alternative = ring_map.alternative_to(chosen, every_option)
-    before = diagnose(scenario)
+    return _recommendation(search, _led_by(chosen, search.best()), chosen, turns_ways)
+
+
+def _explore(search: Search, singles: list[Move], progress: Callable[[str, float], None]) -> None:
+    turns_ways = any(move.knob == "ddio_ways" for move in singles)
+    search.request(ring_map.own_row(search) if turns_ways else ())
+    search.offer_singles(singles)
+    solve([search], partial(progress, "trying each knob"))
+    if search.required.has_budget and not ring_map.choose_ways(search, turns_ways).feasible:
+        search.offer(knobs.rings_with_ways(singles, search.tuned))
+        solve([search], partial(progress, "trying each ring with each number of ways"))
+    search.combine(partial(progress, "combining knobs"))
+
+
+def _led_by(chosen: Trial | None, best: list[Trial]) -> list[Trial]:
+    """Where ways meet the budget, the first change agrees with them."""
+    if chosen is None or not chosen.feasible:
+        return best
+    if chosen.moves:
+        return [chosen, *(each for each in best if each.knobs != chosen.knobs)]
+    return [each for each in best if not each.needs_msr]
+
+
+def _recommendation(
+    search: Search, best: list[Trial], chosen: Trial | None, turns_ways: bool
+) -> Recommendation:
+    scenario, required, machine = search.scenario, search.required, search.scenario.machine
+    matters = not search.present.feasible or any(map(search.matters, best))
+    of_budget = bool(chosen and chosen.feasible and chosen.moves)
+    advised = best[0] if best and (matters or of_budget) else search.present
+    settled = chosen or advised
+    ways = max(MIN_DDIO_WAYS, settled.scenario.machine.ddio_ways)
+    with_ways = Scenario(dataclasses.replace(machine, ddio_ways=ways), scenario.workloads)
+    most_ways = max(ways, advised.scenario.machine.ddio_ways)
+
     trials = [search.present, *best]
+    first_ways = max(ways, trials[bool(best)].scenario.machine.ddio_ways)
     present, *after = outlooks([t.scenario for t in trials], [t.estimate for t in trials])
-    changes = tuple(_change(scenario, *pair) for pair in zip(best, after, strict=True))
-    settled = chosen if chosen.feasible else alternative
-    flow = settled and ring_map.tuned_flow(search, grid[every_option.index(settled)])
-    mask = format_mask(ways.scenario.machine.ddio_mask)
-    most_ways = max(trial.scenario.machine.ddio_ways for trial in (ways, *best))
-    of_writes = required.has_budget and required.budget_bytes_per_s is None
-    warnings = [
-        *before.warnings,
-        *ddio_ways_warnings(machine, most_ways),
-        *_warnings(search, chosen),
-    ]
+    changes = tuple(_change(search, *pair) for pair in zip(best, after, strict=True))
+    before, ring = diagnose(scenario), _cell(search, scenario)[0]
+    options = cache(partial(ring_map.options, search))
+    doubted = cache(partial(doubts, search, trials[bool(best)], turns_ways))
+
+    def alternative() -> Option | None:
+        return ring_map.alternative_to(ring, ways if settled.feasible else None, options())
+
+    warnings = (*before.warnings, *ddio_ways_warnings(machine, most_ways), *_warnings(search))
     return Recommendation(
-        feasible=chosen.feasible,
-        ddio_ways=chosen.ddio_ways,
-        ddio_mask=mask,
-        llc_share=chosen.llc_share,
-        rx_ring=chosen.rx_ring,
+        feasible=settled.feasible,
+        ddio_ways=ways,
+        ddio_mask=format_mask(with_ways.machine.ddio_mask),
+        llc_share=ways / machine.llc_ways,
+        rx_ring=ring,
         llc_sets=machine.llc_sets,
         llc_ways=machine.llc_ways,
         budget_bytes_per_s=required.budget_bytes_per_s,
         write_budget_bytes_per_s=required.write_budget_bytes_per_s,
-        summary=verdict.summary(chosen, mask, alternative, required, present, changes),
-        reason=why_traffic_leaks(scenario, before, row, most_ways, of_writes),
-        alternative=alternative,
-        settings=commands.settings(scenario, flow) if flow else {},
-        options=every_option,
-        prediction=partial(predict, ways.scenario),
-        warnings=tuple(dict.fromkeys(warnings)),
-        matters=bool(changes) or not search.present.feasible,
+        diagnosis=overall(goal.diagnosis for goal in search.goals if goal.diagnosis),
+        matters=matters,
+        summary=verdict.summary(search, chosen, advised, best, present),
+        reason=" ".join(
+            [*why_packets_are_lost(search, present), why_traffic_leaks(search, before, first_ways)]
+        ),
+        cost=verdict.cost(present, _misses_without_io(scenario)),
+        confidence=partial(trust.confidence, search, advised, doubted),
         present=present,
         causes=before.causes,
-        cost=verdict.cost(present, _misses_without_io(scenario)),
         changes=changes,
-        sensitivity=sensitivity,
-        confidence=verdict.confidence(sensitivity, measure),
-        measure=measure,
+        warnings=tuple(dict.fromkeys(warnings)),
+        rings=partial(_rings, scenario, advised.scenario),
+        alternative=alternative,
+        settings=partial(_settings, search, advised),
+        options=options,
+        prediction=partial(predict, with_ways),
+        sensitivity=lambda: tuple(doubt.row for doubt in doubted()),
+        measure=lambda: trust.measurement(search, doubted()),
+        present_cell=_cell(search, scenario),
+        advised_cell=_cell(search, advised.scenario) if _is_on_map(search, advised) else None,
     )
 
 
-def _knob_names(only: str | Sequence[str]) -> list[str]:
-    words = [only] if isinstance(only, str) else only
-    names = [name.strip() for word in words for name in word.split(",") if name.strip()]
-    for name in names:
-        if name not in wording.KNOB_NAMES:
-            raise unknown("knob", name, wording.KNOB_NAMES)
+def _cell(search: Search, scenario: Scenario) -> tuple[int | None, int]:
+    flow = ring_map.tuned_flow(search, scenario)
+    return flow.rx_ring if flow else None, scenario.machine.ddio_ways
+
+
+def _is_on_map(search: Search, trial: Trial) -> bool:
+    return bool(trial.knobs & {(None, "ddio_ways"), (search.tuned, "rx_ring")})
+
+
+def _rings(before: Scenario, after: Scenario) -> Any:
+    from dcamodel.spec.under_plan import ring_changes  # which the short answer need not load
+
+    return tuple(ring_changes(before, after))
+
+
+def _settings(search: Search, advised: Trial) -> dict[str, str]:
+    flow = ring_map.tuned_flow(search, advised.scenario)
+    return commands.settings(advised.scenario, flow) if flow and advised.feasible else {}
+
+
+def allowed_moves(
+    scenario: Scenario, only: str | Sequence[str], keep: str | Sequence[str]
+) -> list[Move]:
+    """A name is a knob, or one workload's knob such as `router.rx_ring`."""
+    named, kept = _knob_names(scenario, only), _knob_names(scenario, keep)
+    if both := named & kept:
+        raise InputError(f"{min(both)}: is named by both only and keep")
+
+    def names(move: Move, keys: Sequence[str]) -> set[str]:
+        owner = "machine" if move.owner is None else scenario.workloads[move.owner].name
+        return {*keys, *(f"{owner}.{key}" for key in keys)}
+
+    return [
+        move
+        for move in knobs.moves(scenario)
+        if (names(move, [move.knob]) & named if named else move.knob not in _ONLY_IF_NAMED)
+        and not names(move, [*move.keys]) & kept
+    ]
+
+
+def _knob_names(scenario: Scenario, given: str | Sequence[str]) -> set[str]:
+    words = [given] if isinstance(given, str) else given
+    names = {name.strip() for word in words for name in word.split(",") if name.strip()}
+    owners = ["", "machine.", *(f"{each.name}." for each in scenario.workloads)]
+    for name in names - {owner + knob for owner in owners for knob in wording.KNOB_NAMES}:
+        raise unknown("knob", name, wording.KNOB_NAMES)
     return names
 
 
@@ -138,17 +218,22 @@ def _tuned_workload(scenario: Scenario, name: str | None) -> int | None:
     return with_ring[name]
 
 
-def _change(scenario: Scenario, trial: Trial, outlook: Outlook) -> Change:
-    edits = edits_of(trial.moves)
-    prices = (wording.describe(move, scenario, trial.scenario)[1] for move in trial.moves)
+def _change(search: Search, trial: Trial, outlook: Outlook) -> Change:
+    before, after = search.scenario, trial.scenario
+    prices = (wording.describe(move, before, after)[1] for move in trial.moves)
+    needs_trial = search.needs_trial(trial)
     return Change(
         **vars(outlook),
-        title=wording.title(trial.moves, scenario, trial.scenario),
-        keys=as_keys(scenario, edits),
+        title=wording.title(trial.moves, before, after),
+        keys=as_keys(before, edits_of(trial.moves)),
         feasible=trial.feasible,
         needs_msr=trial.needs_msr,
         price="; ".join(dict.fromkeys(prices)),
-        commands=commands.commands(trial.scenario, trial.moves),
+        commands=commands.commands(before, after),
+        undo=commands.undo(before, after),
+        check=commands.check(before, after),
+        needs_trial=needs_trial,
+        trial=wording.tune_line(trial.moves, before) if needs_trial else None,
     )
 
 
@@ -162,19 +247,16 @@ def _misses_without_io(scenario: Scenario) -> list[float | None]:
     return [own.llc_miss if is_neighbour else None for is_neighbour, own in figures]
 
 
-def _warnings(search: Search, chosen: Option) -> Iterator[str]:
-    max_drop, flow = search.required.max_drop, ring_map.tuned_flow(search)
+def _warnings(search: Search) -> Iterator[str]:
+    required, flow, now = search.required, ring_map.tuned_flow(search), search.present
+    unknown_to = "give the workload a [workload.observed] or a [workload.service]"
     if not search.converged:
         yield "The solver did not converge for some of the other settings."
-    if max_drop is not None and chosen.drop_rate is None:
-        yield (
-            "Drops were not checked: give the workload a [workload.service], or give a stall "
-            "and how often it comes."
-        )
-    elif max_drop is None and (chosen.drop_rate or 0) > 1e-3:
-        yield (
-            f"With this ring and {chosen.ddio_ways} ways, {chosen.drop_rate:.1%} of the packets "
-            "are dropped."
-        )
-    if flow and not chosen.driver_accepts and flow.rings.least < flow.rx_ring < flow.rings.most:
+    drop_rate = required.drops(now.scenario, now.estimate, search.tuned)[1]
+    if required.max_drop is not None and drop_rate is None:
+        yield f"Drops were not checked: {unknown_to}, or give a stall and how often it comes."
+    if required.max_p99_s is not None and worst(now.estimate, "p99_s") is None:
+        yield f"The p99 was not checked: {unknown_to}."
+    in_range = flow and flow.rings.least < flow.rx_ring < flow.rings.most
+    if flow and in_range and not knobs.takes_ring(flow, flow.rx_ring):
         yield f"{flow.driver} would round or refuse a ring of {flow.rx_ring}."

@@ -1,10 +1,11 @@
 """What an operator can turn under each stack, to which values, and at what price."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
+from dcamodel.advice import limits
 from dcamodel.advice.judgements import JUDGED
 from dcamodel.base.masks import format_cpu_list, format_mask, low_ways
 from dcamodel.spec.edits import ENOUGH, enough_buffers
@@ -13,7 +14,7 @@ from dcamodel.spec.machine.machine import MIN_DDIO_WAYS, Machine
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.workload.drivers import REFILL_BUFFERS
 from dcamodel.spec.workload.kinds import Memory, Network, Storage, Workload
-from dcamodel.spec.workload.pace import PAUSE_RANGE_S, absorbed_stall_s, least_packet_s
+from dcamodel.spec.workload.pace import least_packet_s
 
 RINGS = tuple(2**power for power in range(6, 14))
 
@@ -29,37 +30,47 @@ class Move(NamedTuple):
     knob: str  # the scenario key that it is known by
     keys: dict[str, Any]
     price: float
+    risky: bool = False  # it may cost packets or throughput in a way that the model does not see
 
 
-Turn = tuple[dict[str, Any], float]  # keys, of which the first names the knob, and a price
+class Turn(NamedTuple):
+    keys: dict[str, Any]  # the first names the knob
+    price: float
+    risky: bool = False
+
+
 Knob = Callable[[Scenario, Any], Iterator[Turn]]
 
 
 def _by_factor(key: str, present: float, value: float) -> Turn:
-    return {key: value}, JUDGED.setting * max(1.0, abs(math.log2(value / present)))
+    each = JUDGED.growth if value > present else JUDGED.setting
+    return Turn({key: value}, each * max(1.0, abs(math.log2(value / present))), value < present)
 
 
 def _register_price(machine: Machine) -> float:
-    return JUDGED.register + JUDGED.unverified * (
-        machine.settable.ddio_ways is not Support.VERIFIED
-    )
+    verified = machine.settable.ddio_ways is Support.VERIFIED
+    return JUDGED.register + (0.0 if verified else JUDGED.unverified)
 
 
 def rx_ring(_: Scenario, flow: Network) -> Iterator[Turn]:
+    """Whether a smaller ring is a risk depends on what was observed, so `Search` says."""
     if flow.mode == "transmit" or flow.verb == "write":
         return
     for ring in offered_rings(flow):
-        if ring != flow.rx_ring:
-            keys, price = _by_factor("rx_ring", flow.rx_ring, ring)
-            added = (ring - flow.rx_ring) * flow.rings_per_core
-            starved = added > 0 and 0 < flow.pool_size < enough_buffers(flow) + added
-            yield keys | ({"pool_buffers": ENOUGH} if starved else {}), price
+        keys, price, _risky = _by_factor("rx_ring", flow.rx_ring, ring)
+        added = (ring - flow.rx_ring) * flow.rings_per_core
+        if added > 0 and 0 < flow.pool_size < enough_buffers(flow) + added:
+            keys["pool_buffers"] = ENOUGH
+        if added > 0 and limits.given_backlog(flow) >= flow.rx_slots:
+            keys["queues.rx"] = flow.queues.rx  # the hope is that it does not fill up again
+        if added:
+            yield Turn(keys, price)
 
 
 def offered_rings(flow: Network) -> list[int]:
-    """The powers of two that the driver takes as they are, and its largest ring."""
-    sizes = {*RINGS, min(RINGS[-1], flow.rings.most)}
-    return sorted(size for size in sizes if takes_ring(flow, size))
+    """The powers of two that the driver takes. Only Linux's also do well with their largest."""
+    largest = min(RINGS[-1], flow.rings.most) if flow.io_stack.rings == "linux" else RINGS[-1]
+    return sorted(size for size in {*RINGS, largest} if takes_ring(flow, size))
 
 
 def takes_ring(flow: Network, size: int) -> bool:
@@ -67,33 +78,40 @@ def takes_ring(flow: Network, size: int) -> bool:
 
 
 def tx_ring(_: Scenario, flow: Network) -> Iterator[Turn]:
-    backed_up = flow.queues.tx is not None or flow.queues.recycle is not None
-    if flow.mode != "receive" and (flow.holds_tx_ring or backed_up):
-        for ring in offered_rings(flow):
-            if JUDGED.least_tx_ring <= ring < flow.tx_slots:
-                yield _by_factor("tx_ring", flow.tx_slots, ring)
+    """Smaller only where the driver holds sent buffers, and never below a given backlog."""
+    if flow.mode == "receive":
+        return
+    least, queues = limits.least_tx_slots(flow), flow.core_queues()
+    given = flow.queues.tx is not None or flow.queues.recycle is not None
+    backlog = max(core.tx + core.recycle for core in queues) if given else 0.0
+    rings = [ring for ring in offered_rings(flow) if ring >= max(least, JUDGED.margin * backlog)]
+    if flow.tx_slots < least and backlog < flow.tx_slots:
+        yield from (_by_factor("tx_ring", flow.tx_slots, ring) for ring in rings[:1])
+    elif flow.holds_tx_ring:
+        smaller = (ring for ring in rings if ring < flow.tx_slots)
+        yield from (_by_factor("tx_ring", flow.tx_slots, ring) for ring in smaller)
 
 
 def pool(_: Scenario, flow: Network) -> Iterator[Turn]:
-    if flow.pool_size and flow.pool_cache < REFILL_BUFFERS:
-        yield {"pool_buffers": ENOUGH}, 2 * JUDGED.setting
+    if flow.pool_size > enough_buffers(flow) and flow.pool_cache < REFILL_BUFFERS:
+        yield Turn({"pool_buffers": ENOUGH}, 2 * JUDGED.setting, risky=True)
 
 
 def pool_cache(_: Scenario, flow: Network) -> Iterator[Turn]:
     spare = (flow.pool_buffers or 0) - flow.rx_slots
     if flow.pool_cache < REFILL_BUFFERS and spare >= 2 * _POOL_CACHE:
-        yield {"pool_cache": _POOL_CACHE}, JUDGED.setting
+        yield Turn({"pool_cache": _POOL_CACHE}, JUDGED.setting)
 
 
 def frame_size(_: Scenario, flow: Network) -> Iterator[Turn]:
     headroom_bytes = 256
     if not flow.stride_given and flow.packet_sizes[-1][0] <= 2048 - headroom_bytes:
-        yield {"stride_bytes": 2048}, JUDGED.setting
+        yield Turn({"stride_bytes": 2048}, JUDGED.setting)
 
 
 def rings_per_core(_: Scenario, flow: Network) -> Iterator[Turn]:
     if flow.rings_per_core > 1 and flow.mode != "transmit":
-        yield {"rings_per_core": 1}, JUDGED.rework
+        yield Turn({"rings_per_core": 1}, JUDGED.rework)
 
 
 def cores(scenario: Scenario, flow: Network) -> Iterator[Turn]:
@@ -103,23 +121,28 @@ def cores(scenario: Scenario, flow: Network) -> Iterator[Turn]:
     now, machine = flow.cores, scenario.machine
     near = (each.cores for each in scenario.workloads if each.socket == flow.socket)
     most = now + max(0, machine.cores * (1 + machine.smt) - sum(near))
+    most = min(most, flow.flows or most)  # a flow stays on one core
     counts = {now * 3 // 4}
-    if flow.service:
-        counts |= {now // 2, now - 2, now - 1, now + 1, now + 2, now * 3 // 2, 2 * now}
+    if flow.service or flow.observed:
+        counts |= {now - 1, now + 1, now + 2, now * 5 // 4, now * 3 // 2, min(most, 2 * now)}
     for count in sorted(counts - {now}):
         if now < count <= most:
-            yield {"cores": count}, JUDGED.core * (count - now)
+            yield Turn({"cores": count}, JUDGED.core * (count - now))
         elif flow.packets_per_s * least_packet_s(flow) < count < now and count > 0:
             kept = format_cpu_list(flow.cpus[:count]) if flow.cpus else count
             kept = f"{kept}-{kept}" if flow.cpus and count == 1 else kept
-            yield {"cores": kept}, JUDGED.rework if flow.service else JUDGED.blind_core
+            yield Turn({"cores": kept}, JUDGED.rework if flow.service else JUDGED.core, risky=True)
 
 
 def socket_buffer(name: str, _: Scenario, flow: Network) -> Iterator[Turn]:
-    """A limit of TCP's buffers, as the backlog that it allows."""
+    """A limit of TCP's buffers, as the backlog that it allows. It holds rate × round trip."""
+    if not flow.is_tcp:
+        return
+    least_bytes = JUDGED.margin * flow.least_window_bytes * limits.flows_per_core(flow)
     longest = max(getattr(core, name) for core in flow.core_queues())
     for size_bytes in _SOCKET_BYTES:
-        if 0 < (packets := round(size_bytes / flow.mean_packet_bytes)) < 0.75 * longest:
+        packets = round(size_bytes / flow.mean_packet_bytes)
+        if size_bytes >= least_bytes and 0 < packets < 0.75 * longest:
             yield _by_factor(f"queues.{name}", longest, packets)
 
 
@@ -131,17 +154,19 @@ def user_buffer(_: Scenario, flow: Network) -> Iterator[Turn]:
 
 def in_flight(_: Scenario, disk: Storage) -> Iterator[Turn]:
     """Fewer or smaller blocks, while enough stay in flight to keep the disks busy."""
-    room = disk.cores * disk.queue_depth / disk.work_per_s / JUDGED.least_in_flight_s
+    least_s = JUDGED.least_onward_in_flight_s if disk.then else JUDGED.least_in_flight_s
+    room = disk.cores * disk.queue_depth / disk.work_per_s / least_s
     for halvings in range(1, math.floor(math.log2(max(1.0, room))) + 1):
         if (depth := disk.queue_depth >> halvings) >= 2:
             yield _by_factor("queue_depth", disk.queue_depth, depth)
-        if block_bytes := (disk.block_bytes >> halvings) // 4096 * 4096:
+        block_bytes = 1 << max(0, (disk.block_bytes - 1).bit_length() - halvings)
+        if block_bytes >= JUDGED.least_block_bytes:
             yield _by_factor("block_bytes", disk.block_bytes, block_bytes)
 
 
 def streaming_stores(_: Scenario, disk: Storage) -> Iterator[Turn]:
     if disk.then == "encrypt":
-        yield {"streaming_stores": not disk.streaming_stores}, JUDGED.rework
+        yield Turn({"streaming_stores": not disk.streaming_stores}, JUDGED.rework)
 
 
 def device_ddio(scenario: Scenario, user: Network | Storage) -> Iterator[Turn]:
@@ -152,7 +177,7 @@ def device_ddio(scenario: Scenario, user: Network | Storage) -> Iterator[Turn]:
     )
     known = scenario.machine.settable.port_switch is Support.VERIFIED
     if not user.ddio or (known and len(scenario.workloads) > 1 and not (user.device and shares)):
-        yield {"ddio": not user.ddio}, _register_price(scenario.machine)
+        yield Turn({"ddio": not user.ddio}, _register_price(scenario.machine), risky=user.ddio)
 
 
 def placement(scenario: Scenario, user: Workload) -> Iterator[Turn]:
@@ -163,15 +188,14 @@ def placement(scenario: Scenario, user: Workload) -> Iterator[Turn]:
         homes = {user.device_home}
     for home in sorted(homes):
         if (user.socket, user.memory_home) != (home, home):
-            keys = {"socket": home} | (
-                {} if user.memory_socket is None else {"memory_socket": home}
-            )
-            yield (
-                keys | ({"cores": user.cores} if user.cpus and home != user.socket else {}),
-                JUDGED.rework,
-            )
+            keys = {"socket": home}
+            if user.memory_socket is not None:
+                keys["memory_socket"] = home
+            if user.cpus and home != user.socket:
+                keys["cores"] = user.cores
+            yield Turn(keys, JUDGED.rework)
     if scenario.machine.snc > 1 and user.node != "interleave":
-        yield {"node": "interleave"}, JUDGED.rework
+        yield Turn({"node": "interleave"}, JUDGED.rework)
 
 
 def cat_mask(scenario: Scenario, user: Workload) -> Iterator[Turn]:
@@ -189,7 +213,7 @@ def cat_mask(scenario: Scenario, user: Workload) -> Iterator[Turn]:
         masks |= {inner & ~low_ways(max(0, inner.bit_length() - ways)) for ways in (1, 2, 3)}
     for mask in sorted(masks - {present}):
         if mask.bit_count() >= user.min_ways and not splits_ddio_pair(mask, machine.llc_ways):
-            yield {"cat_mask": format_mask(mask)}, JUDGED.rework
+            yield Turn({"cat_mask": format_mask(mask)}, JUDGED.rework, isinstance(user, Network))
 
 
 _BY_KEY: dict[str, Knob] = {
@@ -227,35 +251,29 @@ def busiest(scenario: Scenario) -> list[int]:
     return sorted(indices, key=lambda index: -scenario.workloads[index].bytes_per_s)[:_MOST_TUNED]
 
 
-def _is_needless_growth(user: Workload, keys: dict[str, Any], stall_s: float) -> bool:
-    """A ring grows only to ride out a pause, or the bursts of a service."""
-    if not isinstance(user, Network) or keys.get("rx_ring", 0) <= user.rx_ring or user.service:
-        return False
-    return (absorbed_stall_s(user, user.packets_per_s) or 0) >= max(stall_s, PAUSE_RANGE_S[1])
-
-
-def moves(scenario: Scenario, stall_s: float | None = None) -> list[Move]:
+def moves(scenario: Scenario) -> list[Move]:
     machine = scenario.machine
     every_ways = range(MIN_DDIO_WAYS, machine.llc_ways + 1) if machine.settable.ddio_ways else ()
     found = [ways_move(machine, ways) for ways in every_ways if ways != machine.ddio_ways]
     for index in busiest(scenario):
         user = scenario.workloads[index]
-        for knob in _knobs_of(user):
-            found += [
-                Move(index, next(iter(k)), k, price)
-                for k, price in knob(scenario, user)
-                if not _is_needless_growth(user, k, stall_s or 0.0)
-            ]
+        turns = (turn for knob in _knobs_of(user) for turn in knob(scenario, user))
+        found += [Move(index, next(iter(turn.keys)), *turn) for turn in turns]
     return found
 
 
-def bundles(singles: list[Move]) -> Iterator[tuple[Move, ...]]:
+def bundles(singles: Sequence[Move]) -> Iterator[tuple[Move, ...]]:
     """A ring with the TX ring and the pool that suit it: often none helps without the others."""
     for ring in (move for move in singles if move.knob == "rx_ring"):
         own = [move for move in singles if move.owner == ring.owner]
-        size = max(2 * JUDGED.least_tx_ring, ring.keys["rx_ring"])
+        size = max(JUDGED.least_default_ring, ring.keys["rx_ring"])
         others = [move for move in own if move.keys.get("tx_ring") == size]
         pools = [move for move in own if move.knob in ("pool_buffers", "pool_cache")]
         for extra in [others, *([*others, move] for move in pools)]:
             if extra:
                 yield ring, *extra
+
+
+def rings_with_ways(singles: Sequence[Move], owner: int | None) -> list[tuple[Move, ...]]:
+    rings = [move for move in singles if (move.owner, move.knob) == (owner, "rx_ring")]
+    return [(ring, ways) for ring in rings for ways in singles if ways.knob == "ddio_ways"]

@@ -3,14 +3,15 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from dcamodel.advice.result import Option
+from dcamodel.advice import limits
+from dcamodel.advice.judgements import JUDGED
 from dcamodel.base.errors import InputError, located
 from dcamodel.base.units import parse_bytes_per_s, parse_fraction, parse_seconds
 from dcamodel.model.results.types import Estimate
 from dcamodel.spec.machine.machine import MIN_DDIO_WAYS, Machine
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.workload.kinds import Network
-from dcamodel.spec.workload.pace import busiest_share
+from dcamodel.spec.workload.pace import absorbed_stall_s
 
 _PARSERS: dict[str, Callable[[object], float]] = {
     "budget": parse_bytes_per_s,
@@ -19,6 +20,7 @@ _PARSERS: dict[str, Callable[[object], float]] = {
     "stall": parse_seconds,
     "stall every": parse_seconds,
     "max drop": parse_fraction,
+    "max p99": parse_seconds,
 }
 
 
@@ -29,6 +31,7 @@ class Requirements(NamedTuple):
     stall_s: float | None
     stall_every_s: float | None
     max_drop: float | None
+    max_p99_s: float | None
 
     @classmethod
     def parse(cls, machine: Machine, *given: Any) -> "Requirements":
@@ -53,57 +56,59 @@ class Requirements(NamedTuple):
     def has_budget(self) -> bool:
         return self.budget_bytes_per_s is not None or self.write_budget_bytes_per_s is not None
 
+    @property
+    def is_about_writes(self) -> bool:
+        return self.has_budget and self.budget_bytes_per_s is None
+
     def allows_share(self, share: float) -> bool:
         return _within(share - 1e-9, self.max_share)
 
-    def allows_traffic(self, figures: Estimate | Option) -> bool:
-        return _within(figures.high_memory_bytes_per_s, self.budget_bytes_per_s) and _within(
-            figures.high_write_bytes_per_s, self.write_budget_bytes_per_s
+    def allows_traffic(self, estimate: Estimate) -> bool:
+        return _within(estimate.high_memory_bytes_per_s, self.budget_bytes_per_s) and _within(
+            estimate.high_write_bytes_per_s, self.write_budget_bytes_per_s
         )
 
-    def allows_drops(self, dropped_per_stall: float | None, drop_rate: float | None) -> bool:
+    def allows_stall(self, dropped_per_stall: float | None) -> bool:
         # Only a known frequency turns a stall's loss into a rate that a limit can excuse.
         excusable = self.stall_every_s is not None and self.max_drop is not None
-        return (excusable or not dropped_per_stall) and _within(drop_rate or 0.0, self.max_drop)
+        return excusable or not dropped_per_stall
+
+    def allows_drops(self, drop_rate: float | None) -> bool:
+        return _within((drop_rate or 0.0) - JUDGED.drop_resolution, self.max_drop)
+
+    def allows_p99(self, estimate: Estimate) -> bool:
+        return _within(worst(estimate, "p99_s") or 0.0, self.max_p99_s)
 
     def drops(
         self, scenario: Scenario, estimate: Estimate, tuned: int | None
     ) -> tuple[float | None, float | None]:
         """Packets that the busiest core loses in the stall, and the share lost in all."""
+        drop_rate = worst(estimate, "drop_rate")
         if tuned is None or self.stall_s is None:
-            return None, estimate.drop_rate
-        dropped, core_packets_per_s = _overflow(scenario, tuned, self.stall_s)
+            return None, drop_rate
+        flow = scenario.workloads[tuned]
+        assert isinstance(flow, Network)
+        per_s = limits.core_packets_per_s(flow)
+        dropped = per_s * max(0.0, self.stall_s - (absorbed_stall_s(flow, flow.packets_per_s) or 0))
         if not self.stall_every_s:
-            return dropped, estimate.drop_rate
-        stall_loss = dropped / (core_packets_per_s * self.stall_every_s)
-        return dropped, 1 - (1 - stall_loss) * (1 - (estimate.drop_rate or 0.0))
+            return dropped, drop_rate
+        return dropped, 1 - (1 - dropped / (per_s * self.stall_every_s)) * (1 - (drop_rate or 0.0))
 
     def allows(self, scenario: Scenario, estimate: Estimate, tuned: int | None) -> bool:
+        dropped, drop_rate = self.drops(scenario, estimate, tuned)
         return (
             self.allows_share(scenario.machine.ddio_ways / scenario.machine.llc_ways)
             and self.allows_traffic(estimate)
-            and self.allows_drops(*self.drops(scenario, estimate, tuned))
+            and self.allows_stall(dropped)
+            and self.allows_drops(drop_rate)
+            and self.allows_p99(estimate)
         )
 
-    def allows_setting(self, present: Scenario, changed: Scenario, tuned: int | None) -> bool:
-        """Even where nothing fits, no advice may pass the share or newly overflow in the stall."""
-        ways = changed.machine.ddio_ways
-        if ways > present.machine.ddio_ways and not self.allows_share(
-            ways / changed.machine.llc_ways
-        ):
-            return False
-        if tuned is None or self.stall_s is None or self.stall_every_s is not None:
-            return True
-        before, after = (_overflow(each, tuned, self.stall_s)[0] for each in (present, changed))
-        return after <= before
 
-
-def _overflow(scenario: Scenario, tuned: int, stall_s: float) -> tuple[float, float]:
-    """The packets that the busiest core's rings cannot hold, and that core's rate."""
-    flow = scenario.workloads[tuned]
-    assert isinstance(flow, Network)
-    core_packets_per_s = flow.packets_per_s * busiest_share(flow)
-    return max(0.0, core_packets_per_s * stall_s - flow.rx_slots), core_packets_per_s
+def worst(estimate: Estimate, figure: str) -> float | None:
+    """Of the workloads for which it is known."""
+    known = (getattr(each, figure) for each in estimate.workloads)
+    return max((value for value in known if value is not None), default=None)
 
 
 def _within(value: float, limit: float | None) -> bool:

@@ -3,10 +3,15 @@
 import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-from dcamodel.base.document import Document, Reported, Verdict
+from dcamodel.base.document import Document, Reported
 from dcamodel.model.results.types import Cause, Prediction
+
+if TYPE_CHECKING:
+    from dcamodel.spec.plan import RingPlan
+
+Value = TypeVar("Value")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,11 +25,18 @@ class Option:
     memory_bytes_per_s: float  # reads plus writes
     high_memory_bytes_per_s: float
     high_write_bytes_per_s: float
-    absorbed_stall_s: float | None  # ring ÷ the busiest core's packet rate
+    absorbed_stall_s: float | None  # the room that its backlog leaves ÷ the busiest core's rate
     dropped_per_stall: float | None  # packets that this core loses in the stall asked about
     drop_rate: float | None
     unbeaten: bool  # no other option is as good on traffic, share and drops, and better on one
     driver_accepts: bool = True
+    p99_s: float | None = None
+    loses_more: bool = False  # than the present setting, which makes it infeasible
+    within_limits: bool = True  # else its ring is too short to advise, or its ways too many
+
+    @property
+    def is_advisable(self) -> bool:
+        return self.driver_accepts and self.within_limits and not self.loses_more
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,9 +47,11 @@ class WorkloadOutlook:
     packet_interval_s: float | None = None  # between the packets that reach one core
     miss_wait_s: float | None = None  # that each packet loses to LLC misses
     absorbed_stall_s: float | None = None
-    packets_per_s: float | None = None  # these three need a service
+    packets_per_s: float | None = None  # these five need a service, or an observation
     max_packets_per_s: float | None = None
     no_drop_packets_per_s: float | None = None
+    drop_rate: float | None = None
+    p99_s: float | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,6 +74,10 @@ class Change(Outlook):
     needs_msr: bool
     price: str
     commands: tuple[str, ...]
+    undo: tuple[str, ...] = ()
+    check: tuple[str, ...] = ()  # commands that show whether it helped
+    needs_trial: bool = False  # it may cost packets, and nothing observed rules that out
+    trial: str | None = None  # the `dcamodel tune` line that would settle that
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,49 +101,62 @@ class Measurement:
     how: str
 
 
-class _OnDemand:
-    """A field that takes a prediction, or a function that makes it when it is first read."""
+class _OnDemand(Generic[Value]):
+    """A field that takes its value, or a function that makes it when it is first read."""
 
-    def __get__(self, owner: object, _: type | None = None) -> Prediction:
+    def __set_name__(self, _: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, owner: object, _: type | None = None) -> Value:
         if owner is None:
-            raise AttributeError("prediction")  # so the field has no default
-        if callable(found := vars(owner)["prediction"]):
-            found = vars(owner)["prediction"] = found()
-        prediction: Prediction = found
-        return prediction
+            raise AttributeError(self.name)  # so the field has no default
+        if callable(found := vars(owner)[self.name]):
+            found = vars(owner)[self.name] = found()
+        value: Value = found
+        return value
 
-    def __set__(self, owner: object, value: Prediction | Callable[[], Prediction]) -> None:
-        vars(owner)["prediction"] = value
+    def __set__(self, owner: object, value: Value | Callable[[], Value]) -> None:
+        vars(owner)[self.name] = value
 
 
 @dataclass(frozen=True, kw_only=True)
 class Recommendation(Reported):
-    """What to change; and the ways for the scenario's own ring, the best on offer if infeasible."""
+    """What to change, why, and how sure that is. `docs/reference/recommend.md` has each field.
+
+    What the short answer does not show is worked out when it is first read.
+    """
 
     feasible: bool
     ddio_ways: int
     ddio_mask: str
     llc_share: float
-    rx_ring: int | None
+    rx_ring: int | None  # the scenario's own
     llc_sets: int
     llc_ways: int
     budget_bytes_per_s: float | None
     write_budget_bytes_per_s: float | None
+    diagnosis: str
+    matters: bool
     summary: str
     reason: str
-    alternative: Option | None  # another ring that fits with fewer ways, or fits at all
-    settings: dict[str, str]  # ready command lines, by tool
-    options: tuple[Option, ...]
-    prediction: _OnDemand = _OnDemand()  # with the recommended ways
+    cost: str  # `present` in words
+    present: Outlook
+    causes: tuple[Cause, ...]  # of the present traffic
+    changes: tuple[Change, ...]  # best first
     warnings: tuple[str, ...]
-    matters: bool = False
-    present: Outlook | None = None
-    causes: tuple[Cause, ...] = ()  # of the present traffic
-    cost: str = ""  # `present` in words
-    changes: tuple[Change, ...] = ()  # best first
-    sensitivity: tuple[Sensitivity, ...] = ()
-    confidence: str = ""  # `sensitivity` in words
-    measure: Measurement | None = None  # what would settle it
+    confidence: _OnDemand[str] = _OnDemand()
+    rings: _OnDemand[tuple["RingPlan", ...]] = _OnDemand()  # that `apply` sets
+    alternative: _OnDemand[Option | None] = _OnDemand()  # another ring that fits with fewer ways
+    settings: _OnDemand[dict[str, str]] = _OnDemand()  # ready command lines, by tool
+    options: _OnDemand[tuple[Option, ...]] = _OnDemand()
+    prediction: _OnDemand[Prediction] = _OnDemand()  # with the recommended ways
+    sensitivity: _OnDemand[tuple[Sensitivity, ...]] = _OnDemand()
+    measure: _OnDemand[Measurement | None] = _OnDemand()  # what would settle it
+    present_cell: tuple[int | None, int]  # of the ring map: (ring, ways)
+    advised_cell: tuple[int | None, int] | None  # None if the advice turns neither
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
 
     def to_dict(self) -> dict[str, Any]:
         """The object that `dcamodel recommend --json` prints, and `dcamodel apply` takes."""
@@ -134,6 +165,13 @@ class Recommendation(Reported):
         mask = int(self.ddio_mask, 16)
         plan = Plan(llc_sets=self.llc_sets, llc_ways=self.llc_ways, ddio_mask=mask)
         return plan.to_dict() | dataclasses.asdict(self)
+
+    @property
+    def advised(self) -> Change | None:
+        """The one change that the answer is about. Any other is an option."""
+        first = next(iter(self.changes), None)
+        of_budget = self.has_budget and first and first.keys == {"ddio_ways": self.ddio_ways}
+        return first if self.matters or of_budget else None
 
     @property
     def is_about_writes(self) -> bool:
@@ -151,17 +189,18 @@ class Recommendation(Reported):
 
     @property
     def answer(self) -> str:
-        """The first lines of the report."""
+        """The answer's sentences, without its table and commands."""
         return "\n".join(filter(None, [self.summary, self.reason, self.cost, self.confidence]))
 
     @property
     def details(self) -> str:
+        """What `--verbose` adds."""
+        from dcamodel.advice.telling.details import details
         from dcamodel.base.terminal import as_text
 
-        return as_text(list(self.document())[1:])
+        return as_text(details(self))
 
     def document(self) -> Document:
-        from dcamodel.advice.telling.details import details
+        from dcamodel.advice.telling.screen import one_screen
 
-        headline, *more = self.answer.splitlines()
-        return [Verdict(headline, more, good=not self.matters), *details(self)]
+        return one_screen(self)

@@ -1,5 +1,6 @@
 """The map of ring sizes against DDIO ways, and the ways to choose for the scenario's own ring."""
 
+import dataclasses
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -8,16 +9,18 @@ import numpy as np
 
 from dcamodel.advice.judgements import JUDGED
 from dcamodel.advice.knobs import RINGS, Move, takes_ring, ways_move
+from dcamodel.advice.ranking import absorbed_s
+from dcamodel.advice.requirements import worst
 from dcamodel.advice.result import Option
-from dcamodel.advice.search import Moves, Search, Trial
+from dcamodel.advice.search import Moves, Search, Trial, solve
 from dcamodel.spec.machine.machine import MIN_DDIO_WAYS
+from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.workload.kinds import Network
-from dcamodel.spec.workload.pace import absorbed_stall_s
 
 
-def tuned_flow(search: Search, moves: Moves = ()) -> Network | None:
-    scenario = search.trial(moves).scenario if moves else search.scenario
-    flow = None if search.tuned is None else scenario.workloads[search.tuned]
+def tuned_flow(search: Search, scenario: Scenario | None = None) -> Network | None:
+    """The workload whose ring the map shows, as it is in `scenario`."""
+    flow = None if search.tuned is None else (scenario or search.scenario).workloads[search.tuned]
     return flow if isinstance(flow, Network) else None
 
 
@@ -29,77 +32,78 @@ def own_row(search: Search) -> list[Moves]:
     ]
 
 
-def grid(search: Search) -> list[Moves]:
-    """By ring, and then by ways."""
-    row, flow = own_row(search), tuned_flow(search)
-    if flow is None:
-        return row
-    return [
-        ways
-        if ring == flow.rx_ring
-        else (*ways, Move(search.tuned, "rx_ring", {"rx_ring": ring}, 0))
-        for ring in sorted({*RINGS, flow.rx_ring})
-        for ways in row
-    ]
-
-
-def choose_ways(search: Search) -> Trial:
-    """Under a budget, the fewest ways that fit or come near. Otherwise, those that pay best."""
-    required, llc_ways = search.required, search.scenario.machine.llc_ways
+def choose_ways(search: Search, may_turn: bool) -> Trial:
+    """Under a budget: the fewest ways that fit with the scenario's own ring, or come near."""
+    required = search.required
+    if not may_turn:
+        return search.present
     row = [search.trial(moves) for moves in own_row(search)]
+    ways = [each.scenario.machine.ddio_ways for each in row]
     row = [
-        each for each in row if required.allows_share(each.scenario.machine.ddio_ways / llc_ways)
-    ]
-    kept = next((each for each in row if not each.moves), row[0])
-    if not required.has_budget:
-        return min([kept, *filter(search.is_worthwhile, row)], key=search.rank)
+        each
+        for each, count in zip(row, ways, strict=True)
+        if search.is_within_limits(each.scenario)
+        and required.allows_share(count / search.scenario.machine.llc_ways)
+        and not each.loses_more
+    ] or [search.present]
     for fits in (lambda each: each.feasible, lambda each: required.allows_traffic(each.estimate)):
         if first := next(filter(fits, row), None):
             return first
 
     def cautious(each: Trial) -> float:
-        if required.budget_bytes_per_s is None:
+        if required.is_about_writes:
             return each.estimate.high_write_bytes_per_s
         return each.estimate.high_memory_bytes_per_s
 
-    least = min(map(cautious, row))
-    good_enough = (
-        cautious(kept) if least > (1 - JUDGED.useful_cut) * cautious(kept) else 1.01 * least
+    least, kept = min(map(cautious, row)), next((each for each in row if not each.moves), row[0])
+    helps = least <= (1 - JUDGED.useful_cut) * cautious(kept)
+    return next(
+        each for each in row if cautious(each) <= (1.01 * least if helps else cautious(kept))
     )
-    return next(each for each in row if cautious(each) <= good_enough)
 
 
-def options_of(search: Search, settings: Sequence[Moves]) -> tuple[Option, ...]:
-    rows: list[dict[str, Any]] = []
-    for trial in map(search.trial, settings):
-        machine, estimate = trial.scenario.machine, trial.estimate
-        ring, absorbed_s, accepted = None, None, True
-        if flow := tuned_flow(search, trial.moves):
-            ring, absorbed_s = flow.rx_ring, absorbed_stall_s(flow, flow.packets_per_s)
-            accepted = takes_ring(flow, ring)
-        dropped, drop_rate = search.required.drops(trial.scenario, estimate, search.tuned)
-        rows.append(
-            {
-                "rx_ring": ring,
-                "ddio_ways": machine.ddio_ways,
-                "feasible": trial.feasible,
-                "llc_share": machine.ddio_ways / machine.llc_ways,
-                "memory_bytes_per_s": estimate.memory_bytes_per_s,
-                "high_memory_bytes_per_s": estimate.high_memory_bytes_per_s,
-                "high_write_bytes_per_s": estimate.high_write_bytes_per_s,
-                "absorbed_stall_s": absorbed_s,
-                "dropped_per_stall": dropped,
-                "drop_rate": drop_rate,
-                "driver_accepts": accepted,
-            }
-        )
-    marks = _unbeaten(rows)
-    return tuple(Option(**row, unbeaten=mark) for row, mark in zip(rows, marks, strict=True))
+def options(search: Search) -> tuple[Option, ...]:
+    """By ring, and then by ways."""
+    settings, flow = own_row(search), tuned_flow(search)
+    if flow:
+        rings = [
+            () if ring == flow.rx_ring else (Move(search.tuned, "rx_ring", {"rx_ring": ring}, 0),)
+            for ring in sorted({*RINGS, flow.rx_ring})
+        ]
+        settings = [(*ways, *ring) for ring in rings for ways in settings]
+    search.request(settings)
+    solve([search])
+    found = [_option(search, search.trial(moves)) for moves in settings]
+    marks = zip(found, _unbeaten(found), strict=True)
+    return tuple(dataclasses.replace(option, unbeaten=mark) for option, mark in marks)
 
 
-def _unbeaten(rows: Sequence[dict[str, Any]]) -> list[bool]:
+def _option(search: Search, trial: Trial) -> Option:
+    machine, estimate = trial.scenario.machine, trial.estimate
+    flow = tuned_flow(search, trial.scenario)
+    dropped, drop_rate = search.required.drops(trial.scenario, estimate, search.tuned)
+    return Option(
+        rx_ring=flow.rx_ring if flow else None,
+        ddio_ways=machine.ddio_ways,
+        feasible=trial.feasible,
+        llc_share=machine.ddio_ways / machine.llc_ways,
+        memory_bytes_per_s=estimate.memory_bytes_per_s,
+        high_memory_bytes_per_s=estimate.high_memory_bytes_per_s,
+        high_write_bytes_per_s=estimate.high_write_bytes_per_s,
+        absorbed_stall_s=absorbed_s(flow, estimate.workloads[search.tuned or 0]) if flow else None,
+        dropped_per_stall=dropped,
+        drop_rate=drop_rate,
+        p99_s=worst(estimate, "p99_s"),
+        unbeaten=False,
+        driver_accepts=not flow or takes_ring(flow, flow.rx_ring),
+        loses_more=trial.loses_more,
+        within_limits=search.is_within_limits(trial.scenario),
+    )
+
+
+def _unbeaten(rows: Sequence[Option]) -> list[bool]:
     def column(key: str) -> Any:
-        return np.array([row[key] or 0 for row in rows], dtype=float)
+        return np.array([getattr(row, key) or 0 for row in rows], dtype=float)
 
     traffic, feasible = column("high_memory_bytes_per_s"), column("feasible")
     # Each is in units of the least difference that counts. A longer ring rides out longer
@@ -108,26 +112,29 @@ def _unbeaten(rows: Sequence[dict[str, Any]]) -> list[bool]:
         [
             column("ddio_ways"),
             traffic / max(1, JUDGED.traffic_resolution * traffic.max()),
-            column("drop_rate") / JUDGED.drop_resolution,
+            column("drop_rate") / JUDGED.negligible_loss,
             -column("rx_ring"),
         ]
     )
     gains = costs[:, :, None] - costs[:, None, :]  # of each rival, over each option
     beats = (gains.min(axis=0) > -1) & (gains.max(axis=0) >= 1)
-    beats &= (feasible >= feasible[:, None]) & (column("driver_accepts") > 0)
+    beats &= (feasible >= feasible[:, None]) & (column("is_advisable") > 0)
     marks: list[bool] = (~beats.any(axis=1)).tolist()
     return marks
 
 
-def alternative_to(chosen: Option, options: Sequence[Option]) -> Option | None:
-    """Of the rings that fit with the fewest ways, the nearest, if it improves on `chosen`."""
+def alternative_to(ring: int | None, ways: int | None, every: Sequence[Option]) -> Option | None:
+    """Of the rings that fit with the fewest ways, the nearest, if it needs fewer than `ways`.
+
+    `ways` is None where no number of them fits with `ring`.
+    """
 
     def distance(option: Option) -> float:
-        return abs(math.log((option.rx_ring or 1) / (chosen.rx_ring or 1)))
+        return abs(math.log((option.rx_ring or 1) / (ring or 1)))
 
     best = min(
-        (option for option in options if option.feasible and option.driver_accepts),
+        (option for option in every if option.feasible and option.is_advisable),
         key=lambda option: (option.ddio_ways, distance(option)),
         default=None,
     )
-    return best if best and (not chosen.feasible or best.ddio_ways < chosen.ddio_ways) else None
+    return best if best and (ways is None or best.ddio_ways < ways) else None

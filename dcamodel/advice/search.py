@@ -1,22 +1,24 @@
 """Try the knobs, alone and together, and rank them by gain and price."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
-from dcamodel.advice import knobs
+from dcamodel.advice import limits, ranking
 from dcamodel.advice.judgements import JUDGED
-from dcamodel.advice.knobs import Move
-from dcamodel.advice.outlook import harm
+from dcamodel.advice.knobs import Move, bundles, offered_rings
 from dcamodel.advice.requirements import Requirements
 from dcamodel.base.errors import InputError
 from dcamodel.model.results.estimates import estimate_all
+from dcamodel.model.results.held import estimate_held
 from dcamodel.model.results.types import Estimate
 from dcamodel.spec.edits import Edits, edited
 from dcamodel.spec.scenario import Scenario
+from dcamodel.spec.workload.kinds import Network
 
-_TIE_BREAK = 1e-3
 _MOST_MOVES = 4
 _MOST_CHANGES = 12
+_MOST_COMBINATIONS = 2
 _BATCH = 256  # scenarios between two reports of progress
 
 Moves = tuple[Move, ...]
@@ -27,8 +29,8 @@ class Trial(NamedTuple):
     moves: Moves
     scenario: Scenario
     estimate: Estimate
-    harm: float
-    packet_harm: float  # the part of it that is lost packets
+    harm: ranking.Harm
+    loses_more: bool  # than the present setting
     feasible: bool
 
     @property
@@ -56,18 +58,24 @@ class Search:
     """The settings that have been tried on one scenario."""
 
     def __init__(
-        self, scenario: Scenario, required: Requirements, tuned: int | None, only: Sequence[str]
+        self,
+        scenario: Scenario,
+        required: Requirements,
+        tuned: int | None,
+        goals: Sequence[ranking.Goal] = (),
     ) -> None:
-        self.scenario, self.required, self.tuned, self.only = scenario, required, tuned, only
-        self.singles = [
-            move
-            for move in knobs.moves(scenario, required.stall_s)
-            if not only or move.knob in only
-        ]
+        self.scenario, self.required, self.tuned = scenario, required, tuned
+        self.estimate_all: Callable[[Sequence[Scenario]], list[Estimate]] = estimate_all
+        self.goals: Sequence[ranking.Goal]
         self._trials: dict[frozenset[Any], Trial] = {}
         self._offered: dict[frozenset[Any], Moves] = {}
-        self._pending: dict[frozenset[Any], tuple[Moves, Scenario]] = {}
-        self.request([()])
+        self._pending: dict[frozenset[Any], tuple[Moves, Scenario]] = {frozenset(): ((), scenario)}
+        if not goals and ranking.needs_queues(scenario):
+            estimates = estimate_all([scenario])
+            self.goals = ranking.goals_of(scenario, estimates[0])
+            self._record(estimates)
+        else:
+            self.goals = goals or ranking.goals_of(scenario, None)
 
     def request(self, settings: Iterable[Moves]) -> None:
         """Note settings for the next `solve`, which takes them all in one batch."""
@@ -77,117 +85,243 @@ class Search:
                 self._pending[identity] = moves, edited(self.scenario, edits_of(moves))
 
     def offer(self, settings: Iterable[Moves]) -> None:
-        """Request settings that may also be advised."""
+        """Request those settings that are within the limits, and let them be advised."""
         for moves in settings:
+            if (identity := _identity(moves)) in self._offered or not moves:
+                continue
             try:
-                self.request([moves])
+                changed = edited(self.scenario, edits_of(moves))
             except InputError:
-                continue  # these moves exclude each other, or pass a limit
-            self._offered[_identity(moves)] = moves
+                continue  # these moves exclude each other, or pass a scenario's limit
+            if self.is_within_limits(changed):
+                self._offered[identity] = moves
+                if identity not in self._trials:
+                    self._pending[identity] = moves, changed
 
-    def offer_singles(self) -> None:
-        self.offer([*((move,) for move in self.singles), *knobs.bundles(self.singles)])
+    def is_within_limits(self, changed: Scenario) -> bool:
+        """Even where nothing fits, no advice takes too many ways or leaves a ring less room."""
+        machine, ways = self.scenario.machine, changed.machine.ddio_ways
+        if ways > machine.ddio_ways and not (
+            ways <= limits.most_ways(machine)
+            and self.required.allows_share(ways / machine.llc_ways)
+        ):
+            return False
+        return all(
+            self._room(new, goal) >= self._room(old, goal)
+            for old, new, goal in self._changed_flows(changed)
+        )
 
-    def has_tried(self, moves: Moves) -> bool:
-        return _identity(moves) in self._trials
+    def _changed_flows(self, changed: Scenario) -> Iterator[tuple[Network, Network, ranking.Goal]]:
+        for old, new, goal in zip(
+            self.scenario.workloads, changed.workloads, self.goals, strict=True
+        ):
+            if old is not new and isinstance(old, Network) and isinstance(new, Network):
+                yield old, new, goal
+
+    def _room(self, flow: Network, goal: ranking.Goal) -> float:
+        """The share that its rings have of the slots that they need."""
+        if goal.diagnosis == "pauses":
+            return flow.rx_slots / limits.core_packets_per_s(flow)  # of unknown length
+        stall_s = None if self.required.stall_every_s else self.required.stall_s
+        needed = limits.rx_slots_to_keep(flow, goal.diagnosis == "overload", stall_s)
+        return min(1.0, flow.rx_slots / needed)
 
     def trial(self, moves: Moves) -> Trial:
         return self._trials[_identity(moves)]._replace(moves=moves)
 
+    def has_tried(self, moves: Moves) -> bool:
+        return _identity(moves) in self._trials
+
+    @property
+    def is_dear(self) -> bool:
+        """Queues among neighbours take some thirty solves to settle, for each set of masks."""
+        users = self.scenario.workloads
+        return len(users) > 1 and any(getattr(each, "service", None) for each in users)
+
+    def sketched(self, full_rings: bool) -> "Search":
+        """One that only shortlists settings: it holds the queues and paces still."""
+        rough = Search(self.scenario, self.required, self.tuned, self.goals)
+        rough.estimate_all = partial(estimate_held, self.present.estimate, full_rings)
+        return rough
+
     @property
     def present(self) -> Trial:
-        return self.trial(())
+        return self._trials[frozenset()]
 
     @property
     def converged(self) -> bool:
         return all(trial.estimate.converged for trial in self._trials.values())
 
-    def gain(self, trial: Trial) -> float:
-        return self._trials[frozenset()].harm - trial.harm
+    @property
+    def fits_only_by_losing(self) -> bool:
+        """Whether some setting that loses more packets would otherwise meet the requirements."""
+        worse = (each for each in self._trials.values() if each.loses_more)
+        return any(self.required.allows(each.scenario, each.estimate, self.tuned) for each in worse)
 
-    def rank(self, trial: Trial) -> tuple[bool, float]:
+    def gain(self, trial: Trial) -> float:
+        return self.present.harm.total - trial.harm.total
+
+    def chance_of_worse(self, trial: Trial) -> float:
+        return ranking.chance_of_worse(self.present.estimate, trial.estimate, self.goals)
+
+    def matters(self, trial: Trial) -> bool:
+        """Whether someone would feel enough of its gain."""
+        felt = self.present.harm.felt - trial.harm.felt
+        return felt >= max(JUDGED.worthwhile_gain, trial.price)
+
+    def rank(self, trial: Trial) -> tuple[bool, bool, float]:
         """Lower is better. To meet a requirement, the cheapest safe way comes first."""
-        if trial.feasible and not self._trials[frozenset()].feasible:
-            return False, trial.price + trial.packet_harm + _TIE_BREAK * trial.harm
-        doubt = JUDGED.msr_discount * max(0.0, self.gain(trial)) * trial.needs_msr
-        return not trial.feasible, trial.price + trial.harm + doubt
+        harm, tie = trial.harm, JUDGED.unfelt * trial.harm.unfelt
+        if trial.feasible and not self.present.feasible:
+            return False, False, trial.price + harm.packets + JUDGED.unfelt * harm.others + tie
+        doubt = JUDGED.msr_discount * max(0.0, self.gain(trial)) if trial.needs_msr else 0.0
+        if self.matters(trial):
+            return not trial.feasible, False, trial.price + harm.felt + tie + doubt
+        return not trial.feasible, True, trial.price + harm.total + doubt
 
     def is_worthwhile(self, trial: Trial) -> bool:
-        present = self._trials[frozenset()]
-        if trial.feasible != present.feasible:
+        if trial.feasible != self.present.feasible:
             return trial.feasible
-        drops = (trial.estimate.drop_rate or 0.0) - (present.estimate.drop_rate or 0.0)
-        return drops < JUDGED.extra_drops and self.gain(trial) >= max(
-            JUDGED.worthwhile_gain, trial.price
-        )
+        if trial.harm.packets > self.present.harm.packets + JUDGED.worthwhile_gain:
+            return False  # no neighbour and no traffic excuses that
+        if self.matters(trial):
+            return True
+        before, after = (each.estimate.memory_bytes_per_s for each in (self.present, trial))
+        if after > (1 - JUDGED.risky_cut) * before and self.needs_trial(trial):
+            return False
+        return self.gain(trial) >= max(JUDGED.worthwhile_gain, trial.price)
+
+    def _is_rash(self, trial: Trial, index: int) -> bool:
+        """Whether it turns a workload's ring, or adds cores, against what its readings call for."""
+        old, new = self.scenario.workloads[index], trial.scenario.workloads[index]
+        goal = self.goals[index]
+        if not (goal.belief and isinstance(old, Network) and isinstance(new, Network)):
+            return False
+        if goal.diagnosis == "pauses" and new.cores > old.cores:
+            return new.rx_ring < offered_rings(old)[-1]  # a larger ring comes first
+        if new.rx_slots < old.rx_slots and goal.is_guessed:
+            now, then = (each.estimate.workloads[index].drop_rate for each in (self.present, trial))
+            return (then or 0) > (1 - JUDGED.useful_cut) * (now or 0)
+        if new.rx_slots <= old.rx_slots:
+            return False
+        if goal.diagnosis == "overload" and goal.figure != "no_drop_packets_per_s":
+            return not goal.rx_slots  # it would only delay an overloaded core's packets
+        # Its misses may tip a busy core into overload.
+        return self._leaks_more(trial, old) and self.chance_of_worse(trial) > JUDGED.tipping_chance
+
+    def _leaks_more(self, trial: Trial, flow: Network) -> bool:
+        added = trial.estimate.memory_bytes_per_s - self.present.estimate.memory_bytes_per_s
+        return added > JUDGED.useful_cut * flow.bytes_per_s
+
+    def needs_trial(self, trial: Trial) -> bool:
+        """It may cost packets, and nothing that was observed or given rules that out."""
+        if self.chance_of_worse(trial) > JUDGED.risky_chance or any(
+            move.risky for move in trial.moves
+        ):
+            return True
+        for old, new, goal in self._changed_flows(trial.scenario):
+            if new.rx_slots < old.rx_slots:
+                seen = old.observed and old.observed.peak_rx is not None
+                stall_s = self.required.stall_s or (old.service and old.service.stall_s)
+                if goal.diagnosis == "overload" or not (seen or stall_s):
+                    return True
+            on_a_guess = new.rx_slots > old.rx_slots and goal.figure is None
+            if on_a_guess and (limits.is_full(old) or self._leaks_more(trial, old)):
+                return True
+        return False
 
     def _ranked(self) -> list[Trial]:
-        allowed = (
-            trial
-            for trial in map(self.trial, self._offered.values())
-            if self.required.allows_setting(self.scenario, trial.scenario, self.tuned)
-        )
-        return sorted(allowed, key=self.rank)
+        trials = map(self.trial, self._offered.values())
+        safe = (each for each in trials if not each.loses_more)
+        return sorted((each for each in safe if self._is_wanted(each)), key=self.rank)
+
+    def _is_wanted(self, trial: Trial) -> bool:
+        rash = (self._is_rash(trial, index) for index in range(len(self.goals)))
+        return trial.feasible > self.present.feasible or not any(rash)
 
     def best(self) -> list[Trial]:
         """The best value of each knob, and each combination that does better than its parts."""
         kept: list[Trial] = []
         for trial in filter(self.is_worthwhile, self._ranked()):
             combined = sum(len(each.moves) > 1 for each in kept)
-            if len(trial.moves) > 1 and combined >= 2:
+            if len(trial.moves) > 1 and combined >= _MOST_COMBINATIONS:
                 continue
             if not any(each.knobs <= trial.knobs for each in kept):
                 kept.append(trial)
         return kept[:_MOST_CHANGES]
 
+    def offer_singles(self, singles: Sequence[Move]) -> None:
+        self.offer([*((move,) for move in singles), *bundles(singles)])
+
     def combine(self, progress: Progress) -> None:
         """From the best so far, add, swap or drop one move at a time, while that pays."""
-        for _ in range(_MOST_MOVES):
+        promising = self._promising()
+        for _ in range(_MOST_MOVES - 1):
             ranked = self._ranked()
             if not ranked or self._is_enough(ranked[0]):
                 return
-            without_msr = (each for each in ranked if not each.needs_msr)
-            least_traffic = min(ranked, key=lambda each: each.estimate.high_memory_bytes_per_s)
-            leaders = [ranked[0], next(without_msr, ranked[0])]
-            if not ranked[0].feasible:
-                leaders.append(least_traffic)
+            leaders = [ranked[0], next((each for each in ranked if not each.needs_msr), ranked[0])]
+            if not ranked[0].feasible and self.required.has_budget:
+                leaders.append(min(ranked, key=lambda each: each.estimate.high_memory_bytes_per_s))
             for leader in leaders:
-                self.offer(self._neighbours(leader.moves))
+                self.offer(_neighbours(leader.moves, promising))
             if not self._pending:
                 return
             solve([self], progress)
 
+    def _promising(self) -> list[Move]:
+        """Each knob's best value. Rings and ways help each other in steps, so all theirs stay."""
+        by_knob: dict[Any, list[Trial]] = {}
+        for trial in map(self.trial, self._offered.values()):
+            if len(trial.moves) == 1:
+                by_knob.setdefault(trial.knobs, []).append(trial)
+        found = []
+        for trials in by_knob.values():
+            best = min(trials, key=lambda each: each.harm.total + each.price)
+            if best.moves[0].knob in ("rx_ring", "ddio_ways"):
+                found += [each.moves[0] for each in trials]
+            elif self.gain(best) > 0:
+                found.append(best.moves[0])
+        return found
+
     def _is_enough(self, trial: Trial) -> bool:
-        settled = trial.harm < JUDGED.worthwhile_gain or not self.present.feasible
-        return trial.feasible and settled and not self._has_untried_part(trial.moves)
-
-    def _has_untried_part(self, moves: Moves) -> bool:
-        return not all(self.has_tried(moves[:n] + moves[n + 1 :]) for n in range(len(moves)))
-
-    def _neighbours(self, moves: Moves) -> Iterable[Moves]:
-        for move in [*self.singles, *moves]:
-            rest = tuple(m for m in moves if (m.owner, m.knob) != (move.owner, move.knob))
-            changed = rest if move in moves else (*rest, move)
-            if 0 < len(changed) <= _MOST_MOVES:
-                yield changed
+        moves = trial.moves
+        parts = (moves[:n] + moves[n + 1 :] for n in range(len(moves)))
+        if not trial.feasible or not all(map(self.has_tried, parts)):
+            return False
+        return trial.harm.total < JUDGED.worthwhile_gain or not self.present.feasible
 
     def _record(self, estimates: Iterable[Estimate]) -> None:
         pending, self._pending = self._pending, {}
         for (identity, (moves, scenario)), estimate in zip(
             pending.items(), estimates, strict=False
         ):
-            feasible = self.required.allows(scenario, estimate, self.tuned)
-            self._trials[identity] = Trial(
-                moves, scenario, estimate, *harm(scenario, estimate), feasible
+            worse = bool(moves) and (
+                ranking.loses_more(self.present.estimate, estimate, self.goals)
+                or any(
+                    new.rx_slots < limits.given_backlog(old)
+                    for old, new, _ in self._changed_flows(scenario)
+                )
             )
+            feasible = not worse and self.required.allows(scenario, estimate, self.tuned)
+            harm = ranking.harm(scenario, estimate, self.goals)
+            self._trials[identity] = Trial(moves, scenario, estimate, harm, worse, feasible)
 
 
-def solve(searches: Sequence[Search], progress: Progress) -> None:
+def _neighbours(moves: Moves, singles: Sequence[Move]) -> Iterator[Moves]:
+    for move in [*singles, *moves]:
+        rest = tuple(each for each in moves if (each.owner, each.knob) != (move.owner, move.knob))
+        changed = rest if move in moves else (*rest, move)
+        if len(changed) <= _MOST_MOVES:
+            yield changed
+
+
+def solve(searches: Sequence[Search], progress: Progress = lambda done: None) -> None:
     """Estimate all that the searches have requested."""
     scenarios = [scenario for search in searches for _, scenario in search._pending.values()]
     estimates: list[Estimate] = []
     while len(estimates) < len(scenarios):
-        estimates += estimate_all(scenarios[len(estimates) :][:_BATCH])
+        estimates += searches[0].estimate_all(scenarios[len(estimates) :][:_BATCH])
         progress(len(estimates) / len(scenarios))
     remaining = iter(estimates)
     for search in searches:

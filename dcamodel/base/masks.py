@@ -1,4 +1,4 @@
-"""Way masks and CPU lists. A mask is an int; bit 0 is the lowest way."""
+"""Way masks, CPU lists and PCI addresses. A mask is an int; bit 0 is the lowest way."""
 
 import re
 from collections.abc import Iterable
@@ -6,6 +6,8 @@ from itertools import groupby
 
 from dcamodel.base import limits
 from dcamodel.base.errors import InputError, OutOfRangeError, shown
+
+PCI_ADDRESS = re.compile(r"[0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]")
 
 
 def low_ways(count: int) -> int:

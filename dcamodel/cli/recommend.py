@@ -1,11 +1,34 @@
 """`dcamodel recommend`."""
 
+import shlex
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import Any
+
+from cyclopts import Parameter
 
 from dcamodel.advice import api
+from dcamodel.advice.result import Recommendation
+from dcamodel.base.errors import InputError, located
 from dcamodel.cli.options import PlotFlag, Quantity, ReportFlag, ScenarioFlags
-from dcamodel.cli.output import EXIT_NO_FIT, JsonFlag, print_answer, print_result
+from dcamodel.cli.output import EXIT_NO_FIT, JsonFlag, print_answer, print_result, warn
 from dcamodel.cli.progress import progress_on_stderr
+from dcamodel.spec.scenario import Scenario
+
+
+@Parameter(name="*", group="Scenario")
+@dataclass(frozen=True, kw_only=True)
+class _Flags(ScenarioFlags):
+    __doc__ = ScenarioFlags.__doc__
+
+    cpu: tuple[str, ...] = ()  # type: ignore[assignment]
+
+    def on(self, cpu: str | None, file: Path | None) -> Scenario:
+        fields: dict[str, Any] = vars(self) | {"cpu": cpu}
+        return ScenarioFlags(**fields).scenario(file)
 
 
 def recommend(
@@ -18,18 +41,23 @@ def recommend(
     stall: Quantity = None,
     stall_every: Quantity = None,
     max_drop: Quantity = None,
+    max_p99: Quantity = None,
     workload: str | None = None,
     only: tuple[str, ...] = (),
-    flags: ScenarioFlags | None = None,
+    keep: tuple[str, ...] = (),
+    flags: _Flags | None = None,
+    verbose: bool = False,
+    export: str | None = None,
     plot: PlotFlag = None,
     report: ReportFlag = None,
     json: JsonFlag = False,
 ) -> int:
-    """Say whether the present setting costs anything, what to change, and how sure that is.
+    """Say how the host is doing, what to change, how to check that, and how to undo it.
 
-    With a budget, also find the fewest DDIO ways that meet it. Exits 3 if none do.
+    With a budget, find the fewest DDIO ways that meet it. Exits 3 if nothing meets a requirement.
+    Repeat --cpu to compare several CPUs.
 
-    Example: dcamodel recommend --cpu xeon-gold-6140 --cores 4 --rx-ring 1024 --packet 1500 --rate 100Gbps
+    Example: dcamodel recommend --cpu xeon-gold-6140 --cores 4 --rx-ring 1024 --packet 1500 --rate 100Gbps --budget 1GB/s
 
     Parameters
     ----------
@@ -47,37 +75,124 @@ def recommend(
         How often that pause comes, which turns its losses into a drop rate.
     max_drop
         The largest share of packets that may be lost, such as 0.1%.
+    max_p99
+        The longest 99th percentile of latency, such as 200us.
     workload
         Whose ring map to show. By default, the busiest workload's.
     only
-        The knobs that may change, such as rx_ring,tx_ring. By default, all.
+        The knobs that may change, such as rx_ring,tx_ring. By default, all but block_bytes.
+    keep
+        Knobs to leave alone, such as ddio_ways or router.rx_ring.
+    verbose
+        Also show the other changes, the assumptions and the ring map.
+    export
+        Print the advised rings in place of the answer, as link, nmcli or tuned.
     """  # noqa: E501
-    scenario = (flags or ScenarioFlags()).scenario(file)
-    with progress_on_stderr() as progress:
-        result = api.recommend(
-            scenario,
-            budget,
-            write_budget=write_budget,
-            max_share=max_share,
-            stall=stall,
-            stall_every=stall_every,
-            max_drop=max_drop,
-            workload=workload,
-            only=only,
-            progress=progress,
+    flags = flags or _Flags()
+    cpus = list(dict.fromkeys(name.strip() for each in flags.cpu for name in each.split(",")))
+    if export and (json or len(cpus) > 1):
+        raise InputError(
+            "--export prints one host's file, so it excludes --json and a second --cpu"
         )
-    if json:
+    advise = partial(
+        _advise,
+        budget=budget,
+        write_budget=write_budget,
+        max_share=max_share,
+        stall=stall,
+        stall_every=stall_every,
+        max_drop=max_drop,
+        max_p99=max_p99,
+        workload=workload,
+        only=only,
+        keep=keep,
+    )
+    if len(cpus) > 1:
+        return _compare(flags, cpus, file, advise, plot, report, json)
+    scenario = flags.on(next(iter(cpus), None), file)
+    result = advise(scenario)
+    if export:
+        _export(export, scenario, result, workload)
+    elif json:
         print_result(result, as_json=True)
     else:
-        answer, *details = result.document()
-        print_answer(answer, result.warnings, details)
+        _print(result, verbose)
     if report:
         from dcamodel.advice.telling.page import advice_page
         from dcamodel.base.page import save_page
 
-        save_page(advice_page(scenario, result), report)
+        save_page(advice_page(scenario, result, _command_line()), report)
     if plot:
         from dcamodel.plots import maps, style  # loads matplotlib
 
         style.save(maps.ring_map(result), plot)
     return 0 if result.feasible else EXIT_NO_FIT
+
+
+def _advise(scenario: Scenario, **arguments: Any) -> Recommendation:
+    with progress_on_stderr() as progress:
+        return api.recommend(scenario, progress=progress, **arguments)
+
+
+def _command_line() -> str:
+    return shlex.join(["dcamodel", *sys.argv[1:]])
+
+
+def _print(result: Recommendation, verbose: bool) -> None:
+    if verbose:
+        from dcamodel.advice.telling.details import details
+        from dcamodel.advice.telling.screen import answer
+
+        verdict, *rest = [*answer(result), *details(result)]
+    else:
+        verdict, *rest = result.document()
+    print_answer(verdict, result.warnings, rest)
+
+
+def _export(form: str, scenario: Scenario, result: Recommendation, workload: str | None) -> None:
+    from dcamodel.host.exports import ring_export
+
+    change = result.advised
+    text = ring_export(
+        form, scenario, scenario.replace(change.keys) if change else scenario, workload
+    )
+    warn(result.warnings)
+    if change and change.needs_trial:
+        warn([f"This may cost packets, so try it before you deploy it: {change.trial}"])
+    print(text, end="")
+
+
+def _compare(
+    flags: _Flags,
+    cpus: Sequence[str],
+    file: Path | None,
+    advise: Callable[[Scenario], Recommendation],
+    plot: Path | None,
+    report: Path | None,
+    json: bool,
+) -> int:
+    from dcamodel.advice.purchase import compare_cpus
+
+    origin = flags.on(None if file else cpus[0], file)  # whose calibration and costs carry over
+    scenarios = {}
+    for cpu in cpus:
+        with located(f"--cpu {cpu}"):
+            scenario = origin.replace(preset=cpu)
+        scenarios[scenario.machine.preset] = scenario
+    purchase = compare_cpus(origin, list(scenarios.values()), advise)
+    if json:
+        print_result(purchase, as_json=True)
+    else:
+        verdict, *rest = purchase.document()
+        print_answer(verdict, purchase.warnings, rest)
+    if report:
+        from dcamodel.advice.telling.page import purchase_page
+        from dcamodel.base.page import save_page
+
+        save_page(purchase_page(origin, purchase, _command_line()), report)
+    if plot:
+        from dcamodel.plots import style  # loads matplotlib
+        from dcamodel.plots.cpus import cpus_compared
+
+        style.save(cpus_compared(purchase), plot)
+    return 0 if any(cpu.feasible for cpu in purchase.cpus) else EXIT_NO_FIT

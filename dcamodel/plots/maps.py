@@ -9,62 +9,80 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
-from matplotlib.patches import Patch
+from matplotlib.patches import Patch, Rectangle
 from matplotlib.ticker import MaxNLocator
 
 from dcamodel.advice.result import Recommendation
+from dcamodel.advice.telling.details import format_cell, map_rows
 from dcamodel.base.errors import InputError
 from dcamodel.base.units import format_bytes_per_s, format_seconds
 from dcamodel.plots import style
 from dcamodel.plots.style import GREY, SERIES, SMALL_PT, VERMILION
 
 _STATE_LABELS_PER_IN = 5
+_STRUCK: dict[str, Any] = {"fill": False, "hatch": "////", "edgecolor": GREY, "lw": 0}
+_MARKS: dict[str, dict[str, Any]] = {
+    "now": {"edgecolor": style.PURPLE, "lw": 1.6, "ls": (0, (2, 1))},
+    "advised": {"edgecolor": style.SKY, "lw": 2},
+}
 
 
 def ring_map(recommendation: Recommendation, ax: Axes | None = None) -> Axes:
-    """Cautious memory traffic for each ring and way count, with the budget's contour."""
-    ax = style.axes_or_new(ax, height_in=3.0)
-    options = recommendation.options
-    ways = sorted({option.ddio_ways for option in options})
-    firsts = options[:: len(ways)]
-    traffic = np.reshape([recommendation.budgeted_bytes_per_s(o) for o in options], (-1, len(ways)))
-    budget = recommendation.budget_bytes_per_s
-    writes_alone = budget is None and recommendation.write_budget_bytes_per_s is not None
-    budget = recommendation.write_budget_bytes_per_s if writes_alone else budget
-    title = f"Cautious memory {'writes' if writes_alone else 'traffic'} (GB/s)"
-    style.name_axes(ax, title, "DDIO ways (count)", "RX ring in descriptors (stall absorbed)")
+    """Cautious memory traffic for each ring and way count, laid out as the text and the page are.
 
-    ax.imshow(traffic / 1e9, cmap="cividis", origin="lower", aspect="auto", vmin=0)
+    It marks the present and the advised setting, strikes out what is never advised, and draws the
+    budget's contour.
+    """
+    ax = style.axes_or_new(ax, height_in=3.3)
+    rows = map_rows(recommendation)
+    rings, ways = [row[0].rx_ring for row in rows], [option.ddio_ways for option in rows[0]]
+    traffic = np.array([[recommendation.budgeted_bytes_per_s(o) for o in row] for row in rows])
+    of_writes = recommendation.is_about_writes
+    title = f"Cautious memory {'writes' if of_writes else 'traffic'} (GB/s)"
+    style.name_axes(ax, title, "DDIO ways (count)", "RX ring in descriptors (pause absorbed)")
+
+    ax.imshow(traffic / 1e9, cmap="cividis", aspect="auto", vmin=0)
     every = -(-len(ways) // int(3.4 * style.size_in(ax)[0]))  # columns that have room for a figure
     for (row, column), value in np.ndenumerate(traffic):
         ink = "black" if value > 0.55 * traffic.max() else "white"
-        text = f"{value / 1e9:.{int(value < 9.95e9)}f}" * (column % every == 0)
+        text = "" if column % every else format_cell(value)
         ax.text(column, row, text, ha="center", va="center", color=ink, size=SMALL_PT)
+        if not rows[row][column].is_advisable:
+            ax.add_patch(Rectangle((column - 0.5, row - 0.5), 1, 1, **_STRUCK))
 
-    # The settings are discrete, so the contour runs along the cells' edges.
-    within = traffic <= (np.inf if budget is None else budget)
-    contour: dict[str, Any] = {"color": VERMILION, "lw": 2}
-    for row, column in np.argwhere(within[1:] != within[:-1]):
-        ax.plot([column - 0.5, column + 0.5], [row + 0.5] * 2, **contour)
-    for row, column in np.argwhere(within[:, 1:] != within[:, :-1]):
-        ax.plot([column + 0.5] * 2, [row - 0.5, row + 0.5], **contour)
-    chosen: dict[str, Any] = {"marker": "o", "mfc": "none", "mec": SERIES[5], "mew": 1.5, "ls": ""}
-    own_row = [option.rx_ring for option in firsts].index(recommendation.rx_ring)
-    ax.plot(ways.index(recommendation.ddio_ways), own_row, ms=16, **chosen)
-    verdict = "recommended" if recommendation.feasible else "best on offer"
-    handles = [Line2D([], [], label=verdict, ms=7, **chosen)]
-    if budget is not None:
-        handles.append(Line2D([], [], label=f"budget of {format_bytes_per_s(budget)}", **contour))
+    handles: list[Any] = []
+    for label, cell in (
+        ("now", recommendation.present_cell),
+        ("advised", recommendation.advised_cell),
+    ):
+        if cell and cell[0] in rings and cell[1] in ways:
+            corner = ways.index(cell[1]) - 0.44, rings.index(cell[0]) - 0.42
+            look = {"fill": False, "zorder": 3, "label": label, **_MARKS[label]}
+            handles.append(ax.add_patch(Rectangle(corner, 0.88, 0.84, **look)))
+    if recommendation.has_budget:
+        writes, both = recommendation.write_budget_bytes_per_s, recommendation.budget_bytes_per_s
+        handles.append(_contour(ax, traffic, (writes if of_writes else both) or 0))
+    if not all(option.is_advisable for row in rows for option in row):
+        handles.append(Patch(label="loses more, or beyond a limit", **_STRUCK))
     style.legend_below(ax, handles)
-    rings = [
-        f"{option.rx_ring} ({format_seconds(option.absorbed_stall_s or 0)})"
-        if option.rx_ring
-        else "-"
-        for option in firsts
-    ]
     ax.set_xticks(range(0, len(ways), every), map(str, ways[::every]))
-    ax.set_yticks(range(len(rings)), rings)
+    absorbs = [format_seconds(row[0].absorbed_stall_s or 0) for row in rows]
+    labels = [
+        f"{ring} ({time})" if ring else "-" for ring, time in zip(rings, absorbs, strict=True)
+    ]
+    ax.set_yticks(range(len(rings)), labels)
     return ax
+
+
+def _contour(ax: Axes, traffic: np.ndarray, budget_bytes_per_s: float) -> Line2D:
+    """The settings are discrete, so it runs along the cells' edges."""
+    within = traffic <= budget_bytes_per_s
+    look: dict[str, Any] = {"color": VERMILION, "lw": 2}
+    for row, column in np.argwhere(within[1:] != within[:-1]):
+        ax.plot([column - 0.5, column + 0.5], [row + 0.5] * 2, **look)
+    for row, column in np.argwhere(within[:, 1:] != within[:, :-1]):
+        ax.plot([column + 0.5] * 2, [row - 0.5, row + 0.5], **look)
+    return Line2D([], [], label=f"budget of {format_bytes_per_s(budget_bytes_per_s)}", **look)
 
 
 def way_map(decisions: Iterable[style.Result | Mapping[str, Any]], ax: Axes | None = None) -> Axes:

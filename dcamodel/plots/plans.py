@@ -78,7 +78,11 @@ def _estimates(workload: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def grouped_bars(
-    bars: Mapping[str, Mapping[str, float]], title: str, axis: str, ax: Axes | None = None
+    bars: Mapping[str, Mapping[str, float]],
+    title: str,
+    axis: str,
+    ax: Axes | None = None,
+    labels: bool = True,
 ) -> Axes:
     """`bars[series][group]`, with the groups down the side, where long names have room."""
     groups = list(dict.fromkeys(group for values in bars.values() for group in values))
@@ -89,7 +93,7 @@ def grouped_bars(
     for at, (name, look) in enumerate(zip(bars, style.bar_styles(), strict=False)):
         rows = [groups.index(group) - 0.41 + (at + 0.5) * height for group in bars[name]]
         drawn = ax.barh(rows, list(bars[name].values()), height, label=style.short(name), **look)
-        if roomy:
+        if roomy and labels:
             ax.bar_label(drawn, fmt=lambda x: f"{x:.{int(x < 99.95)}f}", size=6.5, padding=2)
     ax.set_yticks(range(len(groups)), map(style.short, groups))
     ax.set_ylim(len(groups) - 0.5, -0.5)

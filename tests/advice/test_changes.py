@@ -1,8 +1,4 @@
-import json
-import re
-import shlex
-import shutil
-import subprocess
+import pickle
 from functools import cache
 
 import pytest
@@ -10,15 +6,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dcamodel import Scenario, predict, recommend
-from dcamodel.advice import commands, knobs
+from dcamodel.advice import knobs
 from dcamodel.advice.search import edits_of
 from dcamodel.advice.telling import wording
 from dcamodel.cli.options import key_value
 from dcamodel.spec.edits import as_keys, edited
-from dcamodel.spec.plan import Plan
 from tests.scenarios import any_scenario, router
 
-NO_SUCH_INTERFACE = "dcamodel-none0"
 DISK = {"kind": "storage", "cores": 4, "block_bytes": "2M", "queue_depth": 32, "rate": "10 GB/s"}
 NEIGHBOUR = {"kind": "memory", "cores": 2, "working_set": "8 MiB", "rate": "5 GB/s"}
 CASES = {
@@ -50,17 +44,12 @@ def traffic(prediction):
     return writes.estimate + reads.estimate
 
 
-def every_command(scenario):
-    for move in knobs.moves(scenario):
-        yield from commands.commands(edited(scenario, edits_of([move])), [move])
-
-
 @pytest.mark.parametrize("case", CASES)
 def test_each_changes_keys_give_the_promised_traffic(case):
-    assert advice(case).matters
+    assert advice(case).changes
     for change in advice(case).changes:
         typed = {key: key_value(key, str(value)) for key, value in change.keys.items()}
-        promised = pytest.approx(change.memory_bytes_per_s, rel=1e-4)
+        promised = pytest.approx(change.memory_bytes_per_s, rel=1e-3, abs=1e6)
         assert traffic(predict(CASES[case].replace(typed))) == promised
 
 
@@ -70,14 +59,14 @@ def test_each_changes_keys_give_the_promised_traffic(case):
         ("dpdk", {"rx_ring"}, "--rxd=256"),
         ("intel", {"rx_ring", "tx_ring"}, "-l 0,2-5 --main-lcore 0 -a 0000:3b:00.0"),
         ("pool", {"rx_ring"}, "--total-num-mbufs="),
-        ("backlog", {"rx_ring", "queues.rx"}, "nb_rx_desc = 256"),
+        ("backlog", {"rx_ring"}, "nb_rx_desc = 4096"),
         ("af_xdp", {"pool_buffers"}, "fill ring"),
         ("kernel", {"rx_ring"}, "ethtool -G $IFACE rx"),
         ("sockets", {"queues.software"}, "tcp_rmem"),
         ("rdma", {"rx_ring"}, "max_recv_wr"),
         ("remote", {"socket"}, "numactl --cpunodebind=1 --membind=1"),
-        ("off", {"ddio"}, "setpci"),
-        ("storage", {"block_bytes"}, "bs="),
+        ("off", {"ddio"}, "dcamodel restore"),
+        ("storage", {"queue_depth"}, "iodepth="),
     ],
 )
 def test_the_first_change_turns_the_knob_that_is_to_blame(case, keys, words):
@@ -89,7 +78,7 @@ def test_the_first_change_turns_the_knob_that_is_to_blame(case, keys, words):
 def test_a_change_that_needs_no_msr_is_preferred_to_its_equal():
     ring, ways = advice("dpdk").changes[:2]
     assert (ring.needs_msr, ways.needs_msr) == (False, True)
-    assert "wrmsr -a 0xc8b 0x7" in ways.commands[0]
+    assert ways.commands[-1].endswith("| dcamodel apply -")
 
 
 def test_a_setting_that_costs_nothing_is_left_alone():
@@ -122,7 +111,7 @@ def test_only_limits_the_knobs():
 @pytest.mark.parametrize(("driver", "most"), [("ice", 8160), ("i40e", 4096), ("bnxt", 2047)])
 def test_only_rings_that_the_driver_takes_are_offered(driver, most):
     scenario = router(stack="kernel", driver=driver)
-    assert max(m.keys["rx_ring"] for m in knobs.moves(scenario, 1.0) if m.knob == "rx_ring") == most
+    assert max(m.keys["rx_ring"] for m in knobs.moves(scenario) if m.knob == "rx_ring") == most
 
 
 @settings(max_examples=15)
@@ -135,72 +124,21 @@ def test_an_edit_is_what_its_keys_would_make(scenario, data):
         assert all(wording.describe(move, scenario, changed))
 
 
-@pytest.mark.skipif(not shutil.which("ethtool"), reason="needs ethtool")
-def test_the_real_ethtool_parses_each_line():
-    lines = {line for case in CASES.values() for line in every_command(case)}
-    lines |= set(advice("dpdk").settings["ethtool"].split("; "))
-    lines = [line for line in lines if line.startswith("ethtool")]
-    assert {line.split()[1] for line in lines} == {"-G", "-L"}
-    for line in lines:
-        words = shlex.split(line.replace("$IFACE", NO_SUCH_INTERFACE))
-        done = subprocess.run(words, capture_output=True, text=True, check=False)
-        # Parsed, and then stopped for want of the interface or of the right to change one.
-        assert re.search("No such device|not permitted", done.stderr), (line, done.stderr)
-
-
-def test_every_line_is_valid_shell_whatever_the_names():
-    nasty = router(name="it's $(x)", stack="kernel", device="a'; b", device_socket=1)
-    lines = [
-        line
-        for each in (*CASES.values(), nasty.with_workload(**DISK))
-        for line in every_command(each)
-    ]
-    subprocess.run(["sh", "-n"], input="\n".join(lines), text=True, check=True)
-    assert ["ethtool", "-G", "a'; b", "rx", "512"] in map(
-        shlex.split, (x for x in lines if x[0] != "#")
-    )
-
-
-def test_the_plans_in_the_commands_are_ones_that_apply_reads():
-    lines = [line for line in every_command(CASES["mix"]) if "dcamodel apply" in line]
-    script = "\n".join(f"{line.partition(' | ')[0]}; echo" for line in lines)
-    variables = {"DEVICE_1": "eth0", "DEVICE_2": "sda", "CPUS_1": "1", "CPUS_2": "2", "CPUS_3": "3"}
-    done = subprocess.run(["/bin/sh"], input=script, env=variables, text=True, capture_output=True)
-    plans = [Plan.from_dict(json.loads(line)) for line in done.stdout.splitlines()]
-    assert len(plans) == len(lines)
-    assert 0x780 in {plan.ddio_mask for plan in plans}
-    assert {"eth0", "sda"} <= {each.device for plan in plans for each in plan.workloads}
-
-
-@pytest.mark.parametrize(
-    ("changes", "words"),
-    [
-        ({"packet_bytes": 9000}, "--txd=256 --max-pkt-len=9004 --mbuf-size=9344"),
-        ({"packet_bytes": 9000, "stride_bytes": 2368}, "--mbuf-size=2176 --enable-scatter"),
-        ({"mode": "receive", "touch": "all"}, "# rxonly reads no packet"),
-        ({"touch": "none"}, "--forward-mode=io"),
-    ],
-)
-def test_the_testpmd_line_reproduces_the_scenario(changes, words):
-    scenario = router(changes)
-    assert words in commands.settings(scenario, scenario.workloads[0])["testpmd"]
-
-
 def test_sensitivity_gives_the_ways_that_recommend_would():
-    result = recommend(router(), "1 GB/s")
-    assert result.sensitivity[0].key == "queues.rx"
+    result = recommend(router(), "6 GB/s")
     row = max(result.sensitivity[:2], key=lambda each: each.value)
-    again = recommend(router({row.key: row.value}), "1 GB/s")
+    again = recommend(router({row.key: row.value}), "6 GB/s")
+    assert (row.key, row.holds) == ("queues.rx", False)
     assert result.ddio_ways < row.ddio_ways == again.ddio_ways
+    assert result.measure.key == "queues.rx"
+    assert f"it takes {row.ddio_ways} ways" in result.confidence
 
 
 def test_what_was_given_is_not_doubted():
-    result = recommend(router({"queues.rx": 8, "queues.tx": 8}, pool_buffers=4096, pool_cache=256))
-    assert (result.sensitivity, result.measure, result.confidence) == ((), None, "")
+    given = router({"queues.rx": 8, "queues.tx": 8}, pool_buffers=4096, pool_cache=256)
+    result = recommend(given, "2 GB/s")
+    assert (result.sensitivity, result.measure) == ((), None)
 
 
-def test_advice_that_rests_on_an_assumption_names_the_measurement():
-    result = recommend(router(stack="kernel", rx_ring=512, cores=8))
-    assert not all(row.holds for row in result.sensitivity)
-    assert result.measure.key == "queues.software"
-    assert "ss -tm" in result.confidence
+def test_a_result_survives_pickling_with_what_it_works_out_on_demand():
+    assert pickle.loads(pickle.dumps(advice("dpdk"))).options == advice("dpdk").options

@@ -96,7 +96,7 @@ def test_a_setting_that_only_adds_ways_is_beaten():
         ({}, "the buffers outgrow the DDIO ways"),
         ({"queues.rx": 1024}, "before it is even used"),
         ({"rx_ring": 64, "ddio_ways": 4}, "next to nothing leaks"),
-        ({"touch": "all", "rx_ring": 4096}, "More DDIO ways will not help"),
+        ({"touch": "all", "rx_ring": 4096}, "outgrow the Shared ways"),
         ({"ddio": False}, "bypasses DDIO"),
     ],
 )

@@ -37,7 +37,7 @@ def test_the_ring_map_has_a_contour_only_where_the_budget_divides_it(ax):
     traffic = [option.high_memory_bytes_per_s / 1e9 for option in result.options]
     np.testing.assert_allclose(ax.images[0].get_array().ravel(), traffic)
     assert len(ax.lines) > 10
-    assert len(plots.ring_map(recommend(router(), "1 TB/s"), Figure().subplots()).lines) == 1
+    assert len(plots.ring_map(recommend(router(), "1 TB/s"), Figure().subplots()).lines) == 0
 
 
 def test_each_access_of_the_life_cycle_adds_up_to_100(ax):

@@ -74,7 +74,9 @@ def _applied(folder):
 CALLS = {
     "load": lambda _: mix(),
     "predict": lambda _: dcamodel.predict(mix()),
-    "recommend": lambda _: dcamodel.recommend(router(), "1GB/s", only=["ddio_ways", "rx_ring"]),
+    "recommend": lambda _: dcamodel.recommend(
+        router().replace(rx_ring=2048), "1GB/s", only=["ddio_ways", "rx_ring"]
+    ),
     "sweep": lambda _: dcamodel.sweep(router(), ddio_ways=[2, 3]),
     "simulate": lambda _: dcamodel.simulate(mix(), packets=2000),
     "Simulator.advance": lambda _: exported(_CLASSES[0])(mix()).advance(1e-4),

@@ -1,93 +1,110 @@
-"""What follows the answer, on a terminal and on the page: changes, assumptions, the ring map."""
+"""What `--verbose` and the page add: every change, the assumptions, and the ring map."""
 
 from collections.abc import Iterator
 
 from dcamodel.advice.result import Change, Option, Recommendation
-from dcamodel.base.document import Block, Bullets, Cell, Code, Section, Table
-from dcamodel.base.units import format_bytes_per_s, format_percent, format_seconds
+from dcamodel.advice.telling.screen import figure_rows, risk, steps
+from dcamodel.advice.telling.wording import sentence
+from dcamodel.base.document import Block, Cell, Fields, Section, Table
+from dcamodel.base.units import format_bytes_per_s, format_loss, format_percent, format_seconds
 
 
 def details(advice: Recommendation) -> Iterator[Block]:
+    if advice.advised:
+        yield advice.cost
     for number, change in enumerate(advice.changes, 1):
-        title = f"{number}. {change.title[:1].upper()}{change.title[1:]}."
-        yield Section(title, [_outcome(advice, change), Code(change.commands, indent=3)])
+        if change is not advice.advised:
+            yield Section(f"{number}. {sentence(change.title)}", _change(advice, change))
     yield Section("With other values for what was assumed", _sensitivity(advice))
     yield Section("The ring map", _ring_map(advice))
     if advice.has_budget:
         yield Section("Settings that fit, and that nothing else beats", [_unbeaten(advice)])
 
 
-def _outcome(advice: Recommendation, change: Change) -> str:
-    fits = ": fits" if advice.has_budget else ""
-    return (
-        f"Memory traffic {format_bytes_per_s(change.memory_bytes_per_s)}, "
-        f"up to {format_bytes_per_s(change.high_memory_bytes_per_s)}"
-        f"{fits if change.feasible else ': still does not fit'}. The price: {change.price}."
-    )
+def _change(advice: Recommendation, change: Change) -> list[Block]:
+    figures = "; ".join(f"{name} {value}" for name, value in figure_rows([change]))
+    fits = " It fits." if advice.has_budget else ""
+    after = f"{figures}.{fits if change.feasible else ' It still does not fit.'}"
+    return [Fields([("After", after), ("Risk", risk(change)), *steps(change)])]
 
 
 def _sensitivity(advice: Recommendation) -> list[Block]:
     rows = [
         [
             f"{row.key} = {row.value}",
-            "holds" if row.holds else "changes",
+            row.instead or "it holds",
             format_bytes_per_s(row.memory_bytes_per_s),
             format_bytes_per_s(row.advised_memory_bytes_per_s),
-            str(row.ddio_ways) if row.feasible else "none fit",
         ]
         for row in advice.sensitivity
     ]
-    instead = [f"With {r.key} = {r.value}: {r.instead}." for r in advice.sensitivity if not r.holds]
-    header = ["if", "the advice", "traffic now", "after", "ways for this ring"]
-    return [Table(header, rows, left=2), Bullets(instead)]
+    how = (
+        f"To settle it, measure {advice.measure.key}. {advice.measure.how}"
+        if advice.measure
+        else ""
+    )
+    return [Table(["if", "then", "traffic now", "after the first change"], rows, left=2), how]
 
 
-def _ring(advice: Recommendation, option: Option) -> list[str]:
+def _ring(option: Option) -> list[str]:
     """Its size, and the pause that it absorbs."""
     if option.rx_ring is None:
         return ["-", "-"]
-    mark = "> " if option.rx_ring == advice.rx_ring else ""
-    return [f"{mark}{option.rx_ring}", format_seconds(option.absorbed_stall_s or 0)]
+    return [str(option.rx_ring), format_seconds(option.absorbed_stall_s or 0)]
+
+
+def map_rows(advice: Recommendation) -> list[list[Option]]:
+    """By ring, the smallest first, without the rings that the driver refuses."""
+    rows: dict[int | None, list[Option]] = {}
+    for option in advice.options:
+        if option.driver_accepts or option.rx_ring == advice.rx_ring:
+            rows.setdefault(option.rx_ring, []).append(option)
+    return list(rows.values())
+
+
+def format_cell(bytes_per_s: float) -> str:
+    return f"{bytes_per_s / 1e9:.{int(bytes_per_s < 9.95e9)}f}"
 
 
 def _ring_map(advice: Recommendation) -> list[Block]:
-    by_ring: dict[int | None, list[Option]] = {}
-    for option in advice.options:
-        if option.driver_accepts or option.rx_ring == advice.rx_ring:
-            by_ring.setdefault(option.rx_ring, []).append(option)
-    rows = list(by_ring.values())
-    most = max(1e9, *map(advice.budgeted_bytes_per_s, advice.options))
-    marked = advice.has_budget or not all(option.feasible for option in advice.options)
+    rows, most = map_rows(advice), max(1e9, *map(advice.budgeted_bytes_per_s, advice.options))
 
     def cell(option: Option) -> Cell:
-        value = advice.budgeted_bytes_per_s(option)
+        value, place = advice.budgeted_bytes_per_s(option), (option.rx_ring, option.ddio_ways)
+        struck = option.loses_more or not option.within_limits
+        marks = {
+            "struck": struck,
+            "fits": advice.has_budget and option.feasible and not struck,
+            "now": place == advice.present_cell,
+            "advised": place == advice.advised_cell,
+        }
+        before = ">" if marks["advised"] else "=" if marks["now"] else ""
+        after = "x" if struck else "*" if marks["fits"] else " "
         return Cell(
-            f"{value / 1e9:.1f}{'*' if marked and option.feasible else ''}",
+            f"{before}{format_cell(value)}{after}",
             colour=f"rgba(230,120,30,{0.05 + 0.7 * value / most:.2f})",
+            marks=[name for name, is_set in marks.items() if is_set],
         )
 
+    header = ["ring", "absorbs", *(str(option.ddio_ways) for option in rows[0])]
     return [
-        f"Cautious memory {'writes' if advice.is_about_writes else 'traffic'} in GB/s, by ring and "
-        f"DDIO ways ({'* fits, ' if marked else ''}> yours).",
-        Table(
-            ["ring", "absorbs", *(str(option.ddio_ways) for option in rows[0])],
-            [[*_ring(advice, row[0]), *map(cell, row)] for row in rows],
-            left=0,
-            dense=True,
-        ),
+        f"Cautious memory {'writes' if advice.is_about_writes else 'traffic'} in GB/s, by RX ring "
+        f"and DDIO ways. Marks: = now, > advised, {'* fits, ' if advice.has_budget else ''}"
+        "x loses more packets, or has too short a ring or too many ways.",
+        Table(header, [[*_ring(row[0]), *map(cell, row)] for row in rows], left=0, dense=True),
     ]
 
 
 def _unbeaten(advice: Recommendation) -> Table:
     rows = [
         [
-            *_ring(advice, option),
+            *_ring(option),
             str(option.ddio_ways),
             format_percent(option.llc_share),
             format_bytes_per_s(advice.budgeted_bytes_per_s(option)),
-            "-" if option.drop_rate is None else f"{option.drop_rate:.2%}",
+            format_loss(option.drop_rate),
         ]
         for option in advice.options
-        if option.unbeaten and option.feasible and option.driver_accepts
+        if option.unbeaten and option.feasible and option.is_advisable
     ]
-    return Table(["ring", "absorbs", "ways", "LLC share", "cautious traffic", "drops"], rows, 0)
+    return Table(["ring", "absorbs", "ways", "LLC share", "cautious traffic", "loss"], rows, 0)

@@ -1,11 +1,15 @@
-"""Say where the memory traffic comes from, from the prediction's own causes."""
+"""Say why packets are lost, and where the memory traffic comes from."""
 
-from collections.abc import Sequence
+import dataclasses
+from collections.abc import Iterator, Mapping
 
 from dcamodel.advice.judgements import JUDGED
-from dcamodel.advice.result import Option
+from dcamodel.advice.result import Outlook
+from dcamodel.advice.ring_map import own_row
+from dcamodel.advice.search import Search
+from dcamodel.advice.telling.wording import format_wait, possessive
 from dcamodel.base.masks import format_mask
-from dcamodel.base.units import format_bytes, format_bytes_per_s
+from dcamodel.base.units import format_bytes, format_bytes_per_s, format_seconds
 from dcamodel.model.results.report import CAUSE_WORDS, leading_causes
 from dcamodel.model.results.types import Cause, Prediction
 from dcamodel.spec.scenario import Scenario
@@ -14,35 +18,83 @@ from dcamodel.spec.workload.pools import lines_in
 from dcamodel.spec.workload.stacks import stack_pools
 
 _NEGLIGIBLE_SHARE = 0.02  # of the incoming data
-_FEW_SETS = 0.5
+_CROWDED = 0.6  # sets fill unevenly, so some overflow from here on
 _HUMP = 0.2  # a rise that is worth a warning
 
 
-def why_traffic_leaks(
-    scenario: Scenario, prediction: Prediction, row: Sequence[Option], ways: int, of_writes: bool
-) -> str:
-    """`prediction` and `row` are for `scenario` and its ring. `ways` is the most advised."""
-    causes = _write_causes(prediction) if of_writes else prediction.causes
+def why_packets_are_lost(search: Search, present: Outlook) -> Iterator[str]:
+    """Of the first workload that loses any."""
+    estimates = search.present.estimate.workloads
+    for user, goal, own, now in zip(
+        search.scenario.workloads, search.goals, estimates, present.workloads, strict=True
+    ):
+        if not (isinstance(user, Network) and goal.figure) or goal.diagnosis == "healthy":
+            continue
+        state = own.queue_states[-1]
+        if goal.diagnosis == "overload":
+            yield (
+                f"A packet takes about {format_seconds(state.service_s)}, of which misses take "
+                f"{format_wait(min(state.service_s, now.miss_wait_s or 0))}, and its core gets "
+                f"one every {format_seconds(now.packet_interval_s or 0)}."
+            )
+        else:
+            busy = f", at about {state.utilisation:.0%} busy," if now.max_packets_per_s else ""
+            yield (
+                f"The cores{busy} keep up on average, but the ring holds only "
+                f"{format_seconds(now.absorbed_stall_s or 0)} of traffic."
+            )
+            if goal.belief:
+                yield "Look for what pauses them too: interrupts, power states, other threads."
+        if user.io_stack.sockets and not user.is_tcp:
+            yield "If `ss -m` counts the drops at the socket, raise net.core.rmem_max instead."
+        return
+
+
+def why_traffic_leaks(search: Search, prediction: Prediction, ways: int) -> str:
+    """`prediction` is of the present setting, and `ways` is the most that is advised."""
+    scenario, of_writes = search.scenario, search.required.is_about_writes
+    causes = _write_causes(prediction) if of_writes else _joined(prediction.causes)
     total = sum(cause.bytes_per_s for cause in causes)
     incoming = sum(workload.pcie_write_bytes_per_s for workload in prediction.workloads)
     present = scenario.machine.ddio_ways
     start = f"With {present} ways" if present else "With DDIO off"
     if total <= _NEGLIGIBLE_SHARE * incoming + 1:
         return f"{start} the buffers stay in the cache, and next to nothing leaks."
-    verb = "is written to" if of_writes else "reaches"
     first, *others = leading_causes(causes)
-    sentences = [f"{start} about {format_bytes_per_s(total)} {verb} memory."]
-    sentences += [f"{_share(first, total)} is {_explained(scenario, prediction, first)}."]
-    sentences += [
-        f"{_share(cause, total)} is {CAUSE_WORDS[cause.cause].format(cause.workload)}."
-        for cause in others
-    ]
-    return " ".join(filter(None, [*sentences, _effect_of_ways(row, present, ways, of_writes)]))
+    shares = [f"{_share(first, total)} is {_explained(scenario, prediction, first)}"]
+    shares += [f"{_share(cause, total)} is {_words(scenario, cause)}" for cause in others]
+    settings = own_row(search)
+    estimates = map(search.trial, settings if all(map(search.has_tried, settings)) else ())
+    row = {
+        each.scenario.machine.ddio_ways: each.estimate.high_write_bytes_per_s
+        if of_writes
+        else each.estimate.memory_bytes_per_s
+        for each in estimates
+    }
+    whole = f"About {format_bytes_per_s(total)} {'is written to' if of_writes else 'reaches'}"
+    sentences = [f"{whole} memory, and {shares[0]}.", *(f"{share}." for share in shares[1:])]
+    return " ".join(filter(None, [*sentences, _effect_of_ways(row, present, ways)]))
+
+
+def _joined(causes: tuple[Cause, ...]) -> list[Cause]:
+    """A workload's leaks before and after use are one cause, named for the larger."""
+    joined: dict[tuple[str, str], Cause] = {}
+    for cause in sorted(causes, key=lambda cause: -cause.bytes_per_s):
+        key = cause.workload, "consumed" if cause.cause == "premature" else cause.cause
+        if larger := joined.get(key):
+            cause = dataclasses.replace(larger, bytes_per_s=larger.bytes_per_s + cause.bytes_per_s)
+        joined[key] = cause
+    return list(joined.values())
+
+
+def _words(scenario: Scenario, cause: Cause) -> str:
+    whose = possessive(cause.workload) if len(scenario.workloads) > 1 else "the workload's"
+    return CAUSE_WORDS[cause.cause].replace("{}'s", whose)
 
 
 def _share(cause: Cause, total: float) -> str:
     share = cause.bytes_per_s / total
-    return "All of it" if share > 0.995 else f"{share:.0%}"
+    return "all of it" if share > 0.995 else f"{share:.0%}"
 
 
 def _write_causes(prediction: Prediction) -> list[Cause]:
@@ -62,11 +114,11 @@ def _write_causes(prediction: Prediction) -> list[Cause]:
 
 
 def _explained(scenario: Scenario, prediction: Prediction, cause: Cause) -> str:
-    words = CAUSE_WORDS[cause.cause].format(cause.workload)
+    words = _words(scenario, cause)
     machine = scenario.machine
     user = next(each for each in scenario.workloads if each.name == cause.workload)
     if getattr(user, "mode", None) == "transmit" and cause.cause not in ("working_set", "remote"):
-        return f"{user.name}'s data: it only transmits, and DDIO ways hold what a device writes"
+        return "data that is only transmitted, and DDIO ways hold what a device writes"
     if cause.cause not in ("consumed", "premature"):
         return words
     # Later entries win where two masks are the same.
@@ -84,12 +136,14 @@ def _explained(scenario: Scenario, prediction: Prediction, cause: Cause) -> str:
     worst = next(iter(crowded), None)
     if worst is None or not worst.demand_bytes:
         return words
-    sizes = f"{format_bytes(worst.demand_bytes)} for {format_bytes(worst.capacity_bytes)}"
-    crowd = "outgrow" if worst.demand_bytes > worst.capacity_bytes else "are displaced from"
-    words = f"{words}: the buffers {crowd} {places[worst.mask or '']} ({sizes})"
-    if isinstance(user, Network) and (share := _share_of_sets(user)) <= _FEW_SETS:
-        return f"{words}, and their alignment leaves them only {share:.0%} of the sets"
-    return words
+    place, demand = places[worst.mask or ""], format_bytes(worst.demand_bytes)
+    if worst.demand_bytes > worst.capacity_bytes:
+        capacity = format_bytes(worst.capacity_bytes)
+        return f"{words}: the buffers outgrow {place} ({demand} for {capacity})"
+    share = _share_of_sets(user) if isinstance(user, Network) else 1.0
+    if share < 1 and worst.demand_bytes > _CROWDED * share * worst.capacity_bytes:
+        return f"{words}: the buffers' alignment leaves them only {share:.0%} of the sets"
+    return words  # their size is not to blame, so its figure would mislead
 
 
 def _share_of_sets(flow: Network) -> float:
@@ -98,11 +152,7 @@ def _share_of_sets(flow: Network) -> float:
     return min(1.0, lines_in(packets.sizes[-1][0]) / packets.period_lines)
 
 
-def _effect_of_ways(row: Sequence[Option], present: int, chosen: int, of_writes: bool) -> str:
-    figures = {
-        option.ddio_ways: option.high_write_bytes_per_s if of_writes else option.memory_bytes_per_s
-        for option in row
-    }
+def _effect_of_ways(figures: Mapping[int, float], present: int, chosen: int) -> str:
     more = {ways: figure for ways, figure in figures.items() if ways > present}
     if present not in figures or not more:
         return ""

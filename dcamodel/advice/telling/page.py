@@ -1,19 +1,20 @@
 """`recommend --report`: the page to attach to a change review."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from datetime import date
 
-from dcamodel.advice.result import Outlook, Recommendation
-from dcamodel.advice.sensitivity import assumptions
-from dcamodel.advice.telling.verdict import format_wait
+from dcamodel.advice.purchase import Purchase
+from dcamodel.advice.result import Recommendation
+from dcamodel.advice.telling.details import details
+from dcamodel.advice.telling.screen import answer
 from dcamodel.base.document import Bar, Block, Bullets, Cell, Code, Note, Section, Table
 from dcamodel.base.page import as_page
 from dcamodel.base.units import (
     format_bytes,
     format_bytes_per_s,
-    format_packets_per_s,
     format_percent,
-    format_seconds,
 )
+from dcamodel.model.diagnosis.assumptions import assumptions
 from dcamodel.model.results.prediction import predict
 from dcamodel.model.results.report import CAUSE_WORDS, format_figure
 from dcamodel.model.results.types import HIT_METRICS, METRICS, Metric, Prediction, StepFigures
@@ -22,41 +23,40 @@ from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.workload.kinds import Network
 from dcamodel.spec.writing import toml_text
 
-_WORKLOAD_FIGURES: dict[str, tuple[str, Callable[[float], str]]] = {
-    "llc_miss": ("LLC misses", format_percent),
-    "miss_wait_s": ("misses' cost to a packet", format_wait),
-    "absorbed_stall_s": ("pause that the ring absorbs", format_seconds),
-    "packets_per_s": ("accepted", format_packets_per_s),
-    "max_packets_per_s": ("flat out", format_packets_per_s),
-    "no_drop_packets_per_s": ("without loss", format_packets_per_s),
-}
 
-
-def advice_page(scenario: Scenario, advice: Recommendation) -> str:
-    assert advice.present
-    best = advice.changes[:1]
-    scenarios = [scenario, *(scenario.replace(change.keys) for change in best)]
+def advice_page(scenario: Scenario, advice: Recommendation, command: str) -> str:
+    """`command` is the command line that gave the advice."""
+    scenarios = [scenario, scenario.replace(advice.advised.keys)] if advice.advised else [scenario]
     predictions = [predict(each) for each in scenarios]
     columns = ["now", "after"][: len(scenarios)]
     names = ", ".join(workload.name for workload in scenario.workloads[:4])
-    verdict, *details = advice.document()
-    figures = Table(["", *columns], [*_metrics(predictions), *_outlooks([advice.present, *best])])
+    figures = Table(["", *columns], list(_metrics(predictions)))
     return as_page(
         f"DDIO advice for {names} on {scenario.machine.preset}",
         [
-            verdict,
+            *answer(advice),
             Section("Warnings", [Bullets(advice.warnings)]),
             Section(
-                "Before and after" if best else "The present setting",
-                [figures, Note("Bars are estimates, and the dark line is the range.")],
+                "The cache", [figures, Note("Bars are estimates, and the dark line is the range.")]
             ),
-            *details,
             Section("Where the traffic comes from", [_causes(advice)]),
+            *details(advice),
             Section("The life of a line", [*_life(predictions, columns)]),
             Section("Assumptions", [_assumptions(scenario)]),
-            Section("The scenario", [Code(toml_text(scenario.to_dict()).splitlines())]),
+            *_provenance(scenario, command),
         ],
     )
+
+
+def purchase_page(scenario: Scenario, purchase: Purchase, command: str) -> str:
+    warnings = Section("Warnings", [Bullets(purchase.warnings)])
+    title = f"DDIO on {', '.join(cpu.name for cpu in purchase.cpus)}"
+    return as_page(title, [*purchase.document(), warnings, *_provenance(scenario, command)])
+
+
+def _provenance(scenario: Scenario, command: str) -> Iterator[Block]:
+    yield Section("The scenario", [Code(toml_text(scenario.to_dict()).splitlines())])
+    yield Section("This report", [f"Made on {date.today().isoformat()} by:", Code([command])])
 
 
 def _metrics(predictions: Sequence[Prediction]) -> Iterator[list[str | Cell]]:
@@ -83,17 +83,6 @@ def _ranged(name: str, metric: Metric | None, full: float) -> str | Cell:
         f"{format_figure(name, metric.low)} to {format_figure(name, metric.high)}",
         Bar(metric.estimate / full, metric.low / full, metric.high / full),
     )
-
-
-def _outlooks(outlooks: Sequence[Outlook]) -> Iterator[list[str]]:
-    yield ["share of the memory channels", *(format_percent(o.channel_share) for o in outlooks)]
-    several = len(outlooks[0].workloads) > 1
-    for versions in zip(*(outlook.workloads for outlook in outlooks), strict=True):
-        for field, (label, show) in _WORKLOAD_FIGURES.items():
-            values = [getattr(version, field) for version in versions]
-            if values[0] is not None:
-                title = f"{versions[0].name}: {label}" if several else label
-                yield [title, *("-" if value is None else show(value) for value in values)]
 
 
 def _causes(advice: Recommendation) -> Table:

@@ -1,152 +1,180 @@
-"""The answer in plain words: what to do, what the present setting costs, and how sure that is."""
+"""The first lines of the answer: how the host is doing, and the one thing to do about it."""
 
 from collections.abc import Iterator, Sequence
 
-from dcamodel.advice.requirements import Requirements
-from dcamodel.advice.result import (
-    Change,
-    Measurement,
-    Option,
-    Outlook,
-    Sensitivity,
-    WorkloadOutlook,
+from dcamodel.advice import limits
+from dcamodel.advice.judgements import JUDGED
+from dcamodel.advice.requirements import worst
+from dcamodel.advice.result import Outlook, WorkloadOutlook
+from dcamodel.advice.ring_map import tuned_flow
+from dcamodel.advice.search import Search, Trial
+from dcamodel.advice.telling.wording import format_wait, title
+from dcamodel.base.masks import format_mask
+from dcamodel.base.units import (
+    format_bytes_per_s,
+    format_loss,
+    format_packets_per_s,
+    format_seconds,
 )
-from dcamodel.base.units import format_bytes_per_s, format_packets_per_s, format_seconds
+from dcamodel.spec.workload.kinds import Memory, Network
 
 _NOTABLE_MISSES = 0.02  # points of an LLC miss rate, as a fraction
-_NOTABLE_RATE = 0.005
-_NAMED_WORKLOADS = 3
-
-
-def format_wait(seconds: float) -> str:
-    return "under 1 ns" if seconds < 1e-9 else format_seconds(seconds)
+_NOTABLE_TRAFFIC = 0.005  # of the channels
+_NAMED_WORKLOADS = 2
+_BECAUSE = {
+    "pauses": ", as pauses or bursts overflow its ring",
+    "overload": ", as its cores are overloaded",
+}
 
 
 def summary(
-    chosen: Option,
-    mask: str,
-    alternative: Option | None,
-    required: Requirements,
-    present: Outlook,
-    changes: Sequence[Change],
+    search: Search, chosen: Trial | None, advised: Trial, best: Sequence[Trial], present: Outlook
 ) -> str:
-    lines = list(_losses(chosen, required))
-    if required.has_budget:
-        lines = _against_budget(chosen, mask, required, lines)
-    elif lines:
-        lines[0] = f"Nothing fits{_with_ring(chosen)}. {lines[0]}"
-    if alternative and lines:
-        lines.append(f"A ring of {alternative.rx_ring} fits with {alternative.ddio_ways} ways.")
-    if changes:
-        opening = "The best change" if lines else "Worth changing"
-        if lines and chosen.feasible and changes[0].keys != {"ddio_ways": chosen.ddio_ways}:
-            opening = "Better still" if changes[0].needs_msr else "Better, and with no MSR"
-        if not changes[0].feasible:
-            opening = "No change fits, but this is worth making"
-        lines.append(f"{opening}: {changes[0].title}. {gains(present, changes[0])}")
-    elif chosen.feasible:
+    """`chosen` has the ways for a budget. `advised` is the present setting if nothing matters."""
+    troubles = list(_troubles(search, present))[:_NAMED_WORKLOADS]
+    words = advised.moves and title(advised.moves, search.scenario, advised.scenario)
+    if chosen and chosen.feasible:
+        lines = [f"Use {_ways(chosen)}: {_against_budget(search, chosen)}."]
+        if search.present.feasible:
+            same = "is the present setting" if not chosen.moves else "frees ways, but today's fit"
+            lines[0] += f" That {same}."
+        if felt := next((e for e in best if search.matters(e) and e.moves != chosen.moves), None):
+            more = title(felt.moves, search.scenario, felt.scenario)
+            lines += [" ".join([*troubles, f"Also worth changing: {more}."])]
+        return "\n".join(lines)
+    if not search.present.feasible:
+        return "\n".join(_unmet(search, chosen, advised, words or "", troubles))
+    if words:
+        change = f"Worth changing: {words}."
+        before, after = (
+            worst(each.estimate, "drop_rate") or 0 for each in (search.present, advised)
+        )
+        if after > (1 - JUDGED.useful_cut) * before and _is_overloaded(search):
+            change += " Most of the shortfall stays: that takes more cores or cheaper packets."
+        return "\n".join(filter(None, [" ".join(troubles), change]))
+    if troubles:
+        hint = " `dcamodel tune` can try some." if any(g.figure for g in search.goals) else ""
+        return f"{' '.join(troubles)}\nNo setting is predicted to help.{hint}"
+    lines = [f"Nothing is worth changing: {_why_not(search, present)}."]
+    for option in best[:1]:
         lines.append(
-            "The present setting fits too, and nothing is worth changing."
-            if lines
-            else "Nothing is worth changing: no setting that was tried gains enough for its price."
+            f"Optional, to leave {format_bytes_per_s(option.estimate.memory_bytes_per_s)}: "
+            f"{title(option.moves, search.scenario, option.scenario)}"
+            f"{', after a trial' if search.needs_trial(option) else ''}. See --verbose or --budget."
         )
     return "\n".join(lines)
 
 
-def _with_ring(chosen: Option) -> str:
-    return f" with a ring of {chosen.rx_ring}" if chosen.rx_ring else ""
+def _is_overloaded(search: Search) -> bool:
+    return any(goal[:2] == ("overload", "drop_rate") for goal in search.goals)
 
 
-def _losses(chosen: Option, required: Requirements) -> Iterator[str]:
-    if required.allows_drops(chosen.dropped_per_stall, chosen.drop_rate):
-        return
-    if chosen.dropped_per_stall:
-        yield (
-            f"A stall of {format_seconds(required.stall_s or 0)} overflows this ring "
-            f"by {chosen.dropped_per_stall:.0f} packets a core."
-        )
-    if chosen.drop_rate:
-        yield f"It drops {chosen.drop_rate:.2%} of the packets."
+def _troubles(search: Search, present: Outlook) -> Iterator[str]:
+    """What is wrong with each workload's packets."""
+    users = search.scenario.workloads
+    for user, goal, now in zip(users, search.goals, present.workloads, strict=True):
+        if not isinstance(user, Network) or goal.diagnosis == "healthy":
+            continue
+        who = user.name if len(users) > 1 else "The host"
+        because = _BECAUSE.get(goal.diagnosis, "")
+        if limits.is_capped(user):
+            share = user.link_per_s / user.packets_per_s
+            yield f"{who} is limited by its PCIe link, which carries {share:.0%} of the rate."
+        elif goal.figure == "no_drop_packets_per_s":
+            rate = format_packets_per_s(now.no_drop_packets_per_s or 0)
+            yield f"{who} starts to lose packets above {rate}{because}."
+        elif goal.figure == "max_packets_per_s":
+            yield f"{who} runs flat out at {format_packets_per_s(now.max_packets_per_s or 0)}."
+        elif goal.figure and (now.drop_rate or 0) >= JUDGED.drop_resolution:
+            yield f"{who} loses {format_loss(now.drop_rate)} of its packets{because}."
+        elif limits.is_full(user):
+            yield f"{who} has a full RX ring, so it is losing packets."
+        elif goal.rx_slots:
+            yield f"{who} has an RX ring too short for its polls and bursts."
 
 
-def _against_budget(
-    chosen: Option, mask: str, required: Requirements, losses: list[str]
-) -> list[str]:
-    setting = f"{chosen.ddio_ways} DDIO ways (mask {mask}, {chosen.llc_share:.0%} of the LLC)"
-    limits = (
-        ("memory traffic", chosen.high_memory_bytes_per_s, required.budget_bytes_per_s),
-        ("memory writes", chosen.high_write_bytes_per_s, required.write_budget_bytes_per_s),
+def _why_not(search: Search, present: Outlook) -> str:
+    known = [goal for goal in search.goals if goal.figure]
+    losses = "no packets are lost, and " if known else ""
+    if present.channel_share < _NOTABLE_TRAFFIC:
+        return f"{losses}little reaches memory"
+    traffic = format_bytes_per_s(present.memory_bytes_per_s)
+    if any(isinstance(user, Memory) for user in search.scenario.workloads):
+        return f"{losses}no knob spares the neighbours enough of {traffic} of memory traffic"
+    if known:
+        return f"{losses}{traffic} of memory traffic costs nobody anything"
+    return f"{traffic} reaches memory, but nothing shows that this costs anything"
+
+
+def _ways(trial: Trial) -> str:
+    machine = trial.scenario.machine
+    share = machine.ddio_ways / machine.llc_ways
+    return (
+        f"{machine.ddio_ways} DDIO ways "
+        f"(mask {format_mask(machine.ddio_mask)}, {share:.0%} of the LLC)"
     )
-    figures = "; ".join(
+
+
+def _against_budget(search: Search, trial: Trial) -> str:
+    required, estimate = search.required, trial.estimate
+    figures = (
+        ("memory traffic", estimate.high_memory_bytes_per_s, required.budget_bytes_per_s),
+        ("memory writes", estimate.high_write_bytes_per_s, required.write_budget_bytes_per_s),
+    )
+    return "; ".join(
         f"{name} up to {format_bytes_per_s(high)} against a budget of {format_bytes_per_s(budget)}"
-        for name, high, budget in limits
+        for name, high, budget in figures
         if budget is not None
     )
-    if chosen.feasible:
-        return [f"Use {setting}: {figures}."]
-    refusal = " ".join([f"Nothing fits{_with_ring(chosen)}.", *losses])
-    if required.allows_traffic(chosen):
-        return [refusal, f"The budget alone would be met by {setting}: {figures}."]
-    return [f"{refusal} The best on offer is {setting}: {figures}."]
 
 
-def gains(present: Outlook, change: Outlook) -> str:
-    before, after = present.memory_bytes_per_s, change.memory_bytes_per_s
-    parts = [
-        f"Memory traffic {'falls' if after < before else 'goes'} from "
-        f"{format_bytes_per_s(before)} to {format_bytes_per_s(after)} "
-        f"(cautiously, {format_bytes_per_s(change.high_memory_bytes_per_s)})"
-    ]
-    several = len(present.workloads) > 1
-    effects = [
-        f"{old.name}'s {effect}" if several else f"the {effect}"
-        for old, new in zip(present.workloads, change.workloads, strict=True)
-        for effect in _effects(old, new, several)
-    ]
-    return f"{'; '.join(parts + effects[:_NAMED_WORKLOADS])}."
+def _unmet(
+    search: Search, chosen: Trial | None, advised: Trial, words: str, troubles: list[str]
+) -> Iterator[str]:
+    failures = list(_failures(search, chosen or search.present)) or troubles
+    if chosen:
+        flow = tuned_flow(search)
+        with_ring = f" with a ring of {flow.rx_ring}" if flow and flow.verb != "write" else ""
+        opening = f"Nothing fits{with_ring}."
+        if search.required.allows_traffic(chosen.estimate):
+            offer = f"The budget alone would be met by {_ways(chosen)}."
+        elif advised.feasible:
+            opening, offer = f"DDIO ways alone cannot meet the budget{with_ring}.", ""
+        else:
+            offer = f"The best on offer is {_ways(chosen)}: {_against_budget(search, chosen)}."
+        failures = [opening, *failures, offer]
+    yield " ".join(filter(None, failures))
+    none = "No change that was tried fits"
+    if search.fits_only_by_losing:
+        none += " without losing more packets"
+    if advised.feasible:
+        yield f"What fits: {words}."
+    else:
+        yield f"{none}, but this one helps: {words}." if words else f"{none}."
 
 
-def _effects(old: WorkloadOutlook, new: WorkloadOutlook, several: bool) -> Iterator[str]:
-    for name, before, after in (
-        ("throughput", old.packets_per_s, new.packets_per_s),
-        ("loss-free rate", old.no_drop_packets_per_s, new.no_drop_packets_per_s),
-    ):
-        if before and after and abs(after / before - 1) > _NOTABLE_RATE:
-            rates = format_packets_per_s(before), format_packets_per_s(after)
-            yield f"{name} goes from {rates[0]} to {rates[1]}"
-            break
-    if several and abs((new.llc_miss or 0) - (old.llc_miss or 0)) > _NOTABLE_MISSES:
-        yield f"LLC misses go from {old.llc_miss or 0:.0%} to {new.llc_miss or 0:.0%}"
-    if (old.absorbed_stall_s or 0) < (new.absorbed_stall_s or 0) / 1.5:
-        yield f"ring then absorbs a pause of {format_seconds(new.absorbed_stall_s or 0)}"
+def _failures(search: Search, trial: Trial) -> Iterator[str]:
+    """The requirements that a setting fails, beside the budget."""
+    required, machine = search.required, trial.scenario.machine
+    dropped, drop_rate = required.drops(trial.scenario, trial.estimate, search.tuned)
+    if not required.allows_stall(dropped):
+        stall = format_seconds(required.stall_s or 0)
+        yield f"A stall of {stall} overflows this ring by {dropped:.0f} packets a core."
+    if not required.allows_drops(drop_rate):
+        limit = format_loss(required.max_drop)
+        yield f"It loses {format_loss(drop_rate)} of the packets, against a limit of {limit}."
+    if not required.allows_p99(trial.estimate):
+        p99_s, limit_s = worst(trial.estimate, "p99_s") or 0, required.max_p99_s or 0
+        yield f"The p99 is {format_seconds(p99_s)}, against a limit of {format_seconds(limit_s)}."
+    if not required.allows_share(share := machine.ddio_ways / machine.llc_ways):
+        yield f"DDIO has {share:.0%} of the LLC, against a limit of {required.max_share:.0%}."
 
 
 def cost(present: Outlook, misses_without_io: Sequence[float | None]) -> str:
     """`misses_without_io` has each workload's LLC miss rate if I/O had a cache of its own."""
     sentences = [f"The present setting takes {present.channel_share:.1%} of the memory channels."]
     flows = [each for each in present.workloads if each.packet_interval_s]
-    for flow in flows[:_NAMED_WORKLOADS]:
-        whose = f"each of {flow.name}'s packets" if len(present.workloads) > 1 else "each packet"
-        sentences.append(
-            f"Misses cost {whose} {format_wait(flow.miss_wait_s or 0)} of the "
-            f"{format_seconds(flow.packet_interval_s or 0)} that its core has."
-        )
-        if flow.packets_per_s:
-            accepted, offered, most, no_drop = (
-                format_packets_per_s(rate or 0)
-                for rate in (
-                    flow.packets_per_s,
-                    flow.offered_packets_per_s,
-                    flow.max_packets_per_s,
-                    flow.no_drop_packets_per_s,
-                )
-            )
-            sentences.append(
-                f"It accepts {accepted} of {offered}; it carries {most} flat out, and {no_drop} "
-                "without loss."
-            )
-    if flows and not any(flow.packets_per_s for flow in flows):
-        sentences.append("For throughput, run `dcamodel calibrate --throughput`.")
+    sentences += [_misses(each, len(present.workloads) > 1) for each in flows[:_NAMED_WORKLOADS]]
     hurt = [
         f"{each.name} misses the LLC {each.llc_miss:.0%} of the time, {alone:.0%} without I/O"
         for each, alone in zip(present.workloads, misses_without_io, strict=False)
@@ -159,18 +187,9 @@ def cost(present: Outlook, misses_without_io: Sequence[float | None]) -> str:
     return " ".join(sentences)
 
 
-def confidence(rows: Sequence[Sensitivity], measure: Measurement | None) -> str:
-    if not rows:
-        return ""
-    assumed = ", ".join(dict.fromkeys(row.key for row in rows))
-    if measure is None:
-        return f"This holds for every value that was tried of the assumed inputs ({assumed})."
-    own = [row for row in rows if row.key == measure.key]
-    if broken := next((row for row in own if not row.holds), None):
-        doubt = f"With {broken.key} = {broken.value} the advice would be: {broken.instead}."
-    else:
-        ways = f"{own[-1].ddio_ways} ways" if own[-1].feasible else "more than any ways give"
-        doubt = f"With {own[-1].key} = {own[-1].value} this ring would need {ways}."
+def _misses(flow: WorkloadOutlook, named: bool) -> str:
     return (
-        f"This assumes {own[0].assumed}. {doubt} To settle it, measure {measure.key}. {measure.how}"
+        f"Misses cost each packet{f' of {flow.name}' if named else ''} "
+        f"{format_wait(flow.miss_wait_s or 0)} of the "
+        f"{format_seconds(flow.packet_interval_s or 0)} that its core has."
     )

@@ -1,15 +1,20 @@
 """A move in words: what it does, and what it costs."""
 
+import math
+import shlex
 from collections.abc import Callable
 from typing import Any
 
+from dcamodel.advice import limits
 from dcamodel.advice.knobs import Move
+from dcamodel.advice.search import edits_of
 from dcamodel.base.masks import format_mask
 from dcamodel.base.units import format_bytes, format_seconds
+from dcamodel.spec.edits import as_keys
 from dcamodel.spec.machine.generations import Support
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.workload.kinds import Network
-from dcamodel.spec.workload.pace import PAUSE_RANGE_S, absorbed_stall_s
+from dcamodel.spec.workload.pace import absorbed_stall_s
 
 # knob: (what to do, the price). `old` and `new` are the workload, or the machine.
 _WORDS = {
@@ -18,10 +23,7 @@ _WORDS = {
         "an MSR write as root after each boot, and I/O may fill {share:.0%} of the LLC{unverified}",
     ),
     "rx_ring": ("{resize} {the} RX ring from {old.rx_ring} to {new.rx_ring}", "{absorbs}"),
-    "tx_ring": (
-        "shrink {the} TX ring from {old.tx_slots} to {new.tx_slots}",
-        "less room when the link is congested or paused",
-    ),
+    "tx_ring": ("{tx_resize} {the} TX ring from {old.tx_slots} to {new.tx_slots}", "{tx_room}"),
     "pool_buffers": (
         "cut {the} pool to {new.pool_buffers} buffers a core",
         "no spare buffers for an application that holds packets",
@@ -35,10 +37,10 @@ _WORDS = {
         "cut {the} queues from {old.rings_per_core} a core to one",
         "flows or ports must share a queue; {absorbs}",
     ),
-    "cores": ("run {it} on {new.cores} queues and cores in place of {old.cores}", "{cores}"),
+    "cores": ("run {it} on {cores_after} in place of {old.cores}", "{cores}"),
     "queues.software": (
         "cap {the} TCP receive backlog at {backlog} a core",
-        "a smaller window, which slows flows with a long round trip",
+        "a host-wide window that slows any flow whose round trip is over {round_trip}",
     ),
     "queues.tx": ("cap {the} unsent TCP data at {unsent} a core", "the sender wakes more often"),
     "user_buffer_bytes": ("cut {the} user buffer to {buffer}", "more system calls"),
@@ -61,19 +63,31 @@ _WORDS = {
 }
 
 
-def _absorbs(old: Any, new: Any) -> str:
-    before_s, after_s = (absorbed_stall_s(flow, flow.packets_per_s) or 0.0 for flow in (old, new))
-    text = f"the ring absorbs a pause of {format_seconds(after_s)}, not {format_seconds(before_s)}"
-    if after_s < PAUSE_RANGE_S[1]:
-        text += f", and measured hosts pause for up to {format_seconds(PAUSE_RANGE_S[1])}"
-    return text
+def possessive(name: str) -> str:
+    return f"{name}'" if name.endswith("s") else f"{name}'s"
+
+
+def sentence(words: str) -> str:
+    return f"{words[:1].upper()}{words[1:]}."
+
+
+def format_wait(seconds: float) -> str:
+    return "under 1 ns" if seconds < 1e-9 else format_seconds(seconds)
+
+
+def _absorbs(old: Network, new: Network) -> str:
+    if new.rx_slots > old.rx_slots:
+        wait = format_seconds(new.rx_slots / limits.core_packets_per_s(new))
+        return f"if the cores cannot keep up, the ring fills and packets wait {wait}"
+    absorbed_s = absorbed_stall_s(new, new.packets_per_s) or 0.0
+    return f"the ring then holds a pause of at most {format_seconds(absorbed_s)}"
 
 
 def _cores(old: Network, new: Network) -> str:
     if new.cores > old.cores:
         return f"{new.cores - old.cores} more of the socket's cores"
     interval = format_seconds(new.cores / new.packets_per_s)
-    check = "" if new.service else ", which nothing has checked (see calibrate --throughput)"
+    check = "" if new.service or new.observed else ", which nothing has checked"
     return f"each core has {interval} for a packet{check}"
 
 
@@ -81,6 +95,14 @@ _DERIVED: dict[str, Callable[[Any, Any], str]] = {
     "resize": lambda old, new: "grow" if new.rx_ring > old.rx_ring else "shrink",
     "absorbs": _absorbs,
     "cores": _cores,
+    "cores_after": lambda _, new: f"{new.cores} cores" if new.cores > 1 else "one core",
+    "round_trip": lambda _, new: format_seconds(limits.longest_round_trip_s(new)),
+    "tx_resize": lambda old, new: "grow" if new.tx_slots > old.tx_slots else "shrink",
+    "tx_room": lambda old, new: (
+        "more buffers in flight"
+        if new.tx_slots > old.tx_slots
+        else "bursts may overflow the TX ring"
+    ),
     "backlog": lambda _, new: format_bytes(new.queues_of(0).software * new.mean_packet_bytes),
     "unsent": lambda _, new: format_bytes(new.queues_of(0).tx * new.mean_packet_bytes),
     "buffer": lambda _, new: format_bytes(new.user_buffer_bytes),
@@ -101,7 +123,7 @@ def describe(move: Move, before: Scenario, after: Scenario) -> tuple[str, str]:
     fields = {
         "old": old,
         "new": new,
-        "the": f"{new.name}'s" if named else "the",
+        "the": possessive(new.name) if named else "the",
         "it": new.name if named else "it",
         "share": machine.ddio_ways / machine.llc_ways,
         "unverified": "" if verified else "; its effect on this CPU is unverified",
@@ -110,12 +132,27 @@ def describe(move: Move, before: Scenario, after: Scenario) -> tuple[str, str]:
     for name, derive in _DERIVED.items():
         if f"{{{name}}}" in action + price:
             fields[name] = derive(old, new)
+    if move.knob == "rx_ring" and "pool_buffers" in move.keys:
+        action += " with a pool of {new.pool_buffers} buffers a core"
     return action.format(**fields), price.format(**fields)
 
 
 def title(moves: tuple[Move, ...], before: Scenario, after: Scenario) -> str:
     *first, last = (describe(move, before, after)[0] for move in moves)
     return f"{', '.join(first)} and {last}" if first else last
+
+
+def tune_line(moves: tuple[Move, ...], before: Scenario) -> str:
+    """The trials that would show whether these moves help. A ring is tried halfway too."""
+    words = ["dcamodel tune FILE --trial ./measure.sh"]
+    for move in moves:
+        name, value = next(iter(as_keys(before, edits_of([move])).items()))
+        values = [value]
+        if move.knob == "rx_ring":
+            present = getattr(before.workloads[move.owner or 0], move.knob)
+            values = sorted({value, 2 ** round(math.log2(value * present) / 2), present})
+        words += ["--vary", shlex.quote(f"{name}={','.join(str(v).lower() for v in values)}")]
+    return " ".join(words)
 
 
 KNOB_NAMES = tuple(_WORDS)

@@ -4,10 +4,10 @@ import re
 from pathlib import Path
 
 from dcamodel.base.errors import InputError, shown
+from dcamodel.base.masks import PCI_ADDRESS as PCI_ADDRESS
 from dcamodel.host.inspect.topology import read_attribute, read_number
 
 PCI_FOLDER = "sys/bus/pci/devices"
-PCI_ADDRESS = re.compile(r"[0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]")
 _PCI_BUS = re.compile(r"pci([0-9a-f]{4,}):[0-9a-f]{2}")
 _FIRST_VMD_DOMAIN = 0x10000
 _BRIDGE, _INFINIBAND = 0x0604, 0x0C06  # class and subclass

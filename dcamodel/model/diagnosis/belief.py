@@ -74,7 +74,10 @@ class Belief:
     @property
     def _leading(self) -> Index:
         """The sets that bear the diagnosis out, or else all."""
-        own = np.flatnonzero(np.array(CAUSES)[self.causes] == self.diagnosis)
+        cause = self.diagnosis
+        if self.aim.name == "throughput" and self.chances["pauses"] > 0.5:
+            cause = "pauses"  # flat out, but on a ring too short to be refilled in time
+        own = np.flatnonzero(np.array(CAUSES)[self.causes] == cause)
         return own if len(own) else np.arange(SETS)
 
     def typical(self, values: Array) -> Array:

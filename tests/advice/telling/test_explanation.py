@@ -1,9 +1,10 @@
-import dataclasses
+import re
 
 import pytest
 
 from dcamodel import predict, recommend
 from dcamodel.advice.telling.explanation import _effect_of_ways
+from dcamodel.base.units import parse_bytes
 from tests.scenarios import router
 
 NEIGHBOUR = {"kind": "memory", "name": "kv", "cores": 2, "working_set": "1 GiB", "rate": "20 GB/s"}
@@ -12,7 +13,7 @@ NEIGHBOUR = {"kind": "memory", "name": "kv", "cores": 2, "working_set": "1 GiB",
 def test_a_working_set_is_named_and_no_ways_are_offered_for_it():
     scenario = router(rx_ring=256, touch="none", app_working_set="32MiB", app_lines_per_packet=8)
     result = recommend(scenario, "1 GB/s")
-    assert "router's working set" in result.reason.split(". ")[1]
+    assert "the workload's working set" in result.reason.split(". ")[0]
     assert (result.ddio_ways, "will not help" in result.reason) == (2, True)
 
 
@@ -38,18 +39,13 @@ def test_more_ways_are_never_both_advised_and_useless(budget):
 
 
 def test_data_that_is_only_sent_is_not_blamed_on_the_ddio_ways():
-    result = recommend(router(mode="transmit"))
-    assert "it only transmits" in result.reason
+    result = recommend(router(mode="transmit", pool_buffers=65536))
+    assert "only transmitted" in result.reason
     assert max(result.causes, key=lambda cause: cause.bytes_per_s).cause == "other"
 
 
 def test_a_hump_in_the_ways_is_pointed_out():
-    row = recommend(router()).options[:4]
-    figures = (1.5e9, 3e9, 9e9, 1e8)
-    humped = [
-        dataclasses.replace(o, memory_bytes_per_s=f) for o, f in zip(row, figures, strict=True)
-    ]
-    assert _effect_of_ways(humped, 2, 5, of_writes=False) == (
+    assert _effect_of_ways({2: 1.5e9, 3: 3e9, 4: 9e9, 5: 1e8}, 2, 5) == (
         "A few more ways make it worse: 9 GB/s with 4, and it falls below today's only from 5."
     )
 
@@ -65,3 +61,11 @@ def test_buffers_of_a_page_each_are_said_to_use_few_sets():
     in_pages = recommend(router(stack="xdp", rx_ring=256, packet_bytes=1500))
     assert "alignment leaves them only 38% of the sets" in in_pages.reason  # 24 lines of 64
     assert "alignment" not in recommend(router()).reason
+
+
+def test_no_sizes_are_blamed_that_would_fit():
+    crowded, aligned = (recommend(router(stack="xdp", rx_ring=ring)) for ring in (2048, 256))
+    demand, room = re.search(r"\((.+?) for (.+?)\)", crowded.reason).groups()
+    assert parse_bytes(demand, 0, 1 << 40) > parse_bytes(room, 0, 1 << 40)
+    assert "reaches memory" in aligned.reason
+    assert "iB for" not in aligned.reason

@@ -1,0 +1,133 @@
+"""One scenario on several CPUs, as given and when tuned: `recommend --cpu A --cpu B`."""
+
+import dataclasses
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from dcamodel.advice.result import Change, Outlook, Recommendation
+from dcamodel.base.document import Bullets, Document, Note, Reported, Table, Verdict
+from dcamodel.base.units import format_bytes, format_loss, format_packets_per_s
+from dcamodel.model.results.prediction import diagnose
+from dcamodel.spec.machine.generations import find_generation
+from dcamodel.spec.scenario import Scenario
+from dcamodel.spec.workload.kinds import Network
+
+
+@dataclass(frozen=True, kw_only=True)
+class Candidate:
+    """One CPU. It is tuned by the first of its changes."""
+
+    preset: str
+    cores: int  # in a socket
+    ddio_bytes: int
+    feasible: bool
+    present: Outlook
+    changes: tuple[Change, ...]
+    low_memory_bytes_per_s: tuple[float, float]  # as given, and tuned
+
+    @property
+    def tuned(self) -> Outlook:
+        return self.changes[0] if self.changes else self.present
+
+    @property
+    def name(self) -> str:
+        return re.sub(r"^xeon-([a-z]{4,}-)?", "", self.preset).replace("plus", "+").upper()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Purchase(Reported):
+    cpus: tuple[Candidate, ...]
+    warnings: tuple[str, ...]
+
+    def to_dict(self) -> dict[str, Any]:
+        return dataclasses.asdict(self)
+
+    def document(self) -> Document:
+        least = min(self.cpus, key=lambda cpu: cpu.tuned.channel_share)
+        headline = (
+            f"Once tuned, {least.name} uses the least of its memory channels: "
+            f"{least.tuned.channel_share:.1%}."
+        )
+        fastest = max(self.cpus, key=lambda cpu: flat_out(cpu.tuned))
+        if most := flat_out(fastest.tuned):
+            headline += (
+                f" If a packet costs each the same, {fastest.name} carries the most: "
+                f"{format_packets_per_s(most)} flat out."
+            )
+        header = ["CPU", "setting", "cores", "DDIO", "memory traffic, GB/s", "channels"]
+        header += ["loss", "flat out"] if most else []
+        rows = [row[: len(header)] for cpu in self.cpus for row in _rows(cpu)]
+        return [
+            Verdict(headline, good=True),
+            Table(header, rows, left=2),
+            Bullets([f"{cpu.name}: {_tuning(cpu)}." for cpu in self.cpus]),
+            Note("" if most else "For throughput, give the workload a [workload.service]."),
+        ]
+
+
+def flat_out(outlook: Outlook) -> float:
+    """Packets a second, over the workloads for which that is known."""
+    return sum(each.max_packets_per_s or 0.0 for each in outlook.workloads)
+
+
+def _rows(cpu: Candidate) -> Iterator[list[str]]:
+    starts = (
+        [cpu.name, "as given", str(cpu.cores), format_bytes(cpu.ddio_bytes)],
+        ["", "tuned", "", ""],
+    )
+    outlooks = (cpu.present, *cpu.changes[:1])
+    for start, outlook, low in zip(starts, outlooks, cpu.low_memory_bytes_per_s, strict=False):
+        figures = outlook.memory_bytes_per_s, low, outlook.high_memory_bytes_per_s
+        yield [
+            *start,
+            "{:.1f} ({:.1f} to {:.1f})".format(*(each / 1e9 for each in figures)),
+            f"{outlook.channel_share:.1%}",
+            format_loss(max(each.drop_rate or 0.0 for each in outlook.workloads)),
+            format_packets_per_s(flat_out(outlook)),
+        ]
+
+
+def _tuning(cpu: Candidate) -> str:
+    if not cpu.changes:
+        return "no change gains enough" if cpu.feasible else "nothing fits"
+    change = cpu.changes[0]
+    caveat = ", which needs a trial" if change.needs_trial else ""
+    return f"{change.title}{caveat}{'' if change.feasible else '; it still does not fit'}"
+
+
+def compare_cpus(
+    origin: Scenario, scenarios: Sequence[Scenario], advise: Callable[[Scenario], Recommendation]
+) -> Purchase:
+    """`origin` is the scenario on the CPU that its costs and observations belong to."""
+    cpus, warnings = [], []
+    for scenario in scenarios:
+        advice, machine = advise(scenario), scenario.machine
+        tuned = scenario.replace(advice.changes[0].keys) if advice.changes else scenario
+        given_low, tuned_low = (diagnose(each).memory_bytes_per_s.low for each in (scenario, tuned))
+        cpus.append(
+            Candidate(
+                preset=machine.preset,
+                cores=machine.cores,
+                ddio_bytes=machine.ddio_ways * machine.way_bytes,
+                feasible=advice.feasible,
+                present=advice.present,
+                changes=advice.changes,
+                low_memory_bytes_per_s=(given_low, tuned_low),
+            )
+        )
+        warnings += [*_carried_cost_warnings(origin, scenario), *advice.warnings]
+    return Purchase(cpus=tuple(cpus), warnings=tuple(dict.fromkeys(warnings)))
+
+
+def _carried_cost_warnings(origin: Scenario, scenario: Scenario) -> Iterator[str]:
+    """A prediction on E-cores warns of its own accord."""
+    flows = [each for each in origin.workloads if isinstance(each, Network)]
+    was, now = (find_generation(each.machine.generation) for each in (origin, scenario))
+    has_cost = any(flow.service or flow.observed for flow in flows)
+    if has_cost and was is not now and scenario.machine.core_kind != "E-cores":
+        yield (
+            f"The cost of a packet is for {was.title}, and {scenario.machine.preset} has another "
+            f"kind of core ({now.title}). Measure it there before you compare throughputs."
+        )

@@ -1,0 +1,79 @@
+"""How far to trust the advice, and the reading that would settle it."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from dcamodel.advice.result import Measurement
+from dcamodel.advice.search import Search, Trial
+from dcamodel.advice.sensitivity import Doubt
+from dcamodel.spec.edits import as_keys
+from dcamodel.spec.workload.kinds import Network
+
+_HOW_TO_OBSERVE = (
+    "Run `dcamodel init` on the host under load, or put its drop_rate and busy in "
+    "[workload.observed]."
+)
+
+
+def _unobserved(search: Search) -> list[int]:
+    """The receivers whose loss nothing tells."""
+    pairs = enumerate(zip(search.scenario.workloads, search.goals, strict=True))
+    return [
+        index
+        for index, (user, goal) in pairs
+        if isinstance(user, Network)
+        and goal.diagnosis == "unknown"
+        and user.io_stack.rings != "posted"  # whose senders wait, and lose nothing
+    ]
+
+
+def confidence(search: Search, advised: Trial, doubted: Callable[[], Sequence[Doubt]]) -> str:
+    """The assumed inputs are varied only where there is a change or a budget for them to upset."""
+    sentences = list(_basis(search, advised))
+    required, estimate = search.required, advised.estimate
+    near = estimate.memory_bytes_per_s < (required.budget_bytes_per_s or 0)
+    if near and not required.allows_traffic(estimate):
+        sentences.append("The estimate fits, but not its range: measured queues narrow that.")
+    if search.is_dear:
+        sentences.append("--verbose tries other values of what was assumed.")
+    elif advised.moves or search.required.has_budget:
+        if broken := next((doubt.row for doubt in doubted() if not doubt.row.holds), None):
+            sentences.append(
+                f"It assumes {broken.assumed}; "
+                f"with {broken.key} = {broken.value}, {broken.instead}."
+            )
+        elif keys := ", ".join(dict.fromkeys(doubt.row.key for doubt in doubted())):
+            sentences.append(f"It holds for the other values that were tried of {keys}.")
+    flows = [each for each in search.scenario.workloads if isinstance(each, Network)]
+    if any(flow.is_tcp and flow.rtt_s is None for flow in flows):
+        sentences.append("TCP's round trip is taken to be 100 us; set `rtt` if it is longer.")
+    if _unobserved(search) and not search.required.has_budget:
+        sentences.append(f"The NIC's drop counters would decide. {_HOW_TO_OBSERVE}")
+    return " ".join(sentences)
+
+
+def _basis(search: Search, advised: Trial) -> Iterator[str]:
+    flows = [each for each in search.scenario.workloads if isinstance(each, Network)]
+    if any(flow.observed for flow in flows):
+        yield "Inferred from what the host showed."
+        if any(goal.is_guessed for goal in search.goals):
+            yield "A loss alone does not prove its cause: add observed.busy or observed.latency."
+        chance = search.chance_of_worse(advised)
+        if advised.moves:
+            share = f"{chance:.0%}" if chance else "none"
+            yield f"The change does harm in {share} of the explanations that fit."
+    elif any(flow.service for flow in flows):
+        yield "Predicted from the cost that was given, and not from readings of the host."
+    else:
+        yield "Predicted; nothing was observed on this host."
+
+
+def measurement(search: Search, doubted: Sequence[Doubt]) -> Measurement | None:
+    blind = _unobserved(search)
+    if blind and not search.required.has_budget:
+        name = next(iter(as_keys(search.scenario, {(blind[0], "observed.drop_rate"): 0})))
+        return Measurement(key=name, how=_HOW_TO_OBSERVE)
+    if guessed := [index for index, goal in enumerate(search.goals) if goal.is_guessed]:
+        name = next(iter(as_keys(search.scenario, {(guessed[0], "observed.busy"): 0})))
+        return Measurement(key=name, how=_HOW_TO_OBSERVE)
+    broken = (Measurement(key=row.key, how=how) for row, how in doubted if not row.holds)
+    return next(broken, None)

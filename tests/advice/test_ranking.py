@@ -1,0 +1,61 @@
+"""The same loss has opposite cures, and what the host shows tells them apart."""
+
+import pytest
+
+from dcamodel import predict, recommend
+from tests.scenarios import router
+from validation.advice import advised
+from validation.outcomes import score, sweeps
+
+PAUSES = router(rx_ring=256, observed={"drop_rate": 5e-4, "busy": 0.4})
+OVERLOAD = router(
+    rx_ring=4096, touch="all", observed={"drop_rate": 0.1, "busy": 1.0, "latency": "2 ms"}
+)
+
+
+def test_pauses_are_cured_by_a_larger_ring_and_the_promise_is_the_prediction():
+    advice = recommend(PAUSES, only="rx_ring,ddio_ways")
+    (now,), (after,) = advice.present.workloads, advice.advised.workloads
+    assert (advice.diagnosis, advice.matters) == ("pauses", True)
+    assert advice.advised.keys["rx_ring"] > 256
+    assert after.drop_rate < now.drop_rate / 2
+    predicted = predict(PAUSES.replace(advice.advised.keys)).workloads[0]
+    assert (predicted.drop_rate, predicted.p99_s) == pytest.approx((after.drop_rate, after.p99_s))
+
+
+def test_overload_is_eased_by_a_smaller_ring_after_a_trial():
+    advice = recommend(OVERLOAD, only="rx_ring")
+    assert (advice.diagnosis, advice.advised.needs_trial) == ("overload", True)
+    assert advice.advised.workloads[0].p99_s < advice.present.workloads[0].p99_s / 4
+    assert "dcamodel tune FILE" in str(advice)
+
+
+def test_a_limit_on_p99_is_a_requirement():
+    met, unmet = (recommend(OVERLOAD, only="rx_ring", max_p99=p99) for p99 in ("1ms", "1us"))
+    assert met.feasible
+    assert met.advised.workloads[0].p99_s <= 1e-3
+    assert not unmet.feasible
+    assert not any(change.feasible for change in unmet.changes)
+    assert "p99 was not checked" in recommend(router(), max_p99="1ms").warnings[0]
+
+
+def test_no_loss_proves_nothing_about_a_smaller_ring_but_a_peak_backlog_does():
+    healthy = recommend(router(observed={"drop_rate": 0}), only="rx_ring,ddio_ways")
+    assert (healthy.diagnosis, healthy.matters) == ("healthy", False)
+    assert all(change.needs_trial == ("rx_ring" in change.keys) for change in healthy.changes)
+    watched = recommend(router(observed={"drop_rate": 0, "peak_rx": 100}), only="rx_ring")
+    assert (watched.changes[0].keys, watched.changes[0].needs_trial) == ({"rx_ring": 256}, False)
+
+
+def test_traffic_matters_once_a_neighbour_pays_for_it():
+    alone = router(touch="all", rx_ring=4096)
+    neighbour = {"kind": "memory", "cores": 4, "working_set": "16 MiB", "rate": "8 GB/s"}
+    assert not recommend(alone, only="rx_ring").matters
+    assert recommend(alone.with_workload(**neighbour), only="rx_ring").matters
+
+
+def test_measured_hosts_gain_by_the_advice():
+    """A sample of what `validation/advice.py` scores: one sweep of each kind."""
+    names = ("shumem/stall-500us", "shring/mica-uniform", "iat/no-drop-1500B")
+    scores = score([sweep for sweep in sweeps() if sweep.name in names], advised)["all"]
+    assert (scores["harm"], scores["gain"]) == (0, 1)
