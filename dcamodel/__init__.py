@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from dcamodel.spec.workload.stack import Stack as Stack
     from dcamodel.traces.counter_log import read_counters as read_counters
     from dcamodel.traces.scenario_file import load as load
+    from dcamodel.trials.tuning import tune as tune
     from dcamodel.trials.verifying import verify as verify
 
 __version__ = "0.2.0"
@@ -64,6 +65,7 @@ _HOMES = {
     "simulate": "grids.single",
     "sweep": "grids.solving",
     "sweep_simulations": "grids.simulating",
+    "tune": "trials.tuning",
     "validate": "compare.validation.api",
     "verify": "trials.verifying",
 }

@@ -76,5 +76,6 @@ def test_a_notebook_gets_cells_in_which_a_name_stays_text():
 
 
 def test_no_example_starts_a_subprocess():
-    scripts = (ROOT / "examples").rglob("*.py")
+    """But for the trials, which are there to run other programs."""
+    scripts = [path for path in (ROOT / "examples").rglob("*.py") if path.parent.name != "trials"]
     assert [path.name for path in scripts if "subprocess" in path.read_text("utf-8")] == []

@@ -19,6 +19,7 @@ from dcamodel.cli.terminal import guard_streams
 COMMANDS = {
     "recommend": "Say whether the present setting costs anything, and what to change.",
     "predict": "Predict hit rates, memory traffic and throughput.",
+    "tune": "Find the best setting by measuring a few, which the model chooses.",
     "verify": "Say whether a change helped, from a reading before and one after.",
     "sweep": "Predict every combination of some keys' values, as CSV.",
     "simulate": "Run a scenario on the line-level simulator.",

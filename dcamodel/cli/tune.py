@@ -1,0 +1,207 @@
+"""`dcamodel tune`."""
+
+import sys
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from dcamodel.base import signals
+from dcamodel.base.document import Block, Bullets, Code, Note, Section
+from dcamodel.base.errors import InputError, located
+from dcamodel.base.files import os_errors_named
+from dcamodel.base.page import as_page, save_page
+from dcamodel.base.units import parse_seconds
+from dcamodel.cli import host_options
+from dcamodel.cli.host_options import REAL_ROOT, AllowUnverified, Root, Yes
+from dcamodel.cli.options import Quantity, ReportFlag, ScenarioFlags
+from dcamodel.cli.output import EXIT_NO_FIT, JsonFlag, print_result, warn
+from dcamodel.cli.sweep import parse_vary
+from dcamodel.host.change.changes import Changes
+from dcamodel.runtime.trials import LiveTrials, live_trials
+from dcamodel.trials import saving
+from dcamodel.trials.command import run_trial
+from dcamodel.trials.result import Tuning, words
+from dcamodel.trials.tuning import DEFAULT_TRIALS, TrialSearch, plan_search
+
+_TABLE, _SCENARIO, _REPORT = "trials.csv", "tuned.toml", "report.html"
+
+
+def tune(
+    file: Path | None = None,
+    /,
+    *,
+    trial: str | None = None,
+    vary: tuple[str, ...] = (),
+    trials: int = DEFAULT_TRIALS,
+    timeout: Quantity = "600 s",
+    out: Path = Path("tuning"),
+    live: bool = False,
+    seconds: float = 10.0,
+    yes: Yes = False,
+    root: Root = REAL_ROOT,
+    allow_unverified: AllowUnverified = False,
+    budget: Quantity = None,
+    max_share: Quantity = None,
+    stall: Quantity = None,
+    max_drop: Quantity = None,
+    max_p99: Quantity = None,
+    workload: str | None = None,
+    only: tuple[str, ...] = (),
+    keep: tuple[str, ...] = (),
+    flags: ScenarioFlags | None = None,
+    report: ReportFlag = None,
+    json: JsonFlag = False,
+) -> int:
+    """Find the best setting by measuring a few, which the model chooses.
+
+    The requirements are those of recommend. Exits 3 if no measured setting meets them.
+
+    Example: dcamodel tune router.toml --trial ./measure.sh --vary rx_ring=256..4096:x2
+
+    Parameters
+    ----------
+    file
+        The scenario. Its observed figures stand for the present setting.
+    trial
+        A shell command. It gets a setting's keys as JSON on standard input, and prints a
+        measurement such as {"drop_rate": 0.001}.
+    vary
+        KEY=VALUES, as for sweep. May be repeated. By default, the knobs of recommend.
+    trials
+        The most trials to run.
+    timeout
+        How long one trial may take.
+    out
+        The folder for the table of trials, the tuned scenario and the report.
+    live
+        Try a kernel driver's rings and the DDIO ways on this host, under its own traffic.
+    seconds
+        How long each live trial watches.
+    budget
+        For memory reads plus writes, such as 1GB/s.
+    max_share
+        The most of the LLC that DDIO may have, such as 40%.
+    stall
+        A pause of the cores that the ring must ride out, such as 1ms.
+    max_drop
+        The largest share of packets that may be lost, such as 0.1%.
+    max_p99
+        The longest p99 latency, such as 200us.
+    workload
+        Whose figures a trial reports, in a mix.
+    only
+        The knobs that may change, such as rx_ring,tx_ring.
+    keep
+        The knobs to leave alone.
+    """
+    if live == bool(trial):
+        raise InputError("give --trial COMMAND, or --live")
+    if not live and (yes or allow_unverified or root != REAL_ROOT):
+        raise InputError("--yes, --root and --allow-unverified need --live")
+    with located("--timeout"):
+        timeout_s = parse_seconds(timeout)
+    scenario, choices = (flags or ScenarioFlags()).scenario(file), parse_vary(vary) or None
+    required = budget, None, max_share, stall, None, max_drop, max_p99
+    with signals.unwinding(), ExitStack() as stack:
+        measure: Callable[[dict[str, Any]], object] = partial(run_trial, str(trial), timeout_s)
+        if live:
+            host = stack.enter_context(
+                live_trials(
+                    scenario,
+                    yes=yes,
+                    root=host_options.open_host(root),
+                    seconds=seconds,
+                    workload=workload,
+                    allow_unverified=allow_unverified,
+                    warn=lambda message: warn([message]),
+                )
+            )
+            only = only or (() if choices else tuple(k for k in host.knobs if k not in keep))
+        search = plan_search(scenario, choices, required, workload, only, keep)
+        if live:
+            dry_run = _preview(search, host, asked=bool(choices))
+            if not yes:
+                print_result(dry_run, json)
+                return 0
+            # A live trial is compared with the present setting as it is now.
+            search.measure_present, trials = True, trials + 1
+            measure = lambda keys: host.trial(_live_keys(keys))  # noqa: E731
+        where = str(file and file.resolve())
+        checkpoint = out / f"{saving.digest(where, live, search.identity)[:12]}.partial"
+        result = _search(search, measure, trials, checkpoint)
+    print_result(result, json)
+    _leave(search, result, out, report or out / _REPORT)
+    return 0 if result.feasible else EXIT_NO_FIT
+
+
+def _live_keys(keys: dict[str, Any]) -> dict[str, Any]:
+    """Without those that only follow a ring, as its queue does."""
+    return {key: value for key, value in keys.items() if "queues." not in key}
+
+
+def _preview(search: TrialSearch, host: LiveTrials, asked: bool) -> Changes:
+    """Every write that a trial may make. A knob's value that the host would refuse is dropped."""
+    previews = []
+    for setting in list(search.others):
+        try:
+            previews.append(host.preview(_live_keys(setting.keys)))
+        except InputError:
+            if asked:
+                raise
+            search.others.remove(setting)
+    writes = {(w.path, w.change): w for preview in previews for w in preview.writes}
+    warnings = dict.fromkeys(warning for preview in previews for warning in preview.warnings)
+    verdict = "There is nothing to try."
+    return Changes(list(writes.values()), list(warnings), dry_run=True, verdict=verdict)
+
+
+def _search(
+    search: TrialSearch, measure: Callable[[dict[str, Any]], object], trials: int, checkpoint: Path
+) -> Tuning:
+    table = checkpoint.with_name(_TABLE)
+    with os_errors_named(table.parent):
+        table.parent.mkdir(parents=True, exist_ok=True)
+        if checkpoint.exists():
+            _say(f"Resuming from {checkpoint}. Delete it to start again.")
+        elif table.exists():  # an earlier search's measurements took time, so they stay
+            table.rename(table.with_stem(f"trials-{table.stat().st_mtime_ns // 10**6}"))
+
+    def announced(keys: dict[str, Any]) -> object:
+        _say(f"Trial {len(search.done) + 1} of at most {trials}: {words(keys)}")
+        return measure(keys)
+
+    def keep(so_far: Tuning) -> None:
+        saving.save_text(table, saving.table_text(so_far))
+        _say(f"  {so_far.figures_text(so_far.trials[-1])}")
+
+    try:
+        return search.run(announced, trials, checkpoint, keep)
+    except BaseException:
+        if search.done:
+            _say(f"The trials so far are kept in {table}. Run this again to resume.")
+        raise
+
+
+def _leave(search: TrialSearch, result: Tuning, out: Path, report: Path) -> None:
+    learned = saving.learned_text(search.scenario, result)
+    saving.save_text(out / _TABLE, saving.table_text(result))
+    saving.save_text(out / _SCENARIO, learned)
+    pictures: list[Block] = []
+    if result.compared:
+        from dcamodel.plots.trials import trials_picture  # loads matplotlib
+
+        pictures = [trials_picture(result.compared), Note("Each was predicted before it ran.")]
+    document = [
+        *result.document(),
+        Section("Warnings", [Bullets(result.warnings)]),
+        Section("Predicted against measured", pictures),
+        Section("The tuned scenario", [Code(learned.splitlines())]),
+    ]
+    save_page(as_page("Trials on the host", document, "Measured on the host."), report)
+    _say(f"Wrote {out / _TABLE}, {out / _SCENARIO} and {report}.")
+
+
+def _say(line: str) -> None:
+    print(line, file=sys.stderr, flush=True)
