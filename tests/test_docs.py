@@ -9,6 +9,7 @@ import os
 import re
 import runpy
 import shlex
+import shutil
 import subprocess
 import sys
 import tomllib
@@ -117,11 +118,15 @@ def test_the_pages_on_predictions_show_real_outputs(follow, page):
 
 
 def test_the_tutorial_reads_a_running_host(cli, tmp_path, monkeypatch):
-    root, _ = build_host(tmp_path, monkeypatch)
+    root, tools = build_host(tmp_path, monkeypatch)
     monkeypatch.chdir(tmp_path)
-    ((_, *arguments),) = commands("docs/tutorial.md")
-    assert cli(*arguments, "--root", root, "--seconds", "0.2").status == 0
-    assert cli("init", "readings", "--out", "-").out == Path("scenario.toml").read_text()
+    for _, *arguments in commands("docs/tutorial.md"):
+        assert cli(*arguments, "--root", root, "--seconds", "0.2").status == 0
+        shutil.rmtree(root)
+        shutil.rmtree(tools)
+        build_host(tmp_path, monkeypatch)  # whose counters start again
+    assert cli("init", "before", "--out", "-").out == Path("router.toml").read_text()
+    assert Path("after/readings.json").exists()
 
 
 def test_the_readmes_install_answers_outside_the_clone(tmp_path):
@@ -172,6 +177,10 @@ def test_commands(follow, page):
 )
 def test_python(follow, page):
     follow(f"docs/{page}.md", "python", "output")
+
+
+def test_the_trials_page(follow):
+    follow("docs/reference/trials.md", "console", "python", "output")
 
 
 def test_every_key_is_documented():
