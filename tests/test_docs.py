@@ -112,7 +112,7 @@ def test_the_readers_pages_show_real_outputs(follow, page):
     follow(f"docs/reference/{page}.md", "console")
 
 
-@pytest.mark.parametrize("page", ["observed", "predict", "throughput"])
+@pytest.mark.parametrize("page", ["observed", "predict", "stacks", "throughput"])
 def test_the_pages_on_predictions_show_real_outputs(follow, page):
     follow(f"docs/reference/{page}.md", "console", "python", "output")
 

@@ -4,10 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from dcamodel import InputError, Scenario, load, predict, simulate, sweep
+from dcamodel import InputError, Scenario, load, predict, recommend, simulate, sweep
 from dcamodel.spec.machine.pcie import Link, parse_link
-from dcamodel.spec.machine.presets import find_preset
-from dcamodel.spec.workload.pace import carried_cost_warnings
 from tests.scenarios import router
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "stacks"
@@ -98,12 +96,9 @@ def test_the_limit_that_binds(keys, limit):
     assert predict(router(keys)).workloads[0].limited_by == limit
 
 
-def test_a_cost_carried_to_another_kind_of_core_draws_a_warning():
-    scenario, e_cores = router(COST, preset="6430"), find_preset("6780E")
-    assert "too high" in "".join(carried_cost_warnings(scenario, e_cores))
-    assert not list(carried_cost_warnings(scenario, find_preset("6338")))
-    assert not list(carried_cost_warnings(router(), e_cores))
-    assert "has E-cores" in warned(scenario.replace(preset="6780E"))
+def test_a_cost_on_e_cores_draws_a_warning():
+    assert "has E-cores" in warned(router(COST, preset="6780E"))
+    assert "E-cores" not in warned(router(preset="6780E")) + warned(router(COST, preset="6430"))
 
 
 def test_a_gpu_reads_large_staging_from_memory_and_small_staging_from_the_cache():
@@ -134,6 +129,16 @@ def test_a_capture_ring_larger_than_the_cache_goes_to_memory():
         for size in ("256 KiB", "256 MiB")
     )
     assert small < 0.2 * 2.5e9 and large > 0.9 * 2.5e9
+    causes = predict(capture.replace(user_buffer_bytes="256 MiB")).causes
+    assert max(causes, key=lambda each: each.bytes_per_s).cause == "other"  # and no working set
+
+
+def test_advice_leaves_a_capture_ring_alone():
+    advice = recommend(
+        router(stack="af_packet", rate="20G", user_buffer_bytes="64 MiB"), budget="3 GB/s"
+    )
+    assert advice.changes
+    assert not any("user_buffer_bytes" in change.keys for change in advice.changes)
 
 
 def test_each_queue_has_a_tx_ring_that_intels_drivers_fill():

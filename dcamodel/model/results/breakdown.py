@@ -145,7 +145,7 @@ class Breakdown:
 def _cause(access: Access) -> str:
     pool, table = access.lines.pool, access.lines.table
     if not pool.io:
-        return "other" if pool.role == "driver" else "working_set"
+        return "working_set" if pool.role == "working_set" else "other"
     if table.far_device:
         return "remote"
     if pool.steps[0].event == "device_write" and table.rules["device_write"][MEMORY] == MEMORY:

@@ -18,8 +18,8 @@ _LANES = {
     5: (32e9, 128 / 130),
     6: (64e9, 242 / 256),
 }
-SLOT_LANES = 16
-_WIDTHS = (1, 2, 4, 8, *range(SLOT_LANES, 129, SLOT_LANES))  # beyond a slot, several devices
+SLOT_LANES, MOST_LANES = 16, 128  # a link of more than one slot stands for several devices
+_WIDTHS = (1, 2, 4, 8, *range(SLOT_LANES, MOST_LANES + 1, SLOT_LANES))
 _AFTER_FLOW_CONTROL = 0.95  # assumed: acknowledgements and credits take the rest
 _PAYLOAD_BYTES, _READ_BYTES = 256, 512  # the most in one packet, and asked for in one request
 _REQUEST_HEADER_BYTES, _REPLY_HEADER_BYTES = 24, 20

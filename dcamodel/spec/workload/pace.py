@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dcamodel.base import limits
 from dcamodel.base.units import NetworkRate, format_seconds
 from dcamodel.spec.machine.machine import Machine
+from dcamodel.spec.machine.pcie import MOST_LANES
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.workload.kinds import Memory, Network, Storage
 from dcamodel.spec.workload.pools import Number, larger, lines_in, smaller, touched_lines
@@ -56,7 +57,8 @@ def rate_warnings(scenario: Scenario) -> Iterator[str]:
                 )
         if not isinstance(flow, Memory):
             yield from link_warnings(scenario.machine, flow)
-    if scenario.machine.core_kind == "E-cores" and _has_cost(scenario):
+    has_cost = any(isinstance(flow, Network) and flow.service for flow in scenario.workloads)
+    if has_cost and scenario.machine.core_kind == "E-cores":
         yield (
             f"{scenario.machine.preset} has E-cores, which take longer for a packet than P-cores. "
             "Unless `cost` was measured on E-cores, the throughput here is too high."
@@ -76,29 +78,10 @@ def link_warnings(machine: Machine, user: Network | Storage) -> Iterator[str]:
     elif share < 1:
         slots = math.ceil(1 / share)
         wider = slot._replace(lanes=slots * slot.lanes)
+        cure = f'If it has that many devices, set pcie = "{wider}".'
         yield (
-            f"{user.name}: no PCIe slot of {machine.preset} ({slot}) can carry its rate; that "
-            f"takes {slots} of them. "
-            + (
-                f'If it has that many devices, set pcie = "{wider}".'
-                if slots <= 8
-                else "Check `rate`."
-            )
-        )
-
-
-def _has_cost(scenario: Scenario) -> bool:
-    return any(isinstance(flow, Network) and flow.service for flow in scenario.workloads)
-
-
-def carried_cost_warnings(scenario: Scenario, other: Machine) -> Iterator[str]:
-    """For predicting on another CPU with the costs that hold on the scenario's own."""
-    own = scenario.machine
-    if _has_cost(scenario) and other.core_kind != own.core_kind:
-        error = "high" if other.core_kind == "E-cores" else "low"
-        yield (
-            f"The cost of a packet is for the {own.core_kind} of {own.preset}, but {other.preset} "
-            f"has {other.core_kind}. Its throughput here is too {error}: measure the cost on one."
+            f"{user.name}: no PCIe slot of {machine.preset} ({slot}) can carry its rate, which "
+            f"takes {slots} of them. {cure if wider.lanes <= MOST_LANES else 'Check `rate`.'}"
         )
 
 
