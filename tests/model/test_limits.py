@@ -134,10 +134,10 @@ def test_a_capture_ring_larger_than_the_cache_goes_to_memory():
 
 
 def test_advice_leaves_a_capture_ring_alone():
-    advice = recommend(
-        router(stack="af_packet", rate="20G", user_buffer_bytes="64 MiB"), budget="3 GB/s"
-    )
-    assert advice.changes
+    capture = router(stack="af_packet", rate="20G", user_buffer_bytes="64 MiB")
+    assert predict(capture.replace(user_buffer_bytes="128 KiB")).memory_bytes_per_s.estimate < 1e9
+    advice = recommend(capture, budget="3 GB/s")
+    assert not advice.feasible
     assert not any("user_buffer_bytes" in change.keys for change in advice.changes)
 
 
