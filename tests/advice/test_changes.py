@@ -131,7 +131,7 @@ def test_sensitivity_gives_the_ways_that_recommend_would():
     assert (row.key, row.holds) == ("queues.rx", False)
     assert result.ddio_ways < row.ddio_ways == again.ddio_ways
     assert result.measure.key == "queues.rx"
-    assert f"it takes {row.ddio_ways} ways" in result.confidence
+    assert f"it takes {row.ddio_ways} ways" in result.details
 
 
 def test_what_was_given_is_not_doubted():

@@ -78,10 +78,10 @@ def _ring_map(advice: Recommendation) -> list[Block]:
             "now": place == advice.present_cell,
             "advised": place == advice.advised_cell,
         }
-        before = ">" if marks["advised"] else "=" if marks["now"] else ""
+        form = "[{}]" if marks["advised"] else "({})" if marks["now"] else "{}"
         after = "x" if struck else "*" if marks["fits"] else " "
         return Cell(
-            f"{before}{format_cell(value)}{after}",
+            form.format(format_cell(value)) + after,
             colour=f"rgba(230,120,30,{0.05 + 0.7 * value / most:.2f})",
             marks=[name for name, is_set in marks.items() if is_set],
         )
@@ -89,7 +89,7 @@ def _ring_map(advice: Recommendation) -> list[Block]:
     header = ["ring", "absorbs", *(str(option.ddio_ways) for option in rows[0])]
     return [
         f"Cautious memory {'writes' if advice.is_about_writes else 'traffic'} in GB/s, by RX ring "
-        f"and DDIO ways. Marks: = now, > advised, {'* fits, ' if advice.has_budget else ''}"
+        f"and DDIO ways. Marks: (now), [advised], {'* fits, ' if advice.has_budget else ''}"
         "x loses more packets, or has too short a ring or too many ways.",
         Table(header, [[*_ring(row[0]), *map(cell, row)] for row in rows], left=0, dense=True),
     ]

@@ -19,6 +19,7 @@ from dcamodel.spec.workload.stacks import stack_pools
 
 _NEGLIGIBLE_SHARE = 0.02  # of the incoming data
 _CROWDED = 0.6  # sets fill unevenly, so some overflow from here on
+_MOSTLY = 0.9
 _HUMP = 0.2  # a rise that is worth a warning
 
 
@@ -62,7 +63,9 @@ def why_traffic_leaks(search: Search, prediction: Prediction, ways: int) -> str:
         return f"{start} the buffers stay in the cache, and next to nothing leaks."
     first, *others = leading_causes(causes)
     shares = [f"{_share(first, total)} is {_explained(scenario, prediction, first)}"]
-    shares += [f"{_share(cause, total)} is {_words(scenario, cause)}" for cause in others]
+    shares += [
+        f"{_share(cause, total)} is {_words(scenario, prediction, cause)}" for cause in others
+    ]
     settings = own_row(search)
     estimates = map(search.trial, settings if all(map(search.has_tried, settings)) else ())
     row = {
@@ -87,9 +90,14 @@ def _joined(causes: tuple[Cause, ...]) -> list[Cause]:
     return list(joined.values())
 
 
-def _words(scenario: Scenario, cause: Cause) -> str:
+def _words(scenario: Scenario, prediction: Prediction, cause: Cause) -> str:
     whose = possessive(cause.workload) if len(scenario.workloads) > 1 else "the workload's"
-    return CAUSE_WORDS[cause.cause].replace("{}'s", whose)
+    words = CAUSE_WORDS[cause.cause].replace("{}'s", whose)
+    same = (each for each in prediction.causes if each.workload == cause.workload)
+    alone = sum(each.bytes_per_s for each in same if each.cause == cause.cause)
+    return (
+        words.replace("evicted", "mostly evicted") if alone < _MOSTLY * cause.bytes_per_s else words
+    )
 
 
 def _share(cause: Cause, total: float) -> str:
@@ -114,7 +122,7 @@ def _write_causes(prediction: Prediction) -> list[Cause]:
 
 
 def _explained(scenario: Scenario, prediction: Prediction, cause: Cause) -> str:
-    words = _words(scenario, cause)
+    words = _words(scenario, prediction, cause)
     machine = scenario.machine
     user = next(each for each in scenario.workloads if each.name == cause.workload)
     if getattr(user, "mode", None) == "transmit" and cause.cause not in ("working_set", "remote"):

@@ -5,9 +5,12 @@ from collections.abc import Callable, Iterator, Sequence
 from dcamodel.advice.result import Measurement
 from dcamodel.advice.search import Search, Trial
 from dcamodel.advice.sensitivity import Doubt
+from dcamodel.advice.telling.wording import in_words
+from dcamodel.model.diagnosis.assumptions import assumptions
 from dcamodel.spec.edits import as_keys
 from dcamodel.spec.workload.kinds import Network
 
+_NAMED_ASSUMPTIONS = 3
 _HOW_TO_OBSERVE = (
     "Run `dcamodel init` on the host under load, or put its drop_rate and busy in "
     "[workload.observed]."
@@ -27,15 +30,16 @@ def _unobserved(search: Search) -> list[int]:
 
 
 def confidence(search: Search, advised: Trial, doubted: Callable[[], Sequence[Doubt]]) -> str:
-    """The assumed inputs are varied only where there is a change or a budget for them to upset."""
+    """Other values of the assumed inputs are solved here only where that is quick."""
     sentences = list(_basis(search, advised))
     required, estimate = search.required, advised.estimate
     near = estimate.memory_bytes_per_s < (required.budget_bytes_per_s or 0)
     if near and not required.allows_traffic(estimate):
         sentences.append("The estimate fits, but not its range: measured queues narrow that.")
-    if search.is_dear:
-        sentences.append("--verbose tries other values of what was assumed.")
-    elif advised.moves or search.required.has_budget:
+    if search.is_dear or required.has_budget:
+        if assumed := [each.assumed for each in assumptions(search.scenario)][:_NAMED_ASSUMPTIONS]:
+            sentences.append(f"It assumes {in_words(assumed)}; --verbose tries other values.")
+    elif advised.moves:
         if broken := next((doubt.row for doubt in doubted() if not doubt.row.holds), None):
             sentences.append(
                 f"It assumes {broken.assumed}; "

@@ -2,7 +2,7 @@
 
 import math
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from dcamodel.advice import limits
@@ -65,6 +65,11 @@ _WORDS = {
 
 def possessive(name: str) -> str:
     return f"{name}'" if name.endswith("s") else f"{name}'s"
+
+
+def in_words(items: Sequence[str]) -> str:
+    *first, last = items
+    return f"{', '.join(first)} and {last}" if first else last
 
 
 def sentence(words: str) -> str:
@@ -138,8 +143,7 @@ def describe(move: Move, before: Scenario, after: Scenario) -> tuple[str, str]:
 
 
 def title(moves: tuple[Move, ...], before: Scenario, after: Scenario) -> str:
-    *first, last = (describe(move, before, after)[0] for move in moves)
-    return f"{', '.join(first)} and {last}" if first else last
+    return in_words([describe(move, before, after)[0] for move in moves])
 
 
 def tune_line(moves: tuple[Move, ...], before: Scenario) -> str:
