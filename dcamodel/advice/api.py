@@ -89,9 +89,11 @@ def _explore(search: Search, singles: list[Move], progress: Callable[[str, float
 
 
 def _led_by(chosen: Trial | None, best: list[Trial]) -> list[Trial]:
-    """Where ways meet the budget, the first change agrees with them."""
-    if chosen is None or not chosen.feasible:
+    """Ways that meet the budget come first. A change of the ways alone is always to `chosen`."""
+    if chosen is None:
         return best
+    if not chosen.feasible:
+        return [chosen if each.knobs == chosen.knobs else each for each in best]
     if chosen.moves:
         return [chosen, *(each for each in best if each.knobs != chosen.knobs)]
     return [each for each in best if not each.needs_msr]

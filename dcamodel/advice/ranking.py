@@ -31,6 +31,11 @@ class Goal(NamedTuple):
     belief: Belief | None = None  # what its readings imply
 
     @property
+    def has_full_rings(self) -> bool:
+        """A search for the loss-free rate never fills them, whatever limits it."""
+        return self.diagnosis == "overload" and self.figure != "no_drop_packets_per_s"
+
+    @property
     def is_guessed(self) -> bool:
         """A loss alone does not tell pauses from overload. The cores' load or a latency does."""
         seen = self.belief and self.belief.figures

@@ -123,7 +123,7 @@ class Search:
         if goal.diagnosis == "pauses":
             return flow.rx_slots / limits.core_packets_per_s(flow)  # of unknown length
         stall_s = None if self.required.stall_every_s else self.required.stall_s
-        needed = limits.rx_slots_to_keep(flow, goal.diagnosis == "overload", stall_s)
+        needed = limits.rx_slots_to_keep(flow, goal.has_full_rings, stall_s)
         return min(1.0, flow.rx_slots / needed)
 
     def trial(self, moves: Moves) -> Trial:
@@ -204,7 +204,7 @@ class Search:
             return (then or 0) > (1 - JUDGED.useful_cut) * (now or 0)
         if new.rx_slots <= old.rx_slots:
             return False
-        if goal.diagnosis == "overload" and goal.figure != "no_drop_packets_per_s":
+        if goal.has_full_rings:
             return not goal.rx_slots  # it would only delay an overloaded core's packets
         # Its misses may tip a busy core into overload.
         return self._leaks_more(trial, old) and self.chance_of_worse(trial) > JUDGED.tipping_chance

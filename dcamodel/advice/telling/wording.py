@@ -39,7 +39,7 @@ _WORDS = {
     ),
     "cores": ("run {it} on {cores_after} in place of {old.cores}", "{cores}"),
     "queues.software": (
-        "cap {the} TCP receive backlog at {backlog} a core",
+        "cap {the} TCP receive backlog at {backlog} a core (for round trips up to {round_trip})",
         "a host-wide window that slows any flow whose round trip is over {round_trip}",
     ),
     "queues.tx": ("cap {the} unsent TCP data at {unsent} a core", "the sender wakes more often"),
