@@ -18,11 +18,16 @@ _ERROR_SHARE = 0.3  # and this much of how far the model says that a setting dif
 _TAIL = 2  # degrees of freedom: now and then a host does what the model knows nothing of
 _MEASURING_STEPS = 0.3
 _RANK_WEIGHTS = (1.0, 0.1, 0.01)
+_PRICE = 2.0  # of a unit of `recommend`'s prices, so that more cores are not the first resort
 _WORTH_A_TRIAL = 0.05  # the chance of beating the best so far
 
 
 def next_trial(
-    places: Array, predicted: Mapping[str, Array], measured: Sequence[Figures], best: int
+    places: Array,
+    prices: Array,
+    predicted: Mapping[str, Array],
+    measured: Sequence[Figures],
+    best: int,
 ) -> int | None:
     """An untried setting's position, or None if none is worth its time.
 
@@ -51,13 +56,9 @@ def next_trial(
     if not (worthwhile := wins.mean(0) >= _WORTH_A_TRIAL).any():
         return None
     merit = np.where(wins, np.maximum(merit, _RANK_WEIGHTS[-1]), 0)
-    left = merit.max(1, keepdims=True) - merit
-    return int(np.where(worthwhile, _regret(left).mean(0), np.inf).argmin())
-
-
-def _regret(left: Array) -> Array:
-    """Concave, so that ending at the best setting counts for more than a large gain short of it."""
-    return np.log1p(left)
+    # Concave, so that ending at the best setting counts for more than a large gain short of it.
+    regret = np.log1p(merit.max(1, keepdims=True) - merit).mean(0)
+    return int(np.where(worthwhile, regret / regret.max() + _PRICE * prices, np.inf).argmin())
 
 
 def _bent(

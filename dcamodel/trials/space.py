@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from itertools import product
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,6 +29,7 @@ _UNLIKE_DOUBLINGS = 2.0  # how far apart two values count that are not both numb
 class Setting(NamedTuple):
     keys: dict[str, Any]  # every key of the search, as a trial gets them
     scenario: Scenario
+    price: float = 0.0  # as `recommend` reckons it; what the user lists is free
 
     def changes_from(self, present: "Setting") -> dict[str, Any]:
         return {key: value for key, value in self.keys.items() if present.keys.get(key) != value}
@@ -75,12 +77,13 @@ def of_knobs(
     rings = [moves for moves in offered if moves[0].knob == "rx_ring"]
     offered += [(*moves, ways) for moves in rings for ways in singles if ways.knob == "ddio_ways"]
     found = {}
-    for edits in map(edits_of, offered):
+    for moves in offered:
+        edits, price = edits_of(moves), sum(move.price for move in moves)
         with suppress(InputError):  # these moves exclude each other
             if search.is_within_limits(changed := edited(scenario, edits)):
-                found[changed.unobserved()] = as_keys(scenario, edits)
-    present = _present_keys(scenario, [key for own in found.values() for key in own])
-    others = (Setting(present | own, changed) for changed, own in found.items())
+                found[changed.unobserved()] = as_keys(scenario, edits), price
+    present = _present_keys(scenario, [key for own, _ in found.values() for key in own])
+    others = (Setting(present | own, changed, price) for changed, (own, price) in found.items())
     return [Setting(present, scenario.unobserved()), *others]
 
 
@@ -91,9 +94,7 @@ def _present_keys(scenario: Scenario, names: Iterable[str]) -> dict[str, Any]:
         index, own = locate_key(tables, name)
         part: Any = scenario.machine if index is None else scenario.workloads[index]
         key = (keys.MACHINE if index is None else keys.DOTTED[part.kind])[own]
-        if "." in own:
-            part = getattr(part, own.partition(".")[0])
-        value = getattr(part, "tx_slots" if own == "tx_ring" else key.field, None)
+        value = attrgetter("tx_slots" if own == "tx_ring" else key.field)(part)
         if own == "cores" and getattr(part, "cpus", None):
             found[name] = format_cpu_list(part.cpus)
         elif value is not None:

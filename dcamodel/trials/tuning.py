@@ -26,7 +26,7 @@ from dcamodel.trials.space import Setting
 
 DEFAULT_TRIALS = 3
 _MOST_TRIALS = 200
-_MOST_CANDIDATES = 200  # that the model weighs before one trial
+_MOST_CANDIDATES = 128  # that the model weighs before one trial
 
 
 def tune(
@@ -183,12 +183,13 @@ class TrialSearch:
         scenarios = [each.scenario for each in settings]
         predicted = outcomes.forecast(self.scenario, self.index, trials, scenarios)
         figures, places = [each.figures for each in looks], space.places(settings)
-        chosen = next_trial(places, predicted, figures, best)
+        prices = np.array([each.price for each in settings])
+        chosen = next_trial(places, prices, predicted, figures, best)
         if chosen is None and (not self.done or self._unmet(looks[best])):
             # The trials may report traffic, which `observed` does not.
             traffic = np.median(predicted[MEMORY], axis=0)
             figures = [{MEMORY: traffic[n], **each} for n, each in enumerate(figures)]
-            chosen = next_trial(places, predicted, figures, best)
+            chosen = next_trial(places, prices, predicted, figures, best)
         if chosen is None:
             return None
         return settings[chosen], {

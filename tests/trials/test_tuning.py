@@ -65,6 +65,13 @@ def test_whatever_a_host_does_the_winner_was_measured_and_is_no_worse(rates, tri
     assert carried[best["queue_depth"]] >= max(carried[16], *(carried[d] / 1.03 for d in depths))
 
 
+def test_the_present_setting_is_given_whole_to_its_trial():
+    trial = recorded(lambda keys: {"drop_rate": 0})
+    host = router({"queues.tx": 32}, tx_ring=512)
+    tune(host, trial, {"queues.tx": [8], "tx_ring": [256], "ddio_ways": [4]}, trials=1)
+    assert trial.asked == [{"queues.tx": 32, "tx_ring": 512, "ddio_ways": 2}]
+
+
 def test_a_trial_under_another_load_cannot_win():
     tuning = tune(LOSSY, lambda keys: {"drop_rate": 0, "rate": "1 Mpps"}, RINGS, trials=1)
     assert not tuning.changed
