@@ -102,7 +102,7 @@ def test_the_guides_show_real_outputs(follow, guide):
     follow(f"docs/guides/{guide}.md", "console")
 
 
-@pytest.mark.parametrize("page", ["reference/host"])
+@pytest.mark.parametrize("page", ["reference/host", "guides/fleet"])
 def test_the_pages_on_hosts_show_real_outputs(follow, page):
     follow(f"docs/{page}.md", "console")
 

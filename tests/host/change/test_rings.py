@@ -2,6 +2,7 @@
 
 import json
 import signal
+from pathlib import Path
 
 import pytest
 
@@ -110,3 +111,12 @@ def test_a_signal_after_the_last_write_says_that_the_plan_is_set(root, monkeypat
     with handled([signal.SIGTERM], said.append):
         apply(FIRST, yes=True, root=FakeHost(root), on_signal=said.append)
     assert said == ["the plan was set, and then SIGTERM came", signal.SIGTERM]
+
+
+def test_the_advised_ring_goes_from_recommend_to_the_host(root, nic, cli, tmp_path):
+    file, flags = Path(__file__).parents[3] / "examples/pausing.toml", ("--only", "rx_ring")
+    advice = cli("recommend", file, "--cpu", "6140", "--set", "device=ens1", *flags, "--json")
+    (tmp_path / "advice.json").write_text(advice.out)
+    fake.put(root / "sys/class/net/ens1/rings", "64 1024")
+    assert cli("apply", tmp_path / "advice.json", "--root", root, "--yes").status == 0
+    assert rings(root) == (advice.json["changes"][0]["keys"]["rx_ring"], 1024)
