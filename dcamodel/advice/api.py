@@ -10,7 +10,7 @@ from dcamodel.advice.knobs import Move
 from dcamodel.advice.ranking import outlooks
 from dcamodel.advice.requirements import Requirements, worst
 from dcamodel.advice.result import Change, Option, Outlook, Recommendation
-from dcamodel.advice.search import Search, Trial, edits_of, solve
+from dcamodel.advice.search import Moves, Search, Trial, edits_of
 from dcamodel.advice.sensitivity import doubts
 from dcamodel.advice.telling import trust, verdict, wording
 from dcamodel.advice.telling.explanation import why_packets_are_lost, why_traffic_leaks
@@ -63,29 +63,33 @@ def recommend(
     search = Search(scenario, required, _tuned_workload(scenario, workload))
     singles = allowed_moves(scenario, only, keep)
     turns_ways = any(move.knob == "ddio_ways" for move in singles)
+    row = ring_map.own_row(search) if turns_ways else []
     if search.is_dear:
         overloaded = any(goal.diagnosis == "overload" for goal in search.goals)
-        for full_rings in (False, True) if overloaded else (False,):
-            _explore(rough := search.sketched(full_rings), singles, progress)
-            search.offer(each.moves for each in rough.best()[: 1 if full_rings else _SHORTLIST])
-        search.request(ring_map.own_row(search) if turns_ways and required.has_budget else ())
-        solve([search], partial(progress, "checking the best"))
+        shortlist = _explored(search.sketched(False), singles, row, progress)[:_SHORTLIST]
+        if overloaded:
+            shortlist += _explored(search.sketched(True), singles, row, progress)[:1]
+        search.offer(each.moves for each in shortlist)
+        best = search.best()
     else:
-        _explore(search, singles, progress)
-    chosen = ring_map.choose_ways(search, turns_ways) if required.has_budget else None
+        best = _explored(search, singles, row, progress)
     progress("predicting", 0.0)
-    return _recommendation(search, _led_by(chosen, search.best()), chosen, turns_ways)
+    chosen = ring_map.choose_ways(search, turns_ways) if required.has_budget else None
+    return _recommendation(search, _led_by(chosen, best), chosen, turns_ways)
 
 
-def _explore(search: Search, singles: list[Move], progress: Callable[[str, float], None]) -> None:
-    turns_ways = any(move.knob == "ddio_ways" for move in singles)
-    search.request(ring_map.own_row(search) if turns_ways else ())
-    search.offer_singles(singles)
-    solve([search], partial(progress, "trying each knob"))
-    if search.required.has_budget and not ring_map.choose_ways(search, turns_ways).feasible:
-        search.offer(knobs.rings_with_ways(singles, search.tuned))
-        solve([search], partial(progress, "trying each ring with each number of ways"))
-    search.combine(partial(progress, "combining knobs"))
+def _explored(
+    search: Search, singles: list[Move], row: list[Moves], progress: Callable[[str, float], None]
+) -> list[Trial]:
+    """`row` has every number of ways, if they may turn."""
+    progress("trying each knob", 0.0)
+    search.offer([*((move,) for move in singles), *knobs.bundles(singles)], beside=row)
+    if search.required.has_budget and not ring_map.choose_ways(search, bool(row)).feasible:
+        rings = [move for move in singles if (move.owner, move.knob) == (search.tuned, "rx_ring")]
+        search.offer((ring, *ways) for ring in rings for ways in row)
+    progress("combining knobs", 0.5)
+    search.combine()
+    return search.best()
 
 
 def _led_by(chosen: Trial | None, best: list[Trial]) -> list[Trial]:
@@ -115,12 +119,12 @@ def _recommendation(
     first_ways = max(ways, trials[bool(best)].scenario.machine.ddio_ways)
     present, *after = outlooks([t.scenario for t in trials], [t.estimate for t in trials])
     changes = tuple(_change(search, *pair) for pair in zip(best, after, strict=True))
-    before, ring = diagnose(scenario), _cell(search, scenario)[0]
+    before, now, then = diagnose(scenario), _cell(search, scenario), _cell(search, advised.scenario)
     options = cache(partial(ring_map.options, search))
-    doubted = cache(partial(doubts, search, trials[bool(best)], turns_ways))
+    doubted = cache(lambda: list(doubts(search, trials[bool(best)], turns_ways)))
 
     def alternative() -> Option | None:
-        return ring_map.alternative_to(ring, ways if settled.feasible else None, options())
+        return ring_map.alternative_to(now[0], ways if settled.feasible else None, options())
 
     warnings = (*before.warnings, *ddio_ways_warnings(machine, most_ways), *_warnings(search))
     return Recommendation(
@@ -128,7 +132,7 @@ def _recommendation(
         ddio_ways=ways,
         ddio_mask=format_mask(with_ways.machine.ddio_mask),
         llc_share=ways / machine.llc_ways,
-        rx_ring=ring,
+        rx_ring=now[0],
         llc_sets=machine.llc_sets,
         llc_ways=machine.llc_ways,
         budget_bytes_per_s=required.budget_bytes_per_s,
@@ -152,18 +156,14 @@ def _recommendation(
         prediction=partial(predict, with_ways),
         sensitivity=lambda: tuple(doubt.row for doubt in doubted()),
         measure=lambda: trust.measurement(search, doubted()),
-        present_cell=_cell(search, scenario),
-        advised_cell=_cell(search, advised.scenario) if _is_on_map(search, advised) else None,
+        present_cell=now,
+        advised_cell=None if then == now else then,
     )
 
 
 def _cell(search: Search, scenario: Scenario) -> tuple[int | None, int]:
     flow = ring_map.tuned_flow(search, scenario)
     return flow.rx_ring if flow else None, scenario.machine.ddio_ways
-
-
-def _is_on_map(search: Search, trial: Trial) -> bool:
-    return bool(trial.knobs & {(None, "ddio_ways"), (search.tuned, "rx_ring")})
 
 
 def _rings(before: Scenario, after: Scenario) -> Any:

@@ -43,7 +43,6 @@ class Judgements(NamedTuple):
     # Limits.
     least_polls: int = 4  # fitted: XDP and DPDK both slow down on rings of two polls
     refill_s: float = 10e-6  # fitted: the traffic that arrives while a ring is refilled
-    sender_burst_s: float = 100e-6  # fitted: TCP sends up to this much of its window back to back
     overflow_growth: int = 4  # fitted: times a ring that pauses overflow
     least_default_ring: int = 256  # of any driver
     full_ring: float = 0.9  # judged, as are the rest: a backlog of this share overflows its ring

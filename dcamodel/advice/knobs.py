@@ -272,8 +272,3 @@ def bundles(singles: Sequence[Move]) -> Iterator[tuple[Move, ...]]:
         for extra in [others, *([*others, move] for move in pools)]:
             if extra:
                 yield ring, *extra
-
-
-def rings_with_ways(singles: Sequence[Move], owner: int | None) -> list[tuple[Move, ...]]:
-    rings = [move for move in singles if (move.owner, move.knob) == (owner, "rx_ring")]
-    return [(ring, ways) for ring in rings for ways in singles if ways.knob == "ddio_ways"]

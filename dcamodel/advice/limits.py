@@ -3,7 +3,12 @@
 from dcamodel.advice.judgements import JUDGED
 from dcamodel.spec.machine.machine import MIN_DDIO_WAYS, Machine
 from dcamodel.spec.workload.kinds import Network, Service
-from dcamodel.spec.workload.pace import PAUSE_RANGE_S, busiest_share, least_packet_s
+from dcamodel.spec.workload.pace import (
+    PAUSE_RANGE_S,
+    busiest_share,
+    least_packet_s,
+    sender_burst_packets,
+)
 
 _NAPI_POLL_PACKETS = 64
 
@@ -53,12 +58,8 @@ def _burst(flow: Network) -> float:
 
 def least_rx_slots(flow: Network) -> float:
     """Below this a core's rings lose packets even if it never pauses."""
-    window = 0.0
-    if flow.is_tcp:
-        share = max(busiest_share(flow), 1 / (flow.flows or flow.cores))
-        window = flow.packets_per_s * share * min(flow.round_trip_s, JUDGED.sender_burst_s)
     polls = _polls(flow) * flow.rings_per_core
-    return max(polls, _refill(flow), window, JUDGED.margin * _burst(flow))
+    return max(polls, _refill(flow), sender_burst_packets(flow), JUDGED.margin * _burst(flow))
 
 
 def least_tx_slots(flow: Network) -> float:

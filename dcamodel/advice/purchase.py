@@ -8,6 +8,7 @@ from typing import Any
 
 from dcamodel.advice.result import Change, Outlook, Recommendation
 from dcamodel.base.document import Bullets, Document, Note, Reported, Table, Verdict
+from dcamodel.base.errors import located
 from dcamodel.base.units import format_bytes, format_loss, format_packets_per_s
 from dcamodel.model.results.prediction import diagnose
 from dcamodel.spec.machine.generations import find_generation
@@ -41,10 +42,14 @@ class Purchase(Reported):
     cpus: tuple[Candidate, ...]
     warnings: tuple[str, ...]
 
+    @property
+    def feasible(self) -> bool:
+        return any(cpu.feasible for cpu in self.cpus)
+
     def to_dict(self) -> dict[str, Any]:
         return dataclasses.asdict(self)
 
-    def document(self) -> Document:
+    def document(self, verbose: bool = False) -> Document:
         least = min(self.cpus, key=lambda cpu: cpu.tuned.channel_share)
         headline = (
             f"Once tuned, {least.name} uses the least of its memory channels: "
@@ -62,7 +67,7 @@ class Purchase(Reported):
         return [
             Verdict(headline, good=True),
             Table(header, rows, left=2),
-            Bullets([f"{cpu.name}: {_tuning(cpu)}." for cpu in self.cpus]),
+            Bullets([f"{cpu.name}: {_tuning(cpu, verbose)}." for cpu in self.cpus]),
             Note("" if most else "For throughput, give the workload a [workload.service]."),
         ]
 
@@ -89,20 +94,24 @@ def _rows(cpu: Candidate) -> Iterator[list[str]]:
         ]
 
 
-def _tuning(cpu: Candidate) -> str:
+def _tuning(cpu: Candidate, priced: bool) -> str:
     if not cpu.changes:
         return "no change gains enough" if cpu.feasible else "nothing fits"
     change = cpu.changes[0]
     caveat = ", which needs a trial" if change.needs_trial else ""
+    caveat += f" ({change.price})" if priced else ""
     return f"{change.title}{caveat}{'' if change.feasible else '; it still does not fit'}"
 
 
 def compare_cpus(
-    origin: Scenario, scenarios: Sequence[Scenario], advise: Callable[[Scenario], Recommendation]
+    origin: Scenario, names: Sequence[str], advise: Callable[[Scenario], Recommendation]
 ) -> Purchase:
     """`origin` is the scenario on the CPU that its costs and observations belong to."""
-    cpus, warnings = [], []
-    for scenario in scenarios:
+    cpus, warnings, scenarios = [], [], []
+    for name in names:
+        with located(f"--cpu {name}"):
+            scenarios.append(origin.replace(preset=name))
+    for scenario in {each.machine.preset: each for each in scenarios}.values():
         advice, machine = advise(scenario), scenario.machine
         tuned = scenario.replace(advice.changes[0].keys) if advice.changes else scenario
         given_low, tuned_low = (diagnose(each).memory_bytes_per_s.low for each in (scenario, tuned))

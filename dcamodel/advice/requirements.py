@@ -1,12 +1,18 @@
 """What the user requires of a setting."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from dcamodel.advice import limits
 from dcamodel.advice.judgements import JUDGED
 from dcamodel.base.errors import InputError, located
-from dcamodel.base.units import parse_bytes_per_s, parse_fraction, parse_seconds
+from dcamodel.base.units import (
+    format_loss,
+    format_seconds,
+    parse_bytes_per_s,
+    parse_fraction,
+    parse_seconds,
+)
 from dcamodel.model.results.types import Estimate
 from dcamodel.spec.machine.machine import MIN_DDIO_WAYS, Machine
 from dcamodel.spec.scenario import Scenario
@@ -60,6 +66,11 @@ class Requirements(NamedTuple):
     def is_about_writes(self) -> bool:
         return self.has_budget and self.budget_bytes_per_s is None
 
+    def budgeted_bytes_per_s(self, estimate: Estimate) -> float:
+        if self.is_about_writes:
+            return estimate.high_write_bytes_per_s
+        return estimate.high_memory_bytes_per_s
+
     def allows_share(self, share: float) -> bool:
         return _within(share - 1e-9, self.max_share)
 
@@ -67,17 +78,6 @@ class Requirements(NamedTuple):
         return _within(estimate.high_memory_bytes_per_s, self.budget_bytes_per_s) and _within(
             estimate.high_write_bytes_per_s, self.write_budget_bytes_per_s
         )
-
-    def allows_stall(self, dropped_per_stall: float | None) -> bool:
-        # Only a known frequency turns a stall's loss into a rate that a limit can excuse.
-        excusable = self.stall_every_s is not None and self.max_drop is not None
-        return excusable or not dropped_per_stall
-
-    def allows_drops(self, drop_rate: float | None) -> bool:
-        return _within((drop_rate or 0.0) - JUDGED.drop_resolution, self.max_drop)
-
-    def allows_p99(self, estimate: Estimate) -> bool:
-        return _within(worst(estimate, "p99_s") or 0.0, self.max_p99_s)
 
     def drops(
         self, scenario: Scenario, estimate: Estimate, tuned: int | None
@@ -94,15 +94,24 @@ class Requirements(NamedTuple):
             return dropped, drop_rate
         return dropped, 1 - (1 - dropped / (per_s * self.stall_every_s)) * (1 - (drop_rate or 0.0))
 
-    def allows(self, scenario: Scenario, estimate: Estimate, tuned: int | None) -> bool:
+    def failures(self, scenario: Scenario, estimate: Estimate, tuned: int | None) -> Iterator[str]:
+        """The requirements that a setting fails, beside the budget."""
         dropped, drop_rate = self.drops(scenario, estimate, tuned)
-        return (
-            self.allows_share(scenario.machine.ddio_ways / scenario.machine.llc_ways)
-            and self.allows_traffic(estimate)
-            and self.allows_stall(dropped)
-            and self.allows_drops(drop_rate)
-            and self.allows_p99(estimate)
-        )
+        # Only a known frequency turns a stall's loss into a rate that a limit can excuse.
+        if dropped and (self.stall_every_s is None or self.max_drop is None):
+            stall = format_seconds(self.stall_s or 0)
+            yield f"A stall of {stall} overflows this ring by {dropped:.0f} packets a core."
+        if not _within((drop_rate or 0.0) - JUDGED.drop_resolution, self.max_drop):
+            limit = format_loss(self.max_drop)
+            yield f"It loses {format_loss(drop_rate)} of the packets, against a limit of {limit}."
+        if not _within(p99_s := worst(estimate, "p99_s") or 0.0, self.max_p99_s):
+            limit = format_seconds(self.max_p99_s or 0)
+            yield f"The p99 is {format_seconds(p99_s)}, against a limit of {limit}."
+        if not self.allows_share(share := scenario.machine.ddio_ways / scenario.machine.llc_ways):
+            yield f"DDIO has {share:.0%} of the LLC, against a limit of {self.max_share:.0%}."
+
+    def allows(self, scenario: Scenario, estimate: Estimate, tuned: int | None) -> bool:
+        return self.allows_traffic(estimate) and not any(self.failures(scenario, estimate, tuned))
 
 
 def worst(estimate: Estimate, figure: str) -> float | None:

@@ -200,7 +200,11 @@ class Recommendation(Reported):
 
         return as_text(details(self))
 
-    def document(self) -> Document:
-        from dcamodel.advice.telling.screen import one_screen
+    def document(self, verbose: bool = False) -> Document:
+        from dcamodel.advice.telling import screen
 
-        return one_screen(self)
+        if not verbose:
+            return screen.one_screen(self)
+        from dcamodel.advice.telling.details import details
+
+        return [*screen.answer(self), *details(self)]

@@ -12,7 +12,7 @@ from dcamodel.advice.knobs import RINGS, Move, takes_ring, ways_move
 from dcamodel.advice.ranking import absorbed_s
 from dcamodel.advice.requirements import worst
 from dcamodel.advice.result import Option
-from dcamodel.advice.search import Moves, Search, Trial, solve
+from dcamodel.advice.search import Moves, Search, Trial
 from dcamodel.spec.machine.machine import MIN_DDIO_WAYS
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.workload.kinds import Network
@@ -34,32 +34,23 @@ def own_row(search: Search) -> list[Moves]:
 
 def choose_ways(search: Search, may_turn: bool) -> Trial:
     """Under a budget: the fewest ways that fit with the scenario's own ring, or come near."""
-    required = search.required
-    if not may_turn:
-        return search.present
-    row = [search.trial(moves) for moves in own_row(search)]
-    ways = [each.scenario.machine.ddio_ways for each in row]
+    required, llc_ways = search.required, search.scenario.machine.llc_ways
     row = [
         each
-        for each, count in zip(row, ways, strict=True)
+        for each in search.tried(own_row(search) if may_turn else [])
         if search.is_within_limits(each.scenario)
-        and required.allows_share(count / search.scenario.machine.llc_ways)
+        and required.allows_share(each.scenario.machine.ddio_ways / llc_ways)
         and not each.loses_more
     ] or [search.present]
     for fits in (lambda each: each.feasible, lambda each: required.allows_traffic(each.estimate)):
         if first := next(filter(fits, row), None):
             return first
-
-    def cautious(each: Trial) -> float:
-        if required.is_about_writes:
-            return each.estimate.high_write_bytes_per_s
-        return each.estimate.high_memory_bytes_per_s
-
-    least, kept = min(map(cautious, row)), next((each for each in row if not each.moves), row[0])
-    helps = least <= (1 - JUDGED.useful_cut) * cautious(kept)
-    return next(
-        each for each in row if cautious(each) <= (1.01 * least if helps else cautious(kept))
+    traffic = [required.budgeted_bytes_per_s(each.estimate) for each in row]
+    kept = next(
+        (figure for each, figure in zip(row, traffic, strict=True) if not each.moves), traffic[0]
     )
+    enough = 1.01 * min(traffic) if min(traffic) <= (1 - JUDGED.useful_cut) * kept else kept
+    return next(each for each, figure in zip(row, traffic, strict=True) if figure <= enough)
 
 
 def options(search: Search) -> tuple[Option, ...]:
@@ -71,9 +62,7 @@ def options(search: Search) -> tuple[Option, ...]:
             for ring in sorted({*RINGS, flow.rx_ring})
         ]
         settings = [(*ways, *ring) for ring in rings for ways in settings]
-    search.request(settings)
-    solve([search])
-    found = [_option(search, search.trial(moves)) for moves in settings]
+    found = [_option(search, trial) for trial in search.tried(settings)]
     marks = zip(found, _unbeaten(found), strict=True)
     return tuple(dataclasses.replace(option, unbeaten=mark) for option, mark in marks)
 

@@ -1,12 +1,13 @@
 """Try the knobs, alone and together, and rank them by gain and price."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
 from dcamodel.advice import limits, ranking
 from dcamodel.advice.judgements import JUDGED
-from dcamodel.advice.knobs import Move, bundles, offered_rings
+from dcamodel.advice.knobs import Move, offered_rings
 from dcamodel.advice.requirements import Requirements
 from dcamodel.base.errors import InputError
 from dcamodel.model.results.estimates import estimate_all
@@ -19,10 +20,8 @@ from dcamodel.spec.workload.kinds import Network
 _MOST_MOVES = 4
 _MOST_CHANGES = 12
 _MOST_COMBINATIONS = 2
-_BATCH = 256  # scenarios between two reports of progress
 
 Moves = tuple[Move, ...]
-Progress = Callable[[float], None]
 
 
 class Trial(NamedTuple):
@@ -63,40 +62,32 @@ class Search:
         required: Requirements,
         tuned: int | None,
         goals: Sequence[ranking.Goal] = (),
+        estimate: Callable[[Sequence[Scenario]], list[Estimate]] = estimate_all,
     ) -> None:
         self.scenario, self.required, self.tuned = scenario, required, tuned
-        self.estimate_all: Callable[[Sequence[Scenario]], list[Estimate]] = estimate_all
-        self.goals: Sequence[ranking.Goal]
+        self._estimate = estimate
         self._trials: dict[frozenset[Any], Trial] = {}
         self._offered: dict[frozenset[Any], Moves] = {}
-        self._pending: dict[frozenset[Any], tuple[Moves, Scenario]] = {frozenset(): ((), scenario)}
-        if not goals and ranking.needs_queues(scenario):
-            estimates = estimate_all([scenario])
-            self.goals = ranking.goals_of(scenario, estimates[0])
-            self._record(estimates)
-        else:
-            self.goals = goals or ranking.goals_of(scenario, None)
+        known = None if goals or not ranking.needs_queues(scenario) else estimate([scenario])[0]
+        self.goals: Sequence[ranking.Goal] = goals or ranking.goals_of(scenario, known)
+        if known:
+            self._record((), scenario, known)
 
-    def request(self, settings: Iterable[Moves]) -> None:
-        """Note settings for the next `solve`, which takes them all in one batch."""
-        for moves in settings:
-            identity = _identity(moves)
-            if identity not in self._trials and identity not in self._pending:
-                self._pending[identity] = moves, edited(self.scenario, edits_of(moves))
+    def tried(self, settings: Sequence[Moves]) -> list[Trial]:
+        """Those that are new are solved in one batch, with the present setting if that is new."""
+        new = {_identity(moves): moves for moves in [(), *settings] if not self.has_tried(moves)}
+        scenarios = [edited(self.scenario, edits_of(moves)) for moves in new.values()]
+        for solved in zip(new.values(), scenarios, self._estimate(scenarios), strict=True):
+            self._record(*solved)
+        return [self._trials[_identity(moves)]._replace(moves=moves) for moves in settings]
 
-    def offer(self, settings: Iterable[Moves]) -> None:
-        """Request those settings that are within the limits, and let them be advised."""
-        for moves in settings:
-            if (identity := _identity(moves)) in self._offered or not moves:
-                continue
-            try:
-                changed = edited(self.scenario, edits_of(moves))
-            except InputError:
-                continue  # these moves exclude each other, or pass a scenario's limit
-            if self.is_within_limits(changed):
-                self._offered[identity] = moves
-                if identity not in self._trials:
-                    self._pending[identity] = moves, changed
+    def offer(self, settings: Iterable[Moves], beside: Sequence[Moves] = ()) -> None:
+        """Try those settings that are within the limits, and let them be advised."""
+        for moves in filter(None, settings):
+            with suppress(InputError):  # these moves exclude each other, or pass a scenario's limit
+                if self.is_within_limits(edited(self.scenario, edits_of(moves))):
+                    self._offered.setdefault(_identity(moves), moves)
+        self.tried([*self._offered.values(), *beside])
 
     def is_within_limits(self, changed: Scenario) -> bool:
         """Even where nothing fits, no advice takes too many ways or leaves a ring less room."""
@@ -126,9 +117,6 @@ class Search:
         needed = limits.rx_slots_to_keep(flow, goal.has_full_rings, stall_s)
         return min(1.0, flow.rx_slots / needed)
 
-    def trial(self, moves: Moves) -> Trial:
-        return self._trials[_identity(moves)]._replace(moves=moves)
-
     def has_tried(self, moves: Moves) -> bool:
         return _identity(moves) in self._trials
 
@@ -140,9 +128,8 @@ class Search:
 
     def sketched(self, full_rings: bool) -> "Search":
         """One that only shortlists settings: it holds the queues and paces still."""
-        rough = Search(self.scenario, self.required, self.tuned, self.goals)
-        rough.estimate_all = partial(estimate_held, self.present.estimate, full_rings)
-        return rough
+        held = partial(estimate_held, self.present.estimate, full_rings)
+        return Search(self.scenario, self.required, self.tuned, self.goals, held)
 
     @property
     def present(self) -> Trial:
@@ -204,8 +191,8 @@ class Search:
             return (then or 0) > (1 - JUDGED.useful_cut) * (now or 0)
         if new.rx_slots <= old.rx_slots:
             return False
-        if goal.has_full_rings:
-            return not goal.rx_slots  # it would only delay an overloaded core's packets
+        if goal.has_full_rings:  # unless it becomes long enough to work, it only adds delay
+            return not 0 < min(goal.rx_slots, offered_rings(old)[-1]) <= new.rx_slots
         # Its misses may tip a busy core into overload.
         return self._leaks_more(trial, old) and self.chance_of_worse(trial) > JUDGED.tipping_chance
 
@@ -215,9 +202,8 @@ class Search:
 
     def needs_trial(self, trial: Trial) -> bool:
         """It may cost packets, and nothing that was observed or given rules that out."""
-        if self.chance_of_worse(trial) > JUDGED.risky_chance or any(
-            move.risky for move in trial.moves
-        ):
+        risky = any(move.risky for move in trial.moves)
+        if risky or self.chance_of_worse(trial) > JUDGED.risky_chance:
             return True
         for old, new, goal in self._changed_flows(trial.scenario):
             if new.rx_slots < old.rx_slots:
@@ -231,13 +217,11 @@ class Search:
         return False
 
     def _ranked(self) -> list[Trial]:
-        trials = map(self.trial, self._offered.values())
-        safe = (each for each in trials if not each.loses_more)
-        return sorted((each for each in safe if self._is_wanted(each)), key=self.rank)
+        def is_safe(trial: Trial) -> bool:
+            rash = any(self._is_rash(trial, index) for index in range(len(self.goals)))
+            return not trial.loses_more and (trial.feasible > self.present.feasible or not rash)
 
-    def _is_wanted(self, trial: Trial) -> bool:
-        rash = (self._is_rash(trial, index) for index in range(len(self.goals)))
-        return trial.feasible > self.present.feasible or not any(rash)
+        return sorted(filter(is_safe, self.tried([*self._offered.values()])), key=self.rank)
 
     def best(self) -> list[Trial]:
         """The best value of each knob, and each combination that does better than its parts."""
@@ -250,10 +234,7 @@ class Search:
                 kept.append(trial)
         return kept[:_MOST_CHANGES]
 
-    def offer_singles(self, singles: Sequence[Move]) -> None:
-        self.offer([*((move,) for move in singles), *bundles(singles)])
-
-    def combine(self, progress: Progress) -> None:
+    def combine(self) -> None:
         """From the best so far, add, swap or drop one move at a time, while that pays."""
         promising = self._promising()
         for _ in range(_MOST_MOVES - 1):
@@ -263,16 +244,12 @@ class Search:
             leaders = [ranked[0], next((each for each in ranked if not each.needs_msr), ranked[0])]
             if not ranked[0].feasible and self.required.has_budget:
                 leaders.append(min(ranked, key=lambda each: each.estimate.high_memory_bytes_per_s))
-            for leader in leaders:
-                self.offer(_neighbours(leader.moves, promising))
-            if not self._pending:
-                return
-            solve([self], progress)
+            self.offer(moves for each in leaders for moves in _neighbours(each.moves, promising))
 
     def _promising(self) -> list[Move]:
         """Each knob's best value. Rings and ways help each other in steps, so all theirs stay."""
         by_knob: dict[Any, list[Trial]] = {}
-        for trial in map(self.trial, self._offered.values()):
+        for trial in self.tried([*self._offered.values()]):
             if len(trial.moves) == 1:
                 by_knob.setdefault(trial.knobs, []).append(trial)
         found = []
@@ -291,21 +268,14 @@ class Search:
             return False
         return trial.harm.total < JUDGED.worthwhile_gain or not self.present.feasible
 
-    def _record(self, estimates: Iterable[Estimate]) -> None:
-        pending, self._pending = self._pending, {}
-        for (identity, (moves, scenario)), estimate in zip(
-            pending.items(), estimates, strict=False
-        ):
-            worse = bool(moves) and (
-                ranking.loses_more(self.present.estimate, estimate, self.goals)
-                or any(
-                    new.rx_slots < limits.given_backlog(old)
-                    for old, new, _ in self._changed_flows(scenario)
-                )
-            )
-            feasible = not worse and self.required.allows(scenario, estimate, self.tuned)
-            harm = ranking.harm(scenario, estimate, self.goals)
-            self._trials[identity] = Trial(moves, scenario, estimate, harm, worse, feasible)
+    def _record(self, moves: Moves, scenario: Scenario, estimate: Estimate) -> None:
+        flows = self._changed_flows(scenario)
+        worse = any(new.rx_slots < limits.given_backlog(old) for old, new, _ in flows)
+        if moves and ranking.loses_more(self.present.estimate, estimate, self.goals):
+            worse = True
+        feasible = not worse and self.required.allows(scenario, estimate, self.tuned)
+        harm = ranking.harm(scenario, estimate, self.goals)
+        self._trials[_identity(moves)] = Trial(moves, scenario, estimate, harm, worse, feasible)
 
 
 def _neighbours(moves: Moves, singles: Sequence[Move]) -> Iterator[Moves]:
@@ -314,15 +284,3 @@ def _neighbours(moves: Moves, singles: Sequence[Move]) -> Iterator[Moves]:
         changed = rest if move in moves else (*rest, move)
         if len(changed) <= _MOST_MOVES:
             yield changed
-
-
-def solve(searches: Sequence[Search], progress: Progress = lambda done: None) -> None:
-    """Estimate all that the searches have requested."""
-    scenarios = [scenario for search in searches for _, scenario in search._pending.values()]
-    estimates: list[Estimate] = []
-    while len(estimates) < len(scenarios):
-        estimates += searches[0].estimate_all(scenarios[len(estimates) :][:_BATCH])
-        progress(len(estimates) / len(scenarios))
-    remaining = iter(estimates)
-    for search in searches:
-        search._record(remaining)

@@ -1,11 +1,12 @@
 """Whether the advice survives other values of the inputs that were assumed."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from dcamodel.advice.knobs import busiest
 from dcamodel.advice.result import Sensitivity
-from dcamodel.advice.ring_map import choose_ways, own_row
-from dcamodel.advice.search import Search, Trial, solve
+from dcamodel.advice.ring_map import choose_ways
+from dcamodel.advice.search import Search, Trial
 from dcamodel.base.errors import InputError
 from dcamodel.model.diagnosis.assumptions import assumptions
 from dcamodel.spec.edits import Edits, as_keys, edited
@@ -16,41 +17,31 @@ class Doubt(NamedTuple):
     how: str  # to measure that input
 
 
-def doubts(search: Search, advised: Trial, turns_ways: bool) -> list[Doubt]:
+def doubts(search: Search, advised: Trial, turns_ways: bool) -> Iterator[Doubt]:
     """The advice, and under a budget the ways, with each other value of each assumed input."""
-    required, variants = search.required, []
-    tried = busiest(search.scenario)
-    for assumption in assumptions(search.scenario):
-        for value in assumption.values if assumption.owner in tried else ():
-            edit: Edits = {(assumption.owner, assumption.key): value}
+    scenario, required = search.scenario, search.required
+    for owner, key, assumed, values, how in assumptions(scenario):
+        for value in values if owner in busiest(scenario) else ():
+            edit: Edits = {(owner, key): value}
             try:
-                own = Search(edited(search.scenario, edit), required, search.tuned, search.goals)
-                own.request([advised.moves])
+                own = Search(edited(scenario, edit), required, search.tuned, search.goals)
+                (kept,) = own.tried([advised.moves])
             except InputError:
                 continue  # beyond the limits of a scenario
-            if required.has_budget and turns_ways:
-                own.request(own_row(own))
-            variants.append((assumption, next(iter(as_keys(search.scenario, edit))), value, own))
-    solve([own for *_, own in variants])
-
-    found = []
-    for assumption, key, value, own in variants:
-        kept = own.trial(advised.moves)
-        chosen = choose_ways(own, turns_ways) if required.has_budget else kept
-        holds = _holds(search, advised, own, kept)
-        row = Sensitivity(
-            key=key,
-            value=value,
-            assumed=assumption.assumed,
-            ddio_ways=chosen.scenario.machine.ddio_ways,
-            feasible=chosen.feasible,
-            memory_bytes_per_s=own.present.estimate.memory_bytes_per_s,
-            advised_memory_bytes_per_s=kept.estimate.memory_bytes_per_s,
-            holds=holds,
-            instead=None if holds else _instead(own, chosen),
-        )
-        found.append(Doubt(row, assumption.how))
-    return found
+            chosen = choose_ways(own, turns_ways) if required.has_budget else kept
+            holds = _holds(search, advised, own, kept)
+            row = Sensitivity(
+                key=next(iter(as_keys(scenario, edit))),
+                value=value,
+                assumed=assumed,
+                ddio_ways=chosen.scenario.machine.ddio_ways,
+                feasible=chosen.feasible,
+                memory_bytes_per_s=own.present.estimate.memory_bytes_per_s,
+                advised_memory_bytes_per_s=kept.estimate.memory_bytes_per_s,
+                holds=holds,
+                instead=None if holds else _instead(own, chosen),
+            )
+            yield Doubt(row, how)
 
 
 def _holds(search: Search, advised: Trial, own: Search, kept: Trial) -> bool:

@@ -2,7 +2,6 @@
 
 import shlex
 import sys
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -11,8 +10,9 @@ from typing import Any
 from cyclopts import Parameter
 
 from dcamodel.advice import api
+from dcamodel.advice.purchase import Purchase, compare_cpus
 from dcamodel.advice.result import Recommendation
-from dcamodel.base.errors import InputError, located
+from dcamodel.base.errors import InputError
 from dcamodel.cli.options import PlotFlag, Quantity, ReportFlag, ScenarioFlags
 from dcamodel.cli.output import EXIT_NO_FIT, JsonFlag, print_answer, print_result, warn
 from dcamodel.cli.progress import progress_on_stderr
@@ -108,45 +108,34 @@ def recommend(
         keep=keep,
     )
     if len(cpus) > 1:
-        return _compare(flags, cpus, file, advise, plot, report, json)
-    scenario = flags.on(next(iter(cpus), None), file)
-    result = advise(scenario)
-    if export:
+        scenario = flags.on(None if file else cpus[0], file)  # whose costs carry over
+        result: Recommendation | Purchase = compare_cpus(scenario, cpus, advise)
+    else:
+        result = advise(scenario := flags.on(next(iter(cpus), None), file))
+    if export and isinstance(result, Recommendation):
         _export(export, scenario, result, workload)
     elif json:
         print_result(result, as_json=True)
     else:
-        _print(result, verbose)
+        verdict, *rest = result.document(verbose)
+        print_answer(verdict, result.warnings, rest)
     if report:
         from dcamodel.advice.telling.page import advice_page
         from dcamodel.base.page import save_page
 
-        save_page(advice_page(scenario, result, _command_line()), report)
+        save_page(advice_page(scenario, result, shlex.join(["dcamodel", *sys.argv[1:]])), report)
     if plot:
         from dcamodel.plots import maps, style  # loads matplotlib
+        from dcamodel.plots.cpus import cpus_compared
 
-        style.save(maps.ring_map(result), plot)
+        ax = cpus_compared(result) if isinstance(result, Purchase) else maps.ring_map(result)
+        style.save(ax, plot)
     return 0 if result.feasible else EXIT_NO_FIT
 
 
 def _advise(scenario: Scenario, **arguments: Any) -> Recommendation:
     with progress_on_stderr() as progress:
         return api.recommend(scenario, progress=progress, **arguments)
-
-
-def _command_line() -> str:
-    return shlex.join(["dcamodel", *sys.argv[1:]])
-
-
-def _print(result: Recommendation, verbose: bool) -> None:
-    if verbose:
-        from dcamodel.advice.telling.details import details
-        from dcamodel.advice.telling.screen import answer
-
-        verdict, *rest = [*answer(result), *details(result)]
-    else:
-        verdict, *rest = result.document()
-    print_answer(verdict, result.warnings, rest)
 
 
 def _export(form: str, scenario: Scenario, result: Recommendation, workload: str | None) -> None:
@@ -160,39 +149,3 @@ def _export(form: str, scenario: Scenario, result: Recommendation, workload: str
     if change and change.needs_trial:
         warn([f"This may cost packets, so try it before you deploy it: {change.trial}"])
     print(text, end="")
-
-
-def _compare(
-    flags: _Flags,
-    cpus: Sequence[str],
-    file: Path | None,
-    advise: Callable[[Scenario], Recommendation],
-    plot: Path | None,
-    report: Path | None,
-    json: bool,
-) -> int:
-    from dcamodel.advice.purchase import compare_cpus
-
-    origin = flags.on(None if file else cpus[0], file)  # whose calibration and costs carry over
-    scenarios = {}
-    for cpu in cpus:
-        with located(f"--cpu {cpu}"):
-            scenario = origin.replace(preset=cpu)
-        scenarios[scenario.machine.preset] = scenario
-    purchase = compare_cpus(origin, list(scenarios.values()), advise)
-    if json:
-        print_result(purchase, as_json=True)
-    else:
-        verdict, *rest = purchase.document()
-        print_answer(verdict, purchase.warnings, rest)
-    if report:
-        from dcamodel.advice.telling.page import purchase_page
-        from dcamodel.base.page import save_page
-
-        save_page(purchase_page(origin, purchase, _command_line()), report)
-    if plot:
-        from dcamodel.plots import style  # loads matplotlib
-        from dcamodel.plots.cpus import cpus_compared
-
-        style.save(cpus_compared(purchase), plot)
-    return 0 if any(cpu.feasible for cpu in purchase.cpus) else EXIT_NO_FIT

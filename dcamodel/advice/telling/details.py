@@ -6,7 +6,7 @@ from dcamodel.advice.result import Change, Option, Recommendation
 from dcamodel.advice.telling.screen import figure_rows, risk, steps
 from dcamodel.advice.telling.wording import sentence
 from dcamodel.base.document import Block, Cell, Fields, Section, Table
-from dcamodel.base.units import format_bytes_per_s, format_loss, format_percent, format_seconds
+from dcamodel.base.units import format_bytes_per_s, format_seconds
 
 
 def details(advice: Recommendation) -> Iterator[Block]:
@@ -17,8 +17,6 @@ def details(advice: Recommendation) -> Iterator[Block]:
             yield Section(f"{number}. {sentence(change.title)}", _change(advice, change))
     yield Section("With other values for what was assumed", _sensitivity(advice))
     yield Section("The ring map", _ring_map(advice))
-    if advice.has_budget:
-        yield Section("Settings that fit, and that nothing else beats", [_unbeaten(advice)])
 
 
 def _change(advice: Recommendation, change: Change) -> list[Block]:
@@ -93,18 +91,3 @@ def _ring_map(advice: Recommendation) -> list[Block]:
         "x loses more packets, or has too short a ring or too many ways.",
         Table(header, [[*_ring(row[0]), *map(cell, row)] for row in rows], left=0, dense=True),
     ]
-
-
-def _unbeaten(advice: Recommendation) -> Table:
-    rows = [
-        [
-            *_ring(option),
-            str(option.ddio_ways),
-            format_percent(option.llc_share),
-            format_bytes_per_s(advice.budgeted_bytes_per_s(option)),
-            format_loss(option.drop_rate),
-        ]
-        for option in advice.options
-        if option.unbeaten and option.feasible and option.is_advisable
-    ]
-    return Table(["ring", "absorbs", "ways", "LLC share", "cautious traffic", "loss"], rows, 0)

@@ -67,7 +67,7 @@ def why_traffic_leaks(search: Search, prediction: Prediction, ways: int) -> str:
         f"{_share(cause, total)} is {_words(scenario, prediction, cause)}" for cause in others
     ]
     settings = own_row(search)
-    estimates = map(search.trial, settings if all(map(search.has_tried, settings)) else ())
+    estimates = search.tried(settings if all(map(search.has_tried, settings)) else [])
     row = {
         each.scenario.machine.ddio_ways: each.estimate.high_write_bytes_per_s
         if of_writes

@@ -14,49 +14,41 @@ from dcamodel.base.units import (
     format_bytes_per_s,
     format_percent,
 )
-from dcamodel.model.diagnosis.assumptions import assumptions
 from dcamodel.model.results.prediction import predict
 from dcamodel.model.results.report import CAUSE_WORDS, format_figure
 from dcamodel.model.results.types import HIT_METRICS, METRICS, Metric, Prediction, StepFigures
 from dcamodel.spec.figures import LABELS
 from dcamodel.spec.scenario import Scenario
-from dcamodel.spec.workload.kinds import Network
 from dcamodel.spec.writing import toml_text
 
 
-def advice_page(scenario: Scenario, advice: Recommendation, command: str) -> str:
-    """`command` is the command line that gave the advice."""
+def advice_page(scenario: Scenario, result: Recommendation | Purchase, command: str) -> str:
+    """`command` is the command line that gave the result."""
+    warnings = Section("Warnings", [Bullets(result.warnings)])
+    if isinstance(result, Purchase):
+        cpu, body = ", ".join(each.name for each in result.cpus), [*result.document(True), warnings]
+    else:
+        cpu, body = scenario.machine.preset, [*answer(result), warnings, *_depth(scenario, result)]
+    body += [
+        Section("The scenario", [Code(toml_text(scenario.to_dict()).splitlines())]),
+        Section("This report", [f"Made on {date.today().isoformat()} by:", Code([command])]),
+    ]
+    names = ", ".join(workload.name for workload in scenario.workloads[:4])
+    return as_page(f"DDIO advice for {names} on {cpu}", body)
+
+
+def _depth(scenario: Scenario, advice: Recommendation) -> Iterator[Block]:
     scenarios = [scenario, scenario.replace(advice.advised.keys)] if advice.advised else [scenario]
     predictions = [predict(each) for each in scenarios]
     columns = ["now", "after"][: len(scenarios)]
-    names = ", ".join(workload.name for workload in scenario.workloads[:4])
     figures = Table(["", *columns], list(_metrics(predictions)))
-    return as_page(
-        f"DDIO advice for {names} on {scenario.machine.preset}",
-        [
-            *answer(advice),
-            Section("Warnings", [Bullets(advice.warnings)]),
-            Section(
-                "The cache", [figures, Note("Bars are estimates, and the dark line is the range.")]
-            ),
-            Section("Where the traffic comes from", [_causes(advice)]),
-            *details(advice),
-            Section("The life of a line", [*_life(predictions, columns)]),
-            Section("Assumptions", [_assumptions(scenario)]),
-            *_provenance(scenario, command),
-        ],
+    yield Section(
+        "The cache", [figures, Note("Bars are estimates, and the dark line is the range.")]
     )
-
-
-def purchase_page(scenario: Scenario, purchase: Purchase, command: str) -> str:
-    warnings = Section("Warnings", [Bullets(purchase.warnings)])
-    title = f"DDIO on {', '.join(cpu.name for cpu in purchase.cpus)}"
-    return as_page(title, [*purchase.document(), warnings, *_provenance(scenario, command)])
-
-
-def _provenance(scenario: Scenario, command: str) -> Iterator[Block]:
-    yield Section("The scenario", [Code(toml_text(scenario.to_dict()).splitlines())])
-    yield Section("This report", [f"Made on {date.today().isoformat()} by:", Code([command])])
+    yield Section("Where the traffic comes from", [_causes(advice)])
+    yield from details(advice)
+    yield Section("The life of a line", [*_life(predictions, columns)])
+    yield Section("Assumptions", [_assumptions(advice)])
 
 
 def _metrics(predictions: Sequence[Prediction]) -> Iterator[list[str | Cell]]:
@@ -122,15 +114,6 @@ def _step(step: StepFigures | None) -> Cell:
     return Cell(f"{format_percent(step.hit)} hit", lost, Bar(step.hit))
 
 
-def _assumptions(scenario: Scenario) -> Bullets:
-    items = [
-        f"{scenario.workloads[each.owner].name}: {each.assumed} ({each.key} was not given)."
-        for each in assumptions(scenario)
-    ]
-    items += [
-        f"{flow.name}: the stack is {flow.stack} over {flow.driver}, in {flow.mode} mode, with "
-        f"touch = {flow.touch} and access = {flow.access}."
-        for flow in scenario.workloads
-        if isinstance(flow, Network)
-    ]
-    return Bullets(items)
+def _assumptions(advice: Recommendation) -> Bullets:
+    assumed = {row.key: row.assumed for row in advice.sensitivity}
+    return Bullets([f"{key} was not given, so it assumes {what}." for key, what in assumed.items()])

@@ -36,7 +36,11 @@ def summary(
     if chosen and chosen.feasible:
         lines = [f"Use {_ways(chosen)}: {_against_budget(search, chosen)}."]
         if search.present.feasible:
-            same = "is the present setting" if not chosen.moves else "frees ways, but today's fit"
+            same = (
+                "is the present setting"
+                if not chosen.moves
+                else "frees ways, but the present setting fits too"
+            )
             lines[0] += f" That {same}."
         if felt := next((e for e in best if search.matters(e) and e.moves != chosen.moves), None):
             more = title(felt.moves, search.scenario, felt.scenario)
@@ -49,7 +53,9 @@ def summary(
         before, after = (
             worst(each.estimate, "drop_rate") or 0 for each in (search.present, advised)
         )
-        if after > (1 - JUDGED.useful_cut) * before and _is_overloaded(search):
+        if after > (1 - JUDGED.useful_cut) * before > 0 and any(
+            g.has_full_rings for g in search.goals
+        ):
             change += " Most of the shortfall stays: that takes more cores or cheaper packets."
         return "\n".join(filter(None, [" ".join(troubles), change]))
     if troubles:
@@ -63,10 +69,6 @@ def summary(
             f"{', after a trial' if search.needs_trial(option) else ''}. See --verbose or --budget."
         )
     return "\n".join(lines)
-
-
-def _is_overloaded(search: Search) -> bool:
-    return any(goal[:2] == ("overload", "drop_rate") for goal in search.goals)
 
 
 def _troubles(search: Search, present: Outlook) -> Iterator[str]:
@@ -131,7 +133,10 @@ def _against_budget(search: Search, trial: Trial) -> str:
 def _unmet(
     search: Search, chosen: Trial | None, advised: Trial, words: str, troubles: list[str]
 ) -> Iterator[str]:
-    failures = list(_failures(search, chosen or search.present)) or troubles
+    judged = chosen or search.present
+    failures = [
+        *search.required.failures(judged.scenario, judged.estimate, search.tuned)
+    ] or troubles
     if chosen:
         flow = tuned_flow(search)
         with_ring = f" with a ring of {flow.rx_ring}" if flow and flow.verb != "write" else ""
@@ -151,23 +156,6 @@ def _unmet(
         yield f"What fits: {words}."
     else:
         yield f"{none}, but this one helps: {words}." if words else f"{none}."
-
-
-def _failures(search: Search, trial: Trial) -> Iterator[str]:
-    """The requirements that a setting fails, beside the budget."""
-    required, machine = search.required, trial.scenario.machine
-    dropped, drop_rate = required.drops(trial.scenario, trial.estimate, search.tuned)
-    if not required.allows_stall(dropped):
-        stall = format_seconds(required.stall_s or 0)
-        yield f"A stall of {stall} overflows this ring by {dropped:.0f} packets a core."
-    if not required.allows_drops(drop_rate):
-        limit = format_loss(required.max_drop)
-        yield f"It loses {format_loss(drop_rate)} of the packets, against a limit of {limit}."
-    if not required.allows_p99(trial.estimate):
-        p99_s, limit_s = worst(trial.estimate, "p99_s") or 0, required.max_p99_s or 0
-        yield f"The p99 is {format_seconds(p99_s)}, against a limit of {format_seconds(limit_s)}."
-    if not required.allows_share(share := machine.ddio_ways / machine.llc_ways):
-        yield f"DDIO has {share:.0%} of the LLC, against a limit of {required.max_share:.0%}."
 
 
 def cost(present: Outlook, misses_without_io: Sequence[float | None]) -> str:

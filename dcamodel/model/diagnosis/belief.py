@@ -28,6 +28,7 @@ from dcamodel.model.results.types import QueueState
 from dcamodel.spec.observed import NO_LOSS, Measured
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.workload.kinds import Network, Service
+from dcamodel.spec.workload.pace import sender_burst_packets
 
 SETS = 64
 SATURATED = 0.97  # a core's load
@@ -75,7 +76,10 @@ class Belief:
     def _leading(self) -> Index:
         """The sets that bear the diagnosis out, or else all."""
         cause = self.diagnosis
-        if self.aim.name == "throughput" and self.chances["pauses"] > 0.5:
+        is_short = self.chances["pauses"] > 0.5 or self.seen.rx_slots < sender_burst_packets(
+            self.seen
+        )
+        if self.aim.name == "throughput" and is_short:
             cause = "pauses"  # flat out, but on a ring too short to be refilled in time
         own = np.flatnonzero(np.array(CAUSES)[self.causes] == cause)
         return own if len(own) else np.arange(SETS)

@@ -16,6 +16,7 @@ from dcamodel.spec.workload.pools import Number, larger, lines_in, smaller, touc
 PAUSE_RANGE_S = (35e-6, 100e-6)
 TYPICAL_PAUSE_S = 40e-6  # fitted by validation/throughput.py
 
+_LONGEST_BURST_S = 100e-6  # chosen with the measured tuning sweeps in view
 _LEAST_LINE_S = 1e-9
 
 
@@ -99,3 +100,9 @@ def flat_out(scenario: Scenario, index: int) -> Scenario:
     workloads = list(scenario.workloads)
     workloads[index] = dataclasses.replace(flow, rate=rate, core_shares=None)
     return Scenario(scenario.machine, tuple(workloads))
+
+
+def sender_burst_packets(flow: Network) -> float:
+    """What TCP sends to the busiest core back to back: its window, unless that is a long one."""
+    share = max(busiest_share(flow), 1 / (flow.flows or flow.cores))
+    return flow.is_tcp * flow.packets_per_s * share * min(flow.round_trip_s, _LONGEST_BURST_S)
