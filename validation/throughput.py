@@ -138,7 +138,7 @@ def pause_errors(curves: Sequence[Experiment]) -> dict[Any, list[float]]:
         most = [own[0].max_packets_per_s for own in throughput.capacities(scenarios)]
         for errors, pause_s in zip(table.values(), PAUSES_S, strict=True):
             rates = [
-                throughput.no_drop_packets_per_s(each.workloads[0], limit, pause_s)
+                throughput.no_drop_packets_per_s(each.workloads[0], np.array(limit), pause_s)
                 for each, limit in zip(scenarios, most, strict=True)
             ]
             errors.append(error(rates, curve.rates, point))

@@ -2,20 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
-from typing import Any
 
 import numpy as np
 
 from dcamodel.grids.axes import Axis
 from dcamodel.model.arrays import Array, Flags
-from dcamodel.model.batch import solve
 from dcamodel.model.diagnosis.belief import usable
 from dcamodel.model.lanes import Lanes
 from dcamodel.model.results.assessment import Assessment, assess
+from dcamodel.model.results.throughput import limits_of
 from dcamodel.model.results.types import METRICS, TRAFFIC_METRICS, Metric
 from dcamodel.model.solve import POLICIES
 from dcamodel.spec.scenario import Scenario
-from dcamodel.spec.workload.pace import flat_out, flat_out_packets_per_s
 
 _OUTCOMES = ("drop_rate", "p99_s", "packets_per_s", "max_packets_per_s")
 
@@ -68,17 +66,5 @@ def _outcomes(assessed: Assessment, index: int) -> Iterator[tuple[str, Array]]:
     yield from assessed.outcome(index).items()
     carried = assessed.ranged.batch.work_per_s(index)
     yield "packets_per_s", carried
-    if found := assessed.inferred.get(index):
-        if found.belief.knows_cost:
-            most = found.belief.typical(found.forecast.max_packets_per_s)
-            yield "max_packets_per_s", np.maximum(carried, most)
-    elif getattr(assessed.lanes.first.workloads[index], "service", None):
-        yield "max_packets_per_s", np.maximum(carried, _flat_out_per_s(assessed.lanes, index))
-
-
-def _flat_out_per_s(lanes: Lanes, index: int) -> Array:
-    flow: Any = lanes.scenario.workloads[index]
-    offered = np.broadcast_to(flat_out_packets_per_s(flow), lanes.count)
-    saturated = Lanes(flat_out(lanes.first, index), lanes.numbers, lanes.count)
-    saturated = saturated.with_numbers({(index, "rate.value"): offered})
-    return solve(saturated, ["estimate"]).work_per_s(index)
+    if limits := limits_of(assessed.lanes, index, assessed.inferred.get(index)):
+        yield "max_packets_per_s", np.maximum(carried, limits[0])

@@ -2,16 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dcamodel.model.arrays import Array
+from dcamodel.model.chain.cores import Queue
 from dcamodel.model.fixed_point import USUAL, Effort
 from dcamodel.model.lanes import Lanes
 from dcamodel.model.neighbours import paced_tally
-from dcamodel.model.queues import Rest, rests_of
+from dcamodel.model.queues import Rest, Station, rests_of
 from dcamodel.model.tally import Tally
+from dcamodel.model.waiting import latencies_s
 from dcamodel.spec.workload.kinds import Network
 
 _DISTINCT_STATES = 0.1  # of the ring
@@ -48,20 +51,25 @@ class Batch:
 
     def queue_figures(self, index: int, rest: Rest) -> dict[str, Array]:
         """The fields of a QueueState, for a workload with a service."""
-        workload = self.lanes.scenario.workloads[index]
-        assert isinstance(workload, Network)
-        cores = [
-            (core, rest.queues[n]) for n, core in enumerate(rest.tally.cores) if core.owner == index
+        flow: Any = self.lanes.scenario.workloads[index]
+        zero = np.zeros(self.lanes.count)
+        own = [
+            (zero + core.queues.share, zero + core.copies, *rest.queues[number])
+            for number, core in enumerate(rest.tally.cores)
+            if core.owner == index
         ]
-        accepted = np.sum([core.copies * queue.accepted_per_s for core, queue in cores], axis=0)
-        costs_s = [core.copies * core.queues.share * queue.service_s for core, queue in cores]
+        share, copies, *fields = np.swapaxes(own, 0, 1)  # each is [kind of core, lane]
+        queue, station = Queue(*fields), Station.of(flow, share)
+        accepted = np.sum(copies * queue.accepted_per_s, axis=0)
+        mean_s, p99_s = latencies_s(station, share * flow.work_per_s, queue, copies)
         return {
-            "rx_packets": np.sum([c.copies * queue.rx for c, queue in cores], axis=0)
-            / workload.cores,
+            "rx_packets": np.sum(copies * queue.rx, axis=0) / flow.cores,
             "packets_per_s": accepted,
-            "drop_rate": np.maximum(0.0, 1 - accepted / workload.packets_per_s),
-            "service_s": np.sum(costs_s, axis=0),
-            "utilisation": np.max([queue.utilisation for _, queue in cores], axis=0),
+            "drop_rate": np.maximum(0.0, 1 - accepted / flow.packets_per_s),
+            "service_s": np.sum(copies * share * queue.service_s, axis=0),
+            "utilisation": queue.utilisation.max(0),
+            "latency_s": mean_s,
+            "p99_s": p99_s,
             "memory_bytes_per_s": rest.tally.memory_bytes_per_s[index],
         }
 

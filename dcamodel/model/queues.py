@@ -4,8 +4,8 @@ Misses set the load and the queues set the misses, so the two are iterated toget
 """
 
 import math
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -92,6 +92,15 @@ def miss_penalty_s(machine: Machine, memory_bytes_per_s: Array | float) -> Array
     return np.maximum(0.0, loaded_s - machine.llc_latency_s)
 
 
+def bisected(is_below: Callable[[Array], Any], most: Any, steps: int = _BISECTIONS) -> Array:
+    """The highest value from 0 to `most` that is below the answer, for every element at once."""
+    low = 0.0 * most
+    for step in range(1, steps + 1):
+        span = most / 2**step
+        low = low + span * is_below(low + span)
+    return np.asarray(low)
+
+
 def balanced_service_s(
     machine: Machine,
     other_bytes_per_s: Array,
@@ -107,13 +116,15 @@ def balanced_service_s(
     makes them faster: this finds the balance, around which plain steps would swing.
     """
     was_per_s = 1 / np.maximum(last_s, 1 / offered)
-    low, span = 0 * other_bytes_per_s, machine.memory_peak_bytes_per_s
-    for _ in range(_BISECTIONS):
-        span = span / 2
-        service_s: Array = cost_s + waits * miss_penalty_s(machine, low + span)
-        made = bytes_per_s / (was_per_s * np.maximum(service_s, 1 / offered))
-        low = low + span * (other_bytes_per_s + made.sum(0) > low + span)
-    return service_s
+
+    def service_s(traffic: Array) -> Array:
+        return cost_s + waits * miss_penalty_s(machine, traffic)
+
+    def makes_more(traffic: Array) -> Any:
+        made = bytes_per_s / (was_per_s * np.maximum(service_s(traffic), 1 / offered))
+        return other_bytes_per_s + made.sum(0) > traffic
+
+    return service_s(bisected(makes_more, machine.memory_peak_bytes_per_s + 0 * other_bytes_per_s))
 
 
 def _admitted(load: Array, room: Array, burst: Array) -> Array:
@@ -199,15 +210,11 @@ def settle_queue(station: Station, offered: Array, service_s: Array) -> Queue:
 
 def loss_free_per_s(station: Station, service_s: Array) -> Array:
     """The most that a core can be offered and lose under LOSS_FREE, as RFC 2544 searches for it."""
-    most = 1 / station.packet_s(service_s)
-    low, span = 0 * most, most
-    for _ in range(_RATE_BISECTIONS):
-        span = span / 2
-        tried = low + span
-        low = low + span * (
-            settle_queue(station, tried, service_s).accepted_per_s > tried * (1 - LOSS_FREE)
-        )
-    return low
+    return bisected(
+        lambda rate: settle_queue(station, rate, service_s).accepted_per_s > rate * (1 - LOSS_FREE),
+        1 / station.packet_s(service_s),
+        _RATE_BISECTIONS,
+    )
 
 
 def rests_of(lanes: Lanes, effort: Effort) -> tuple[Rest, Rest]:

@@ -40,7 +40,6 @@ _LEVERS = {
 AT_LINE_RATE = 0.97  # of the offered rate
 _FULL_RING = 2  # among the steps of a Backlog
 _DRAWS = 1800
-_BISECTIONS = 24
 _FLATTEST = 4.0  # in e-folds of loss, over all of a lever's quantiles
 # No rate is likelier than another as a core's limit, or the link's. These are for each e-fold.
 _ANY_RATE = {"load": 0.15, "link_load": 0.02}
@@ -138,13 +137,11 @@ class Draws:
 
     def solved(self) -> tuple[Array, Array]:
         """Each lever's quantile, and the density of the priors there. 0 if it cannot reach."""
-        low, span = np.zeros((_DRAWS, 1)), 1.0
+        ones = np.ones((_DRAWS, 1))
         if not self.aim.levers:
-            return low, low + 1
-        for _ in range(_BISECTIONS):
-            span /= 2
-            low = low + span * (self.lost(low + span) < self.aim.lost)
-        reached = (low > 0) & (low < 1 - span)
+            return ones, ones
+        low = queues.bisected(lambda quantile: self.lost(quantile) < self.aim.lost, ones)
+        reached = (low > 0) & (low < 1 - 1e-7)
         around = low - 1e-5, low + 1e-5
         if self.aim.name == "drop_rate":
             before, after = map(self.lost, around)
@@ -157,7 +154,7 @@ class Draws:
                 density = np.where(self.lever == name, own, density)
         # A lever that more draws were given has no more weight for that.
         given = sum(self.lever == name for name in self.aim.levers)
-        return low + span / 2, reached * density / given
+        return low, reached * density / given
 
     def fitted(self, backlog: Backlog) -> tuple[Sets, Array, Index]:
         """The sets that give the main reading, with their weights and their levers' CAUSES."""

@@ -7,15 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from dcamodel.model import waiting
 from dcamodel.model.arrays import Array
 from dcamodel.model.batch import solve
-from dcamodel.model.chain.cores import Queue
 from dcamodel.model.diagnosis.belief import Inferred, infer, usable
 from dcamodel.model.diagnosis.forecast import Forecast
 from dcamodel.model.fixed_point import USUAL, Effort
 from dcamodel.model.lanes import Lanes
-from dcamodel.model.queues import Rest, Station
 from dcamodel.model.results.ranges import Ranged
 
 _RANGE = (0.1, 0.9)  # of the sets
@@ -40,18 +37,7 @@ class Assessment:
             return [state]
         if not getattr(self.lanes.first.workloads[index], "service", None):
             return []
-        return [batch.queue_figures(index, rest) | self._times(index, rest) for rest in batch.rests]
-
-    def _times(self, index: int, rest: Rest) -> dict[str, Array]:
-        flow: Any = self.lanes.scenario.workloads[index]
-        own = {n: core for n, core in enumerate(rest.tally.cores) if core.owner == index}
-        zero = np.zeros(self.lanes.count)
-        share, copies = np.array(
-            [[zero + c.queues.share, zero + c.copies] for c in own.values()]
-        ).swapaxes(0, 1)
-        queue = Queue(*np.array([rest.queues[n] for n in own]).swapaxes(0, 1))
-        times = waiting.latencies_s(Station.of(flow, share), share * flow.work_per_s, queue, copies)
-        return dict(zip(("latency_s", "p99_s"), times, strict=True))
+        return [batch.queue_figures(index, rest) for rest in batch.rests]
 
     def outcome(self, index: int) -> dict[str, Array]:
         """`drop_rate` and `p99_s`; NaN where nothing lets them be known."""

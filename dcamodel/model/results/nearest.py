@@ -8,14 +8,13 @@ from dcamodel.base.units import NetworkRate, format_bytes, format_bytes_per_s
 from dcamodel.model.results.evidence import kind_of
 from dcamodel.model.results.types import NearestMeasurement
 from dcamodel.spec.machine.presets import generation_of
-from dcamodel.spec.measurements import Measurement, Run, bundled_runs
+from dcamodel.spec.measurements import Measurement, bundled_runs
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.workload.kinds import Memory, Network, Storage
 from dcamodel.spec.workload.pools import lines_in
 from dcamodel.spec.workload.stacks import stack_pools
 
 _FURTHEST = 2.0  # about a doubling of the buffers for each DDIO way, if all else is equal
-_CANDIDATES = 12  # whose scenarios are parsed
 
 
 class _Features(NamedTuple):
@@ -26,13 +25,8 @@ class _Features(NamedTuple):
 
 
 def _busiest(scenario: Scenario) -> int | None:
-    loads = {
-        index: each.bytes_per_s
-        if isinstance(each, Storage)
-        else each.packets_per_s * each.mean_packet_bytes
-        for index, each in enumerate(scenario.workloads)
-        if not isinstance(each, Memory)
-    }
+    users = enumerate(scenario.workloads)
+    loads = {index: each.bytes_per_s for index, each in users if not isinstance(each, Memory)}
     return max(loads, key=loads.__getitem__, default=None)
 
 
@@ -60,52 +54,24 @@ def _features(scenario: Scenario, index: int) -> _Features:
     return _Features((kind, workload.kind, mode, bypassed, pool.period_lines, *what_if), logs)
 
 
-def _rough_distance(run: Run, workload: Network | Storage, ddio_ways: int) -> float:
-    """From a run's tables, which is far quicker than parsing them."""
-    machine, first = run["scenario"]["machine"], run["scenario"]["workload"][0]
-    if first.get("kind", "network") != workload.kind:
-        return math.inf
-    if isinstance(workload, Storage):
-        return 0.0
-    size = first["packet_bytes"]
-    size_bytes = workload.mean_packet_bytes if isinstance(size, dict) else int(size)
-    ours = workload.cores * max(workload.rx_ring, workload.pool_size), workload.mean_packet_bytes
-    theirs = (
-        int(first["cores"]) * max(int(first.get(k, 0)) for k in ("rx_ring", "pool_buffers")),
-        size_bytes,
-    )
-    ratios = [
-        (1 + a) / (1 + b)
-        for a, b in zip((*ours, ddio_ways), (*theirs, machine.get("ddio_ways", 2)), strict=True)
-    ]
-    others = first.get("stack", "dpdk") != str(workload.stack), first.get("touch") != workload.touch
-    return 10 * sum(others) + math.hypot(*map(math.log, ratios))
-
-
 @cache
-def _parsed(number: int) -> tuple[Measurement, _Features]:
-    row = Measurement.of(bundled_runs()[number])
-    return row, _features(row.scenario, _busiest(row.scenario) or 0)
+def _runs_of(generation: str) -> list[tuple[Measurement, _Features]]:
+    rows = (
+        Measurement.of(run)
+        for run in bundled_runs()
+        if generation_of(run["scenario"]["machine"]["preset"]) == generation
+    )
+    return [(row, _features(row.scenario, _busiest(row.scenario) or 0)) for row in rows]
 
 
 def nearest_measurement(scenario: Scenario) -> NearestMeasurement | None:
     """Of the same generation and kind of workload, and of about the same size."""
     if (index := _busiest(scenario)) is None:
         return None
-    machine, workload = scenario.machine, scenario.workloads[index]
-    assert not isinstance(workload, Memory)
-    wanted, runs = _features(scenario, index), bundled_runs()
-    rough = {
-        number: _rough_distance(run, workload, machine.ddio_ways)
-        for number, run in enumerate(runs)
-        if generation_of(run["scenario"]["machine"]["preset"]) == machine.generation
-    }
-    numbers = sorted(rough, key=rough.__getitem__)
+    machine, wanted = scenario.machine, _features(scenario, index)
     alike = [
         (distance, row)
-        for row, found in map(
-            _parsed, numbers[: None if workload.kind == "storage" else _CANDIDATES]
-        )
+        for row, found in _runs_of(machine.generation)
         if found.kinds == wanted.kinds
         and (distance := math.dist(found.logs, wanted.logs)) <= _FURTHEST
     ]
