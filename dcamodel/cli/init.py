@@ -31,7 +31,7 @@ Files = Annotated[tuple[Path, ...], Parameter(consume_multiple=True)]
 def init(
     folder: Annotated[Path | None, Parameter(name="--from")] = None,
     *,
-    iface: tuple[str, ...] = (),
+    iface: Annotated[tuple[str, ...], Parameter(consume_multiple=True)] = (),
     seconds: str | None = None,
     save: Path | None = None,
     counters: bool = False,

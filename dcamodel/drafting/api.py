@@ -131,7 +131,8 @@ def draft_scenario(sources: Sources, file: Path, readings_stay: bool) -> Drafted
     if sources.traces or sources.recorded:
         from dcamodel.drafting import logs  # loads the model
 
-        logs.add_rate(drafts, sources.traces, sources.interval_s, warnings.append)
+        if sources.traces:
+            logs.add_rate(drafts, sources.traces, sources.interval_s, warnings.append)
         check = logs.check(drafts, sources.recorded, warnings.append)
     scenario_of(drafts)
     kept = (*sources.traces, *(sources.recorded if readings_stay else ()))

@@ -17,8 +17,6 @@ def add_rate(
     drafts: Sequence[Draft], paths: Sequence[Path], interval_s: float | None, warn: Warn
 ) -> None:
     """The rate at which the drafted workload's device would write what the logs counted."""
-    if not paths:
-        return
     draft = drafts[0]
     if len(drafts) > 1:
         warn("--trace gives no rate, as a log cannot tell several ports apart")
@@ -26,7 +24,8 @@ def add_rate(
     if draft.workload["rate"].origin != "assumed":
         warn(f"--trace gives no rate, as it came from {draft.workload['rate'].note}")
         return
-    logs = [read_log(path, interval_s, _clusters(draft)) for path in paths]
+    flow, snc = draft.network(), scenario_of(drafts).machine.snc
+    logs = [read_log(path, interval_s, snc) for path in paths]
     if (socket := _device_socket(draft)) is None:
         socket = busy_socket(logs, warn)
     written, log = max(((_written(log, socket), log) for log in logs), key=lambda pair: pair[0])
@@ -39,7 +38,6 @@ def add_rate(
         warn(f"{log.name}: {warning}")
     if log.notes.interval_assumed:
         warn(f"{log.name}: samples are taken to be 1 s apart; pass --interval if they were not")
-    flow = draft.network()
     as_drafted = predict(scenario_of([draft._replace(observed={})])).workloads[0]
     scale = written / as_drafted.pcie_write_bytes_per_s
     # In bits, which depend far less than packets do on a size that may be assumed.
@@ -54,7 +52,7 @@ def check(drafts: Sequence[Draft], paths: Sequence[Path], warn: Warn) -> Compari
     draft, scenario, logs = drafts[0], scenario_of(drafts), list[Log]()
     for path in paths:
         try:
-            logs.append(read_log(path, snc=_clusters(draft))._replace(name=path.name))
+            logs.append(read_log(path, snc=scenario.machine.snc)._replace(name=path.name))
         except InputError as error:
             warn(f"a recorded log is of no use: {str(error).replace(str(path), path.name)}")
     if not logs:
@@ -69,10 +67,6 @@ def check(drafts: Sequence[Draft], paths: Sequence[Path], warn: Warn) -> Compari
     for warning in comparison.warnings:
         warn(warning)
     return comparison
-
-
-def _clusters(draft: Draft) -> int | None:
-    return scenario_of([draft]).machine.snc if "snc" in draft.machine else None
 
 
 def _device_socket(draft: Draft) -> int | None:

@@ -8,7 +8,7 @@ import msgspec
 
 from dcamodel.base.errors import InputError, located
 from dcamodel.drafting import traffic, workload
-from dcamodel.drafting.entries import Draft, Entries, read
+from dcamodel.drafting.entries import Draft, Entries, Entry, read
 from dcamodel.drafting.machine import machine_table
 from dcamodel.host.inspect.topology import describe_cpu, read_places, read_topology
 from dcamodel.spec import keys, readings
@@ -97,7 +97,7 @@ def make_drafts(sources: Sources, warn: Warn) -> list[Draft]:
         if len(ports) > 1:
             draft.workload["name"] = read(re.sub(r"\W", "-", load.name), "its port")
         cpus = workload.add_cpus(draft, load)
-        as_read = {key: draft.workload[key] for key in ("cores", "rx_ring")}
+        as_read = {key: draft.workload[key] for key in ("cores", "rx_ring", "rate")}
         _add_files(draft, sources, warn)
         if draft.workload["packet_bytes"].origin == "assumed" and load.has_packets:
             own_warn("no byte counter covers the packets, so they give no size; give --packet")
@@ -108,7 +108,7 @@ def make_drafts(sources: Sources, warn: Warn) -> list[Draft]:
             workload.add_sockets(draft, sockets, share)
             load = with_socket_drops(load, sockets, sources.seconds, share)
         traffic.add_observed(draft, load)
-        _forget_if_changed(draft, as_read)
+        _forget_if_changed(draft, as_read, sources.typed)
         drafts.append(draft)
     return drafts
 
@@ -208,14 +208,17 @@ def _read_sockets(sources: Sources, draft: Draft, warn: Warn) -> Sockets | None:
     return sockets
 
 
-def _forget_if_changed(draft: Draft, as_read: Entries) -> None:
-    """What was observed holds only for the settings that the host had."""
+def _forget_if_changed(draft: Draft, as_read: Entries, typed: dict[str, str]) -> None:
+    """What was observed holds only for the settings and the load that the host had."""
+
+    def amount(key: str, entry: Entry) -> object:
+        value = keys.NETWORK[key].parse(entry.value)
+        return len(value) if key == "cores" and not isinstance(value, int) else value
+
     for key, before in as_read.items():
-        sizes = [keys.NETWORK[key].parse(each.value) for each in (before, draft.workload[key])]
-        if (
-            before.origin == "read"
-            and len({n if isinstance(n, int) else len(n) for n in sizes}) > 1
-        ):
+        if key == "rate" and "packet_bytes" in typed:
+            continue  # the two together correct a count of merged packets
+        if before.origin == "read" and amount(key, before) != amount(key, draft.workload[key]):
             for name, entry in draft.observed.items():
                 note = f"{entry.note}, but with {key} = {before.value}"
                 draft.observed[name] = entry._replace(note=note, active=False)

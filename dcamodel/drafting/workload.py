@@ -76,10 +76,10 @@ def add_sockets(draft: Draft, sockets: Sockets, share: float) -> None:
     """`share` of the sockets' load is this workload's. Sampled queue lengths outrank `ss`."""
     flow = draft.network()
     draft.workload["transport"] = read(sockets.transport, "ss, the busy sockets")
-    if sockets.transport == "tcp" and sockets.rtt_s:  # without -i, flows that keep up look idle
-        rtt = f"{sockets.rtt_s * 1e3:.4g} ms"
-        draft.workload["rtt"] = read(rtt, "ss, the mean of the busy connections")
+    if sockets.transport == "tcp":
         draft.workload["flows"] = read(max(1, round(share * sockets.flows)), "ss, busy connections")
+        if sockets.rtt_s:
+            draft.workload["rtt"] = read(f"{sockets.rtt_s * 1e3:.4g} ms", "ss, their mean")
     if "software" not in draft.queues and flow.mode != "transmit":
         packets = share * sockets.packets(flow.mean_packet_bytes) / flow.cores
         unread = f"{sockets.tcp_bytes + sockets.udp_bytes:,.0f} B unread"

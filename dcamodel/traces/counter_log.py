@@ -13,7 +13,7 @@ from dcamodel.traces.counters.notes import LogNotes, parse_interval, parse_snc
 from dcamodel.traces.counters.stream import read_samples
 from dcamodel.traces.counters.totals import summarise
 from dcamodel.traces.nic import ports
-from dcamodel.traces.nic.sizes import size_buckets, sizes_of
+from dcamodel.traces.nic.traffic import size_buckets, sizes_of
 from dcamodel.traces.text.streams import open_lines
 
 _HEAD_LINES = 12
@@ -80,7 +80,7 @@ def read_counters(
 
 def _summarise_nic(report: ports.NicReport) -> dict[str, Any]:
     counts, traffic = report.counters, report.traffic
-    sizes = sizes_of(counts, traffic).packets
+    sizes = sizes_of(counts, traffic)
     return {
         "format": report.format,
         "samples": max(1, report.readings),

@@ -78,6 +78,7 @@ class _Socket:
     def weight(self, listings: int) -> float:
         """About the bytes that it carried or lost, or 0 if it is idle."""
         queued, moved = (self.unread + self.unsent) / listings, self.moved.gain(listings)
+        moved = 0 if self.is_login and listings == 1 else moved  # that may be of weeks ago
         lost = self.drops.gain(listings) * _BUFFER_BYTES if self.is_udp else 0
         if queued >= _BUSY_QUEUE_BYTES or moved + lost >= _BUSY_MOVED_BYTES:
             return queued + moved + lost

@@ -67,7 +67,9 @@ def test_the_loss_and_the_softirq_time_are_observed_and_measured_again_from_the_
     assert (flow.observed.drop_rate, flow.observed.busy) == (0.2, 0.7)
     assert (measured.drop_rate, measured.busy) == (0.2, 0.7)
     assert "queues.rx" not in outcome.err
-    assert drafted(cli("init", "kept", "--force", "--rx-ring", "64")).observed is None
+    for typed in ("--rx-ring=64", "--rate=1Mpps", "--cores=3"):
+        assert drafted(cli("init", "kept", "--force", typed)).observed is None
+    assert drafted(cli("init", "kept", "--force", "--cores=2")).observed.drop_rate == 0.2
 
 
 def test_sockets_that_are_idle_or_out_of_sight_leave_the_backlog_assumed(cli, host):
@@ -97,7 +99,7 @@ def test_a_control_interrupt_is_not_queue_0(cli, host):
 
 def test_ports_with_cores_of_their_own_are_a_workload_each(cli, host):
     add_port(*host, DRIVERS["ice"], queue_cpus=(1, 2), lost=LOST)
-    assert cli(*WATCH, "eth0", "--iface", "eth2", "--save", "kept").status == 0
+    assert cli(*WATCH, "eth0", "eth2", "--save", "kept").status == 0
     flows = dcamodel.load("scenario.toml").workloads
     assert [(each.name, each.device, each.cpus, each.observed.drop_rate) for each in flows] == [
         ("eth0", NIC, (5, 6), 0),

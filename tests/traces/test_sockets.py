@@ -51,6 +51,7 @@ def test_the_round_trip_and_the_flows_are_those_of_the_connections_that_move():
 def test_a_login_and_a_resolver_are_not_a_workload():
     listing = HEADER + connection(4, 90, 5000, local=22) + datagrams(768, 3)
     assert read_sockets((listing * 2).splitlines()).transport is None
+    assert read_sockets(connection(4, 90, 10**9, local=22).splitlines()).transport is None
 
 
 def test_drops_are_counted_from_the_first_listing_in_each_socket_of_a_shared_port():

@@ -10,8 +10,7 @@ from dcamodel.base import limits
 from dcamodel.base.errors import InputError
 from dcamodel.traces.nic import drivers
 from dcamodel.traces.nic.ports import NicOutputs, NicReport
-from dcamodel.traces.nic.sizes import sizes_of
-from dcamodel.traces.nic.traffic import Traffic
+from dcamodel.traces.nic.traffic import Traffic, sizes_of
 from dcamodel.traces.text.streams import Warn, ignore
 
 _IDLE_QUEUE_SHARE = 0.01  # of the busiest queue's packets
@@ -78,7 +77,7 @@ def load_of(
     offered, tool = traffic.packets + dropped, tool_of(report)
     sizes = sizes_of(counters, traffic)
     least = _IDLE_QUEUE_SHARE * max(traffic.queue_packets.values(), default=0)
-    how = "size buckets" if sizes.from_buckets else "mean size"
+    how = "size buckets" if len(sizes) > 1 else "mean size"
     load = Load(
         name=f"port {report.port}" if report.port.isdigit() else report.port,
         reports=(report,),
@@ -89,7 +88,7 @@ def load_of(
         drop_rate=dropped / offered
         if dropped or (offered and traffic.shows_loss and not sends)
         else None,
-        sizes=dict(sizes.packets),
+        sizes=dict(sizes),
         sizes_source=f"{tool}'s {how}, less the FCS",
         queue_packets={queue: n for queue, n in traffic.queue_packets.items() if n >= least},
         polling_cpus=tuple(sorted(report.application.cpus)),

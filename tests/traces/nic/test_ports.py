@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from dcamodel import InputError
 from dcamodel.traces.nic.ports import NicOutputs
-from dcamodel.traces.nic.sizes import sizes_of
+from dcamodel.traces.nic.traffic import sizes_of
 from tests.traces.mangling import mangled
 from tests.traces.nic.outputs import DRIVERS, counters, reading, two_readings
 
@@ -27,7 +27,7 @@ def report(*texts, port=None):
 
 def seen(nic):
     traffic = nic.traffic
-    return traffic.packets, sizes_of(nic.counters, traffic).packets
+    return traffic.packets, sizes_of(nic.counters, traffic)
 
 
 def port_stats(port, packets, size):

@@ -2,8 +2,7 @@ import pytest
 
 from dcamodel.spec.workload.drivers import DRIVERS as MODELLED
 from dcamodel.traces.nic import drivers
-from dcamodel.traces.nic.sizes import sizes_of
-from dcamodel.traces.nic.traffic import read_traffic
+from dcamodel.traces.nic.traffic import read_traffic, sizes_of
 from tests.traces.nic.outputs import (
     DRIVERS,
     LOST,
@@ -16,7 +15,7 @@ from tests.traces.nic.outputs import (
 
 
 def sizes(counts, driver=None):
-    return sizes_of(counts, read_traffic(counts, driver)).packets
+    return sizes_of(counts, read_traffic(counts, driver))
 
 
 @pytest.mark.parametrize("lost", [0, LOST])
