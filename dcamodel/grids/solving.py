@@ -48,7 +48,8 @@ class Grid:
         """
         count, size = count_workers(workers), lanes_at_once(Lanes.single(self.scenario))
         long = self.rows > _BATCHES_OF_A_LONG_SWEEP * size
-        size = min(_BATCHES_IN_A_BLOCK * size, math.ceil(self.rows / count))
+        turns = math.ceil(self.rows / (_BATCHES_IN_A_BLOCK * size * count))
+        size = math.ceil(self.rows / (turns * count))  # so that the workers end together
         pending: deque[tuple[Block, Tasks]] = deque()
         with local_processes(count) if processes and long and count > 1 else threads(count) as pool:
             for start in range(0, self.rows, size):

@@ -90,7 +90,10 @@ def ratio(part: ArrayLike, whole: ArrayLike) -> Array:
 def held_s(hazard_per_s: ArrayLike, age_s: Array) -> Array:
     """The mean time, out of `age_s`, before a constant hazard strikes."""
     exponent = np.minimum(np.negative(hazard_per_s) * age_s, -1e-30)
-    return np.expm1(exponent) / exponent * age_s
+    held = np.expm1(exponent)
+    held /= exponent
+    held *= age_s
+    return held
 
 
 def solved(system: Array) -> Array:

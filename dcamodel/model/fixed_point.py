@@ -14,12 +14,13 @@ from dcamodel.model.chain.flows import Flows, flows_of
 from dcamodel.model.chain.paths import FIRST_PROBE, ONE, ZERO, Paths
 
 MAX_ITERATIONS = 500
+_UNDAMPED = 5  # the first steps swing because the caches start cold, and that passes by itself
 # Converged lanes are shed once so few still run, unless copying would cost more than it saves.
 _STILL_RUNNING, _FEW_LANES = 0.7, 32
 
 
 class Effort(NamedTuple):
-    tolerance: float = 1e-4  # a hundredth of a point
+    tolerance: float = 2e-4  # a fiftieth of a point
     iterations: int = MAX_ITERATIONS
 
 
@@ -152,7 +153,7 @@ def fixed_point(whole: Problem, law: Law[State], effort: Effort) -> Solution:
             )  # fmt: skip
             lanes, residual, running = lanes[left], residual[left], running[left]
             change, moving = change.take(left, -1), moving.take(left, -1)
-        step = damped(guess.step, change, guess.change) if iteration > 1 else guess.step
+        step = damped(guess.step, change, guess.change) if iteration > _UNDAMPED else guess.step
         # A lane that has converged stays as it is, so its answer does not depend on the others.
         shares = guess.shares + step * change
         state, alive = _survivals(problem, law, state, shares, guess.alive)
@@ -172,7 +173,9 @@ def _chances(problem: Problem, alive: Array) -> tuple[Array, Array]:
     if len(problem.lost):
         reached = reached.copy()
         reached[problem.lost] *= survivals[problem.a] - survivals[problem.b]
-    return reached, problem.into_edges(reached * survivals[problem.alive])
+    chances = survivals[problem.alive]
+    chances *= reached
+    return reached, problem.into_edges(chances)
 
 
 def _first_guess(problem: Problem, law: Law[State]) -> tuple[State, _Guess]:

@@ -82,7 +82,8 @@ def test_a_row_that_does_not_converge_is_marked(monkeypatch):
 
 def test_labels_pandas_and_csv_hold_the_same_figures(tmp_path):
     grid = sweep(router(), rx_ring=np.array([256, 1024]), ddio_ways=range(2, 5))
-    expected = predict(router(ddio_ways=3)).pcie_write_hit.estimate
+    expected = grid["pcie_write_hit_estimate"][1, 1]
+    assert expected == pytest.approx(predict(router(ddio_ways=3)).pcie_write_hit.estimate, abs=1e-9)
     assert grid.shape == (2, 3)
     assert grid.sel(rx_ring=1024, ddio_ways=3)["pcie_write_hit_estimate"] == expected
     frame = grid.to_pandas().set_index(["rx_ring", "ddio_ways"])

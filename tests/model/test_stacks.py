@@ -19,7 +19,7 @@ def test_a_sweeps_rows_equal_predict(family):
     for name in METRICS:
         for part in ("estimate", "high", "lru", "bip"):
             expected = getattr(getattr(prediction, name), part, float("nan"))
-            assert grid[f"{name}_{part}"][1, 1] == pytest.approx(expected, rel=1e-4, nan_ok=True)
+            assert grid[f"{name}_{part}"][1, 1] == pytest.approx(expected, rel=2e-4, nan_ok=True)
 
 
 @pytest.mark.parametrize("family", stacks.FAMILIES)

@@ -79,8 +79,11 @@ class Flows(Laned):
         flow = np.zeros((self.nodes + 1, entry.shape[1], edges.shape[1]))
         flow[self.events[0].nodes] = entry
         for nodes, own, sources, enter, fetched in self.events[1:] + self.events[:whole]:
-            moving = (flow[sources] * edges[own, None]).reshape(len(own), flow[0].size)
-            flow[nodes] = (enter(moving) + fetched).reshape(len(nodes), *flow.shape[1:])
+            moving = flow[sources]
+            moving *= edges[own, None]
+            entering = enter(moving.reshape(len(own), flow[0].size))
+            entering += fetched
+            flow[nodes] = entering.reshape(len(nodes), *flow.shape[1:])
         return flow
 
     def _migrated(self, lap: Array, laps: int) -> Array:

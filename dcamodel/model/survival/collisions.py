@@ -1,6 +1,5 @@
 """The chance that a line outlives the younger lines of its set. Equations are the paper's."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -86,13 +85,16 @@ def visitor_factor(ways: ArrayLike, visitors: ArrayLike) -> Array:
     # Its series cancels badly for many visitors, where a recurrence in `ways` is stable.
     few = visitors < ways / 4
     series = factor = np.ones(few.shape)
-    if largest := np.max(visitors / ways, where=few, initial=0):
-        k = np.arange(math.ceil(math.log(_SERIES_ERROR, largest))).reshape(-1, *[1] * few.ndim)
-        for term in (few * visitors / (ways + k))[::-1]:
-            series = 1 - term * series
+    small, terms, error = few * visitors, 0, 1.0
+    most, fewest = small.max(initial=0), ways.min()
+    while error > _SERIES_ERROR:
+        error *= min(1 / 4, most / (fewest + terms))
+        terms += 1
+    for k in reversed(range(terms)):
+        series = 1 - series * small / (ways + k)
     if not few.all():
         many = np.maximum(visitors, ways / 4)
-        factor, fewest = np.exp(-many), ways.min()
+        factor = np.exp(-many)
         for n in range(1, int(ways.max())):
             stepped = (1 - factor) * (n / many)
             factor = stepped if n < fewest else np.where(n < ways, stepped, factor)
