@@ -72,4 +72,4 @@ def read_measurement(folder: Path, warn: Warn = ignore) -> Measured:
         with open_lines(path, about(path, warn)) as lines:
             load = with_socket_drops(load, read_sockets(lines), ports[0][1].socket_seconds)
     figures = {"rate": f"{load.packets_per_s} pps", "drop_rate": load.drop_rate, "busy": load.busy}
-    return parse_measurement({key: value for key, value in figures.items() if value is not None})
+    return parse_measurement(figures)

@@ -71,13 +71,20 @@ def load_of(
     sends = _mostly_sends(report)
     traffic, way = (report.sent, "tx") if sends else (report.traffic, "rx")
     counters = drivers.as_received(report.counters) if sends else report.counters
-    for doubt in (*report.doubts, *(() if sends else traffic.doubts)):
+    doubts = report.traffic.doubts  # a sender's RX rings can overflow too
+    if sends:
+        doubts = (
+            *(doubts if report.traffic.dropped else ()),
+            *(d for d in traffic.doubts if "merged" in d),
+        )
+    for doubt in (*report.doubts, *doubts):
         warn(doubt)
     dropped = 0 if sends else traffic.dropped
     offered, tool = traffic.packets + dropped, tool_of(report)
     sizes = sizes_of(counters, traffic)
     least = _IDLE_QUEUE_SHARE * max(traffic.queue_packets.values(), default=0)
     how = "size buckets" if len(sizes) > 1 else "mean size"
+    shows_loss = dropped or (offered and traffic.shows_loss and not sends)
     load = Load(
         name=f"port {report.port}" if report.port.isdigit() else report.port,
         reports=(report,),
@@ -85,9 +92,7 @@ def load_of(
         sends=sends,
         packets_per_s=None,
         rate_source="",
-        drop_rate=dropped / offered
-        if dropped or (offered and traffic.shows_loss and not sends)
-        else None,
+        drop_rate=dropped / offered if shows_loss else None,
         sizes=dict(sizes),
         sizes_source=f"{tool}'s {how}, less the FCS",
         queue_packets={queue: n for queue, n in traffic.queue_packets.items() if n >= least},

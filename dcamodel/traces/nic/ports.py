@@ -17,7 +17,7 @@ _PORTS_LIMIT = 256
 _PERIODS_LIMIT = 10_000
 _SIGNS = re.compile(
     r"(ring|channel) parameters for|pre-set maximums|nic (extended )?statistics|/ethdev/|\"ifname\""
-    r'|standard stats for|^[\s{"]*(port\.|\[\d+\]: )?rx[-_]\w+(\.nic)?"? ?: *"?\d',
+    r'|"ipackets"|standard stats for|^[\s{"]*(port\.|\[\d+\]: )?rx[-_]\w+(\.nic)?"? ?: *"?\d',
     re.IGNORECASE,
 )
 

@@ -3,7 +3,7 @@ from pytest import approx
 
 from dcamodel.traces.nic.load import joined, load_between, load_of
 from dcamodel.traces.nic.ports import NicOutputs
-from tests.traces.nic.outputs import DRIVERS, LOST, PACKETS, SIZE, counters, reading
+from tests.traces.nic.outputs import DRIVERS, LOST, PACKETS, SIZE, counters, reading, two_readings
 
 
 def between(counts, seconds=2):
@@ -52,6 +52,14 @@ def test_an_idle_port_has_no_rate():
 def test_a_port_that_only_sends(names):
     load = between(counters(names))
     assert (load.sends, load.packets_per_s, load.sizes) == (True, PACKETS / 2, {SIZE: 1})
+
+
+def test_a_sender_is_still_told_of_its_rx_drops_and_of_merged_packets():
+    counts = {"rx_packets": 90, "rx_bytes": 6000, "rx_out_of_buffer": 10}
+    outputs, warnings = NicOutputs(), []
+    outputs.read(two_readings(counts | {"tx_packets": 100, "tx_bytes": 6_000_000}).splitlines())
+    assert load_of(outputs.report(), 1, warnings.append).sends
+    assert [each[:21] for each in warnings] == ["the NIC dropped 10.0%", "packets average 60,00"]
 
 
 def test_testpmds_rate_and_size_are_of_one_steady_period():
