@@ -37,7 +37,7 @@ if TYPE_CHECKING:
     from dcamodel.trials.tuning import tune as tune
     from dcamodel.trials.verifying import verify as verify
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 _HOMES = {
     "InputError": "base.errors",
