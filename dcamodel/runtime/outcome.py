@@ -90,9 +90,8 @@ class Run(Reported):
                 (planned.name, label, show, [getattr(each, field, None) for each in own])
                 for field, (label, show) in _WORKLOAD_ROWS.items()
             ]
-        hits = [ddio_hit(side) if side else None for side in sides]
         traffic = [side.memory_bytes_per_s if side else None for side in sides]
-        figures.append(("(all)", "DDIO write hits", format_percent, hits))
+        figures.append(("(all)", "DDIO write hits", format_percent, [*map(_ddio_hit, sides)]))
         figures.append(("(all)", "memory traffic", format_bytes_per_s, traffic))
         rows = [
             [name, label, *("-" if value is None else show(value) for value in values)]
@@ -103,11 +102,10 @@ class Run(Reported):
         return [Table(header, rows, left=2), Note(_NOTES[self.source])]
 
 
-def ddio_hit(sample: Sample) -> float | None:
-    hits, misses = sample.ddio_hits_per_s, sample.ddio_misses_per_s
-    if hits is None or misses is None or not hits + misses:
+def _ddio_hit(sample: Sample | None) -> float | None:
+    if not sample or (hits := sample.ddio_hits_per_s) is None or sample.ddio_misses_per_s is None:
         return None
-    return hits / (hits + misses)
+    return hits / total if (total := hits + sample.ddio_misses_per_s) else None
 
 
 def mean_sample(samples: Sequence[Sample]) -> Sample | None:

@@ -128,10 +128,8 @@ def run(
         )
         kept, after = _follow(islice(loop, last_step + 1), listeners)
     if hosted and hosted.throttles.by_workload:  # so that the last plan has the settled steps
-        kept = (
-            *kept[:-1],
-            dataclasses.replace(kept[-1], plan=hosted.throttles.settled(kept[-1].plan)),
-        )
+        settled = hosted.throttles.settled(kept[-1].plan)
+        kept = (*kept[:-1], dataclasses.replace(kept[-1], plan=settled))
     return Run(
         source="live" if live else "replayed" if logs else "simulated",
         decisions=kept,

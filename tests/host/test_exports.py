@@ -70,6 +70,8 @@ def test_what_a_class_file_cannot_carry_is_set_by_its_last_line(before, root):
     ],
 )
 def test_a_runtime_that_owns_resctrl_is_noticed(root, cli, line, owned):
+    if owned:  # which is said first, whatever else the host lacks
+        shutil.rmtree(root / "sys/fs")
     put(root / "etc/containerd/config.toml", f"version = 2\n[plugins]\n{line}")
     (file := root.parent / "plan.json").write_text(json.dumps(FIRST.to_dict()))
     doctor, applied = cli("doctor", "--root", root), cli("apply", file, "--root", root)

@@ -484,3 +484,15 @@ def test_the_models_planner_runs_live(root, file, tools, cli, tmp_path):
     assert any("where the model has" in decision["reason"] for decision in decisions)
     assert outcome.status == 0 and "The host is restored." in outcome.said
     assert snapshot(root) == start
+
+
+def test_the_units_command_runs_two_sockets(root, file, cli):
+    file.write_text(SCENARIO + OTHER_SOCKET.replace("cores =", "socket = 1\ncores ="))
+    start, flags = snapshot(root), ("--from-model", "--interval", "30ms", "--steps", 4, "--json")
+    outcome = cli("run", file, "--live", "--yes", "--root", root, *flags)
+    first = json.loads(outcome.out.splitlines()[0])["plan"]["workloads"]
+    planned = cli("plan", file, "--json").json["workloads"]
+    assert [(w["socket"], w["cat_mask"]) for w in first] == [
+        (w["socket"], w["cat_mask"]) for w in planned
+    ]
+    assert outcome.status == 0 and snapshot(root) == start

@@ -12,9 +12,9 @@ from dcamodel.base.document import Code, Document, Reported
 from dcamodel.base.errors import InputError, located
 from dcamodel.base.files import StrPath, os_errors_named
 from dcamodel.base.masks import format_mask
-from dcamodel.host import ddio, parts, resctrl, rings, service
+from dcamodel.host import ddio, parts, resctrl, service
 from dcamodel.host.change import drift, journal
-from dcamodel.host.change.checks import Permissions, settings_for
+from dcamodel.host.change.checks import Permissions, interruptions, settings_for
 from dcamodel.host.change.settings import DdioWays, Group, NoGroup, PortDdio, Rings, Setting, Write
 from dcamodel.host.inspect.topology import read_attribute
 from dcamodel.host.kernel import Host, host_at
@@ -60,10 +60,10 @@ def apply(
     permissions = Permissions.given(allow_unverified, unprotect, sockets)
     host = host_at(root)
     with located(f"cannot apply {plan}") if isinstance(plan, str | PathLike) else nullcontext():
-        if yes:
-            made = apply_plan(host, wanted, permissions, on_signal)
-        else:
-            made = preview_plan(host, wanted, permissions)
+        made = preview_plan(host, wanted, permissions)
+        if yes and (made.writes or drift.read_applied(host)):
+            with journal.locked(host), signals.deferred(on_signal, "the plan was set") as arrived:
+                made = _apply_locked(host, wanted, permissions, arrived)
     done = "Every write read back. `dcamodel restore --yes` undoes them."
     verdict = done if made.writes else "Nothing to write: the host already has these settings."
     return Changes(made.writes, [*warnings, *made.warnings], dry_run=not yes, verdict=verdict)
@@ -72,8 +72,21 @@ def apply(
 def restore(
     *, yes: bool = False, root: StrPath | Host = "/", on_signal: Callable[[str], None] | None = None
 ) -> Changes:
-    """Undo what `apply` and `run` changed, or without `yes`, list the writes that would."""
-    made = restore_host(host_at(root), on_signal) if yes else preview_restore(host_at(root))
+    """Undo what `apply` and `run` changed, or without `yes`, list the writes that would.
+
+    Each setting returns to its value before the first change. Signals wait for that.
+    """
+    host = host_at(root)
+    originals = _undo_order(_originals(host))  # a bad journal is refused before a lock file is made
+    if yes and any(path.exists() for path in _records(host)):
+        deferred = signals.deferred(on_signal, "the host was restored")
+        with journal.locked(host, if_possible=True), deferred:
+            made = _restore_locked(host)
+    else:
+        with resctrl.locked(host, exclusive=False):
+            writes = [write for original in originals for write in original.writes(host)]
+        warnings = interruptions(host, originals) + _reboot_warning(host)
+        made = Changes(writes, warnings + drift.stray_groups(host, originals))
     done = "Every write read back. The host is as it was before the first change."
     verdict = done if made.writes else "Nothing to restore."
     return Changes(made.writes, made.warnings, dry_run=not yes, verdict=verdict)
@@ -86,27 +99,10 @@ def preview_plan(host: Host, plan: Plan, permissions: Permissions) -> Changes:
         return Changes([write for setting in wanted for write in setting.writes(host)], warnings)
 
 
-def apply_plan(
-    host: Host,
-    plan: Plan,
-    permissions: Permissions,
-    last_words: Callable[[str], None] | None = None,
-) -> Changes:
-    """Set the whole plan, or leave the host as it was and raise InputError.
-
-    A signal that would end the process acts once the writes are rolled back.
-    """
-    preview = preview_plan(host, plan, permissions)
-    if not preview.writes and not drift.read_applied(host):
-        return preview
-    with journal.locked(host), signals.deferred(last_words, "the plan was set") as arrived:
-        return apply_locked(host, plan, permissions, arrived)
-
-
-def apply_locked(
+def _apply_locked(
     host: Host, plan: Plan, permissions: Permissions, arrived: Sequence[int] = ()
 ) -> Changes:
-    """`apply_plan`, for a caller that holds the journal's lock and collects the signals."""
+    """Set the whole plan, or roll back and raise InputError. The caller has the journal's lock."""
     with resctrl.locked(host, exclusive=True):
         earlier = _originals(host)
         placed, wanted, warnings = settings_for(host, plan, permissions, earlier)
@@ -130,29 +126,8 @@ def apply_locked(
     return Changes(writes, warnings)
 
 
-def preview_restore(host: Host) -> Changes:
-    with resctrl.locked(host, exclusive=False):
-        originals = _undo_order(_originals(host))
-        writes = [write for original in originals for write in original.writes(host)]
-    resized = [old for old in originals if isinstance(old, Rings) and old.writes(host)]
-    warnings = [rings.interruption(old.interface) for old in resized]
-    return Changes(writes, warnings + _reboot_warning(host) + drift.stray_groups(host, originals))
-
-
-def restore_host(host: Host, last_words: Callable[[str], None] | None = None) -> Changes:
-    """Return all that we changed to its value before our first change. Signals wait for it."""
-    if not any(path.exists() for path in _records(host)):
-        return Changes([], drift.stray_groups(host, []))
-    _originals(host)  # an unusable journal is refused before a lock file is made
-    with (
-        journal.locked(host, if_possible=True),
-        signals.deferred(last_words, "the host was restored"),
-    ):
-        return restore_locked(host)
-
-
-def restore_locked(host: Host, remembered: Sequence[Setting] | None = None) -> Changes:
-    """`restore_host`, for a caller that holds the lock, and may know what the journal should say.
+def _restore_locked(host: Host, remembered: Sequence[Setting] | None = None) -> Changes:
+    """For a caller that has the journal's lock, and may know what the journal should say.
 
     It returns only if every value reads back.
     """
@@ -273,7 +248,7 @@ class Tenure:
     def apply(self, plan: Plan) -> Changes:
         self._mend_journal()
         try:
-            made = apply_locked(self._host, plan, self._permissions)
+            made = _apply_locked(self._host, plan, self._permissions)
         finally:  # a rollback that failed leaves more to restore
             with suppress(InputError):
                 self._originals = journal.read_originals(self._host)
@@ -295,7 +270,7 @@ class Tenure:
         unsaid: list[str] = []  # until the host is safe, as output can fail or block
         with suppress(InputError):
             self._mend_journal(unsaid.append)
-        unsaid += restore_locked(self._host, self._originals).warnings
+        unsaid += _restore_locked(self._host, self._originals).warnings
         self.restored = True
         for warning in unsaid:
             self._warn(warning)

@@ -48,12 +48,17 @@ def settings_for(
     no longer needs.
     """
     resized = ring_settings(host, plan.rings)
-    warnings = [rings.interruption(each.interface) for each in resized if each.writes(host)]
+    warnings = interruptions(host, resized)
     default_ways = not plan.workloads and plan.ddio_mask.bit_count() == MIN_DDIO_WAYS
     if resized and default_ways and not parts.is_xeon(host.topology):  # rings need no Xeon
         return plan, [*resized], warnings
     plan, wanted, more = _cache_settings(host, plan, permissions, originals)
     return plan, [*wanted, *resized], more + warnings  # rings last, as undoing them costs packets
+
+
+def interruptions(host: Host, settings: Sequence[Setting]) -> list[str]:
+    resized = (each for each in settings if isinstance(each, Rings) and each.writes(host))
+    return [rings.interruption(each.interface) for each in resized]
 
 
 def ring_settings(host: Host, planned: Sequence[RingPlan]) -> list[Rings]:

@@ -113,7 +113,9 @@ def groups_for(
 ) -> list[Group]:
     """The groups that the workloads need. `ours` names those that we made earlier."""
     free = [w for w in workloads if w.cat_mask == full_mask and not w.bandwidth_limit]
-    if not resctrl.resources(host) and len(free) == len(workloads):
+    if len(free) < len(workloads):
+        resctrl.require_no_owner(host)
+    elif not resctrl.resources(host):
         return []
     with located("the plan has CAT masks"):
         limits = resctrl.read_limits(host)
@@ -138,8 +140,6 @@ def groups_for(
             if not root_suffices:
                 _check_mask(host, workload, limits, foreign)
                 confined.append(workload)
-    if confined:
-        resctrl.require_no_owner(host)
     return [
         Group(
             group_name(members[0].name),

@@ -193,10 +193,9 @@ class Group(_NamedGroup, frozen=True, tag="group"):
             write("schemata", resctrl.format_schemata(self.masks), partial(self._has_masks, host))
         throttles = partial(bandwidth.read_throttles, host, self.name)
         if (now := {} if is_new else throttles()) != self.throttles:
-            values = dict.fromkeys(now, bandwidth.unlimited(host)) | self.throttles
-            write(
-                "schemata", [bandwidth.format_line(values)], lambda: throttles() == self.throttles
-            )
+            lifted = dict.fromkeys(now, bandwidth.unlimited(host))
+            line = bandwidth.format_line(lifted | self.throttles)
+            write("schemata", [line], lambda: throttles() == self.throttles)
         cpus = partial(resctrl.read_cpus, host, self.name)
         if self.cpus != (() if is_new else cpus()):
             write("cpus_list", [format_cpu_list(self.cpus)], lambda: cpus() == self.cpus)

@@ -74,5 +74,6 @@ class Losses:
             try:
                 self._nics[device] = Nic(self._root, device)
             except InputError as error:
-                self._warn(f"the packets that {device} drops are not watched: {error}")
+                cause = str(error).partition("; --telemetry")[0]  # which is a flag of `init`
+                self._warn(f"the packets that {device} drops are not watched: {cause}")
         return None

@@ -8,8 +8,7 @@ import pytest
 
 from dcamodel.base.errors import InputError
 from dcamodel.host import kernel
-from dcamodel.host.change import journal
-from dcamodel.host.change.changes import apply_plan, preview_plan, preview_restore, restore_host
+from dcamodel.host.change import changes, journal
 from dcamodel.host.change.checks import Permissions
 from tests.host import fake_xeon as fake
 from tests.host.fake_xeon import FakeHost, ddio_mask, port_byte, snapshot
@@ -22,11 +21,11 @@ EVERY_WRITE = [(None, FIRST, number) for number in range(FIRST_WRITES)] + [
 
 
 def apply(root, wanted, before_write=lambda number: False, **permissions):
-    return apply_plan(FakeHost(root, before_write), wanted, Permissions(**permissions))
+    return changes.apply(wanted, yes=True, root=FakeHost(root, before_write), **permissions)
 
 
 def restore(root, before_write=lambda number: False):
-    return restore_host(FakeHost(root, before_write))
+    return changes.restore(yes=True, root=FakeHost(root, before_write))
 
 
 def failing_at(*numbers):
@@ -85,12 +84,12 @@ def test_a_plan_without_workloads_changes_only_the_ways(root):
 
 def test_a_dry_run_lists_the_same_writes_and_touches_nothing(root):
     start = snapshot(root, with_journal=True)
-    listed = preview_plan(FakeHost(root), FIRST, Permissions()).writes
+    listed = changes.preview_plan(FakeHost(root), FIRST, Permissions()).writes
     assert restore(root).writes == []
     assert snapshot(root, with_journal=True) == start
     assert list(map(str, listed)) == list(map(str, apply(root, FIRST).writes))
     applied = snapshot(root, with_journal=True)
-    assert len(preview_restore(FakeHost(root)).writes) == RESTORE_WRITES
+    assert len(changes.restore(root=FakeHost(root)).writes) == RESTORE_WRITES
     assert snapshot(root, with_journal=True) == applied
 
 
@@ -176,7 +175,7 @@ def test_an_interrupted_restore_can_be_run_again(root, number, fault):
     else:
         with pytest.raises(InputError, match="the journal is kept"):
             restore(root, failing_at(number))
-        assert len(preview_restore(FakeHost(root)).writes) == 1
+        assert len(changes.restore(root=FakeHost(root)).writes) == 1
     restore(root)
     assert snapshot(root) == start
 
@@ -288,7 +287,7 @@ def test_no_cut_or_flipped_bit_in_the_journal_goes_unnoticed(root):
         for damaged in (whole[:at], whole[:at] + bytes([byte ^ 1]) + whole[at + 1 :]):
             journal.path_of(host).write_bytes(damaged)
             with pytest.raises(InputError, match=r"journal\.json"):
-                restore_host(host)
+                changes.restore(yes=True, root=host)
     assert host.writes == 0
 
 

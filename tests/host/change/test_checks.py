@@ -3,8 +3,7 @@ import shutil
 import pytest
 
 from dcamodel.base.errors import InputError
-from dcamodel.host.change.changes import apply_plan
-from dcamodel.host.change.checks import Permissions
+from dcamodel.host.change import changes
 from dcamodel.host.inspect import devices
 from tests.host import fake_xeon as fake
 from tests.host.fake_xeon import FakeHost, build_xeon, ddio_mask, port_byte, snapshot
@@ -15,7 +14,7 @@ SECOND_NIC = "0000:3b:00.1"
 
 
 def apply(root, wanted, **permissions):
-    return apply_plan(FakeHost(root), wanted, Permissions(**permissions))
+    return changes.apply(wanted, yes=True, root=FakeHost(root), **permissions)
 
 
 def assert_refused(root, wanted, reason, **permissions):
@@ -35,7 +34,7 @@ def assert_refused(root, wanted, reason, **permissions):
         (plan(ddio_mask=0x400), "under 2 ways"),
         (plan(ddio_mask=0), "no off switch"),
         (plan(cache(0xFFF)), "within this host's 11 ways"),
-        (plan(cache(0x101)), "not one run"),
+        (plan(cache(0x101)), "one unbroken run"),
         (plan(cache(0x3FF)), "splits the default DDIO pair"),
         (plan(cache(cpus=(99,))), "99 are not online"),
         (plan(backup(device=None)), "needs its `device`"),
@@ -137,8 +136,8 @@ def test_a_nic_on_the_same_port_is_protected_until_given_up(bare):
     fake.add_function(bare, f"{UNDER_SSD_PORT}/{SECOND_NIC}", fake.NIC_CLASS)
     assert_refused(bare, plan(backup()), f"shared with the protected NIC {SECOND_NIC}")
     in_use = plan(router(device=SECOND_NIC), backup())
-    assert_refused(bare, in_use, "'router' keeps DDIO", unprotected=(SECOND_NIC,))
-    (write,) = apply(bare, plan(backup()), unprotected=(SECOND_NIC,)).writes
+    assert_refused(bare, in_use, "'router' keeps DDIO", unprotect=(SECOND_NIC,))
+    (write,) = apply(bare, plan(backup()), unprotect=(SECOND_NIC,)).writes
     assert f"{fake.SSD} (storage), {SECOND_NIC} (NIC)" in write.change
 
 
