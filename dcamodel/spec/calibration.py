@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import msgspec
@@ -118,33 +118,20 @@ def _within_ring(key: str, value: Any, workload: Network) -> Any:
     return max(value, workload.rx_slots) if key == "pool_buffers" else value
 
 
-class _File(msgspec.Struct):
-    format_version: int
-    machine: dict[str, Any]
-    constants: dict[str, Any] = {}
-    workloads: dict[str, dict[str, Any]] = {}
-    rings: dict[str, dict[str, int]] = {}
-    evidence: dict[str, Any] = {}
-
-
 def load_calibration(path: StrPath) -> Calibration:
     """Read a file that `dcamodel calibrate` wrote. Its values are checked as they are applied."""
     text = read_text(path, limits.SCENARIO_BYTES)
     with located(path):
         try:
             table = msgspec.json.decode(text, type=dict[str, Any])
-            check_format_version(table.get("format_version", FORMAT_VERSION), FORMAT_VERSION)
-            file = msgspec.convert(table, _File)
+            if not {"format_version", "machine"} <= table.keys():
+                raise InputError("not a calibration; `dcamodel calibrate` writes one")
+            check_format_version(table.pop("format_version"), FORMAT_VERSION)
+            for key in table.keys() - (known := [each.name for each in fields(Calibration)]):
+                raise unknown("key", key, known)
+            calibration = msgspec.convert(table, Calibration)
         except (msgspec.DecodeError, RecursionError) as error:
             raise InputError(f"not a calibration from `dcamodel calibrate`: {error}") from None
-        for key in table.keys() - _File.__struct_fields__:
-            raise unknown("key", key, _File.__struct_fields__)
-        if "preset" not in file.machine:
+        if "preset" not in calibration.machine:
             raise InputError("machine: preset: is required")
-    return Calibration(
-        machine=file.machine,
-        constants=file.constants,
-        workloads=file.workloads,
-        rings=file.rings,
-        evidence=file.evidence,
-    )
+    return calibration

@@ -41,8 +41,7 @@ class Scenario:
                 refuse_faults(workload, self.misfits(workload))
                 self._check_apart(workload, self.workloads[:index])
         object.__setattr__(self, "workloads", tuple(map(self._plugged_in, self.workloads)))
-        if any(getattr(each, "observed", None) for each in self.workloads):
-            object.__setattr__(self, "workloads", tuple(map(self._placed, self.workloads)))
+        object.__setattr__(self, "workloads", tuple(map(self._placed, self.workloads)))
 
     def _placed(self, flow: Workload) -> Workload:
         """Figures that do not yet say where they were seen were seen here."""

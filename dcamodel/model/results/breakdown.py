@@ -11,8 +11,8 @@ from dcamodel.model.arrays import Array, held_s, ratio
 from dcamodel.model.counts import Access, accesses_of
 from dcamodel.model.results.types import CAUSES, Cause, Footprint, Latency, PoolFigures, StepFigures
 from dcamodel.model.solve import Solved
+from dcamodel.spec.machine.generations import generation_file
 from dcamodel.spec.machine.machine import Machine
-from dcamodel.spec.machine.presets import generation_file
 from dcamodel.spec.machine.protocols import MEMORY
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.workload.pools import Step

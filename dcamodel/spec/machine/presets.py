@@ -16,8 +16,13 @@ from dcamodel.spec.machine.cpu_names import (
     parse_cpu_name,
     require_ddio,
 )
-from dcamodel.spec.machine.generations import MIB, Generation, find_generation, machine_keys
-from dcamodel.spec.machine.generations import generation_file as generation_file
+from dcamodel.spec.machine.generations import (
+    MIB,
+    Generation,
+    find_generation,
+    generation_file,
+    machine_keys,
+)
 from dcamodel.spec.machine.machine import Machine
 from dcamodel.spec.machine.parts import (
     Part,

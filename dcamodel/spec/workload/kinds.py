@@ -126,7 +126,7 @@ class _Tenant:
         return service.miss_overlap
 
     def core_queues(self) -> tuple[CoreQueues, ...]:
-        return (CoreQueues(share=1 / self.cores),) * self.cores
+        return tuple(map(self.queues_of, range(self.cores)))
 
     def queues_of(self, core: int) -> CoreQueues:
         return CoreQueues(share=1 / self.cores)
@@ -340,11 +340,9 @@ class Network(_DeviceUser):
             return False
         return self.cores * self.tx_rings >= least_queues and self.packet_sizes[-1][0] <= most_bytes
 
-    def core_queues(self) -> tuple[CoreQueues, ...]:
-        """Each core's queues. Those that the mode lacks are empty, whatever was given."""
-        return tuple(self.queues_of(core) for core in range(self.cores))
-
     def queues_of(self, core: int) -> CoreQueues:
+        """Those that the mode lacks are empty, whatever was given."""
+
         def length(given: PerCore | None, default: float, exists: bool) -> float:
             if not exists:
                 return 0.0
