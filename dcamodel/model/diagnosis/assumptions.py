@@ -68,12 +68,14 @@ class Doubt(NamedTuple):
     key: str
     values: tuple[Any, ...]
     waiting: Any = 0.0  # the packets or blocks for each core that the range allows for
+    sent: bool = False  # whether a core wrote them, so that they may lie anywhere in the LLC
 
 
 def doubts(user: Workload) -> Iterator[Doubt]:
     """Queues first. A pool that cycles whole is too rare for the range, so it waits for nothing."""
     if isinstance(user, Storage) and user.wait_blocks is None:
-        yield Doubt("wait_blocks", (user.queue_depth - 1,), np.maximum(0, user.queue_depth / 2 - 1))
+        waiting = np.maximum(0, user.queue_depth / 2 - 1)
+        yield Doubt("wait_blocks", (user.queue_depth - 1,), waiting, user.direction == "write")
     if not isinstance(user, Network):
         return
     given, size_bytes, sockets = user.queues, user.mean_packet_bytes, user.io_stack.sockets
@@ -85,9 +87,10 @@ def doubts(user: Workload) -> Iterator[Doubt]:
         yield Doubt("queues.rx", (user.rx_slots // 4, user.rx_slots), user.rx_slots)
     if sends and given.tx is None and (sockets or not seen):
         longest = np.ceil(_UNSENT_BYTES / size_bytes) if sockets else user.tx_slots
-        yield Doubt("queues.tx", (longest,), longest / 4)
+        yield Doubt("queues.tx", (longest,), longest / 4, sockets or not receives)
     if sends and user.is_tcp and user.rtt_s is None and given.recycle is None:
-        yield Doubt("rtt", _ROUND_TRIPS_S, user.packets_per_s / user.cores * _ROUND_TRIPS_S[0])
+        in_flight = user.packets_per_s / user.cores * _ROUND_TRIPS_S[-1] / 4
+        yield Doubt("rtt", _ROUND_TRIPS_S, in_flight, sent=True)
     if sends and user.tx_ring is None and user.holds_tx_ring:
         yield Doubt("tx_ring", tuple(size for size in (256, 1024, 4096) if size != user.tx_slots))
     if user.pool_buffers is None and "pool_buffers" in user.io_stack.knobs:
@@ -112,7 +115,7 @@ def assumptions(scenario: Scenario) -> list[Assumption]:
     """With values as `Scenario.replace` takes them."""
     found = []
     for index, user in enumerate(scenario.workloads):
-        for key, values, _ in doubts(user):
+        for key, values, *_ in doubts(user):
             usual = user.queues_of(0).rx if key == "queues.rx" else 1
             if key == "rtt":
                 values = tuple(map(format_seconds, values))
@@ -130,14 +133,14 @@ def evicted_share(machine: Machine, user: Any, write_miss: Array, known: str = "
     Data that waits survives if it fits in its ways. And a buffer that waits for a lap of the ring
     is as likely to be gone as one is when the device next writes it.
     """
-    if not (waits := [each.waiting for each in doubts(user) if each.key != known]):
+    if not (open_keys := [each for each in doubts(user) if each.key != known]):
         return 0 * write_miss
+    received, sent = (sum(e.waiting for e in open_keys if e.sent == sent) for sent in (False, True))
     stored = isinstance(user, Storage)
-    inbound = user.direction == "read" if stored else user.mode != "transmit"
-    ways = np.maximum(1, machine.ddio_ways) if inbound else machine.llc_ways
     size_bytes, lap = (
         (user.block_bytes, user.queue_depth) if stored else (user.mean_packet_bytes, user.rx_slots)
     )
-    excess = sum(waits) * size_bytes * user.cores / (ways * machine.way_bytes)
+    each_way = received / np.maximum(1, machine.ddio_ways) + sent / machine.llc_ways
+    excess = each_way * size_bytes * user.cores / machine.way_bytes
     fits = (1 + excess**_SHARPNESS) ** (-1 / _SHARPNESS)
-    return np.asarray(1 - fits * (1 - write_miss * ratio(sum(waits), sum(waits) + lap / 4)))
+    return np.asarray(1 - fits * (1 - write_miss * ratio(received, received + lap / 4)))

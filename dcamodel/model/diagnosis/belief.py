@@ -108,12 +108,6 @@ class Belief:
         unproven = (self.diagnosis == "healthy") & (held_s < then_s) & split
         return np.asarray((self.diagnosis != "unknown") & ~unproven)
 
-    @property
-    def pause_s(self) -> tuple[float, float, float]:
-        """Low, typical and high."""
-        low, middle, high = np.quantile(self.sets.pause_s[self._leading], [0.1, 0.5, 0.9]).tolist()
-        return low, middle, high
-
     def service(self) -> Service:
         """That of the most typical set, among those that a service can describe."""
         sets = self.sets.take(self._leading)
@@ -172,6 +166,8 @@ class Inferred(NamedTuple):
             position = np.sort(self.forecast.position, axis=0)[int(quantile * SETS)]
         lengths = {path: along(rows, position) for path, rows in self.backlog.lengths.items()}
         carried = self.belief.typical(self.forecast.packets_per_s)
+        if self.belief.diagnosis == "unknown":  # no loss is claimed
+            carried = 0 * carried + lanes.scenario.workloads[self.workload].work_per_s
         return carrying(lanes, self.workload, carried, lengths)
 
 

@@ -18,7 +18,7 @@ from dcamodel.model.diagnosis.unknowns import Sets
 from dcamodel.model.lanes import Lanes, Path, unchecked
 from dcamodel.spec.keys import number_fields
 from dcamodel.spec.machine.machine import Machine
-from dcamodel.spec.workload.kinds import Network, Service
+from dcamodel.spec.workload.kinds import SHORT_QUEUE_PACKETS, Network, Service
 
 STEPS = 4
 # For each flow, by step. Linux lets a receive buffer grow to 6 MiB, and few hosts have one flow.
@@ -189,6 +189,8 @@ class Host:
         passed = self.total(queue.accepted_per_s)
         mix = self.cores * queue.accepted_per_s / passed
         position = self.position(queue)
+        if any(name == "queues.software" for _, name in backlog.lengths):  # it stands in the socket
+            queue = queue._replace(rx=np.minimum(queue.rx, SHORT_QUEUE_PACKETS))
         behind = sum(
             (
                 along(rows - rows[0], position) / queue.accepted_per_s

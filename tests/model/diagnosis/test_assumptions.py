@@ -42,6 +42,13 @@ def test_a_host_that_was_seen_to_keep_up_has_no_backlog_in_doubt():
     assert [each.key for each in assumptions(router({"observed.drop_rate": 0}))] == ["pool_buffers"]
 
 
+def test_a_tcp_sender_is_asked_for_its_round_trip():
+    sender = router(stack="kernel", mode="transmit")
+    blind, near = predict(sender), predict(sender.replace(rtt="100 us"))
+    assert blind.next_reading.key == "rtt"
+    assert blind.memory_bytes_per_s.high > 5 * near.memory_bytes_per_s.high
+
+
 def test_every_other_value_can_be_set():
     for scenario in (PROXY, router(driver="ice")):
         for each in assumptions(scenario):

@@ -40,6 +40,11 @@ def test_with_nothing_observed_nothing_is_claimed():
     assert (own.diagnosis, own.drop_rate, own.p99_s) == ("unknown", None, None)
 
 
+def test_readings_that_decide_nothing_claim_no_loss():
+    own = predict(router(observed={"p99": "600 us"})).workloads[0]
+    assert (own.drop_rate, own.packets_per_s) == (None, pytest.approx(8.2e6, rel=1e-3))
+
+
 def test_the_readings_come_back_at_their_own_settings():
     own = predict(PAUSING).workloads[0]
     assert (own.diagnosis, own.max_packets_per_s) == ("pauses", None)
@@ -76,7 +81,7 @@ def test_an_overloaded_host_is_solved_with_full_rings_and_the_rate_that_it_carri
 
 def test_no_loss_proves_nothing_about_a_smaller_ring_but_a_peak_does():
     assert (flow(HEALTHY).drop_rate, flow(HEALTHY, rx_ring=128).drop_rate) == (0, None)
-    assert infer(HEALTHY).pause_s[2] < 1024 / 2.05e6
+    assert np.quantile(infer(HEALTHY).sets.pause_s, 0.9) < 1024 / 2.05e6
     peaked = router(observed={"drop_rate": 0, "peak_rx": 180})
     assert flow(peaked, rx_ring=256).drop_rate == 0 < flow(peaked, rx_ring=64).drop_rate
 
@@ -84,6 +89,7 @@ def test_no_loss_proves_nothing_about_a_smaller_ring_but_a_peak_does():
 def test_a_flat_out_tcp_receiver_has_its_backlog_in_the_socket():
     receiver = router(stack="kernel", cores=1, packet_bytes=9000, observed={"throughput": "40G"})
     implied = with_inferred(receiver).workloads[0]
+    assert flow(receiver).queue_states[-1].rx_packets <= 16
     assert 3e6 < implied.queues.software * 9000 < 6.3e6
     assert (implied.queues.rx, implied.rate.value) == (None, pytest.approx(40e9, rel=0.01))
 
@@ -102,7 +108,7 @@ def test_a_trial_settles_what_one_reading_cannot():
         for rate in ("1.95 Mpps", "4 Mpps")
     ]
     assert [belief.diagnosis for belief in beliefs] == ["pauses", "overload"]
-    assert beliefs[0].pause_s[1] == pytest.approx(1000 / 4e6, rel=0.15)
+    assert beliefs[0].service().stall_s == pytest.approx(1000 / 4e6, rel=0.15)
 
 
 def test_a_sweep_equals_predict():
