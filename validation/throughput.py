@@ -5,8 +5,6 @@ import json
 import sys
 from collections import defaultdict
 from collections.abc import Sequence
-from concurrent.futures import ProcessPoolExecutor
-from functools import cache
 from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
@@ -29,7 +27,6 @@ TARGETS = {"cores": 0.15, "rx_ring": 0.035, "ddio_ways": 0.035}  # which weigh t
 PAUSES_S = np.arange(30, 101, 5) * 1e-6
 AT_LINE_RATE = 0.97  # of the offered rate; such a point says only that the cores kept up
 TOLERANCE = 0.03
-_JOBS = 4
 
 
 class Experiment(NamedTuple):
@@ -174,9 +171,9 @@ def figures_of(experiment: Experiment) -> list[float] | None:
     return [1 / figure for figure in next(iter(curves.values()))] if curves else None
 
 
-@cache
-def changes_for(scenario: Scenario) -> Sequence[Any]:
-    return dcamodel.recommend(scenario).changes
+def changes_for(scenario: Scenario, knob: str) -> Sequence[Any]:
+    """A block size belongs to the initiator, so it has to be asked for."""
+    return dcamodel.recommend(scenario, only=[knob] if knob == "block_bytes" else None).changes
 
 
 def advised(experiment: Experiment, scenario: Scenario) -> tuple[Any, str]:
@@ -185,7 +182,7 @@ def advised(experiment: Experiment, scenario: Scenario) -> tuple[Any, str]:
     own = next((each for each in scenario.workloads if each.name == owner), scenario.workloads[0])
     present = getattr(scenario.machine if knob == "ddio_ways" else own, knob)
     names = (knob, experiment.key)
-    changes = changes_for(scenario)
+    changes = changes_for(scenario, knob)
     values = (change.keys[name] for change in changes for name in names if name in change.keys)
     return next(values, present), changes[0].title if changes else "nothing"
 
@@ -232,9 +229,7 @@ def main() -> None:
     crossed |= left_out(loaded, queueing_errors(loaded))
     if "--fit" in sys.argv:
         return
-    with ProcessPoolExecutor(_JOBS) as pool:
-        decisions = pool.map(decision_rows, every)
-        by_curve = list(pool.map(curve_errors, [*loaded, *loss_free]))
+    decisions, by_curve = map(decision_rows, every), map(curve_errors, [*loaded, *loss_free])
     rows = []
     for curve, errors in zip([*loaded, *loss_free], by_curve, strict=True):
         own = errors.get(curve.own_point, max(errors.values()))
