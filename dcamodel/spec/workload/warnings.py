@@ -20,6 +20,8 @@ def key_warnings(scenario: Scenario) -> Iterator[str]:
         texts = [f"{key} has no effect, as {why}" for key, why in reasons.items()]
         texts += _mismatches(workload) if isinstance(workload, Network) else ()
         yield from (f"{workload.name}: {text}." for text in texts)
+    if any(isinstance(each, Network) and each.then for each in scenario.workloads):
+        yield "Peer-to-peer DMA, such as GPUDirect, bypasses DDIO: leave any out of `rate`."
 
 
 def _ignored(each: Workload) -> Iterator[tuple[str, object, str]]:
@@ -63,11 +65,6 @@ def _mismatches(flow: Network) -> Iterator[str]:
         yield f"no NIC that {flow.driver} drives has RDMA"
     if flow.pool_cache > MOST_POOL_CACHE:
         yield f"a default build of DPDK refuses a pool_cache above {MOST_POOL_CACHE}"
-    if flow.then:
-        yield (
-            "these figures are for data that passes through host memory. Peer-to-peer DMA, as in "
-            "GPUDirect or an SSD's own buffer, bypasses DDIO and DRAM altogether"
-        )
     if flow.holds_tx_ring and flow.pool_buffers:
         queues = flow.queues_of(0)
         needed = flow.rx_slots + queues.tx + queues.recycle
