@@ -69,11 +69,6 @@ def calibrate(
     """
     flags = flags or ScenarioFlags()
     described = file is not None or flags != ScenarioFlags()
-    if described != bool(trace or throughput or loss_free) or not (described or run or table):
-        raise InputError(
-            "give a scenario and --trace LOG..., --throughput RATE or --loss-free RATE; "
-            "or --run SCENARIO=LOG; or --table CSV"
-        )
     _check_replaceable(out)
     report = from_logs.calibrate(
         flags.scenario(file) if described else None,

@@ -136,6 +136,47 @@ class ScenarioFlags:
         return {key: key_value(key, text) for key, text in flags.items() if text is not None}
 
 
+@Parameter(name="*", group="Goals")
+@dataclass(frozen=True, kw_only=True)
+class GoalFlags:
+    """What a setting must meet, and what may change. The fields are arguments of `recommend`.
+
+    Parameters
+    ----------
+    budget
+        For memory reads plus writes, such as 1GB/s.
+    write_budget
+        For memory writes alone.
+    max_share
+        The most of the LLC that DDIO may have, such as 40%.
+    stall
+        A pause of the cores that the ring must ride out, such as 1ms.
+    stall_every
+        How often that pause comes, which turns its losses into a drop rate.
+    max_drop
+        The largest share of packets that may be lost, such as 0.1%.
+    max_p99
+        The longest 99th percentile of latency, such as 200us.
+    workload
+        Whose ring to tune, in a mix. By default, the busiest workload's.
+    only
+        The knobs that may change, such as rx_ring,tx_ring. By default, all but block_bytes.
+    keep
+        Knobs to leave alone, such as ddio_ways or router.rx_ring.
+    """
+
+    budget: Quantity = None
+    write_budget: Quantity = None
+    max_share: Quantity = None
+    stall: Quantity = None
+    stall_every: Quantity = None
+    max_drop: Quantity = None
+    max_p99: Quantity = None
+    workload: str | None = None
+    only: tuple[str, ...] = ()
+    keep: tuple[str, ...] = ()
+
+
 def split_assignment(flag: str, text: str) -> tuple[str, str]:
     key, equals, value = text.partition("=")
     if not (key.strip() and equals and value.strip()):

@@ -2,6 +2,7 @@
 
 import shlex
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -13,7 +14,7 @@ from dcamodel.advice import api
 from dcamodel.advice.purchase import Purchase, compare_cpus
 from dcamodel.advice.result import Recommendation
 from dcamodel.base.errors import InputError
-from dcamodel.cli.options import PlotFlag, Quantity, ReportFlag, ScenarioFlags
+from dcamodel.cli.options import GoalFlags, PlotFlag, ReportFlag, ScenarioFlags
 from dcamodel.cli.output import EXIT_NO_FIT, JsonFlag, print_answer, print_result, warn
 from dcamodel.cli.progress import progress_on_stderr
 from dcamodel.spec.scenario import Scenario
@@ -35,16 +36,7 @@ def recommend(
     file: Path | None = None,
     /,
     *,
-    budget: Quantity = None,
-    write_budget: Quantity = None,
-    max_share: Quantity = None,
-    stall: Quantity = None,
-    stall_every: Quantity = None,
-    max_drop: Quantity = None,
-    max_p99: Quantity = None,
-    workload: str | None = None,
-    only: tuple[str, ...] = (),
-    keep: tuple[str, ...] = (),
+    goals: GoalFlags | None = None,
     flags: _Flags | None = None,
     verbose: bool = False,
     export: str | None = None,
@@ -63,26 +55,6 @@ def recommend(
     ----------
     file
         A scenario file, in place of the scenario flags.
-    budget
-        For memory reads plus writes, such as 1GB/s.
-    write_budget
-        For memory writes alone.
-    max_share
-        The most of the LLC that DDIO may have, such as 40%.
-    stall
-        A pause of the cores that the ring must ride out, such as 1ms.
-    stall_every
-        How often that pause comes, which turns its losses into a drop rate.
-    max_drop
-        The largest share of packets that may be lost, such as 0.1%.
-    max_p99
-        The longest 99th percentile of latency, such as 200us.
-    workload
-        Whose ring map to show. By default, the busiest workload's.
-    only
-        The knobs that may change, such as rx_ring,tx_ring. By default, all but block_bytes.
-    keep
-        Knobs to leave alone, such as ddio_ways or router.rx_ring.
     verbose
         Also show the other changes, the assumptions and the ring map.
     export
@@ -94,26 +66,15 @@ def recommend(
         raise InputError(
             "--export prints one host's file, so it excludes --json and a second --cpu"
         )
-    advise = partial(
-        _advise,
-        budget=budget,
-        write_budget=write_budget,
-        max_share=max_share,
-        stall=stall,
-        stall_every=stall_every,
-        max_drop=max_drop,
-        max_p99=max_p99,
-        workload=workload,
-        only=only,
-        keep=keep,
-    )
+    goals = goals or GoalFlags()
+    advise: Callable[[Scenario], Recommendation] = partial(_advise, **vars(goals))
     if len(cpus) > 1:
         scenario = flags.on(None if file else cpus[0], file)  # whose costs carry over
         result: Recommendation | Purchase = compare_cpus(scenario, cpus, advise)
     else:
         result = advise(scenario := flags.on(next(iter(cpus), None), file))
     if export and isinstance(result, Recommendation):
-        _export(export, scenario, result, workload)
+        _export(export, scenario, result, goals.workload)
     elif json:
         print_result(result, as_json=True)
     else:

@@ -15,7 +15,7 @@ from dcamodel.base.page import as_page, save_page
 from dcamodel.base.units import parse_seconds
 from dcamodel.cli import host_options
 from dcamodel.cli.host_options import REAL_ROOT, AllowUnverified, Root, Yes
-from dcamodel.cli.options import Quantity, ReportFlag, ScenarioFlags
+from dcamodel.cli.options import GoalFlags, Quantity, ReportFlag, ScenarioFlags
 from dcamodel.cli.output import EXIT_NO_FIT, JsonFlag, print_result, warn
 from dcamodel.cli.sweep import parse_vary
 from dcamodel.host.change.changes import Changes
@@ -23,7 +23,7 @@ from dcamodel.runtime.trials import LiveTrials, live_trials
 from dcamodel.trials import saving
 from dcamodel.trials.command import run_trial
 from dcamodel.trials.result import Tuning, words
-from dcamodel.trials.tuning import DEFAULT_TRIALS, TrialSearch, plan_search
+from dcamodel.trials.tuning import DEFAULT_TRIALS, TrialSearch
 
 _TABLE, _SCENARIO, _REPORT = "trials.csv", "tuned.toml", "report.html"
 
@@ -42,14 +42,7 @@ def tune(
     yes: Yes = False,
     root: Root = REAL_ROOT,
     allow_unverified: AllowUnverified = False,
-    budget: Quantity = None,
-    max_share: Quantity = None,
-    stall: Quantity = None,
-    max_drop: Quantity = None,
-    max_p99: Quantity = None,
-    workload: str | None = None,
-    only: tuple[str, ...] = (),
-    keep: tuple[str, ...] = (),
+    goals: GoalFlags | None = None,
     flags: ScenarioFlags | None = None,
     report: ReportFlag = None,
     json: JsonFlag = False,
@@ -79,22 +72,6 @@ def tune(
         Try a kernel driver's rings and the DDIO ways on this host, under its own traffic.
     seconds
         How long each live trial watches.
-    budget
-        For memory reads plus writes, such as 1GB/s.
-    max_share
-        The most of the LLC that DDIO may have, such as 40%.
-    stall
-        A pause of the cores that the ring must ride out, such as 1ms.
-    max_drop
-        The largest share of packets that may be lost, such as 0.1%.
-    max_p99
-        The longest p99 latency, such as 200us.
-    workload
-        Whose figures a trial reports, in a mix.
-    only
-        The knobs that may change, such as rx_ring,tx_ring.
-    keep
-        The knobs to leave alone.
     """
     if live == bool(trial):
         raise InputError("give --trial COMMAND, or --live")
@@ -103,7 +80,7 @@ def tune(
     with located("--timeout"):
         timeout_s = parse_seconds(timeout)
     scenario, choices = (flags or ScenarioFlags()).scenario(file), parse_vary(vary) or None
-    required = budget, None, max_share, stall, None, max_drop, max_p99
+    wanted = vars(goals or GoalFlags())
     with signals.unwinding(), ExitStack() as stack:
         measure: Callable[[dict[str, Any]], object] = partial(run_trial, str(trial), timeout_s)
         if live:
@@ -113,13 +90,14 @@ def tune(
                     yes=yes,
                     root=host_options.open_host(root),
                     seconds=seconds,
-                    workload=workload,
+                    workload=wanted["workload"],
                     allow_unverified=allow_unverified,
                     warn=lambda message: warn([message]),
                 )
             )
-            only = only or (() if choices else tuple(k for k in host.knobs if k not in keep))
-        search = plan_search(scenario, choices, required, workload, only, keep)
+            if not (choices or wanted["only"]):
+                wanted = wanted | {"only": [k for k in host.knobs if k not in wanted["keep"]]}
+        search = TrialSearch(scenario, choices, **wanted)
         if live:
             dry_run = _preview(search, host, asked=bool(choices))
             if not yes:

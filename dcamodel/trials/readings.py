@@ -22,7 +22,7 @@ from dcamodel.compare.outcomes import MEMORY, figures_of
 from dcamodel.compare.series import read_log
 from dcamodel.model.results.types import TRAFFIC_METRICS
 from dcamodel.spec.keys import MEASURED
-from dcamodel.spec.observed import Measured, parse_measurement
+from dcamodel.spec.observed import NO_LOSS, Measured, parse_measurement
 from dcamodel.spec.readings import COUNTER_LOGS
 from dcamodel.spec.scenario import Scenario
 from dcamodel.traces.saved_readings import read_measurement
@@ -39,6 +39,8 @@ class Scattered(NamedTuple):
 
 
 def as_measured(given: object) -> Measured:
+    if isinstance(given, Mapping) and given.get("drop_rate") == 1:
+        given = {**given, "drop_rate": 1 - NO_LOSS}  # a change may well lose every packet
     measured = given if isinstance(given, Measured) else parse_measurement(given)
     if measured == Measured():
         raise InputError('has no figure; a measurement is such as {"drop_rate": 0.001}')

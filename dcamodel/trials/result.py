@@ -17,7 +17,7 @@ FORMAT_VERSION = 1
 STOPS = {
     "no_gain": "No other setting is likely enough to do better, so the search stopped.",
     "exhausted": "Every setting was measured.",
-    "trials": "The trials ran out. With more, the search would go on.",
+    "trials": "The search has had all the trials that it was allowed.",
 }
 
 

@@ -106,7 +106,7 @@ def learned_text(scenario: Scenario, tuning: Tuning) -> str:
     if has_sets(scenario.workloads[index]):
         trials = [(each.setting.scenario, each.measured) for each in tuning.trials]
         service = infer(scenario, index, trials).service()
-        short = {k: float(f"{v:.4g}") for k, v in vars(service).items() if isinstance(v, float)}
+        short: Any = {k: float(f"{v:.4g}") for k, v in vars(service).items() if type(v) is float}
         own["service"] = keys.dump_table(dataclasses.replace(service, **short), keys.SERVICE)
         own.get("queues", {}).pop("rx", None)  # which a service predicts
         seen = tuning.winner.measured.to_dict()

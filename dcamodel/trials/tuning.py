@@ -1,21 +1,20 @@
 """`tune`: run a trial, fit the unknowns to all trials so far, and try the most promising next."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from dcamodel.advice.api import allowed_moves
 from dcamodel.advice.requirements import Requirements
-from dcamodel.base.errors import InputError, located, shown
+from dcamodel.base.errors import InputError, located, shown, unknown
 from dcamodel.base.files import StrPath
 from dcamodel.base.units import parse_count
 from dcamodel.compare import outcomes
 from dcamodel.compare.outcomes import LOSS, MEMORY, OUTCOMES
 from dcamodel.model.arrays import Array
 from dcamodel.model.results.estimates import estimate_all
-from dcamodel.spec.observed import Measured
+from dcamodel.spec.observed import NO_LOSS, Measured
 from dcamodel.spec.scenario import Scenario
 from dcamodel.trials import space
 from dcamodel.trials.choosing import next_trial
@@ -25,6 +24,7 @@ from dcamodel.trials.saving import Checkpoint, digest
 from dcamodel.trials.space import Setting
 
 DEFAULT_TRIALS = 3
+_LIMITS = ("budget", "write_budget", "max_share", "stall", "stall_every", "max_drop", "max_p99")
 _MOST_TRIALS = 200
 _MOST_CANDIDATES = 128  # that the model weighs before one trial
 
@@ -35,59 +35,19 @@ def tune(
     choices: Mapping[str, Iterable[Any]] | None = None,
     trials: int = DEFAULT_TRIALS,
     *,
-    budget: float | str | None = None,
-    max_share: float | str | None = None,
-    stall: str | None = None,
-    max_drop: float | str | None = None,
-    max_p99: str | None = None,
-    workload: str | None = None,
-    only: str | Sequence[str] = (),
-    keep: str | Sequence[str] = (),
     checkpoint: StrPath | None = None,
     progress: Callable[[Tuning], None] = lambda so_far: None,
+    **goals: Any,
 ) -> Tuning:
     """Find the best setting by measuring a few, which the model chooses.
 
     `trial(keys)` sets the host up and returns a measurement such as `{"drop_rate": 0.01}`. It is
     called at most `trials` times. The scenario's `observed` stands for the present setting, which
     is otherwise the first trial. `choices` has the values of each key to vary. Without it, the
-    knobs are those of `recommend`, whose requirements the other arguments are. A `checkpoint`
-    file keeps the trials, so that the same call resumes. `progress` hears of each trial.
+    knobs are those of `recommend`. The `goals` are its arguments too, from `budget` to `keep`.
+    A `checkpoint` file keeps the trials, so that the same call resumes. `progress` hears of each.
     """
-    search = plan_search(
-        scenario,
-        choices,
-        (budget, None, max_share, stall, None, max_drop, max_p99),
-        workload,
-        only,
-        keep,
-    )
-    return search.run(trial, trials, checkpoint, progress)
-
-
-def plan_search(
-    scenario: Scenario,
-    choices: Mapping[str, Iterable[Any]] | None,
-    requirements: Sequence[object],
-    workload: str | None,
-    only: str | Sequence[str],
-    keep: str | Sequence[str],
-) -> "TrialSearch":
-    if not isinstance(scenario, Scenario):
-        raise InputError(f"expected a Scenario, as `load` returns, got {shown(scenario)}")
-    required = Requirements.parse(scenario.machine, *requirements)
-    index = outcomes.measured_workload(scenario, workload)
-    if choices is None:
-        present, *others = space.of_knobs(
-            scenario, required, index, allowed_moves(scenario, only, keep)
-        )
-    elif only or keep:
-        raise InputError("--only and --keep pick among the knobs, which --vary replaces")
-    else:
-        present, *others = space.listed(scenario.unobserved(), choices)
-    unfit = _predicted_unfit([present, *others], required, index)
-    fitting = [each for each in others if each.scenario not in unfit]
-    return TrialSearch(scenario, index, required, present, fitting or others, unfit)
+    return TrialSearch(scenario, choices, **goals).run(trial, trials, checkpoint, progress)
 
 
 def _predicted_unfit(settings: list[Setting], required: Requirements, index: int) -> set[Scenario]:
@@ -101,16 +61,36 @@ def _predicted_unfit(settings: list[Setting], required: Requirements, index: int
     return {each for each, estimate in pairs if not certain.allows(each, estimate, tuned)}
 
 
-@dataclass
 class TrialSearch:
-    scenario: Scenario
-    index: int  # of the workload that is measured
-    required: Requirements
-    present: Setting
-    others: list[Setting]
-    unfit: set[Scenario]
-    measure_present: bool = False  # even if it was observed
-    done: list[Trial] = field(default_factory=list)
+    """The settings that may be tried, and the trials so far."""
+
+    def __init__(
+        self,
+        scenario: Scenario,
+        choices: Mapping[str, Iterable[Any]] | None,
+        workload: str | None = None,
+        only: str | Sequence[str] = (),
+        keep: str | Sequence[str] = (),
+        **limits: object,
+    ) -> None:
+        if not isinstance(scenario, Scenario):
+            raise InputError(f"expected a Scenario, as `load` returns, got {shown(scenario)}")
+        for name in limits.keys() - _LIMITS:
+            raise unknown("argument", name, _LIMITS)
+        self.scenario, self.index = scenario, outcomes.measured_workload(scenario, workload)
+        self.required = Requirements.parse(scenario.machine, *map(limits.get, _LIMITS))
+        if choices is None:
+            moves = allowed_moves(scenario, only, keep)
+            settings = space.of_knobs(scenario, self.required, self.index, moves)
+        elif only or keep:
+            raise InputError("--only and --keep pick among the knobs, which --vary replaces")
+        else:
+            settings = space.listed(scenario.unobserved(), choices)
+        self.unfit = _predicted_unfit(settings, self.required, self.index)
+        self.present, *others = settings
+        self.others = [each for each in others if each.scenario not in self.unfit] or others
+        self.measure_present = False  # even if it was observed
+        self.done: list[Trial] = []
 
     def run(
         self,
@@ -197,13 +177,17 @@ class TrialSearch:
         }
 
     def _needs_present(self, looks: list[Trial]) -> bool:
-        """Where `observed` lacks the very figure that would decide."""
+        """Where `observed` lacks the very figure that would decide, as no loss is left to cure."""
         first = looks[0].figures
-        return all(each.setting is not self.present for each in self.done) and any(
-            not outcomes.deciding(outcomes.differences(first, each.figures))
-            and (each.figures.keys() & OUTCOMES.keys()) - first.keys()
-            for each in looks[1:]
-        )
+        if any(each.setting is self.present for each in self.done):
+            return False
+        lossless = first.get("drop_rate", 1) < NO_LOSS
+        for each in looks[1:]:
+            signs = outcomes.differences(first, each.figures)
+            has_more = each.figures.keys() & OUTCOMES.keys() - first.keys()
+            if has_more and not outcomes.deciding(signs) and (lossless or not signs):
+                return True
+        return False
 
     def _unmet(self, trial: Trial) -> int:
         """How many requirements it misses: as measured, or else as predicted."""
@@ -215,7 +199,7 @@ class TrialSearch:
         }
         missed = [figures.get(name, 0) > most for name, most in limits.items() if most is not None]
         machine = trial.setting.scenario.machine
-        if MEMORY in figures and required.stall_s is None:
+        if MEMORY in figures and required.stall_s is required.write_budget_bytes_per_s is None:
             return sum(missed) + (not required.allows_share(machine.ddio_ways / machine.llc_ways))
         return sum(missed) + (trial.setting.scenario in self.unfit)
 

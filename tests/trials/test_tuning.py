@@ -114,6 +114,7 @@ def test_without_choices_it_turns_the_knobs_of_recommend():
         ({"choices": {"ddio_ways": [40]}}, "ddio_ways"),
         ({"choices": {"rate": ["1G"]}}, "no setting"),
         ({"choices": RINGS, "trials": -1}, "trials"),
+        ({"choices": RINGS, "budgt": "1G"}, "did you mean 'budget'"),
         ({"choices": RINGS, "keep": "cores"}, "--vary replaces"),
         ({"choices": RINGS, "trial": lambda keys: None}, "trial 1 .*expected a table"),
         ({"choices": RINGS, "trial": lambda keys: {"busy": 1}}, "trial 1 .*a figure to judge by"),

@@ -30,6 +30,7 @@ ADVICE = {
         ({"drop_rate": 0.012}, {"drop_rate": 0.001}, "better"),
         ({"drop_rate": 0.012}, {"drop_rate": 0.011}, "same"),
         ({"drop_rate": 0}, {"drop_rate": 3e-6}, "same"),
+        ({"drop_rate": 0.3}, {"drop_rate": 1}, "worse"),
         ({"drop_rate": 0.3}, {"drop_rate": 0.32}, "worse"),
         ({"drop_rate": 0, "p99": "1ms"}, {"drop_rate": 1e-4, "p99": "50us"}, "worse"),
         (

@@ -58,7 +58,10 @@ def calibrate(
     if workload is not None:
         raise InputError("--workload says whose --throughput or --loss-free is given")
     if (scenario is None) != (not trace) or not (logged or table):
-        raise InputError("give a scenario and its logs, or runs, or a table")
+        raise InputError(
+            "give a scenario and its logs (--trace), its --throughput or its --loss-free rate; "
+            "or runs (--run SCENARIO=LOG); or a --table"
+        )
     if cases and table is None:
         raise InputError("--case picks rows of a --table")
     warnings: list[str] = []
