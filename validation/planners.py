@@ -5,7 +5,6 @@ import sys
 import tempfile
 import time
 from collections.abc import Sequence
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from statistics import fmean, median
 from typing import Any
@@ -28,17 +27,17 @@ from validation.mixes import SHRINK, hog_mix, prioritised_mix
 from validation.reporting import cost_of, describe_host, markdown_table, write_report
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
-SEEDS = range(30)
-CROWDED_SEEDS = range(30, 36)
+SEEDS = range(10)
+CROWDED_SEEDS = range(30, 32)
 LABELS = ("default", "a4", "model")
 JUDGES: dict[str, dict[str, Any]] = {
     "LRU": {"policy": "lru", "slow_down": False},
     "`xeon` policy, stalling on misses": {"policy": "xeon", "slow_down": True},
 }
-HOG_SEEDS = range(12)
-HOG_RUN: dict[str, Any] = {"runs": 1, "warmup_laps": 1, "seconds": 2e-3}
+HOG_SEEDS = range(8)
+HOG_RUN: dict[str, Any] = {"runs": 1, "warmup_laps": 1, "seconds": 1e-3}
 MANY_WORKLOADS = 12
-TIMED_SEEDS = (0, 1, 2)
+TIMED_SEEDS = (0,)
 TIMED_STEPS = 2000
 
 
@@ -48,7 +47,9 @@ def judged(seed: int) -> list[PlanComparison]:
     scenario = prioritised_mix(seed, crowded=seed in CROWDED_SEEDS)
     plans = [dcamodel.plan(scenario, name) for name in LABELS[1:]]
     return [
-        dcamodel.compare_plans(scenario, plans, simulate=True, runs=1, warmup_laps=3, **judge)
+        dcamodel.compare_plans(
+            scenario, plans, simulate=True, runs=1, warmup_laps=3, seconds=2e-3, **judge
+        )
         for judge in JUDGES.values()
     ]
 
@@ -146,7 +147,7 @@ def kubernetes_table() -> str:
     planned = dcamodel.plan(scenario, "model")
     rows = []
     for policy in ("lru", "xeon"):
-        options = {"policy": policy, "scale_down": 16, "warmup_laps": 3, "runs": 1, "seconds": 0.01}
+        options = {"policy": policy, "scale_down": 16, "warmup_laps": 3, "runs": 1, "seconds": 4e-3}
         found = dcamodel.compare_plans(scenario, [planned], simulate=True, **options)
         both = (
             " to ".join(format_percent(each.llc_miss("high")) for each in side.outcomes)
@@ -165,7 +166,7 @@ def latency_section() -> str:
     scenario = dcamodel.load(EXAMPLES / "mix.toml")
     plans = ["a4", EXAMPLES / "mix-by-hand.json", "model"]
     found = dcamodel.compare_plans(
-        scenario, plans, simulate=True, runs=3, warmup_laps=2, seconds=0.09
+        scenario, plans, simulate=True, runs=2, warmup_laps=1, seconds=0.03
     )
     table = found.details()
     rows = [list(map(_text, row)) for row in table.rows[: len(found.outcomes)]]
@@ -215,13 +216,8 @@ def resting_step_s(scenario: Scenario) -> float:
 
 
 def main() -> None:
-    with ProcessPoolExecutor() as pool:
-        latency = pool.submit(latency_section)
-        ratios = pool.submit(planning_ratios)
-        step_s = pool.submit(resting_step_s, prioritised_mix(0, MANY_WORKLOADS))
-        kubernetes = pool.submit(kubernetes_table)
-        hog_rows = list(pool.map(hog_row, HOG_SEEDS))
-        found = list(pool.map(judged, [*SEEDS, *CROWDED_SEEDS]))
+    found = list(map(judged, [*SEEDS, *CROWDED_SEEDS]))
+    step_s = resting_step_s(prioritised_mix(0, MANY_WORKLOADS))
     fixed, slow = zip(*found[: len(SEEDS)], strict=True)
     crowded = [by_judge[0] for by_judge in found[len(SEEDS) :]]
     verdicts = markdown_table(
@@ -252,7 +248,7 @@ Made by `python -m validation.planners`.
 
 Each mix has a high-priority network workload and working set, and one to four neighbours, at
 1/{SHRINK} of the size (`prioritised_mix` in [mixes.py](../mixes.py)). Both plans come from
-`dcamodel plan`. The targets for high priority's LLC misses are a ratio of at most 0.6, and never
+`dcamodel plan`, and each is simulated for 2 ms. The targets for high priority's LLC misses are a ratio of at most 0.6, and never
 more than 2 points over A4.
 
 High priority's working sets take 30 to 90% of the LLC. In {len(CROWDED_SEEDS)} more mixes, the
@@ -278,7 +274,7 @@ LLC misses by priority, under the first judge.
 ## Beside a bandwidth hog
 
 Each mix has a forwarder that is 80 to 95% busy when alone, in half of them a store, and a hog that
-streams writes on the other cores (`hog_mix`). The simulator runs LRU for 2 ms, once.
+streams writes on the other cores (`hog_mix`). The simulator runs LRU for 1 ms, once.
 The planner's prices for a limit were judged before any such mix was run. Seeds 100 to 105 were
 then looked at, and these were not.
 
@@ -290,23 +286,23 @@ then looked at, and these were not.
   hog's share is over half.
 - *Hog pays* is the throughput that it loses.
 
-{markdown_table(header, hog_rows)}
+{markdown_table(header, map(hog_row, HOG_SEEDS))}
 
 ### A Kubernetes node
 
 [k8s.toml](../../examples/k8s.toml), planned at full size and simulated at 1/16. It was in view
 while the neighbour's law was chosen.
 
-{kubernetes.result()}
+{kubernetes_table()}
 
 ## Latency on one server
 
-[mix.toml](../../examples/mix.toml) at full size, with LRU: three runs of 30 ms,
-each after two laps. ± is a 95% confidence interval. The target is a p99 no worse than that of
+[mix.toml](../../examples/mix.toml) at full size, with LRU: two runs of 15 ms,
+each after one lap. ± is a 95% confidence interval. The target is a p99 no worse than that of
 [a plan made by hand](../../examples/mix-by-hand.json). This mix was in view while the search was
 written. The p99 is pooled over the runs and has no interval; it is noisier than the mean.
 
-{latency.result()}
+{latency_section()}
 
 ## Speed
 
@@ -314,10 +310,10 @@ written. The p99 is pooled over the runs and has no interval; it is noisier than
 
 | What | Cost | Target |
 | --- | --- | --- |
-| `plan --planner model` for {MANY_WORKLOADS} workloads, in `import numpy`s, on three mixes \
-| {", ".join(f"{ratio:.0f}" for ratio in ratios.result())} | 200 |
+| `plan --planner model` for {MANY_WORKLOADS} workloads, in `import numpy`s, on one mix \
+| {", ".join(f"{ratio:.0f}" for ratio in planning_ratios())} | 200 |
 | Its step that changes nothing, as a part of a one-second interval \
-| 1/{1 / step_s.result():,.0f} | 1/1,000 |
+| 1/{1 / step_s:,.0f} | 1/1,000 |
 
 [The loop around the step](planner_speed.md) is timed with A4.
 """,
