@@ -248,7 +248,8 @@ Made by `python -m validation.planners`.
 
 Each mix has a high-priority network workload and working set, and one to four neighbours, at
 1/{SHRINK} of the size (`prioritised_mix` in [mixes.py](../mixes.py)). Both plans come from
-`dcamodel plan`, and each is simulated for 2 ms. The targets for high priority's LLC misses are a ratio of at most 0.6, and never
+`dcamodel plan`, and each is simulated for 2 ms.
+The targets for high priority's LLC misses are a ratio of at most 0.6, and never
 more than 2 points over A4.
 
 High priority's working sets take 30 to 90% of the LLC. In {len(CROWDED_SEEDS)} more mixes, the

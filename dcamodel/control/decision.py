@@ -2,7 +2,6 @@
 
 import json
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any
 
 from dcamodel.base.document import Cell, Table
@@ -13,7 +12,6 @@ from dcamodel.control.step import Step
 from dcamodel.spec.plan import Plan
 
 FORMAT_VERSION = 1
-_ENCODER = json.JSONEncoder(allow_nan=False, check_circular=False)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,27 +51,14 @@ class Decision:
         return f"{self.step:>5}  {when:>8}  {self.state:<11}  {self.reason}"
 
     def to_dict(self) -> dict[str, Any]:
-        return {
-            **self._scalars(),
-            "plan": self.plan.to_dict(),
-            "sample": self.sample and self.sample.to_dict(),
-        }
+        document = {"format_version": FORMAT_VERSION, **vars(self)}
+        del document["held_for"]
+        sample = self.sample and self.sample.to_dict()
+        return document | {"plan": self.plan.to_dict(), "sample": sample}
 
     def to_json(self) -> str:
         """One line of the decision log."""
-        head = _ENCODER.encode(self._scalars())
-        sample = _ENCODER.encode(self.sample and self.sample.to_dict())
-        return f'{head[:-1]}, "plan": {_plan_json(self.plan)}, "sample": {sample}}}'
-
-    def _scalars(self) -> dict[str, Any]:
-        scalars = {"format_version": FORMAT_VERSION, **vars(self)}
-        del scalars["plan"], scalars["sample"], scalars["held_for"]
-        return scalars
-
-
-@lru_cache(maxsize=1)  # a plan is most of a line, and seldom changes
-def _plan_json(plan: Plan) -> str:
-    return _ENCODER.encode(plan.to_dict())
+        return json.dumps(self.to_dict(), allow_nan=False)
 
 
 def way_map(plan: Plan, shared_mask: int = 0) -> Table:
