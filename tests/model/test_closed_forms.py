@@ -9,7 +9,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import betainc, hyp1f1
 
-from dcamodel.model.paper.equations import placement_share
 from dcamodel.model.survival.collisions import collisions, crowded_mean, survival, visitor_factor
 
 p, rho = sp.symbols("p rho", positive=True)
@@ -50,14 +49,13 @@ def oldest_is_restricted(ways, restricted):
 
 
 @pytest.mark.parametrize(("ways", "restricted"), [(3, 1), (4, 2), (5, 2), (5, 3)])
-def test_eq_12_is_the_stationary_solution_and_the_code(ways, restricted):
+def test_eq_12_is_the_stationary_solution(ways, restricted):
     weights = [
         sp.binomial(restricted - 1 + k, restricted - 1) * (1 - rho) ** k
         for k in range(ways - restricted + 1)
     ]
     exact = oldest_is_restricted(ways, restricted)
     assert sp.cancel(exact - weights[-1] / sum(weights)) == 0
-    assert placement_share(ways, restricted, 0.25) == pytest.approx(float(exact.subs(rho, 0.25)))
 
 
 @given(st.floats(0, 1e7), st.integers(1, 32), st.integers(2, 2**20))

@@ -1,12 +1,10 @@
 """The model against values computed with exact arithmetic, and by a separate implementation."""
 
-from fractions import Fraction
-
 import numpy as np
 import pytest
 
 from dcamodel import predict
-from dcamodel.model.paper.equations import bip_survival, l2_to_l3, placement_share
+from dcamodel.model.paper.equations import bip_survival, l2_to_l3
 from dcamodel.model.survival.collisions import collisions, survival, visitor_factor
 from dcamodel.model.survival.ideal import joins, outlives
 from tests.exact_values import BUILDING_BLOCKS, METRICS, WHOLE_SYSTEM, scenario_of
@@ -28,12 +26,13 @@ FUNCTIONS = {
     "l2_to_l3": lambda T2, N2, C2, T3, N3, C3: l2_to_l3((T2, N2, C2), (T3, N3, C3), 0, None),
     "overlap_restricted": lambda **inputs: overlap(**inputs)[0],
     "overlap_unrestricted": lambda **inputs: overlap(**inputs)[1],
-    "placement": lambda N, m, rho: placement_share(N, m, float(Fraction(rho))),
     "visitor_factor": lambda N, mu: visitor_factor(N, mu),
 }
+# The solver does not need Eq 12, which test_closed_forms.py proves.
+USED_BLOCKS = [case for case in BUILDING_BLOCKS if case["function"] != "placement"]
 
 
-@pytest.mark.parametrize("case", BUILDING_BLOCKS, ids=lambda case: case["function"])
+@pytest.mark.parametrize("case", USED_BLOCKS, ids=lambda case: case["function"])
 def test_building_block(case):
     value = FUNCTIONS[case["function"]](**case["inputs"])
     assert value == pytest.approx(float(case["value"]), rel=1e-9, abs=0)

@@ -125,3 +125,9 @@ def test_residents_spare_a_quiet_host_until_a_neighbour_evicts_them():
     small = scaled_down(quiet, 32)[0]
     run = simulate(small, policy="xeon", runs=1, warmup_laps=150, seconds=0.005)
     assert run.pcie_write_hit == pytest.approx(alone.pcie_write_hit.estimate, abs=0.08)
+
+
+def test_an_llc_of_one_way_has_no_room_for_residents():
+    machine = {"preset": "6140", "llc_ways": 1, "ddio_ways": 1, "shared_ways": 0}
+    workload = disk(queue_depth=16, touch="none")
+    assert traffic(machine, [workload]) == traffic(machine | {"residents": 0}, [workload])

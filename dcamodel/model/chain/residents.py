@@ -7,7 +7,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from dcamodel.base.masks import top_ways
 from dcamodel.model.arrays import Array, ratio
 from dcamodel.model.chain.classes import Lines, SetGroups
 from dcamodel.model.chain.cores import Core
@@ -37,7 +36,7 @@ def with_residents(
     def resident_share(lines: Lines) -> Array:
         mask, lasting = masks[lines.core], spread(1.0)
         if lines.steps[0].event == "device_write":
-            mask = mask & ~top_ways(MIN_DDIO_WAYS, machine.llc_ways)
+            mask = mask & machine.full_mask >> MIN_DDIO_WAYS
             lasting = spread(machine.residents)
         rivals = (sockets == sockets[lines.core]) & (masks & mask > 0)
         free = np.bitwise_count(mask) * sets - (rivals * used).sum(0)

@@ -34,12 +34,3 @@ def l2_to_l3(
     left_at = (edges[:-1] + edges[1:]) / 2 if bins else edges[1:]
     remaining = (1 - left_at / l2_lines) * l3_lines
     return float(left @ bip_survival(remaining, l3_ways, l3_sets, terms))
-
-
-def placement_share(ways: int, restricted_ways: int, restricted_share: float) -> float:
-    """Eq 12: the chance that an unrestricted allocation lands in the restricted ways."""
-    weights = [
-        math.comb(restricted_ways - 1 + k, k) * (1 - restricted_share) ** k
-        for k in range(ways - restricted_ways + 1)
-    ]
-    return weights[-1] / sum(weights)
