@@ -16,6 +16,7 @@ _DRAWS = 1024
 _ERROR_STEPS, _ERROR_DOUBLINGS = 3.0, 2.0
 _ERROR_SHARE = 0.3  # and this much of how far the model says that a setting differs from the best
 _TAIL = 2  # degrees of freedom: now and then a host does what the model knows nothing of
+_DOUBT = 0.25  # the share of draws that are flat, in case the model has the trend itself wrong
 _MEASURING_STEPS = 0.3
 _RANK_WEIGHTS = (1.0, 0.1, 0.01)
 _PRICE = 2.0  # of a unit of `recommend`'s prices, so that more cores are not the first resort
@@ -78,5 +79,7 @@ def _bent(
     inverse = np.linalg.inv(covariance[np.ix_(tried, tried)] + noise)
     errors = scale * (random.standard_normal((_DRAWS, len(alike))) @ np.linalg.cholesky(alike).T)
     errors /= np.sqrt(random.chisquare(_TAIL, (_DRAWS, 1)) / _TAIL)
-    drawn = curves[np.arange(_DRAWS) % len(curves)] + errors
+    drawn = curves[np.arange(_DRAWS) % len(curves)]
+    drawn[: round(_DOUBT * _DRAWS)] = seen[tried.index(best)]
+    drawn += errors
     return np.asarray(drawn + (seen - drawn[:, tried]) @ inverse @ covariance[tried])
