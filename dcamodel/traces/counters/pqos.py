@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from dcamodel.traces.counters.notes import LogNotes
-from dcamodel.traces.counters.rows import Mark, gather, is_cut, with_intervals
+from dcamodel.traces.counters.rows import Mark, Values, gather, is_whole, with_intervals
 from dcamodel.traces.counters.samples import CoreSample, Sample, SocketSample, Transfers, scaled
 from dcamodel.traces.text import cells
 
@@ -27,7 +27,7 @@ _DECIMALS = ("ipc", "llckb", "llc%", "mblmbs", "mbrmbs", "mbtmbs")
 _FRACTION = re.compile(r"\d+[.,](?!0+$)\d\d?")
 _TEXT_TIME = re.compile(r"\s*TIME (\d.*)")
 
-Row = tuple[str | None, dict[str, float | None]]  # the time stamp, and the values by column
+Row = tuple[str | None, Values]  # the time stamp, and the values by column
 
 
 def _header(line: str) -> tuple[list[str], str | None]:
@@ -64,7 +64,7 @@ def _rows(lines: Iterable[str], notes: LogNotes) -> Iterator[tuple[tuple[str, st
             if delimiter and "core" in keys:
                 values = _with_cores_joined(values, keys, delimiter)
             row = dict(zip(keys, values, strict=False))
-            if len(values) < len(keys) or any(values[len(keys) :]) or is_cut(values, before, notes):
+            if not is_whole(values, len(keys), before, notes):
                 yield Mark.BAD_ROW
                 continue
             before = values
@@ -76,8 +76,7 @@ def _rows(lines: Iterable[str], notes: LogNotes) -> Iterator[tuple[tuple[str, st
             yield Mark.BOUNDARY
         elif recognises(line):
             keys, delimiter = _header(line)
-            while not keys[-1]:
-                keys.pop()
+            keys = cells.trimmed(keys)
             yield Mark.BOUNDARY
 
 
@@ -121,12 +120,12 @@ def _sample(rows: dict[tuple[str, str], Row], notes: LogNotes) -> Sample:
     return sample
 
 
-def _transfers(values: dict[str, float | None], direction: str) -> Transfers | None:
+def _transfers(values: Values, direction: str) -> Transfers | None:
     hits, misses = values.get(f"llcreferences{direction}"), values.get(f"llcmisses{direction}")
     return None if hits is None or misses is None else Transfers(hits + misses, hits)
 
 
-def _core(values: dict[str, float | None]) -> CoreSample:
+def _core(values: Values) -> CoreSample:
     misses, references = values.get("llcmisses"), values.get("llcreferences")
     return CoreSample(
         ipc=values.get("ipc"),

@@ -3,7 +3,7 @@
 import enum
 import re
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 from dcamodel.base.errors import InputError
 from dcamodel.traces.counters.notes import DAMAGED, LogNotes
@@ -14,6 +14,7 @@ ROWS_LIMIT = 200_000  # in one sample: a hundred events on each of 2,000 CPUs
 
 Key = TypeVar("Key", bound=Hashable)
 Value = TypeVar("Value")
+Values = dict[str, float | None]  # by column key; None is not a number
 
 _DAY_S = 86_400
 _HOUR_S = 3_600
@@ -27,6 +28,13 @@ _DATA = re.compile(r'[\s",;]*-?\d')
 class Mark(enum.Enum):
     BOUNDARY = enum.auto()  # a header or a rule: no sample spans it
     BAD_ROW = enum.auto()  # a row that was meant to hold data
+
+
+def grouped(items: Iterable[Value], key: Callable[[Value], Key]) -> dict[Key, list[Value]]:
+    groups: dict[Key, list[Value]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return groups
 
 
 def gather(
@@ -119,19 +127,14 @@ def with_intervals(samples: Iterable[Sample], notes: LogNotes) -> Iterator[Sampl
         yield waiting
 
 
-class GroupedRow(NamedTuple):
-    timestamp: str | None
-    groups: dict[str, dict[str, float | None]]  # by group, then name, both as column keys
-
-
-def is_cut(values: list[str], before: list[str], notes: LogNotes) -> bool:
-    """Whether a row with no newline stops short of the row before it, if only by a digit."""
-    if notes.line_ended or not before:
+def is_whole(values: list[str], width: int, before: list[str], notes: LogNotes) -> bool:
+    """Whether a row fills its header. With no newline it may not be a digit short of `before`."""
+    if len(values) < width or any(values[width:]):
         return False
-    if len(values) != len(before):
-        return len(values) < len(before)
-    decimals = [len(re.sub(r"^[^.,]*", "", row[-1])) for row in (values, before)]
-    return decimals[0] < decimals[1]
+    if notes.line_ended or not before:
+        return True
+    own, earlier = ((len(row), len(re.sub(r"^[^.,]*", "", row[-1]))) for row in (values, before))
+    return own >= earlier
 
 
 def read_grouped(
@@ -139,10 +142,10 @@ def read_grouped(
     notes: LogNotes,
     is_names_row: Callable[[str], bool],
     wanted: Collection[str],
-) -> Iterator[GroupedRow]:
-    """Each row's `wanted` columns. A cell that is not a number is None."""
+) -> Iterator[tuple[str | None, dict[str, Values]]]:
+    """Each row's time stamp, and its `wanted` columns by their group."""
     above, delimiter, width = "", ",", 0
-    columns: dict[tuple[str, str], int] = {}
+    columns: dict[str, dict[str, int]] = {}
     clock_columns: list[int] = []
     before: list[str] = []
     for line in lines:
@@ -150,21 +153,22 @@ def read_grouped(
             continue
         if width and _DATA.match(line):
             values = cells.split_row(line, delimiter)
-            if len(values) < width or any(values[width:]) or is_cut(values, before, notes):
+            if not is_whole(values, width, before, notes):
                 notes.drop(DAMAGED)
                 continue
-            groups: dict[str, dict[str, float | None]] = {}
-            for (group, name), index in columns.items():
-                number = cells.read_log_decimal(values[index], delimiter)
-                groups.setdefault(group, {})[name] = number
             before = values
-            yield GroupedRow(" ".join(values[index] for index in clock_columns) or None, groups)
+            groups = {
+                group: {
+                    name: cells.read_log_decimal(values[at], delimiter) for name, at in own.items()
+                }
+                for group, own in columns.items()
+            }
+            yield " ".join(values[index] for index in clock_columns) or None, groups
         elif is_names_row(line):
-            delimiter, names = cells.find_delimiter(line), cells.header_keys(line)
-            width = max(index for index, name in enumerate(names, 1) if name)
-            columns = _columns(cells.split_row(above, delimiter), names, wanted)
+            delimiter, names = cells.find_delimiter(line), cells.trimmed(cells.header_keys(line))
+            width, columns = len(names), _columns(cells.split_row(above, delimiter), names, wanted)
             clock_columns = [names.index(name) for name in ("date", "time") if name in names]
-            if not any(re.match("system|socket|skt|core", group) for group, _ in columns):
+            if not any(re.match("system|socket|skt|core", group) for group in columns):
                 raise InputError(
                     f"line {notes.line}: the header row above this one is missing; "
                     "it says which socket each column belongs to"
@@ -174,13 +178,13 @@ def read_grouped(
 
 
 def _columns(
-    groups: list[str], names: list[str], wanted: Collection[str]
-) -> dict[tuple[str, str], int]:
-    columns: dict[tuple[str, str], int] = {}
+    above: list[str], names: list[str], wanted: Collection[str]
+) -> dict[str, dict[str, int]]:
+    columns: dict[str, dict[str, int]] = {}
     group = ""
     for index, name in enumerate(names):
-        if index < len(groups) and groups[index]:  # old releases name a group only once
-            group = cells.column_key(groups[index])
+        if index < len(above) and above[index]:  # old releases name a group only once
+            group = cells.column_key(above[index])
         if name in wanted:
-            columns.setdefault((group, name), index)
+            columns.setdefault(group, {}).setdefault(name, index)
     return columns

@@ -24,7 +24,6 @@ class Transfers(NamedTuple):
 class CoreSample:
     """A core, a group of cores or a process. Hit rates are of core requests, not of DDIO."""
 
-    socket: int | None = None
     ipc: float | None = None
     l2_hit: float | None = None
     l3_hit: float | None = None
@@ -64,6 +63,7 @@ class Sample:
     interval_s: float | None
     time_s: float | None = None  # on the log's own clock: only differences mean anything
     timestamp: str | None = None  # as the log wrote it
+    ticks: float | None = None  # pcm alone: the interval's length on the time stamp counter
     sockets: dict[int, SocketSample] = field(default_factory=dict)
     system: SocketSample | None = None  # pcm's totals
     # By CPU number ("3"), pqos group ("0,2", "pid 71") or perf's scope ("S0-D0-C3", "all").

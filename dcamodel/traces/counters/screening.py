@@ -55,14 +55,13 @@ _VARYING: dict[str | None, dict[str, float]] = {
 }
 _MAY_REST = "llc_occupancy_bytes"  # a level, not a count, so it is never dropped
 
-Holder = SocketSample | CoreSample
-Place = tuple[int | str, str]  # a socket's number or a core's name, and a field
+_Place = tuple[int | str, str]  # a socket's number or a core's name, and a field
 
 
 def screened(samples: Iterable[Sample], notes: LogNotes) -> Iterator[Sample]:
     """The samples, with their unusable values removed."""
     busy_sockets: set[int] = set()
-    freezes = _FreezeWatch(notes)
+    whole, columns = _History(), dict[_Place, _History]()
     for sample in samples:
         _drop_impossible(sample, notes)
         _drop_dead_memory(sample, busy_sockets, notes)
@@ -70,19 +69,12 @@ def screened(samples: Iterable[Sample], notes: LogNotes) -> Iterator[Sample]:
         if notes.format == "pqos":
             for core in sample.cores.values():
                 _drop_dead_columns(core, sample.interval_s or 1.0, notes)
-        freezes.screen(sample)
+        columns = _drop_frozen(sample, whole, columns, notes)
         yield sample
 
 
 def _transfers(socket: SocketSample) -> list[Transfers]:
-    kinds = (socket.full_writes, socket.partial_writes, socket.reads, socket.any_io)
-    return [kind for kind in kinds if kind is not None]
-
-
-def _is_possible(socket: SocketSample) -> bool:
-    return all(0 <= (getattr(socket, name) or 0) <= _BYTES_PER_S_LIMIT for name in RATES) and all(
-        0 <= (kind.hits or 0) <= kind.total <= _COUNT_LIMIT for kind in _transfers(socket)
-    )
+    return [transfers for kind in _TRANSFERS if (transfers := getattr(socket, kind))]
 
 
 def _check_core(core: CoreSample, interval_s: float | None, notes: LogNotes) -> None:
@@ -97,7 +89,9 @@ def _check_core(core: CoreSample, interval_s: float | None, notes: LogNotes) -> 
 
 
 def _checked(socket: SocketSample, interval_s: float | None, notes: LogNotes) -> SocketSample:
-    if not _is_possible(socket):
+    rates = (0 <= (getattr(socket, name) or 0) <= _BYTES_PER_S_LIMIT for name in RATES)
+    counts = (0 <= (kind.hits or 0) <= kind.total <= _COUNT_LIMIT for kind in _transfers(socket))
+    if not (all(rates) and all(counts)):
         notes.drop(WRAPPED)
         return SocketSample()
     if socket.all_cores:
@@ -162,7 +156,7 @@ def _drop_dead_columns(core: CoreSample, interval_s: float, notes: LogNotes) -> 
 
 @dataclass(slots=True)
 class _History:
-    last: tuple[float, ...]
+    last: tuple[float, ...] | None = None
     repeats: int = 0
     changes: int = 0
     jittery_steps: int = 0
@@ -170,68 +164,59 @@ class _History:
     def add(self, values: tuple[float, ...]) -> None:
         if values == self.last:
             self.repeats += 1
-            return
-        self.jittery_steps += abs(sum(values) - sum(self.last)) < _JITTER * sum(self.last)
-        self.last, self.repeats, self.changes = values, 0, self.changes + 1
-
-    @property
-    def used_to_jitter(self) -> bool:
-        return self.jittery_steps >= _JITTERY_STEPS
+        elif self.last is not None:
+            self.jittery_steps += abs(sum(values) - sum(self.last)) < _JITTER * sum(self.last)
+            self.repeats, self.changes = 0, self.changes + 1
+        self.last = values
 
 
-class _FreezeWatch:
-    """Drops busy counters that stop varying. Those that never varied are only warned about."""
+def _drop_frozen(
+    sample: Sample, whole: _History, before: dict[_Place, _History], notes: LogNotes
+) -> dict[_Place, _History]:
+    """Drop busy counters that stop varying. Those that never varied are only warned about.
 
-    def __init__(self, notes: LogNotes) -> None:
-        self._notes = notes
-        self._least = _VARYING.get(notes.format, {})
-        self._whole: _History | None = None
-        self._columns: dict[Place, _History] = {}
-
-    def screen(self, sample: Sample) -> None:
-        figures = list(self._figures(sample))
-        everything = tuple(value for _, _, values in figures for value in values)
-        busy = [each for each in figures if each[2][0] >= self._least[each[0][1]]]
-        if self._whole is None:
-            self._whole = _History(everything)
-        else:
-            self._whole.add(everything)
-        before, self._columns = self._columns, {}
-        for place, _, values in busy:
-            if history := before.get(place):
-                history.add(values)
-            self._columns[place] = history or _History(values)
-        if not self._whole.repeats or self._notes.format == "pqos":  # it may print few columns
-            for place, holder, _ in busy:
-                self._screen_column(place, holder)
-        elif busy and self._whole.used_to_jitter:
-            self._notes.drop(_FROZEN)
+    `whole` follows all figures together, and `before` each busy one. Returns the next `before`.
+    """
+    least = _VARYING.get(notes.format, {})
+    holders: dict[int | str, object] = dict([*sample.sockets.items(), *sample.cores.items()])
+    figures = {
+        (name, field): values
+        for name, holder in holders.items()
+        for field in least
+        if (values := _exact(getattr(holder, field, None)))
+    }
+    whole.add(tuple(value for values in figures.values() for value in values))
+    busy = {at: before.get(at) or _History() for at in figures if figures[at][0] >= least[at[1]]}
+    for place, history in busy.items():
+        history.add(figures[place])
+        if not whole.repeats or notes.format == "pqos":  # it may print few columns
+            _screen_column(holders[place[0]], place[1], history, notes)
+    if busy and whole.repeats and notes.format != "pqos":
+        if whole.jittery_steps >= _JITTERY_STEPS:
+            notes.drop(_FROZEN)
             sample.sockets = {number: SocketSample() for number in sample.sockets}
             sample.cores, sample.ports, sample.system = {}, {}, None
-        elif busy and not self._whole.changes:
-            self._notes.warn(_CONSTANT)
+        elif not whole.changes:
+            notes.warn(_CONSTANT)
+    return busy
 
-    def _figures(self, sample: Sample) -> Iterator[tuple[Place, Holder, tuple[float, ...]]]:
-        holders: list[tuple[int | str, Holder]] = [*sample.sockets.items(), *sample.cores.items()]
-        for name, holder in holders:
-            for field in self._least:
-                value = getattr(holder, field, None)
-                if isinstance(value, Transfers):
-                    if not value.total_slack:
-                        yield (name, field), holder, (value.total, value.hits or 0.0)
-                elif value is not None:
-                    yield (name, field), holder, (value,)
 
-    def _screen_column(self, place: Place, holder: Holder) -> None:
-        history, field = self._columns[place], place[1]
-        if field == _MAY_REST:
-            if history.repeats == _REPEATS_LATER and not history.changes:
-                self._notes.warn(f"{field} starts constant, and may be a frozen counter")
-        elif history.repeats >= _REPEATS_LATER and history.used_to_jitter:
-            self._notes.drop(f"dropped frozen {field}, which repeats to the last digit")
-            setattr(holder, field, None)
-        elif history.repeats >= _REPEATS_FROM_START and not history.changes:
-            self._notes.warn(
-                f"{field} is the same to the last digit from the first sample on: "
-                "a frozen counter, or a constructed log"
-            )
+def _exact(value: Transfers | float | None) -> tuple[float, ...]:
+    """A figure's numbers, unless a suffix cut off the digits that would vary."""
+    if isinstance(value, Transfers):
+        return () if value.total_slack else (value.total, value.hits or 0.0)
+    return () if value is None else (value,)
+
+
+def _screen_column(holder: object, field: str, history: _History, notes: LogNotes) -> None:
+    if field == _MAY_REST:
+        if history.repeats == _REPEATS_LATER and not history.changes:
+            notes.warn(f"{field} starts constant, and may be a frozen counter")
+    elif history.repeats >= _REPEATS_LATER and history.jittery_steps >= _JITTERY_STEPS:
+        notes.drop(f"dropped frozen {field}, which repeats to the last digit")
+        setattr(holder, field, None)
+    elif history.repeats >= _REPEATS_FROM_START and not history.changes:
+        notes.warn(
+            f"{field} is the same to the last digit from the first sample on: "
+            "a frozen counter, or a constructed log"
+        )

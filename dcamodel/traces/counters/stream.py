@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
-from typing import NamedTuple
 
 from dcamodel.base.errors import InputError
 from dcamodel.traces.counters import pqos
@@ -16,22 +15,17 @@ from dcamodel.traces.text import cells
 PREAMBLE_LINES = 20_000  # banners and a program's own output, before the first header
 _LEAD_LINES = 3  # kept from before a header: the groups of a CSV, a time, or a socket's title
 
-
-class _Layout(NamedTuple):
-    format: str
-    recognises: Callable[[str], bool]
-    read: Callable[[Iterable[str], LogNotes], Iterator[Sample]]
-
-
-_LAYOUTS = (
-    _Layout("pcm-pcie", pcie.recognises, pcie.read),
-    _Layout("pcm-memory", memory.recognises_csv, memory.read_csv),
-    _Layout("pcm-memory", memory.recognises_text, memory.read_text),
-    _Layout("pcm-iio", iio.recognises, iio.read),
-    _Layout("pcm", system.recognises_text, system.read_text),
-    _Layout("pcm", system.recognises_csv, system.read_csv),
-    _Layout("pqos", pqos.recognises, pqos.read),
-    _Layout("perf", stat.recognises, stat.read),
+Reader = Callable[[Iterable[str], LogNotes], Iterator[Sample]]
+# A tool, the test for the line at which its log starts, and the reader of that layout.
+_LAYOUTS: tuple[tuple[str, Callable[[str], object], Reader], ...] = (
+    ("pcm-pcie", pcie.recognises, pcie.read),
+    ("pcm-memory", memory.recognises_csv, memory.read_csv),
+    ("pcm-memory", memory.recognises_text, memory.read_text),
+    ("pcm-iio", iio.recognises, iio.read),
+    ("pcm", system.recognises_text, system.read_text),
+    ("pcm", system.recognises_csv, system.read_csv),
+    ("pqos", pqos.recognises, pqos.read),
+    ("perf", stat.reader_for, stat.read),
 )
 
 
@@ -47,11 +41,11 @@ def read_samples(lines: Iterable[str], notes: LogNotes | None = None) -> Iterato
     for line in islice(cleaned, PREAMBLE_LINES):
         if cells.is_blank(line):
             continue
-        for layout in _LAYOUTS:
-            if layout.recognises(line):
-                notes.format = layout.format
-                lead = [] if layout.format in ("perf", "pcm-pcie") else lead
-                yield from screened(layout.read(chain(lead, [line], cleaned), notes), notes)
+        for tool, recognises, read in _LAYOUTS:
+            if recognises(line):
+                notes.format = tool
+                lead = [] if tool in ("perf", "pcm-pcie") else lead
+                yield from screened(read(chain(lead, [line], cleaned), notes), notes)
                 return
         notes.read_banner(line)
         lead = [*lead, line][-_LEAD_LINES:]

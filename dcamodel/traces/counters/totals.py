@@ -13,15 +13,6 @@ from dcamodel.traces.counters.perf.stat import NOT_COUNTED
 from dcamodel.traces.counters.rows import ROWS_LIMIT
 from dcamodel.traces.counters.samples import RATES, CoreSample, Sample, SocketSample, Transfers
 
-TRANSFER_KINDS = (
-    "full_writes",
-    "partial_writes",
-    "reads",
-    "any_io",
-    "writes_from_bytes",
-    "reads_from_bytes",
-)
-
 HIT_RATES = {
     "write_hit": ("full_writes", "partial_writes"),
     "full_write_hit": ("full_writes",),
@@ -33,7 +24,9 @@ _OPTIONAL_HIT_RATES = {
     "write_hit_from_bytes": ("writes_from_bytes",),
     "read_hit_from_bytes": ("reads_from_bytes",),
 }
-_CORE_FIELDS = [field.name for field in dataclasses.fields(CoreSample) if field.name != "socket"]
+_CORE_FIELDS = [field.name for field in dataclasses.fields(CoreSample)]
+_PORT_FIELDS = ("write_bytes_per_s", "read_bytes_per_s")
+_KINDS = [kinds[0] for kinds in (HIT_RATES | _OPTIONAL_HIT_RATES).values() if len(kinds) == 1]
 
 
 class HitRate(NamedTuple):
@@ -59,7 +52,16 @@ class Mean:
         return self.weighted_sum / self.weight if self.weight else None
 
 
-Means = defaultdict[str, Mean]
+class Means(dict[str, Mean]):
+    """Of a record's fields, each over the samples that have it."""
+
+    def add(self, record: object, fields: Iterable[str]) -> None:
+        for name in fields:
+            if (value := getattr(record, name)) is not None:
+                self.setdefault(name, Mean()).add(value)
+
+    def to_dict(self) -> dict[str, float | None]:
+        return {name: mean.value for name, mean in self.items()}
 
 
 @dataclass(slots=True)
@@ -98,9 +100,9 @@ def bytes_per_s(socket: SocketSample, name: str, interval_s: float | None) -> fl
 class SocketTotals:
     def __init__(self) -> None:
         self.samples = 0  # that had any usable value
-        self.transfers = {kind: TransferSum() for kind in TRANSFER_KINDS}
+        self.transfers = {kind: TransferSum() for kind in _KINDS}
         self.rates = {name: Mean() for name in RATES}
-        self.cores: Means = defaultdict(Mean)
+        self.cores = Means()
 
     def add(self, socket: SocketSample, interval_s: float | None) -> None:
         self.samples += socket != SocketSample()
@@ -112,7 +114,7 @@ class SocketTotals:
         for name, mean in self.rates.items():
             mean.add(bytes_per_s(socket, name, interval_s), interval_s or 1.0)
         if socket.all_cores:
-            _add_core(self.cores, socket.all_cores)
+            self.cores.add(socket.all_cores, _CORE_FIELDS)
 
     def hit_rate(self, *kinds: str) -> HitRate | None:
         sums = [self.transfers[kind] for kind in kinds]
@@ -137,20 +139,10 @@ class SocketTotals:
                 kind: round(total.count) if (total := self.transfers[kind]).samples else None
                 for kind in ("full_writes", "partial_writes", "reads")
             },
-            **_values(self.cores),
+            **self.cores.to_dict(),
             "bounds": {name: [rate.low, rate.high] for name, rate in rates.items()},
             "samples": self.samples,
         }
-
-
-def _add_core(means: Means, core: CoreSample) -> None:
-    for name in _CORE_FIELDS:
-        if (value := getattr(core, name)) is not None:
-            means[name].add(value)
-
-
-def _values(means: Means) -> dict[str, float | None]:
-    return {name: mean.value for name, mean in means.items()}
 
 
 def check_usable(samples: int, usable: bool, notes: LogNotes) -> None:
@@ -172,8 +164,8 @@ def summarise(samples: Iterable[Sample], notes: LogNotes) -> dict[str, Any]:
     count, interval_s = 0, Mean()
     sockets: defaultdict[int, SocketTotals] = defaultdict(SocketTotals)
     system = SocketTotals()
-    cores: defaultdict[str, Means] = defaultdict(lambda: defaultdict(Mean))
-    ports: defaultdict[str, Means] = defaultdict(lambda: defaultdict(Mean))
+    cores: defaultdict[str, Means] = defaultdict(Means)
+    ports: defaultdict[str, Means] = defaultdict(Means)
     events: defaultdict[str, float] = defaultdict(float)
     for sample in samples:
         count += 1
@@ -183,10 +175,9 @@ def summarise(samples: Iterable[Sample], notes: LogNotes) -> dict[str, Any]:
         if sample.system:
             system.add(sample.system, sample.interval_s)
         for name, core in sample.cores.items():
-            _add_core(cores[name], core)
+            cores[name].add(core, _CORE_FIELDS)
         for name, port in sample.ports.items():
-            ports[name]["write_bytes_per_s"].add(port.write_bytes_per_s)
-            ports[name]["read_bytes_per_s"].add(port.read_bytes_per_s)
+            ports[name].add(port, _PORT_FIELDS)
         for values in sample.events.values():
             for name, value in values.items():
                 events[name] += value or 0.0
@@ -197,8 +188,8 @@ def summarise(samples: Iterable[Sample], notes: LogNotes) -> dict[str, Any]:
         "columns": list(notes.columns),
         "cpu": notes.cpu,
         "system": system.samples and system.to_dict(),
-        "cores": {name: _values(means) for name, means in cores.items()},
-        "ports": {name: _values(means) for name, means in ports.items()},
+        "cores": {name: means.to_dict() for name, means in cores.items()},
+        "ports": {name: means.to_dict() for name, means in ports.items()},
         "events": dict(events),
     }
     return {

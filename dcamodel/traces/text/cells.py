@@ -3,6 +3,7 @@
 import csv
 import math
 import re
+from contextlib import suppress
 
 _DELIMITERS = (";", "\t", ",", "|")
 _NOT_ALPHANUMERIC = re.compile(r"[^a-z0-9%]")
@@ -38,14 +39,18 @@ def find_delimiter(header: str) -> str:
 
 def split_row(line: str, delimiter: str) -> list[str]:
     """A CSV row's cells, stripped. A row is one line, so a stray quote cannot swallow a file."""
-    if '"' not in line:
-        cells = line.split(delimiter)
-    else:
-        try:
+    cells = line.split(delimiter)
+    if '"' in line:
+        with suppress(csv.Error):
             cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-        except csv.Error:
-            cells = line.split(delimiter)
     return [cell.strip() for cell in cells]
+
+
+def trimmed(row: list[str]) -> list[str]:
+    """A row without the empty cells at its end."""
+    while row and not row[-1]:
+        row.pop()
+    return row
 
 
 def header_keys(line: str) -> list[str]:

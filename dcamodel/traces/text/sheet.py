@@ -51,10 +51,7 @@ class Sheet(NamedTuple):
 
 
 def _split(line: str, delimiter: str | None) -> list[str]:
-    row = cells.split_row(line, delimiter) if delimiter else line.split()
-    while row and not row[-1]:
-        row.pop()
-    return row
+    return cells.trimmed(cells.split_row(line, delimiter)) if delimiter else line.split()
 
 
 def _delimiter_of(line: str) -> str | None:

@@ -2,11 +2,10 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
 
 from dcamodel.base.errors import InputError
 from dcamodel.traces.counters.notes import LogNotes
-from dcamodel.traces.counters.rows import Mark, gather, with_intervals
+from dcamodel.traces.counters.rows import Mark, gather, grouped, with_intervals
 from dcamodel.traces.counters.samples import PortSample, Sample, SocketSample
 from dcamodel.traces.text import cells
 
@@ -15,10 +14,7 @@ _WRITE, _READ = "ibwrite", "ibread"
 _SOCKET = re.compile(r"\s*socket ?(\d{1,4})\s*", re.IGNORECASE)
 _PART = re.compile(r'[|,;\t][ "]{0,40}part ?\d', re.IGNORECASE)
 
-
-class _Row(NamedTuple):
-    port: PortSample
-    timestamp: str | None
+Row = tuple[str | None, PortSample]  # with its time stamp
 
 
 def _keys(line: str) -> list[str]:
@@ -30,26 +26,24 @@ def recognises(line: str) -> bool:
 
 
 def read(lines: Iterable[str], notes: LogNotes) -> Iterator[Sample]:
-    for sample in with_intervals(_samples(lines, notes), notes):
+    for sample in with_intervals(map(_sample, gather(_rows(lines, notes), notes)), notes):
         if notes.interval_assumed:
             sample.interval_s = _DEFAULT_INTERVAL_S
         yield sample
 
 
-def _samples(lines: Iterable[str], notes: LogNotes) -> Iterator[Sample]:
-    for rows in gather(_rows(lines, notes), notes):
-        sample = Sample(None, timestamp=next(iter(rows.values())).timestamp)
-        sample.ports = {name: row.port for name, row in rows.items()}
-        for number in sorted({port.socket for port in sample.ports.values()}):
-            ports = [port for port in sample.ports.values() if port.socket == number]
-            sample.sockets[number] = SocketSample(
-                pcie_write_bytes_per_s=sum(port.write_bytes_per_s for port in ports),
-                pcie_read_bytes_per_s=sum(port.read_bytes_per_s for port in ports),
-            )
-        yield sample
+def _sample(rows: dict[str, Row]) -> Sample:
+    ports = {name: port for name, (_, port) in rows.items()}
+    sample = Sample(None, timestamp=next(iter(rows.values()))[0], ports=ports)
+    for number, own in sorted(grouped(ports.values(), lambda port: port.socket).items()):
+        sample.sockets[number] = SocketSample(
+            pcie_write_bytes_per_s=sum(port.write_bytes_per_s for port in own),
+            pcie_read_bytes_per_s=sum(port.read_bytes_per_s for port in own),
+        )
+    return sample
 
 
-def _rows(lines: Iterable[str], notes: LogNotes) -> Iterator[tuple[str, _Row] | Mark]:
+def _rows(lines: Iterable[str], notes: LogNotes) -> Iterator[tuple[str, Row] | Mark]:
     delimiter, needed = ",", 0
     keys: list[str] = []
     titles: dict[str, str] = {}  # what text prints above a table, and CSV in each row
@@ -77,11 +71,11 @@ def _rows(lines: Iterable[str], notes: LogNotes) -> Iterator[tuple[str, _Row] | 
             yield Mark.BAD_ROW if cut else _row(titles | dict(zip(keys, values, strict=False)))
 
 
-def _row(row: dict[str, str]) -> tuple[str, _Row] | Mark:
+def _row(row: dict[str, str]) -> tuple[str, Row] | Mark:
     socket = _SOCKET.fullmatch(row.get("socket", ""))
     written, read = cells.read_count(row.get(_WRITE, "")), cells.read_count(row.get(_READ, ""))
     if socket is None or written is None or read is None or not {"name", "part"} <= row.keys():
         return Mark.BAD_ROW
     timestamp = f"{row.get('date', '')} {row.get('time', '')}".strip() or None
     port = PortSample(int(socket[1]), written[0], read[0])
-    return f"Socket{port.socket}/{row['name']}/{row['part']}", _Row(port, timestamp)
+    return f"Socket{port.socket}/{row['name']}/{row['part']}", (timestamp, port)

@@ -23,6 +23,7 @@ _WORD = re.compile(r"[A-Za-z]{4}")
 _FULL, _READ = "itom", "pcirdcur"
 _PARTIAL = ("itomcachenear", "rfo")
 _WRITE_BYTES, _READ_BYTES = "pciewrb", "pcierdb"
+_IN_BYTES = {_WRITE_BYTES: LINE_BYTES, _READ_BYTES: LINE_BYTES}  # the others count transfers
 _OTHER_EVENTS = ("crd", "drd", "prd", "ucrdf", "wil", "wcil", "wcilf")  # only checked for wraps
 # Up to Ivy Bridge: other names, and columns for the transfers that do not use DDIO.
 _OLD_NAMES = {"pcierdcur": _READ, "pcieitom": _FULL}
@@ -31,7 +32,7 @@ _BYPASSED = (
     "some transfers are non-allocating or non-snooped (PCIeWiLF, PCIeNS*): they bypass DDIO, "
     "and are in neither the hit rates nor the device traffic"
 )
-_COLUMNS = {"skt", _FULL, _READ, *_PARTIAL, _WRITE_BYTES, _READ_BYTES, *_OTHER_EVENTS, *_BYPASSING}
+_COLUMNS = {"skt", _FULL, _READ, *_PARTIAL, *_IN_BYTES, *_OTHER_EVENTS, *_BYPASSING}
 
 Row = dict[str, tuple[float, float]]  # by column: the count and its slack
 
@@ -87,9 +88,7 @@ def _rows(lines: Iterable[str], notes: LogNotes) -> Iterator[tuple[tuple[int, st
 
 def _read_header(line: str, delimiter: str, notes: LogNotes) -> list[str]:
     names = [name.replace("PCIeRdCur", "PCIRdCur") for name in cells.split_row(line, delimiter)]
-    keys = [_OLD_NAMES.get(key, key) for key in map(cells.column_key, names)]
-    while not keys[-1]:
-        keys.pop()
+    keys = cells.trimmed([_OLD_NAMES.get(key, key) for key in map(cells.column_key, names)])
     if _FULL not in keys or _READ not in keys:
         raise InputError(
             f"line {notes.line}: a pcm-pcie header without both ItoM and PCIRdCur; "
@@ -114,17 +113,12 @@ def _read_row(keys: list[str], values: list[str]) -> Row | None:
 
 
 def _wrapped_columns(row: Row) -> list[str]:
-    return [
-        key
-        for key, (count, _) in row.items()
-        if count > COUNT_LIMIT
-        and (key not in (_WRITE_BYTES, _READ_BYTES) or count > COUNT_LIMIT * LINE_BYTES)
-    ]
+    return [key for key, (count, _) in row.items() if count > COUNT_LIMIT * _IN_BYTES.get(key, 1)]
 
 
 def _socket(labelled: dict[str, Row], notes: LogNotes) -> SocketSample:
     total = labelled.get("total") or labelled[""]
-    miss, hit = labelled.get("miss", {}), labelled.get("hit")
+    miss, hit = labelled.get("miss", {}), labelled.get("hit", {})
     partial = next((key for key in _PARTIAL if key in total), None)
     if any(row.keys() != total.keys() for row in labelled.values()):
         notes.drop(DAMAGED)
@@ -132,32 +126,30 @@ def _socket(labelled: dict[str, Row], notes: LogNotes) -> SocketSample:
     if _wrapped_columns(total) or _wrapped_columns(miss):
         notes.drop(WRAPPED)
         return SocketSample()
+    minor = _MINOR_SHARE * (total[_FULL][0] + total[_READ][0])
     # Some releases compute Hit = Total - Miss from different time slices, with no clamp.
-    for key in _wrapped_columns(hit or {}):
-        assert hit is not None
-        minor = total[key][0] <= _MINOR_SHARE * (total[_FULL][0] + total[_READ][0])
-        if key in (_WRITE_BYTES, _READ_BYTES):
+    for key in _wrapped_columns(hit):
+        if key in _IN_BYTES:
             del total[key]
-        elif key not in (_FULL, _READ, partial) or (minor and miss[key][0] >= total[key][0]):
+        elif key not in (_FULL, _READ, partial) or total[key][0] <= min(minor, miss[key][0]):
             notes.drop(_CLAMPED)
             hit[key] = (0.0, 0.0)
         else:
             notes.drop(WRAPPED)
             return SocketSample()
-    bypassing = sum(total[key][0] for key in _BYPASSING if key in total)
-    if bypassing > _MINOR_SHARE * (total[_FULL][0] + total[_READ][0]):
+    if sum(total[key][0] for key in _BYPASSING if key in total) > minor:
         notes.warn(_BYPASSED)
 
-    def transfers(key: str | None, unit: int = 1) -> Transfers | None:
+    def transfers(key: str | None) -> Transfers | None:
         if key is None or key not in total:
             return None
-        count, slack = total[key]
-        if hit is None:
+        (count, slack), unit = total[key], _IN_BYTES.get(key, 1)
+        if not hit:
             return Transfers(count / unit, None, slack / unit)
         return Transfers(count / unit, hit[key][0] / unit, slack / unit, hit[key][1] / unit)
 
     socket = SocketSample(transfers(_FULL), transfers(partial), transfers(_READ))
-    socket.writes_from_bytes = transfers(_WRITE_BYTES, LINE_BYTES)
+    socket.writes_from_bytes = transfers(_WRITE_BYTES)
     if partial != "rfo":  # before Ice Lake, the read bytes also count the cores' own reads
-        socket.reads_from_bytes = transfers(_READ_BYTES, LINE_BYTES)
+        socket.reads_from_bytes = transfers(_READ_BYTES)
     return socket

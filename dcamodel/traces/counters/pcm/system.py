@@ -4,8 +4,14 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 
 from dcamodel.traces.counters.notes import LogNotes
-from dcamodel.traces.counters.rows import Mark, gather, read_grouped, with_intervals
-from dcamodel.traces.counters.samples import CoreSample, Sample, SocketSample, scaled
+from dcamodel.traces.counters.rows import Mark, Values, gather, read_grouped, with_intervals
+from dcamodel.traces.counters.samples import (
+    MEMORY_TRAFFIC,
+    CoreSample,
+    Sample,
+    SocketSample,
+    scaled,
+)
 from dcamodel.traces.text import cells
 
 _UNUSABLE = "dropped dead counters, which pcm marks with an IPC of -1"
@@ -17,11 +23,9 @@ _GIGABYTE, _MILLION, _KIB = 1e9, 1e6, 1024
 _TICKS = "timeticks"
 _WANTED = ("ipc", "l2hit", "l3hit", "l2miss", "l3miss", "l3occ", "read", "write", _TICKS)
 _SOCKET = re.compile(r"(?:socket|skt)(\d{1,4})")
-_CORE = re.compile(r"core(\d{1,5})(?:socket(\d{1,4}))?")
+_CORE = re.compile(r"core(\d{1,5})(?:socket\d{1,4})?")
 _TEXT_ROW = re.compile(r"\s*(\d{1,5}|skt|total) +(\d{1,4}|\*) ", re.IGNORECASE)
 _TEXT_TICKS = re.compile(r"Time \(TSC\): *(\d+ ?[KMGT]?) ?ticks")
-
-Values = dict[str, float | None]
 
 
 def recognises_csv(line: str) -> bool:
@@ -34,21 +38,10 @@ def recognises_text(line: str) -> bool:
 
 
 def read_csv(lines: Iterable[str], notes: LogNotes) -> Iterator[Sample]:
-    ticks: float | None = None
-
-    def samples() -> Iterator[Sample]:
-        nonlocal ticks
-        for timestamp, groups in read_grouped(lines, notes, recognises_csv, _WANTED):
-            ticks = next((group[_TICKS] for group in groups.values() if _TICKS in group), None)
-            ticks = ticks and ticks * _MILLION
-            sample = _sample(groups, _MILLION, notes)
-            sample.timestamp = timestamp
-            yield sample
-
-    for sample in with_intervals(samples(), notes):
-        if notes.interval_assumed:
-            sample.interval_s = _interval_from_ticks(ticks, notes)
-        yield _per_second(sample)
+    rows = read_grouped(lines, notes, recognises_csv, _WANTED)
+    samples = (_sample(timestamp, groups, _MILLION, notes) for timestamp, groups in rows)
+    for sample in with_intervals(samples, notes):
+        yield _per_second(sample, None if notes.interval_assumed else sample.interval_s, notes)
 
 
 def read_text(lines: Iterable[str], notes: LogNotes) -> Iterator[Sample]:
@@ -56,10 +49,15 @@ def read_text(lines: Iterable[str], notes: LogNotes) -> Iterator[Sample]:
         groups: dict[str, Values] = {}
         for (_, group), values in rows.items():
             groups.setdefault(group, {}).update(values)
-        sample = _sample(groups, 1.0, notes)
-        ticks = groups.get("clock", {}).get(_TICKS)
-        sample.interval_s = notes.stated_interval_s or _interval_from_ticks(ticks, notes)
-        yield _per_second(sample)
+        yield _per_second(_sample(None, groups, 1.0, notes), notes.stated_interval_s, notes)
+
+
+def _per_second(sample: Sample, known_interval_s: float | None, notes: LogNotes) -> Sample:
+    sample.interval_s = interval_s = known_interval_s or _interval_from_ticks(sample.ticks, notes)
+    for socket in filter(None, (*sample.sockets.values(), sample.system)):
+        for name in MEMORY_TRAFFIC:
+            setattr(socket, name, interval_s and scaled(getattr(socket, name), 1 / interval_s))
+    return sample
 
 
 def _interval_from_ticks(ticks: float | None, notes: LogNotes) -> float | None:
@@ -113,9 +111,12 @@ def _text_number(key: str, cell: str) -> float | None:
     return cells.read_decimal(cell)
 
 
-def _sample(groups: Mapping[str, Values], miss_unit: float, notes: LogNotes) -> Sample:
-    """A sample whose memory traffic is still per interval."""
-    sample = Sample(None)
+def _sample(
+    timestamp: str | None, groups: Mapping[str, Values], unit: float, notes: LogNotes
+) -> Sample:
+    """A sample whose memory traffic is still per interval. `unit` is that of its counts."""
+    ticks = next((values[_TICKS] for values in groups.values() if _TICKS in values), None)
+    sample = Sample(None, timestamp=timestamp, ticks=scaled(ticks, unit))
     for group, values in groups.items():
         if (values.get("ipc") or 0) < 0:
             notes.drop(_UNUSABLE)
@@ -124,12 +125,11 @@ def _sample(groups: Mapping[str, Values], miss_unit: float, notes: LogNotes) -> 
             ipc=values.get("ipc"),
             l2_hit=values.get("l2hit"),
             l3_hit=values.get("l3hit"),
-            l2_misses=scaled(values.get("l2miss"), miss_unit),
-            l3_misses=scaled(values.get("l3miss"), miss_unit),
+            l2_misses=scaled(values.get("l2miss"), unit),
+            l3_misses=scaled(values.get("l3miss"), unit),
             llc_occupancy_bytes=scaled(values.get("l3occ"), _KIB),
         )
         if match := _CORE.fullmatch(group):
-            core.socket = int(match[2]) if match[2] else None
             sample.cores[match[1]] = core
             continue
         socket = SocketSample(
@@ -144,15 +144,4 @@ def _sample(groups: Mapping[str, Values], miss_unit: float, notes: LogNotes) -> 
     if sample.system and not sample.sockets:
         notes.sum_of_sockets()
         sample.sockets[0], sample.system = sample.system, None
-    return sample
-
-
-def _per_second(sample: Sample) -> Sample:
-    for socket in (*sample.sockets.values(), *filter(None, [sample.system])):
-        if sample.interval_s is None:
-            socket.memory_read_bytes_per_s = socket.memory_write_bytes_per_s = None
-            continue
-        per_s = 1 / sample.interval_s
-        socket.memory_read_bytes_per_s = scaled(socket.memory_read_bytes_per_s, per_s)
-        socket.memory_write_bytes_per_s = scaled(socket.memory_write_bytes_per_s, per_s)
     return sample

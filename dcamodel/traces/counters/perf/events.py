@@ -1,13 +1,14 @@
 """What perf's events mean, from Haswell to Granite Rapids."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
 from dcamodel.base.units import LINE_BYTES
 from dcamodel.traces.counters.notes import LogNotes
 from dcamodel.traces.counters.perf.lines import Reading
+from dcamodel.traces.counters.rows import Values
 from dcamodel.traces.counters.samples import CoreSample, SocketSample, Transfers
 
 _NO_PARTIAL = "the log does not count partial writes, so write_hit covers full lines alone"
@@ -138,12 +139,15 @@ def _raw_meaning(name: str) -> Meaning | None:
     return _device_meaning(opcode, outcome) if opcode and outcome else None
 
 
-Counts = Mapping[str, Mapping[str, float | None]]  # by subject, then outcome
+def subject_of(reading: Reading) -> str:
+    """Empty for an event that is not known."""
+    meaning = meaning_of(reading.event)
+    return meaning.subject if meaning else ""
 
 
-def count_meanings(readings: Iterable[Reading], notes: LogNotes) -> Counts:
-    """Add up the known events, in lines. A sum is None if any of its parts was not counted."""
-    counts: dict[str, dict[str, float | None]] = {}
+def _counts(readings: Iterable[Reading], notes: LogNotes) -> dict[str, Values]:
+    """Lines by subject, then outcome. A sum is None if any of its parts was not counted."""
+    counts: dict[str, Values] = {}
     for reading in readings:
         if reading.event == _UNFILTERED:
             notes.warn(_CORES_COUNTED)
@@ -157,7 +161,7 @@ def count_meanings(readings: Iterable[Reading], notes: LogNotes) -> Counts:
     return counts
 
 
-def _transfers(outcomes: Mapping[str, float | None] | None, notes: LogNotes) -> Transfers | None:
+def _transfers(outcomes: Values | None, notes: LogNotes) -> Transfers | None:
     if not outcomes:
         return None
     if len(outcomes) == 1:
@@ -175,7 +179,9 @@ def _transfers(outcomes: Mapping[str, float | None] | None, notes: LogNotes) -> 
     return Transfers(total) if len(outcomes) == 1 else None
 
 
-def socket_from(counts: Counts, interval_s: float | None, notes: LogNotes) -> SocketSample:
+def socket_from(readings: list[Reading], interval_s: float | None, notes: LogNotes) -> SocketSample:
+    counts = _counts(readings, notes)
+
     def bytes_per_s(subject: str) -> float | None:
         # Several families of events count the same traffic, so only one is taken.
         lines = next((n for n in counts.get(subject, {}).values() if n is not None), None)
@@ -197,7 +203,9 @@ def socket_from(counts: Counts, interval_s: float | None, notes: LogNotes) -> So
     )
 
 
-def core_from(counts: Mapping[str, float | None], socket: int | None) -> CoreSample:
+def core_from(readings: list[Reading], notes: LogNotes) -> CoreSample:
+    counts = _counts(readings, notes)["core"]
+
     def hit_rate(level: str) -> float | None:
         hits, misses = counts.get(f"{level}_hit"), counts.get(f"{level}_miss")
         if hits is None or misses is None or not hits + misses:
@@ -206,7 +214,6 @@ def core_from(counts: Mapping[str, float | None], socket: int | None) -> CoreSam
 
     instructions, cycles = counts.get("instructions"), counts.get("cycles")
     core = CoreSample(
-        socket=socket,
         ipc=instructions / cycles if instructions is not None and cycles else None,
         l2_hit=hit_rate("l2"),
         l3_hit=hit_rate("l3"),

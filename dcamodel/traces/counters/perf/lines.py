@@ -45,14 +45,6 @@ def _csv_pattern(delimiter: str) -> re.Pattern[str]:
     )
 
 
-def _value(text: str, decimal_mark: str) -> float | None:
-    return None if text.startswith("<") else cells.read_decimal(text, decimal_mark)
-
-
-def _time(text: str | None) -> float | None:
-    return float(text.replace(",", ".")) if text else None
-
-
 def _from_match(match: re.Match[str] | None) -> Reading | None:
     if match is None:
         return None
@@ -61,7 +53,9 @@ def _from_match(match: re.Match[str] | None) -> Reading | None:
     if scope[:3].lower() == "cpu" and scope[3:].isdigit():
         scope = scope.upper()
     # perf prints two decimals or none, so a mark before three digits groups thousands.
-    return Reading(_time(time), scope, _value(value, ""), unit or "", event.strip().lower())
+    count = cells.read_decimal(value, decimal_mark="")
+    time_s = float(time.replace(",", ".")) if time else None
+    return Reading(time_s, scope, count, unit or "", event.strip().lower())
 
 
 def read_csv_line(line: str, delimiter: str) -> Reading | None:
@@ -80,11 +74,11 @@ def read_json_line(line: str) -> Reading | None:
     if not pairs.get("event") or "counter-value" not in pairs:
         return None
     scope = next((pairs[key] for key in _JSON_SCOPES if key in pairs), WHOLE_SYSTEM)
-    time = pairs.get("interval") or pairs.get("timestamp")
+    time = pairs.get("interval") or pairs.get("timestamp", "")
     return Reading(
-        cells.read_decimal(time, ",") if time and "," in time else cells.read_decimal(time or ""),
+        cells.read_decimal(time, "," if "," in time else "."),
         f"CPU{pairs['cpu']}" if "cpu" in pairs else scope,
-        _value(pairs["counter-value"], ""),
+        cells.read_decimal(pairs["counter-value"], decimal_mark=""),
         pairs.get("unit", ""),
         pairs["event"].lower(),
     )

@@ -8,7 +8,7 @@ from functools import partial
 from statistics import median
 
 from dcamodel.traces.counters.notes import DAMAGED, WRAPPED, LogNotes
-from dcamodel.traces.counters.perf import events
+from dcamodel.traces.counters.perf import events, uncore
 from dcamodel.traces.counters.perf.lines import (
     DURATION_EVENT,
     WHOLE_SYSTEM,
@@ -17,14 +17,7 @@ from dcamodel.traces.counters.perf.lines import (
     read_json_line,
     read_text_line,
 )
-from dcamodel.traces.counters.perf.uncore import (
-    SocketFinder,
-    counted_thing,
-    named_socket,
-    whole_socket,
-    without_repeats,
-)
-from dcamodel.traces.counters.rows import Mark, gather
+from dcamodel.traces.counters.rows import Mark, gather, grouped
 from dcamodel.traces.counters.samples import Sample
 from dcamodel.traces.text import cells
 
@@ -56,7 +49,8 @@ _LONE = (
 Timed = tuple[list[Reading], float | None]  # a sample's readings, and its length in seconds
 
 
-def _reader_for(line: str) -> LineReader | None:
+def reader_for(line: str) -> LineReader | None:
+    """The reader of this line's layout, if the line is perf's."""
     if '"counter-value"' in line:
         return read_json_line
     if _TEXT_HEADER.match(line):
@@ -71,19 +65,15 @@ def _reader_for(line: str) -> LineReader | None:
     return None
 
 
-def recognises(line: str) -> bool:
-    return _reader_for(line) is not None
-
-
 def read(lines: Iterable[str], notes: LogNotes) -> Iterator[Sample]:
-    finder = SocketFinder(notes)
+    sockets: dict[str, int] = {}  # by scope, as far as the log has shown them
     stepped = (
         ([reading for reading, _ in rows.values()], next(iter(rows.values()))[1])
         for rows in gather(_rows(lines, notes), notes)
     )
     for readings, interval_s in _with_lengths(stepped, notes):
         sample = Sample(interval_s, readings[0].time_s)
-        _fill(sample, readings, finder, notes)
+        _fill(sample, readings, sockets, notes)
         yield sample
 
 
@@ -98,7 +88,7 @@ def _rows(
     for line in lines:
         if "] [" in line:
             line = _REPEATED_UNIT.sub(r"\1", line)
-        read_line = read_line or _reader_for(line)
+        read_line = read_line or reader_for(line)
         reading = read_line(line) if read_line else None
         if _ELAPSED in line and time_s is None:
             seconds = cells.read_decimal(line.split()[0], "," if "," in line[:30] else ".")
@@ -134,30 +124,26 @@ def _checked(reading: Reading, notes: LogNotes) -> Reading:
     return reading
 
 
-def _fill(sample: Sample, readings: list[Reading], finder: SocketFinder, notes: LogNotes) -> None:
-    readings = without_repeats([_checked(reading, notes) for reading in readings], notes)
+def _fill(
+    sample: Sample, readings: list[Reading], sockets: dict[str, int], notes: LogNotes
+) -> None:
+    readings = uncore.without_repeats([_checked(reading, notes) for reading in readings], notes)
     for reading in readings:
         sample.events.setdefault(reading.scope, {})[reading.event] = reading.value
-    by_core: dict[str, list[Reading]] = {}
-    uncore: list[Reading] = []
-    for reading in without_repeats(readings, notes, counted_thing):
-        meaning = events.meaning_of(reading.event)
-        if meaning and meaning.subject == "core":
-            by_core.setdefault(reading.scope, []).append(reading)
+    of_cores, of_uncore = [], []
+    for reading in uncore.without_repeats(readings, notes, uncore.counted_thing):
+        if (subject := events.subject_of(reading)) == "core":
+            of_cores.append(reading)
         # With --per-core, all cores but the one that reads the uncore show it as not counted.
-        elif meaning and not (reading.value is None and "-C" in reading.scope):
-            uncore.append(reading)
-    sockets = finder.sockets_of(reading.scope for reading in uncore)
-    by_socket: dict[int, list[Reading]] = {}
-    for reading in uncore:
-        by_socket.setdefault(sockets[reading.scope], []).append(reading)
-    for socket, own in by_socket.items():
-        counts = events.count_meanings(whole_socket(own, notes), notes)
-        sample.sockets[socket] = events.socket_from(counts, sample.interval_s, notes)
-    for scope, own in by_core.items():
-        sample.cores[scope.removeprefix("CPU")] = events.core_from(
-            events.count_meanings(own, notes)["core"], named_socket(scope)
-        )
+        elif subject and not (reading.value is None and "-C" in reading.scope):
+            of_uncore.append(reading)
+    if new := {reading.scope for reading in of_uncore} - sockets.keys():
+        sockets |= uncore.sockets_of([*sockets, *new], notes)
+    for socket, own in grouped(of_uncore, lambda reading: sockets[reading.scope]).items():
+        usable = uncore.whole_socket(own, notes)
+        sample.sockets[socket] = events.socket_from(usable, sample.interval_s, notes)
+    for scope, own in grouped(of_cores, lambda reading: reading.scope).items():
+        sample.cores[scope.removeprefix("CPU")] = events.core_from(own, notes)
 
 
 def _with_lengths(samples: Iterable[Timed], notes: LogNotes) -> Iterator[Timed]:

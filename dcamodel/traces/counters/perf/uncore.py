@@ -6,8 +6,9 @@ from functools import lru_cache
 from statistics import fmean
 
 from dcamodel.traces.counters.notes import LogNotes
-from dcamodel.traces.counters.perf.events import meaning_of
+from dcamodel.traces.counters.perf.events import meaning_of, subject_of
 from dcamodel.traces.counters.perf.lines import DURATION_EVENT, Reading
+from dcamodel.traces.counters.rows import grouped
 
 _SOCKET = re.compile(r"S(\d{1,4})(?:-|$)")
 _READER = re.compile(r"(N|CPU)(\d{1,5})")
@@ -20,68 +21,52 @@ _FEWEST_UNITS = 4  # a socket has at least this many memory channels, and more s
 _MOST_CHANNELS = 12
 
 
-def named_socket(scope: str) -> int | None:
-    match = _SOCKET.match(scope)
-    return int(match[1]) if match else None
-
-
-class SocketFinder:
+def sockets_of(scopes: Iterable[str], notes: LogNotes) -> dict[str, int]:
     """One CPU of each socket reads its uncore, or under sub-NUMA clustering one of each node."""
+    sockets, readers = {}, {}  # a reader has the number of its node or CPU
+    for scope in scopes:
+        if match := _READER.fullmatch(scope):
+            readers[scope] = int(match[2])
+        elif match := _SOCKET.match(scope):
+            sockets[scope] = int(match[1])
+        else:
+            sockets[scope] = 0
+            notes.sum_of_sockets(" (perf parts them with --per-socket)")
+    by_cpu, numbers = any(scope.startswith("CPU") for scope in readers), sorted(readers.values())
+    if not readers or (by_cpu and notes.sockets_by_cpu.keys() >= {*numbers}):
+        return sockets | {scope: notes.sockets_by_cpu[cpu] for scope, cpu in readers.items()}
+    clusters = _clusters(numbers, by_cpu, notes)
+    if not by_cpu:
+        placed = {node: node // clusters for node in numbers}
+    elif numbers[-1] == len(numbers) - 1:  # this firmware deals CPUs to the sockets in turn
+        placed = {cpu: cpu % max(1, len(numbers) // clusters) for cpu in numbers}
+    else:
+        placed = {cpu: rank // clusters for rank, cpu in enumerate(numbers)}
+    return sockets | {scope: placed[number] for scope, number in readers.items()}
 
-    def __init__(self, notes: LogNotes) -> None:
-        self._notes = notes
-        self._sockets: dict[str, int] = {}
 
-    def sockets_of(self, scopes: Iterable[str]) -> dict[str, int]:
-        if new := set(scopes) - self._sockets.keys():
-            every = [*self._sockets, *new]
-            readers = {s: int(match[2]) for s in every if (match := _READER.fullmatch(s))}
-            self._sockets = {scope: self._plain(scope) for scope in every if scope not in readers}
-            self._sockets |= self._of_readers(readers)
-        return self._sockets
-
-    def _plain(self, scope: str) -> int:
-        if (socket := named_socket(scope)) is None:
-            self._notes.sum_of_sockets(" (perf parts them with --per-socket)")
-        return socket or 0
-
-    def _of_readers(self, readers: dict[str, int]) -> dict[str, int]:
-        """`readers` has the number of each node or CPU."""
-        by_cpu, known = any(s.startswith("CPU") for s in readers), self._notes.sockets_by_cpu
-        if not readers or (by_cpu and known.keys() >= {*readers.values()}):
-            return {scope: known[cpu] for scope, cpu in readers.items()}
-        numbers = sorted(readers.values())
-        clusters = self._clusters(numbers, by_cpu)
-        if not by_cpu:
-            return {scope: node // clusters for scope, node in readers.items()}
-        rank = {cpu: position for position, cpu in enumerate(numbers)}
-        if numbers[-1] == len(numbers) - 1:  # this firmware deals CPUs to the sockets in turn
-            sockets = max(1, len(numbers) // clusters)
-            return {scope: cpu % sockets for scope, cpu in readers.items()}
-        return {scope: rank[cpu] // clusters for scope, cpu in readers.items()}
-
-    def _clusters(self, numbers: list[int], by_cpu: bool) -> int:
-        count, given = len(numbers), self._notes.given_snc
-        counted = f"the log counts by {'CPU' if by_cpu else 'NUMA node'}, not by socket"
-        if given:
-            if count % given:
-                self._notes.warn(
-                    f"{counted}, and its {count} nodes are not whole sockets of {given} "
-                    "SNC clusters, so some traffic is missing; record with --per-socket"
-                )
-            return given
-        if count % _THREE_CLUSTERS == 0:
-            self._notes.warn(
-                f"{counted}; its {count} nodes are taken as sub-NUMA clusters (SNC3) and added "
-                f"in threes. If that is wrong, {_REMEDY}"
+def _clusters(numbers: list[int], by_cpu: bool, notes: LogNotes) -> int:
+    count, given = len(numbers), notes.given_snc
+    counted = f"the log counts by {'CPU' if by_cpu else 'NUMA node'}, not by socket"
+    if given:
+        if count % given:
+            notes.warn(
+                f"{counted}, and its {count} nodes are not whole sockets of {given} "
+                "SNC clusters, so some traffic is missing; record with --per-socket"
             )
-            return _THREE_CLUSTERS
-        if numbers != [0]:
-            self._notes.warn(
-                f"{counted}; each node is shown as a socket, which is wrong under sub-NUMA "
-                f"clustering (SNC). If that is on, {_REMEDY}"
-            )
-        return 1
+        return given
+    if count % _THREE_CLUSTERS == 0:
+        notes.warn(
+            f"{counted}; its {count} nodes are taken as sub-NUMA clusters (SNC3) and added "
+            f"in threes. If that is wrong, {_REMEDY}"
+        )
+        return _THREE_CLUSTERS
+    if numbers != [0]:
+        notes.warn(
+            f"{counted}; each node is shown as a socket, which is wrong under sub-NUMA "
+            f"clustering (SNC). If that is on, {_REMEDY}"
+        )
+    return 1
 
 
 @lru_cache(maxsize=4096)
@@ -102,19 +87,14 @@ def without_repeats(
     readings: list[Reading], notes: LogNotes, identity: Callable[[str], Hashable] = str
 ) -> list[Reading]:
     """One reading for each scope and event."""
-    groups: dict[Hashable, list[Reading]] = {}
-    for reading in readings:
-        groups.setdefault((reading.scope, identity(reading.event)), []).append(reading)
-    if len(groups) == len(readings):
-        return readings
+    groups = grouped(readings, lambda reading: (reading.scope, identity(reading.event)))
     return [group[0] if len(group) == 1 else _merged(group, notes) for group in groups.values()]
 
 
 def _merged(group: list[Reading], notes: LogNotes) -> Reading:
     first = group[0]
     values = [each.value for each in group if each.value is not None and each.unit == first.unit]
-    meaning = meaning_of(first.event)
-    uncore = meaning.subject != "core" if meaning else first.event.startswith("unc")
+    uncore = subject != "core" if (subject := subject_of(first)) else first.event.startswith("unc")
     if uncore and unit_of(first.event) is None and len(group) >= _FEWEST_UNITS:
         notes.warn(
             "an uncore event is repeated on many rows; they are taken as one row for each "
@@ -131,35 +111,32 @@ def _merged(group: list[Reading], notes: LogNotes) -> Reading:
 
 def whole_socket(readings: list[Reading], notes: LogNotes) -> list[Reading]:
     """A socket's uncore readings, without those of single units that would mislead."""
-    units: dict[str, set[int | None]] = {}
-    subjects = [meaning.subject if (meaning := meaning_of(r.event)) else "" for r in readings]
-    for subject, reading in zip(subjects, readings, strict=True):
-        units.setdefault(subject, set()).add(unit_of(reading.event))
-    usable = {name for name, seen in units.items() if None in seen or _add_up(name, seen, notes)}
-    return [
-        reading
-        for subject, reading in zip(subjects, readings, strict=True)
-        # A merged event already holds each unit's count.
-        if subject in usable and (None not in units[subject] or unit_of(reading.event) is None)
-    ]
+    usable = []
+    for subject, own in grouped(readings, subject_of).items():
+        by_unit = grouped(own, lambda reading: unit_of(reading.event))
+        if None in by_unit:  # a merged event already holds each unit's count
+            usable += by_unit[None]
+        elif _add_up(subject, len(by_unit), notes):
+            usable += own
+    return usable
 
 
-def _add_up(subject: str, units: set[int | None], notes: LogNotes) -> bool:
+def _add_up(subject: str, units: int, notes: LogNotes) -> bool:
     remedy = "name the event without a unit's number, as in uncore_imc/cas_count_read/"
     if not subject.startswith("memory"):
         notes.warn(
-            f"device events are counted on {len(units)} numbered LLC slices (CHAs); hit rates "
+            f"device events are counted on {units} numbered LLC slices (CHAs); hit rates "
             "hold, but if the socket has more slices, its device traffic is higher"
         )
-    elif len(units) == 1:
+    elif units == 1:
         notes.warn(
             "one memory channel (uncore_imc_N) is not a socket's traffic, so it is left out; "
             + remedy
         )
         return False
-    elif len(units) < _MOST_CHANNELS:
+    elif units < _MOST_CHANNELS:
         notes.warn(
-            f"memory traffic is the sum of {len(units)} numbered channels; if the socket has "
+            f"memory traffic is the sum of {units} numbered channels; if the socket has "
             f"more, it is too low. To count them all, {remedy}"
         )
     return True
