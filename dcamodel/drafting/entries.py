@@ -29,8 +29,8 @@ class Entry(NamedTuple):
 Entries = dict[str, Entry]
 
 
-def read(value: object, source: str) -> Entry:
-    return Entry(value, "read", source)
+def read(value: object, source: str, active: bool = True) -> Entry:
+    return Entry(value, "read", source, active)
 
 
 def assumed(value: object, reason: str, active: bool = True) -> Entry:

@@ -30,27 +30,26 @@ def machine_table(cpu: CpuFacts, source: str, warn: Warn) -> Entries:
     if cpu.vendor not in (None, "GenuineIntel", "unknown"):
         raise other_maker_error(cpu.name)
     name = parse_cpu_name(cpu.name)
-    is_whole_name = name.llc_mib is not None or listed_part(name) is not None
-    if is_whole_name:
-        generation = find_generation(find_preset(cpu.name).generation)
-    else:
-        generation = _generation(cpu, name)
+    listed = find_preset(cpu.name) if name.llc_mib is not None or listed_part(name) else None
+    generation = find_generation(listed.generation) if listed else _generation(cpu, name)
     cpu = _per_socket_and_core(cpu, generation)
     if cpu.is_virtual:
         warn(
             "this is a virtual machine, whose caches and topology are the hypervisor's word; "
             "other guests share the real LLC, so read the host itself if you can"
         )
-    if is_whole_name:
-        preset = find_preset(cpu.name)
-        table = {"preset": read(preset.preset, f"{source} ({cpu.name})")}
+    if listed:
+        preset, table = listed, {"preset": read(listed.preset, f"{source} ({cpu.name})")}
         _compare_sizes(cpu, preset, source, warn)
     else:
         preset, table = _unlisted(cpu, name, generation, source, warn)
     if not cpu.is_virtual:
         table |= _geometry(cpu, preset, generation, source)
         table |= _clusters(cpu, preset, generation, source, warn)
-    table |= _threads(cpu, source)
+    if cpu.threads_per_core == 1:
+        table["smt"] = read(False, f"{source}, one thread a core", active=False)
+    elif cpu.threads_per_core:
+        table["smt"] = read(True, f"{source}; set false if each worker has a whole core to itself")
     table["ddio_ways"] = assumed(preset.ddio_ways, "the default; `dcamodel status` reads it")
     return table
 
@@ -139,7 +138,7 @@ def _geometry(cpu: CpuFacts, preset: Machine, generation: Generation, source: st
     table: Entries = {}
     for key in _GEOMETRY:
         if (value := getattr(cpu, key)) == getattr(preset, key):
-            table[key] = read(value, f"{source}, the same as the preset")._replace(active=False)
+            table[key] = read(value, f"{source}, the same as the preset", active=False)
         elif value:
             table[key] = read(value, source)
     if cpu.llc_bytes and cpu.llc_ways:
@@ -167,12 +166,4 @@ def _clusters(
             "set machine.snc yourself if SNC is on"
         )
         return {}
-    return {"snc": read(nodes, f"{source}, {found}")._replace(active=nodes != preset.snc)}
-
-
-def _threads(cpu: CpuFacts, source: str) -> Entries:
-    if not cpu.threads_per_core:
-        return {}
-    if cpu.threads_per_core == 1:
-        return {"smt": read(False, f"{source}, one thread a core")._replace(active=False)}
-    return {"smt": read(True, f"{source}; set false if each worker has a whole core to itself")}
+    return {"snc": read(nodes, f"{source}, {found}", active=nodes != preset.snc)}

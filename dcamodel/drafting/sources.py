@@ -14,6 +14,7 @@ from dcamodel.host.inspect.topology import describe_cpu, read_places, read_topol
 from dcamodel.spec import keys, readings
 from dcamodel.spec.machine.presets import find_preset
 from dcamodel.spec.readings import Place, Readings, load_readings
+from dcamodel.traces.capture import read_packet_sizes
 from dcamodel.traces.lscpu import CpuFacts, read_lscpu
 from dcamodel.traces.nic.load import Load, joined, load_of
 from dcamodel.traces.nic.ports import NicOutputs
@@ -22,7 +23,7 @@ from dcamodel.traces.scenario_file import value_from_text
 from dcamodel.traces.sockets import Sockets, read_sockets
 from dcamodel.traces.tables.histogram import read_histogram
 from dcamodel.traces.tables.queue_samples import read_queue_lengths
-from dcamodel.traces.text.streams import STANDARD_INPUT, Warn, about, display_name, open_lines
+from dcamodel.traces.text.streams import Warn, about, display_name, open_lines
 
 _LEAST_FORWARDED, _MOST_FORWARDED = 0.5, 1.1  # packets sent for each one received
 
@@ -52,19 +53,16 @@ class Sources:
 
     def with_readings(self, folder: Path) -> "Sources":
         """Add a folder of a host's readings, under whatever was given by flags."""
-
-        def present(*names: str) -> tuple[Path, ...]:
-            return tuple(folder / name for name in names if (folder / name).exists())
-
-        host = load_readings(folder)
+        host, listing = load_readings(folder), folder / readings.SOCKETS
+        logs = (folder / name for name in readings.COUNTER_LOGS.values())
         return replace(
             self,
             folder=folder,
             host=host,
             lscpu=self.lscpu or folder / readings.CPU,
             seconds=None if self.sockets else host.socket_seconds,
-            sockets=self.sockets or next(iter(present(readings.SOCKETS)), None),
-            recorded=present(*readings.COUNTER_LOGS.values()),
+            sockets=self.sockets or (listing if listing.exists() else None),
+            recorded=tuple(filter(Path.exists, logs)),
         )
 
 
@@ -123,12 +121,11 @@ def _read_ports(sources: Sources, warn: Warn) -> list[Port]:
     reports = [outputs.report(port, sources.driver) for port in sources.ports or [None]]
     if len({report.port for report in reports}) < len(reports):
         raise InputError("--port names several ports, but the files do not tell them apart")
-    several = len(reports) > 1
-    warns = [about(each.port, warn) if several else warn for each in reports]
-    return [
-        (load_of(each, sources.seconds, own_warn, several), Readings(kernel_release=each.version))
-        for each, own_warn in zip(reports, warns, strict=True)
-    ]
+    several, ports = len(reports) > 1, []
+    for each in reports:
+        load = load_of(each, sources.seconds, about(each.port, warn) if several else warn, several)
+        ports.append((load, Readings(kernel_release=each.version)))
+    return ports
 
 
 def _grouped(ports: list[Port], cores_are_typed: bool, warn: Warn) -> list[Port]:
@@ -170,8 +167,6 @@ def _without_outlet(ports: list[Port]) -> tuple[list[Port], Load | None]:
 def _add_files(draft: Draft, sources: Sources, warn: Warn) -> None:
     """Sizes and queue lengths from files, and the values that were typed."""
     if path := sources.capture:
-        from dcamodel.traces.capture import read_packet_sizes  # loads numpy
-
         counts = read_packet_sizes(path, about(path, warn))
         source = f"{_short(path)}, {sum(counts.values()):,} packets"
         draft.workload["packet_bytes"] = workload.sizes_entry(counts, source)
@@ -225,7 +220,7 @@ def _forget_if_changed(draft: Draft, as_read: Entries, typed: dict[str, str]) ->
 
 
 def _short(path: Path) -> str:
-    return display_name(path) if str(path) == STANDARD_INPUT else path.name
+    return Path(display_name(path)).name
 
 
 def _add_typed(draft: Draft, flags: dict[str, str]) -> None:

@@ -66,8 +66,8 @@ def add_observed(draft: Draft, load: Load) -> None:
     if load.drop_rate or (load.drop_rate == 0 and has_rate):
         since = "since the port came up" if load.report.readings < 2 else "while it was watched"
         lost = float(f"{load.drop_rate:.4g}")
-        entry = read(lost, f"the share of the offered packets lost {since}")
-        draft.observed["drop_rate"] = entry._replace(active=lost < 1)  # else nothing is polling
+        note = f"the share of the offered packets lost {since}"
+        draft.observed["drop_rate"] = read(lost, note, active=lost < 1)  # else nothing is polling
     # Softirq time is the whole of a core's work only where no thread of the application polls.
     is_whole = load.report.application.busy or draft.stack.sockets or not draft.stack.threads
     if load.busy and has_rate and is_whole:
@@ -93,12 +93,9 @@ def _stack_entry(typed: str | None, seen: str | None, load: Load) -> Entry:
 
 def _what_is_done(load: Load, outlet: Load | None, runs_in_kernel: bool) -> Entries:
     """`mode`, `touch` and `access`, where the readings show them."""
-    known, tool = {}, tool_of(load.report)
-    if (forwarding := str(load.report.application.facts.get("forwarding"))) in _FORWARDING:
-        mode, touch = (
-            read(each, f"testpmd's {forwarding} mode") for each in _FORWARDING[forwarding]
-        )
-        known = {"mode": mode, "touch": touch}
+    tool, forwarding = tool_of(load.report), str(load.report.application.facts.get("forwarding"))
+    implied = zip(("mode", "touch"), _FORWARDING.get(forwarding, ()), strict=False)
+    known = {key: read(value, f"testpmd's {forwarding} mode") for key, value in implied}
     if load.sends:
         known["mode"] = read("transmit", f"{tool}, the port mostly sends")
     elif outlet:

@@ -40,9 +40,8 @@ def starting_point(machine: Entries, stack: Entry, mode: Entry | None) -> Draft:
     if record.default_pool:
         settings["pool_buffers"] = assumed(record.default_pool, "those given to each core", False)
     elif record.rings == "dpdk":
-        settings["pool_buffers"] = assumed(
-            65536, "unset; give it if the mempool has no cache", False
-        )
+        reason = "unset; give it if the mempool has no cache"
+        settings["pool_buffers"] = assumed(65536, reason, False)
     posted = record.rings == "posted"
     workload = {
         "name": assumed(stack.value, "any name will do"),
@@ -131,11 +130,8 @@ def add_cpus(draft: Draft, load: Load) -> tuple[int, ...]:
     """Name the CPUs that serve the busy queues, if they are known. Returns them."""
     queues, busy = draft.workload["cores"], load.queue_packets
     cpus, source = load.polling_cpus, "DPDK's polling threads"
-    by_cpu = Counter[int]()
-    if (
-        not cpus
-        and (own := busy or dict.fromkeys(load.queue_cpus, 1)).keys() <= load.queue_cpus.keys()
-    ):
+    by_cpu, own = Counter[int](), busy or dict.fromkeys(load.queue_cpus, 1)
+    if not cpus and own.keys() <= load.queue_cpus.keys():
         for queue, packets in own.items():
             by_cpu[load.queue_cpus[queue]] += packets
         cpus, source = tuple(sorted(by_cpu)), "the queues' interrupts"
@@ -168,18 +164,20 @@ def place(
         draft.workload["cores"] = assumed(len(listed), "it shares CPUs with another workload")
 
 
-def _add_placement(draft: Draft, readings: Readings, cpus: Collection[int], warn: Warn) -> None:
-    if readings.device:
-        name = (
-            "" if readings.interface in ("", readings.device) else f", behind {readings.interface}"
-        )
-        draft.workload["device"] = read(readings.device, f"the host{name}")
-    every = readings.places.values()
-    if every and (absent := [cpu for cpu in cpus if cpu not in readings.places]):
+def _add_placement(draft: Draft, host: Readings, cpus: Collection[int], warn: Warn) -> None:
+    if host.device:
+        behind = "" if host.interface in ("", host.device) else f", behind {host.interface}"
+        draft.workload["device"] = read(host.device, f"the host{behind}")
+    every = host.places.values()
+    if every and (absent := [cpu for cpu in cpus if cpu not in host.places]):
         warn(f"the host has no CPU {absent[0]}")
-    own = [readings.places[cpu] for cpu in cpus if cpu in readings.places]
-    near_device = [place for place in every if place.node == readings.device_node]
-    _add_threads(draft, own)
+    own = [host.places[cpu] for cpu in cpus if cpu in host.places]
+    near_device = [place for place in every if place.node == host.device_node]
+    # `smt` says that the workload's threads pair up, which SMT in the BIOS does not imply.
+    if own and "smt" in draft.machine:
+        paired = sum(count for count in Counter(p.core for p in own).values() if count > 1)
+        note = f"{paired} of the workload's {len(own)} CPUs share a core"
+        draft.machine["smt"] = read(2 * paired > len(own), note)
     if not (chosen := own or near_device):
         return
     sockets = Counter(place.socket for place in chosen)
@@ -189,7 +187,7 @@ def _add_placement(draft: Draft, readings: Readings, cpus: Collection[int], warn
             read(socket, "where its CPUs are") if own else assumed(socket, "the device's")
         )
         if near_device:
-            source = f"sysfs, NUMA node {readings.device_node}"
+            source = f"sysfs, NUMA node {host.device_node}"
             draft.workload["device_socket"] = read(near_device[0].socket, source)
     if len(sockets) > 1:
         warn(
@@ -201,11 +199,3 @@ def _add_placement(draft: Draft, readings: Readings, cpus: Collection[int], warn
     if len(clusters) > 1 and "snc" in draft.machine:
         node = clusters.index(min(used)) if len(used) == 1 else "interleave"
         draft.workload["node"] = assumed(node, "buffers are near the cores that use them")
-
-
-def _add_threads(draft: Draft, own: list[Place]) -> None:
-    """`smt` says that the workload's threads pair up, which SMT in the BIOS does not imply."""
-    if own and "smt" in draft.machine:
-        paired = sum(count for count in Counter(p.core for p in own).values() if count > 1)
-        note = f"{paired} of the workload's {len(own)} CPUs share a core"
-        draft.machine["smt"] = read(2 * paired > len(own), note)

@@ -91,16 +91,18 @@ def read_lscpu(lines: Iterable[str]) -> CpuFacts:
     counts = _counts_by_order(fields) | _counts_by_label(fields)
     caches = _cache_table(text)
     llc, l2 = caches.get("L3", {}), caches.get("L2", {})
-    is_virtual = bool(re.search(r"(?i)\bhypervisor\b", text)) or any(
-        value in _HYPERVISORS for _, value in fields
-    )
+    values = {value for _, value in fields}
+    is_virtual = bool(values & _HYPERVISORS or re.search(r"(?i)\bhypervisor\b", text))
     sockets, cores = counts.get("sockets"), counts.get("cores")
     llc_bytes, is_one_cache = _llc_bytes(fields, llc, sockets, is_virtual)
     node_cpus = _node_cpus(fields)
-    nodes = len(node_cpus) or _node_count(fields)
+    numa = (_whole(value) for label, value in fields if "numa" in label and value)
+    nodes = len(node_cpus) or next(numa, None)
+    vendors = [value for _, value in fields if _VENDOR.fullmatch(value)]
+    vendors += [value for label, value in fields if label in ("vendor id", "vendor_id")]
     return CpuFacts(
         name=_name(fields)[:200],
-        vendor=_vendor(fields),
+        vendor=next(iter(vendors), None),
         family=counts.get("family"),
         model=counts.get("model"),
         stepping=counts.get("stepping"),
@@ -163,12 +165,6 @@ def _name(fields: Fields) -> str:
     return names[0]
 
 
-def _vendor(fields: Fields) -> str | None:
-    vendors = [value for _, value in fields if _VENDOR.fullmatch(value)]
-    vendors += [value for label, value in fields if label in ("vendor id", "vendor_id")]
-    return vendors[0] if vendors else None
-
-
 def _counts_by_label(fields: Fields) -> dict[str, int]:
     return {
         _COUNT_LABELS[label]: count
@@ -184,10 +180,9 @@ def _counts_by_order(fields: Fields) -> dict[str, int]:
     for label, value in fields:
         if value == "GenuineIntel" and not order:
             order = _COUNT_ORDERS.get(len(numbers), ())
-        elif "numa" not in label and (number := _whole(value)):
-            numbers.append(number)
-        elif value == "0" and order and "numa" not in label:  # a stepping, not a list of CPUs
-            numbers.append(0)
+        # After the vendor, a 0 is a stepping and not a list of CPUs.
+        elif "numa" not in label and (_whole(value) or (value == "0" and order)):
+            numbers.append(int(value))
     counts = dict(zip(order, numbers, strict=False))
     online = counts.get("threads", 0) * counts.get("cores", 0) * counts.get("sockets", 0)
     plausible = counts.get("family") == 6 and 0 < online <= counts["cpus"]
@@ -202,10 +197,6 @@ def _node_cpus(fields: Fields) -> tuple[tuple[int, ...], ...]:
             with suppress(InputError):
                 nodes[int(number[0])] = parse_cpu_list(value)
     return tuple(nodes[number] for number in sorted(nodes))
-
-
-def _node_count(fields: Fields) -> int | None:
-    return next((_whole(value) for label, value in fields if "numa" in label and value), None)
 
 
 def _cache_table(text: str) -> dict[str, dict[str, str]]:

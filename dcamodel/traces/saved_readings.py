@@ -30,13 +30,8 @@ def read_ports(
             port_warn(warning)
         report = outputs.report(None, driver or host.driver, host.mtu_bytes)
         load = load_of(report, host.seconds, port_warn, may_be_idle=True)
-        polling_cpus = host.polling_cpus or load.polling_cpus
-        load = replace(
-            load,
-            name=host.interface or load.name,
-            queue_cpus=host.queue_cpus,
-            polling_cpus=polling_cpus,
-        )
+        name, polling = host.interface or load.name, host.polling_cpus or load.polling_cpus
+        load = replace(load, name=name, queue_cpus=host.queue_cpus, polling_cpus=polling)
         shares = {} if report.traffic.xdp_fate == "socket" else host.softirq_shares
         if own_shares := [shares[cpu] for cpu in load.cpus or shares if cpu in shares]:
             load = replace(
@@ -50,12 +45,11 @@ def with_socket_drops(
     load: Load, sockets: Sockets, seconds: float | None, share: float = 1.0
 ) -> Load:
     """Add the datagrams that the NIC delivered and full UDP sockets then lost: its `share`."""
-    if load.sends or not (
-        sockets.udp_drops and sockets.listings > 1 and seconds and load.packets_per_s
-    ):
+    lost = sockets.udp_drops if sockets.listings > 1 else 0
+    if load.sends or not (lost and seconds and load.packets_per_s):
         return load
     by_nic = load.drop_rate or 0.0
-    by_sockets = min(share * sockets.udp_drops / seconds / load.packets_per_s, 1 - by_nic)
+    by_sockets = min(share * lost / seconds / load.packets_per_s, 1 - by_nic)
     # A reader that falls behind does so outside the softirq, whose time then says nothing.
     busy = None if by_sockets > by_nic else load.busy
     return replace(load, drop_rate=by_nic + by_sockets, busy=busy)

@@ -54,6 +54,6 @@ def sizes_from(packet_bytes: object, folder: Path) -> object:
     """A `packet_bytes` value, with a capture's path replaced by the sizes in that capture."""
     if not isinstance(packet_bytes, str) or not re.search(r"/|\.[A-Za-z]", packet_bytes):
         return packet_bytes
-    from dcamodel.traces.capture import read_packet_sizes  # loads numpy
+    from dcamodel.traces.capture import read_packet_sizes  # few scenarios need it
 
     return read_packet_sizes(_path_in(folder, packet_bytes))

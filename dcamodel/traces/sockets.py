@@ -1,6 +1,7 @@
 """What listings of `ss` say of the busy sockets: their backlog, round trip, number and drops."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -83,35 +84,30 @@ class _Socket:
         if queued >= _BUSY_QUEUE_BYTES or moved + lost >= _BUSY_MOVED_BYTES:
             return queued + moved + lost
         # An old kernel counts no bytes, so a flow that keeps up is known only by not being ssh.
-        return (
-            _BUSY_QUEUE_BYTES if self.rtt_s and self.moved.last is None and not self.is_login else 0
-        )
+        is_uncounted = self.rtt_s and self.moved.last is None and not self.is_login
+        return _BUSY_QUEUE_BYTES if is_uncounted else 0
 
 
 def read_sockets(lines: Iterable[str]) -> Sockets:
     """From one or several listings of `ss -tuan`, best with `-im`."""
     sockets: dict[tuple[bool, str, str, int], _Socket] = {}
-    listed: dict[tuple[bool, str, str], int] = {}  # several sockets may share a UDP port
+    listed = Counter[tuple[bool, str, str]]()  # several sockets may share a UDP port
     listings, has_rows, socket = 0, False, None
     for line in lines:
         text = plain_line(line[:2000]).replace("\t", " ")
         if "recv-q" in text.lower():
-            listings, listed, socket = listings + 1, {}, None
+            listings, listed, socket = listings + 1, Counter(), None
         elif row := _ROW.match(text):
-            socket = None
-            if row["kind"] in (None, "tcp", "mptcp", "udp"):
-                has_rows = True
-                if row["state"] not in _IDLE_STATES and not _LOOPBACK.match(row["local"]):
-                    ends = (
-                        row["kind"] == "udp" or row["state"] == "UNCONN",
-                        row["local"],
-                        row["peer"],
-                    )
-                    listed[ends] = listed.get(ends, 0) + 1
-                    is_login = any(end.endswith((":22", ":ssh")) for end in ends[1:])
-                    socket = sockets.setdefault((*ends, listed[ends]), _Socket(ends[0], is_login))
-                    socket.unread += int(row["unread"])
-                    socket.unsent += int(row["unsent"])
+            socket, is_ip = None, row["kind"] in (None, "tcp", "mptcp", "udp")
+            has_rows |= is_ip
+            if is_ip and row["state"] not in _IDLE_STATES and not _LOOPBACK.match(row["local"]):
+                is_udp = row["kind"] == "udp" or row["state"] == "UNCONN"
+                ends = is_udp, row["local"], row["peer"]
+                listed[ends] += 1
+                is_login = any(end.endswith((":22", ":ssh")) for end in ends[1:])
+                socket = sockets.setdefault((*ends, listed[ends]), _Socket(is_udp, is_login))
+                socket.unread += int(row["unread"])
+                socket.unsent += int(row["unsent"])
         if socket:
             socket.read_details(text, listings <= 1)
         if len(sockets) > _SOCKETS_LIMIT:
@@ -127,12 +123,11 @@ def _summed(sockets: list[_Socket], listings: int) -> Sockets:
     least = _BUSY_SHARE * max((weight for _, weight in tcp), default=0)
     busy = [(each, weight) for each, weight in tcp if weight > least]
     timed = [(each.rtt_s, weight) for each, weight in busy if each.rtt_s]
-    tcp_bytes = sum(each.unread for each, _ in tcp) / listings
     # UDP sockets count no bytes, so the two are compared by what waits in them or is lost.
     by_udp = sum(each.weight(listings) for each in udp)
     by_tcp = sum(each.unread + each.unsent for each, _ in busy) / listings
     return Sockets(
-        tcp_bytes=tcp_bytes,
+        tcp_bytes=sum(each.unread for each, _ in tcp) / listings,
         udp_bytes=sum(each.unread for each in udp) / listings,
         listings=listings,
         transport="udp" if by_udp > by_tcp else "tcp" if busy else None,

@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -21,10 +20,9 @@ _NETDEV_COLUMNS = {"rx_bytes": 0, "rx_packets": 1, "tx_bytes": 8}
 
 
 class Interface:
-    def __init__(self, root: Path, name: str, warn: Callable[[str], None]) -> None:
-        self.name, self._root, self._warn = name, root, warn
+    def __init__(self, root: Path, name: str, warnings: list[str]) -> None:
+        self.name, self._root, self._warnings = name, root, warnings
         self._folder = root / NET_FOLDER / name
-        self._failed: set[str] = set()
 
     def exists(self) -> bool:
         """A network namespace may lack its own /sys, so the programs are asked too."""
@@ -83,16 +81,14 @@ class Interface:
         try:
             return output_of("ethtool", flag, self.name)
         except InputError as error:
-            if str(error) not in self._failed:
-                self._failed.add(str(error))
-                self._warn(str(error))
+            if str(error) not in self._warnings:
+                self._warnings.append(str(error))
             return ""
 
     def _link(self) -> dict[str, Any]:
         with suppress(InputError, ValueError, LookupError, TypeError):
-            return dict(
-                json.loads(output_of("ip", "-j", "-s", "link", "show", "dev", self.name))[0]
-            )
+            links = json.loads(output_of("ip", "-j", "-s", "link", "show", "dev", self.name))
+            return dict(links[0])
         return {}
 
     def _kernel_counters(self) -> dict[str, int]:
@@ -101,9 +97,7 @@ class Interface:
                 name, _, row = line.partition(":")
                 if name.strip() == self.name:
                     return {key: int(row.split()[at]) for key, at in _NETDEV_COLUMNS.items()}
-            counts = {
-                key: read_number(self._folder / "statistics" / key) for key in _NETDEV_COLUMNS
-            }
+            counts = {k: read_number(self._folder / "statistics" / k) for k in _NETDEV_COLUMNS}
             if found := {key: count for key, count in counts.items() if count is not None}:
                 return found
             ways = self._link()["stats64"]

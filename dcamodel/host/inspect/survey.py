@@ -30,9 +30,7 @@ _MELLANOX = "15b3:"  # whose ports keep their kernel interface while DPDK polls 
 class Survey:
     """Raises InputError at once if the host lacks one of the ports."""
 
-    def __init__(
-        self, root: Path, names: Sequence[str], telemetry_path: Path | None = None
-    ) -> None:
+    def __init__(self, root: Path, names: Sequence[str], telemetry_path: Path | None) -> None:
         self._root = root
         self._watched = [_Watched(root, name, telemetry_path) for name in names]
         self._warnings = self._watched[0].warnings
@@ -100,9 +98,9 @@ class Survey:
         return round(times_s[-1] - times_s[0], 6) if len(times_s) > 1 else None
 
 
-def find_port(root: Path, name: str, telemetry_path: Path | None = None) -> Interface | DpdkPort:
+def find_port(root: Path, name: str) -> Interface | DpdkPort:
     """Whoever holds this port, be that a kernel driver or a DPDK application."""
-    return _Watched(root, name, telemetry_path).port
+    return _Watched(root, name, None).port
 
 
 def _softirq_shares(before: dict[int, list[int]], after: dict[int, list[int]]) -> dict[int, float]:
@@ -171,7 +169,7 @@ class _Watched:
     def _find(self, name: str, path: Path | None) -> tuple[Interface | DpdkPort, str | None]:
         address = next((a for a in (name, f"0000:{name}") if PCI_ADDRESS.fullmatch(a.lower())), "")
         held = sorted((self._root / PCI_FOLDER / address.lower()).glob("net/*")) if address else []
-        interface = Interface(self._root, held[0].name if held else name, self.warnings.append)
+        interface = Interface(self._root, held[0].name if held else name, self.warnings)
         exists = interface.exists()
         functions = interface.functions() if exists else [address.lower()] * bool(address)
         if len(functions) > 1:
@@ -182,9 +180,7 @@ class _Watched:
         function = functions[0] if len(functions) == 1 else None
         if exists and not path and not (self._pci_identity(function) or "").startswith(_MELLANOX):
             return interface, function
-        ports, failures = (
-            (telemetry.ports_at(path), []) if path else telemetry.find_ports(self._root)
-        )
+        ports, failures = telemetry.find_ports(self._root, path)
         own = [port for port in ports if port.is_called(name) or port.is_called(function or name)]
         if not own and not exists and len(ports) == 1 and not ports[0].name:
             own = ports  # an old DPDK does not tell a port's name

@@ -97,7 +97,7 @@ class DpdkPort:
         )
 
 
-def ports_at(path: Path) -> list[DpdkPort]:
+def _ports_at(path: Path) -> list[DpdkPort]:
     with _connected(path) as link:
         listed = _ask(link, "/ethdev/list")
         numbers = [each for each in listed if isinstance(each, int)] if type(listed) is list else []
@@ -110,15 +110,17 @@ def ports_at(path: Path) -> list[DpdkPort]:
     return ports
 
 
-def find_ports(root: Path) -> tuple[list[DpdkPort], list[str]]:
-    """The ports of every DPDK application, and why some applications could not be asked."""
+def find_ports(root: Path, named: Path | None) -> tuple[list[DpdkPort], list[str]]:
+    """The ports of the named socket or of every application, and why some could not be asked."""
+    if named:
+        return _ports_at(named), []
     runtime = ("var/run", "run", os.environ.get("XDG_RUNTIME_DIR", "tmp").lstrip("/"), "tmp")
     ports, failures = [], []
     for folder in dict.fromkeys((root / each / "dpdk").resolve() for each in runtime):
         failures += [f"{each}: {_NO_PERMISSION}" for each in _closed_folders(folder)]
         for path in sorted(folder.glob(_SOCKET_NAMES)) if os.access(folder, os.X_OK) else ():
             try:
-                ports += ports_at(path)
+                ports += _ports_at(path)
             except InputError as error:
                 failures.append(str(error))
     return ports, failures

@@ -26,7 +26,7 @@ _OPTIONAL_HIT_RATES = {
 }
 _CORE_FIELDS = [field.name for field in dataclasses.fields(CoreSample)]
 _PORT_FIELDS = ("write_bytes_per_s", "read_bytes_per_s")
-_KINDS = [kinds[0] for kinds in (HIT_RATES | _OPTIONAL_HIT_RATES).values() if len(kinds) == 1]
+_KINDS = {kind for kinds in (HIT_RATES | _OPTIONAL_HIT_RATES).values() for kind in kinds}
 
 
 class HitRate(NamedTuple):

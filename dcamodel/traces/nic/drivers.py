@@ -5,7 +5,8 @@ counters that match one pattern are added. Patterns side by side are alternative
 """
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections import Counter
+from collections.abc import Collection, Mapping
 from functools import cache
 from typing import NamedTuple
 
@@ -257,20 +258,21 @@ def as_received(counters: Counters) -> dict[str, int]:
 
 @cache
 def _compiled(pattern: str) -> re.Pattern[str]:
-    return re.compile(pattern.replace("#", r"(?P<queue>\d{1,4})"), re.ASCII)
+    numbered = pattern.replace("#", r"(?P<queue>\d{1,4})", 1)  # a sign may have several
+    return re.compile(numbered.replace("#", r"\d{1,4}"), re.ASCII)
 
 
-def matching(pattern: str, counters: Counters) -> Iterator[tuple[int | None, int]]:
-    """Each counter that has this name: its queue, if it is a queue's, and its count."""
-    for name, count in counters.items():
-        if match := _compiled(pattern).fullmatch(name):
-            queue = match.groupdict().get("queue")
-            yield (None if queue is None else int(queue)), count
+def tally(pattern: str, counters: Counters) -> Counter[int | None]:
+    """The counters that have this name, added up by queue. None stands for no queue."""
+    counts = Counter[int | None]()
+    for match in filter(None, map(_compiled(pattern).fullmatch, counters)):
+        queue = match.groupdict().get("queue")
+        counts[int(queue) if queue else None] += max(0, counters[match.string])
+    return counts
 
 
 def _has(pattern: str, names: Collection[str]) -> bool:
-    sign = re.compile(pattern.replace("#", r"\d{1,4}"))
-    return any(map(sign.fullmatch, names))
+    return any(map(_compiled(pattern).fullmatch, names))
 
 
 def names_in(counters: Collection[str], driver: str | None = None) -> DriverNames:
@@ -294,7 +296,5 @@ def driver_named(name: str) -> DriverNames | None:
     """The row of a kernel module (`mlx5_core`), a DPDK driver (`net_ice`) or a PCI identity."""
     bare = re.sub("^net_|_(core|en|net|pci|vf)$", "", name.strip().lower())
     bare = _MODULES.get(bare, bare)
-    return next(
-        (row for row in DRIVERS if bare == row.name or (bare and re.fullmatch(row.pci_ids, bare))),
-        None,
-    )
+    rows = (row for row in DRIVERS if bare == row.name or re.fullmatch(row.pci_ids, bare))
+    return next(rows, None) if bare else None

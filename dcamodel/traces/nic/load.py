@@ -10,7 +10,7 @@ from dcamodel.base import limits
 from dcamodel.base.errors import InputError
 from dcamodel.traces.nic import drivers
 from dcamodel.traces.nic.ports import NicOutputs, NicReport
-from dcamodel.traces.nic.traffic import Traffic, sizes_of
+from dcamodel.traces.nic.traffic import sizes_of
 from dcamodel.traces.text.streams import Warn, ignore
 
 _IDLE_QUEUE_SHARE = 0.01  # of the busiest queue's packets
@@ -28,8 +28,8 @@ class Load:
     reports: tuple[NicReport, ...]
     has_packets: bool
     sends: bool  # it mostly sends, and the figures below are of that
-    packets_per_s: float | None  # offered: those that were dropped count too
-    rate_source: str
+    packets_per_s: float | None = None  # offered: those that were dropped count too
+    rate_source: str = ""
     drop_rate: float | None  # of the offered packets
     sizes: dict[int, float]  # weights by packet size
     sizes_source: str
@@ -49,11 +49,11 @@ class Load:
         return {*self.polling_cpus} or {cpu for q, cpu in self.queue_cpus.items() if q in queues}
 
 
-def load_between(before: str, after: str, seconds: float, driver: str | None = None) -> Load:
+def load_between(before: str, after: str, seconds: float) -> Load:
     """From two outputs of one port's counters. Raises InputError if they fell, as on a reset."""
     outputs = NicOutputs()
     outputs.read(f"{before}\n{after}".splitlines())
-    return load_of(outputs.report(driver=driver), seconds, may_be_idle=True)
+    return load_of(outputs.report(), seconds, may_be_idle=True)
 
 
 def tool_of(report: NicReport) -> str:
@@ -71,12 +71,10 @@ def load_of(
     sends = _mostly_sends(report)
     traffic, way = (report.sent, "tx") if sends else (report.traffic, "rx")
     counters = drivers.as_received(report.counters) if sends else report.counters
-    doubts = report.traffic.doubts  # a sender's RX rings can overflow too
-    if sends:
-        doubts = (
-            *(doubts if report.traffic.dropped else ()),
-            *(d for d in traffic.doubts if "merged" in d),
-        )
+    doubts = report.traffic.doubts
+    if sends:  # a sender's RX rings can overflow too
+        doubts = doubts if report.traffic.dropped else ()
+        doubts += tuple(doubt for doubt in traffic.doubts if "merged" in doubt)
     for doubt in (*report.doubts, *doubts):
         warn(doubt)
     dropped = 0 if sends else traffic.dropped
@@ -90,8 +88,6 @@ def load_of(
         reports=(report,),
         has_packets=bool(offered),
         sends=sends,
-        packets_per_s=None,
-        rate_source="",
         drop_rate=dropped / offered if shows_loss else None,
         sizes=dict(sizes),
         sizes_source=f"{tool}'s {how}, less the FCS",
@@ -127,16 +123,15 @@ def _are_alike(one: float, other: float) -> bool:
 
 
 def _mostly_sends(report: NicReport) -> bool:
-    def size(traffic: Traffic) -> float:
-        return (traffic.packets + traffic.dropped) * (traffic.mean_bytes or 0)
-
     received, sent = report.traffic, report.sent
     if rates := next((p for p in reversed(report.periods) if any(p.values())), None):
         unit = "bps" if rates.get("tx-bps") else "pps"  # the totals may hold an earlier run
         return rates.get(f"tx-{unit}", 0) > _MOSTLY_SENT * rates.get(f"rx-{unit}", 0)
+    offered = received.packets + received.dropped
     if received.mean_bytes and sent.mean_bytes:
-        return size(sent) > _MOSTLY_SENT * size(received)
-    return sent.packets > _MOSTLY_SENT * (received.packets + received.dropped)
+        sent_bytes = (sent.packets + sent.dropped) * sent.mean_bytes
+        return sent_bytes > _MOSTLY_SENT * offered * received.mean_bytes
+    return sent.packets > _MOSTLY_SENT * offered
 
 
 def _from_periods(load: Load, way: str, warn: Warn) -> Load:

@@ -71,10 +71,8 @@ class _Readings:
     def packets(self) -> int:
         """Those received, and at half the weight those sent."""
         counters = self.counters()
-        return (
-            read_traffic(counters).packets
-            + read_traffic(drivers.as_received(counters)).packets // 2
-        )
+        received, sent = read_traffic(counters), read_traffic(drivers.as_received(counters))
+        return received.packets + sent.packets // 2
 
     def doubts(self, has_periods: bool) -> Iterator[str]:
         count = self.count()
@@ -208,10 +206,8 @@ class NicOutputs:
                 f"the output is of several ports ({', '.join(map(_port_name, ports[:8]))}); only "
                 f"{_port_name(port)} is read, and `init --port` picks another, or several"
             )
-        if self._unreadable:
-            doubts.append(
-                f"the value of {shown(self._unreadable)} is not a count, and was left out"
-            )
+        if bad := self._unreadable:
+            doubts.append(f"the value of {shown(bad)} is not a count, and was left out")
         own, settings = own or _Readings(), settings or _Settings()
         counters, channels = own.counters(), settings.channels
         stated = (*self._application.facts.items(), *settings.facts.items())

@@ -4,11 +4,12 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 from dcamodel.base import limits
 from dcamodel.traces.nic import drivers
-from dcamodel.traces.nic.drivers import GENERIC, Counters, DriverNames, Pair, matching
+from dcamodel.traces.nic.drivers import GENERIC, Counters, DriverNames, Pair, tally
 
 FCS_BYTES = 4
 _FULL_PACKET_BYTES, _LARGEST_JUMBO_BYTES = 1522, 9728
@@ -34,16 +35,11 @@ _RANGES = tuple(
 )
 _LEAST_BYTES = {"15xx": _FULL_FRAME + 1}
 _MOST_BYTES = {"15xx": _FULL_FRAME, "max": _JUMBO_FRAME, "jumbo": _JUMBO_FRAME}
+# Intel names a bucket by its upper edge alone.
 _UPPER_BOUND = re.compile(r"(?:port\.)?rx_size_(64|127|255|511|1023|1522|big)(?:\.nic)?")
 _BY_UPPER_BOUND = {
-    "64": (64, 64),
-    "127": (65, 127),
-    "255": (128, 255),
-    "511": (256, 511),
-    "1023": (512, 1023),
-    "1522": (1024, 1522),
-    "big": (1523, _JUMBO_FRAME),
-}
+    str(most): (below + 1, most) for below, most in pairwise((63, 64, 127, 255, 511, 1023, 1522))
+} | {"big": (1523, _JUMBO_FRAME)}
 # Counters of the same frames as the buckets, and so with the check sequence.
 _PORT_BYTES = ("rx_bytes_phy", "port.rx_bytes", "rx_bytes.nic", "port_rx_bytes")
 
@@ -80,7 +76,9 @@ def read_traffic(
         found = (_count(pair, counters, lost) for pair in pairs)
         return [count for count in found if count.packets > 0]
 
-    queues = _by_queue(counts(names.queues) or counts(GENERIC.queues))
+    # A name such as `rx_64_frames` is a size's, not a queue's: queues start at 0 or 1.
+    numbered = counts(names.queues) or counts(GENERIC.queues)
+    queues = next((each for each in numbered if min(each.by_queue or [2]) < 2), Count())
     port = next(iter(counts(names.port) or counts(GENERIC.port)), Count())
     totals = counts(names.host)
     if names is GENERIC or not (totals or queues.packets or port.packets):
@@ -117,7 +115,7 @@ def read_traffic(
         mean_bytes=frames.mean_bytes,
         queue_packets=dict(sorted(by_queue.items())) if complete else {},
         dropped=lost + port_lost,
-        shows_loss=any(any(matching(pattern, counters)) for pattern in ring_full)
+        shows_loss=any(tally(pattern, counters) for pattern in ring_full)
         and not _total(drivers.PAUSES_SENT, counters),
         xdp_fate=next((fate for fate, n in fates.items() if 2 * n > count.packets > 0), None),
         doubts=tuple(doubts),
@@ -126,29 +124,18 @@ def read_traffic(
 
 def _total(pattern: str, counters: Counters) -> int:
     """Drivers that give both a sum and its parts by queue must not be counted twice."""
-    sums = Counter[bool]()
-    for queue, count in matching(pattern, counters):
-        sums[queue is None] += max(0, count)
-    return max(sums.values(), default=0)
+    counts = tally(pattern, counters)
+    return max(counts[None], counts.total() - counts[None])
 
 
 def _queue_counts(pattern: str, counters: Counters) -> Counter[int]:
-    counts = Counter[int]()
-    for queue, count in matching(pattern, counters):
-        if queue is not None:
-            counts[queue] += count
-    return counts
+    return Counter({queue: n for queue, n in tally(pattern, counters).items() if queue is not None})
 
 
 def _count(pair: Pair, counters: Counters, lost: int) -> Count:
     packets, size_bytes = _total(pair.packets, counters), _total(pair.bytes, counters)
     mean = size_bytes / packets - FCS_BYTES * pair.with_fcs if packets and size_bytes else None
     return Count(packets - lost * pair.with_drops, mean, _queue_counts(pair.packets, counters))
-
-
-def _by_queue(counts: list[Count]) -> Count:
-    """A name such as `rx_64_frames` is a size's, not a queue's: queues start at 0 or 1."""
-    return next((count for count in counts if min(count.by_queue or [2]) < 2), Count())
 
 
 def _fullest(counts: list[Count], lost: int) -> Count:
@@ -176,8 +163,9 @@ def _with_xdp(count: Count, uncounted: str, counters: Counters) -> Count:
 def _against_port(host: Count, port: Count, dropped: int) -> tuple[Count, list[str]]:
     """The host's count, unless the port's shows that it misses what the NIC wrote."""
     arrived = port._replace(packets=max(0, port.packets - dropped))
+    sized = host._replace(mean_bytes=host.mean_bytes or port.mean_bytes)
     if host.packets >= _AGREEING * arrived.packets:
-        return host._replace(mean_bytes=host.mean_bytes or port.mean_bytes), []
+        return sized, []
     if host.packets < _STRAY_SHARE * arrived.packets:
         return arrived, [
             f"the port took {arrived.packets:,} packets but the driver counted {host.packets:,}, "
@@ -189,7 +177,7 @@ def _against_port(host: Count, port: Count, dropped: int) -> tuple[Count, list[s
             f"the NIC merged {arrived.packets:,} frames into {host.packets:,} packets (LRO or "
             "hardware GRO); the frames on the wire are used"
         ]
-    return host._replace(mean_bytes=host.mean_bytes or port.mean_bytes), [
+    return sized, [
         f"only {host.packets / arrived.packets:.0%} of the port's packets reached this driver's "
         "queues, and only they are used; the rest were filtered, or went to virtual functions, "
         "RDMA or another stack"
@@ -274,7 +262,6 @@ def sizes_of(counters: Counters, traffic: Traffic) -> dict[int, int]:
 
 def _placed(buckets: list[Bucket], mean_frame: float | None) -> dict[int, int]:
     """One size for each bucket, placed so that the mean agrees with the byte counter."""
-    packets = sum(bucket.packets for bucket in buckets)
     # Most frames in the bucket that ends at the MTU are full, if the byte counter allows it.
     pinned = [
         Bucket(_FULL_FRAME, _FULL_FRAME, bucket.packets)
@@ -282,25 +269,17 @@ def _placed(buckets: list[Bucket], mean_frame: float | None) -> dict[int, int]:
         else bucket
         for bucket in buckets
     ]
-    position = 0.5
-    if mean_frame is None:
+    total = mean_frame and mean_frame * sum(bucket.packets for bucket in buckets)
+    if total is None or _span(pinned)[0] <= total <= _span(pinned)[1]:
         buckets = pinned
-    else:
-        total = mean_frame * packets
-        if _span(pinned)[0] <= total <= _span(pinned)[1]:
-            buckets = pinned
-        least, most = _span(buckets)
-        position = min(1.0, max(0.0, (total - least) / ((most - least) or 1)))
-    sizes: dict[int, int] = {}
+    low, high = _span(buckets)
+    position = 0.5 if total is None else min(1.0, max(0.0, (total - low) / ((high - low) or 1)))
+    sizes = Counter[int]()
     for least, most, count in buckets:
-        size = round(least + position * (most - least)) - FCS_BYTES
-        sizes[size] = sizes.get(size, 0) + count
+        sizes[round(least + position * (most - least)) - FCS_BYTES] += count
     return dict(sorted(sizes.items()))
 
 
 def _span(buckets: list[Bucket]) -> tuple[int, int]:
     """The fewest and the most bytes that the buckets can hold."""
-    return (
-        sum(bucket.least_bytes * bucket.packets for bucket in buckets),
-        sum(bucket.most_bytes * bucket.packets for bucket in buckets),
-    )
+    return sum(least * n for least, _, n in buckets), sum(most * n for _, most, n in buckets)

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from dcamodel.base import limits
 from dcamodel.base.errors import InputError, located, shown
-from dcamodel.traces.text.cells import column_key
 from dcamodel.traces.text.sheet import Sheet, is_number, read_sheet
 from dcamodel.traces.text.streams import Warn, ignore
 
@@ -18,6 +17,7 @@ _UPPER = re.compile(r"^(max|upto|to(?!t)|upper|high|end)|(max|maximum|to|high|en
 _EDGE_ALONE = re.compile(r"(min|max)(imum)?|from|to|upto|low|lower|high|upper|start|end")
 _COUNT = re.compile(r"count|packets|pkts|frames")
 _SHARE = re.compile(r"share|prob|percent|fraction|%")
+_BYTE_TOTAL = re.compile(f"^(total)?bytes$|^(?=.*bytes).*({_SHARE.pattern})")
 _CUMULATIVE = re.compile(r"cum|cdf|running")
 _WEIGHT = re.compile(f"{_COUNT.pattern}|{_SHARE.pattern}|{_CUMULATIVE.pattern}|weight|freq")
 _RANGE = re.compile(r"(\d{1,6}) ?(?:-|–|\.\.|to) ?(\d{1,6})")
@@ -36,7 +36,7 @@ def _columns(keys: list[str]) -> _Columns | None:
     ]
     lower, upper = ([i for i in sizes if edge.search(keys[i])] for edge in (_LOWER, _UPPER))
     # Beside a size, `bytes` is a byte total, and `min` and `max` describe the bucket.
-    sizes.sort(key=lambda i: (i in lower + upper) + 2 * ("bytes" in keys[i] and _is_total(keys[i])))
+    sizes.sort(key=lambda i: (bool(_BYTE_TOTAL.search(keys[i])), i in lower + upper))
     chosen = sizes[:1]
     if lower and upper and sizes[0] in lower + upper:
         chosen = [lower[0], upper[0]]
@@ -45,16 +45,11 @@ def _columns(keys: list[str]) -> _Columns | None:
     return _Columns(tuple(chosen), weights[0]) if chosen and weights else None
 
 
-def _is_total(key: str) -> bool:
-    return key in ("bytes", "totalbytes") or bool(_SHARE.search(key))
-
-
 def read_histogram(lines: Iterable[str], warn: Warn = ignore) -> dict[int, float]:
     """Weights by packet size in bytes. A range stands for its middle."""
     sheet = read_sheet(lines, lambda keys: _columns(keys) is not None, warn)
-    keys = [column_key(name) for name in sheet.header or []]
-    named = _columns(keys)
-    weight_key = keys[named.weight] if named else ""
+    named = _columns(sheet.keys)
+    weight_key = sheet.keys[named.weight] if named else ""
     if "ccdf" in weight_key:
         raise InputError("has a complementary cumulative column; give counts, shares or a CDF")
     cumulative = bool(_CUMULATIVE.search(weight_key))
@@ -66,7 +61,7 @@ def read_histogram(lines: Iterable[str], warn: Warn = ignore) -> dict[int, float
     if cumulative or _rises_to_the_whole(list(weights.values()), weight_key, warn):
         weights = _differences(weights)
     if named and len(named.sizes) == 1:
-        weights = _at_middles(weights, keys[named.sizes[0]], warn)
+        weights = _at_middles(weights, sheet.keys[named.sizes[0]], warn)
     if "byte" in weight_key:
         warn("its weights are taken as shares of the bytes, and turned into shares of the packets")
         weights = {size: weight / size for size, weight in weights.items()}

@@ -3,7 +3,8 @@
 import difflib
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Mapping
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -62,32 +63,13 @@ def read_measurements(path: StrPath, warn: Warn = ignore) -> list[Measurement]:
         sheet = read_sheet(
             lines, lambda keys: len(known_columns().keys() & keys) >= 2, warn, _is_a_run
         )
-        header = sheet.header or []
-        columns = _read_columns(header, sheet.units, warn)
+        columns = _read_columns(sheet.header or [], sheet.units, warn)
         for count, (line, row) in enumerate(sheet.rows):
             with located(f"line {line}"):
                 if count == ROWS_LIMIT:
                     raise InputError(f"the table is above the limit of {ROWS_LIMIT:,} rows")
-                if len(row) > len(columns):
-                    raise InputError(
-                        f"has {len(row)} cells under a header of {len(columns)}; "
-                        "a decimal comma needs quotes, or semicolons between the cells"
-                    )
-                values: dict[Column, Any] = {}
-                for title, column, cell in zip(header, columns, row, strict=False):
-                    if column and not is_missing(cell):
-                        with located(title):
-                            text = _with_unit(column, cell, sheet)
-                            parse = _figure if column.role == "measured" else value_of
-                            values[column] = (
-                                text if column.role == "case" else parse(column.key, text)
-                            )
-                measured, seen = _of_role(values, "measured"), _of_role(values, "outcome")
-                if measured or seen:
-                    case = _of_role(values, "case").get("case", f"line {line}")
-                    traffic = {key: measured[key] for key in keys.MEASURED.keys() & measured}
-                    outcome = parse_measurement(seen | traffic) if seen else None
-                    measurements.append(Measurement(case, _scenario(values), measured, outcome))
+                if found := _measurement(_values(row, columns, sheet, value_of), f"line {line}"):
+                    measurements.append(found)
                 else:
                     warn(f"line {line} has no measurement, and is left out")
         if not measurements:
@@ -107,6 +89,27 @@ def _is_a_run(row: Mapping[str, str]) -> bool:
     return True
 
 
+def _values(
+    row: list[str], columns: list[Column | None], sheet: Sheet, value_of: Callable[[str, str], Any]
+) -> dict[Column, Any]:
+    if len(row) > len(columns):
+        raise InputError(
+            f"has {len(row)} cells under a header of {len(columns)}; "
+            "a decimal comma needs quotes, or semicolons between the cells"
+        )
+    values: dict[Column, Any] = {}
+    for title, column, cell in zip(sheet.header or [], columns, row, strict=False):
+        if column and not is_missing(cell):
+            with located(title):
+                text = _with_unit(column, cell, sheet)
+                if column.role == "measured":
+                    parse = parse_bytes_per_s if is_traffic(column.key) else parse_fraction
+                    values[column] = parse(text)
+                else:
+                    values[column] = text if column.role == "case" else value_of(column.key, text)
+    return values
+
+
 def _with_unit(column: Column, cell: str, sheet: Sheet) -> str:
     """A number is written with a decimal point and its column's unit. Other text stays."""
     if _TEXT_KEY.fullmatch(column.key) or not is_number(cell):
@@ -115,33 +118,26 @@ def _with_unit(column: Column, cell: str, sheet: Sheet) -> str:
     return f"{number:.15g} {'' if cell.endswith('%') else column.unit}".strip()
 
 
-def _figure(name: str, text: str) -> float:
-    return parse_bytes_per_s(text) if is_traffic(name) else parse_fraction(text)
-
-
-def _of_role(values: Mapping[Column, Any], role: str) -> dict[str, Any]:
-    return {column.key: value for column, value in values.items() if column.role == role}
-
-
-def _scenario(values: Mapping[Column, Any]) -> Scenario:
-    own = {column: value for column, value in values.items() if column.role == "workload"}
-    first_name = own.get(Column("workload", "name"))
-    names = dict.fromkeys(sorted((column.workload for column in own), key=bool))
-    workloads = [
-        _workload(name, ((c.key, value) for c, value in own.items() if c.workload == name))
-        for name in names
-    ]
-    if first_name and first_name in names:
-        raise InputError(f"give the keys of {shown(first_name)} all with its name, or all without")
-    return Scenario.from_dict({"machine": _of_role(values, "machine"), "workload": workloads})
-
-
-def _workload(name: str | None, settings: Iterable[tuple[str, Any]]) -> dict[str, Any]:
-    table: dict[str, Any] = {"name": name} if name else {}
-    for key, value in settings:
-        outer, _, inner = key.rpartition(".")
-        (table.setdefault(outer, {}) if outer else table)[inner] = value
-    return table
+def _measurement(values: Mapping[Column, Any], default_case: str) -> Measurement | None:
+    """None if the row measures nothing."""
+    tables: defaultdict[str, dict[str, Any]] = defaultdict(dict)  # by role
+    workloads: dict[str | None, dict[str, Any]] = {}
+    for (role, key, _, name), value in sorted(values.items(), key=lambda v: bool(v[0].workload)):
+        if role == "workload":
+            table = workloads.setdefault(name, {"name": name} if name else {})
+            outer, _, inner = key.rpartition(".")
+            (table.setdefault(outer, {}) if outer else table)[inner] = value
+        else:
+            tables[role][key] = value
+    measured, seen = tables["measured"], tables["outcome"]
+    if not measured and not seen:
+        return None
+    traffic = {key: measured[key] for key in keys.MEASURED.keys() & measured}
+    outcome = parse_measurement(seen | traffic) if seen else None
+    if (first := workloads.get(None, {}).get("name")) and first in workloads:
+        raise InputError(f"give the keys of {shown(first)} all with its name, or all without")
+    scenario = Scenario.from_dict({"machine": tables["machine"], "workload": [*workloads.values()]})
+    return Measurement(tables["case"].get("case", default_case), scenario, measured, outcome)
 
 
 @cache

@@ -1,13 +1,14 @@
 """Sampled queue lengths: one column for each core, or one row for each core and sample."""
 
 import re
+from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
+from itertools import accumulate
 from typing import NamedTuple
 
 from dcamodel.base import limits
 from dcamodel.base.errors import InputError, located, shown
-from dcamodel.traces.text.cells import column_key
 from dcamodel.traces.text.sheet import Sheet, is_missing, read_sheet
 from dcamodel.traces.text.streams import Warn, ignore
 
@@ -32,8 +33,7 @@ def _queue_of(key: str) -> str:
 
 
 def _core_column(keys: list[str]) -> int | None:
-    found = [index for index, key in enumerate(keys) if _CORE_COLUMN.fullmatch(key)]
-    return found[0] if found else None
+    return next((index for index, key in enumerate(keys) if _CORE_COLUMN.fullmatch(key)), None)
 
 
 def _length_columns(keys: list[str]) -> dict[int, tuple[str, int]]:
@@ -52,7 +52,7 @@ def _length_columns(keys: list[str]) -> dict[int, tuple[str, int]]:
 
 
 def _lengths(sheet: Sheet) -> Iterator[tuple[str, int, float]]:
-    keys = [column_key(name) for name in sheet.header or []]
+    keys = sheet.keys
     columns, core_column = _length_columns(keys), _core_column(keys)
     if len(set(columns.values())) < len(columns):
         raise InputError("two columns name the same queue; call them rx and tx, or core0 and core1")
@@ -62,12 +62,9 @@ def _lengths(sheet: Sheet) -> Iterator[tuple[str, int, float]]:
                 raise InputError(f"has {len(row)} cells under a header of {len(keys)}")
             row += [""] * (len(keys) - len(row))
             row_core = None if core_column is None else _core_number(row[core_column])
-            found = [
-                (queue, core if row_core is None else row_core, _length(row[index], sheet))
-                for index, (queue, core) in columns.items()
-                if not is_missing(row[index])
-            ]
-        yield from found
+            for index, (queue, core) in columns.items():
+                if not is_missing(row[index]):
+                    yield queue, core if row_core is None else row_core, _length(row[index], sheet)
 
 
 def _core_number(cell: str) -> int:
@@ -111,19 +108,13 @@ def read_queue_lengths(lines: Iterable[str], warn: Warn = ignore) -> QueueLength
     means["swing"] = tuple(
         float(max(_swing(histograms[queue, core]) for queue in means)) for core in cores
     )
-    peak = max(
-        (max(each) for (queue, _), each in histograms.items() if queue == "rx"), default=None
-    )
+    peak = max(max(histograms["rx", core]) for core in cores) if "rx" in means else None
     return QueueLengths(means, cores, max(each.total() for each in histograms.values()), peak)
 
 
 def _swing(histogram: Counter[int]) -> int:
     """The distance between two quantiles, so that one stall does not set it."""
-    ends, seen = [], 0
-    wanted = [share * histogram.total() for share in _SWING_QUANTILES]
-    for length, count in sorted(histogram.items()):
-        seen += count
-        while wanted and seen >= wanted[0]:
-            ends.append(length)
-            del wanted[0]
-    return ends[1] - ends[0]
+    lengths = sorted(histogram)
+    at_most = list(accumulate(histogram[length] for length in lengths))
+    low, high = (lengths[bisect_left(at_most, share * at_most[-1])] for share in _SWING_QUANTILES)
+    return high - low

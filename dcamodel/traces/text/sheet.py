@@ -32,6 +32,7 @@ def is_missing(cell: str) -> bool:
 
 class Sheet(NamedTuple):
     header: list[str] | None  # None if the file starts with its data
+    keys: list[str]  # the header's column keys
     rows: Iterator[tuple[int, list[str]]]  # with their line numbers
     decimal_mark: str | None  # None if the file does not show which it uses
     units: list[str]  # the row below the header, if it has no digits
@@ -84,10 +85,6 @@ def _is_summary(row: list[str], header: list[str] | None) -> bool:
     return not (any(row[: words[0]]) and _LABEL_TITLE.search(title))
 
 
-def _is_units(row: list[str]) -> bool:
-    return len(row) > 1 and not any(letter.isdigit() for cell in row for letter in cell)
-
-
 def read_sheet(
     lines: Iterable[str],
     is_header: Callable[[list[str]], bool],
@@ -102,11 +99,8 @@ def read_sheet(
     numbered = _whole_rows(lines)
     leading = list(islice(numbered, _LEADING_ROWS))
     split = [_split(line.lstrip("# "), _delimiter_of(line)) for _, line in leading]
-    headers = [
-        index
-        for index, row in enumerate(split)
-        if row and is_header([cells.column_key(cell) for cell in row])
-    ]
+    keys = [[cells.column_key(cell) for cell in row] for row in split]
+    headers = [index for index, row in enumerate(keys) if row and is_header(row)]
     numeric = [index for index, row in enumerate(split) if row and is_number(row[-1])]
     if not headers and not numeric:
         raise InputError(
@@ -120,8 +114,8 @@ def read_sheet(
     delimiter = _delimiter_of(leading[first][1])
     body = leading[first + bool(headers) :]
     units = _split(body[0][1], delimiter) if body else []
-    units = units if _is_units(units) else []
-    del body[: bool(units)]
+    is_units = len(units) > 1 and not any(letter.isdigit() for letter in "".join(units))
+    units, body = (units, body[1:]) if is_units else ([], body)
 
     def rows() -> Iterator[tuple[int, list[str]]]:
         warned = False
@@ -139,7 +133,7 @@ def read_sheet(
                     warn(f"line {number} is taken for a comment or a summary, and is left out")
 
     mark = _decimal_mark((_split(line, delimiter) for _, line in body), delimiter)
-    return Sheet(header, rows(), mark, units)
+    return Sheet(header, keys[first] if headers else [], rows(), mark, units)
 
 
 def _decimal_mark(rows: Iterable[list[str]], delimiter: str | None) -> str | None:

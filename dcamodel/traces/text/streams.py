@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from dcamodel.base.errors import InputError, located
-from dcamodel.base.files import StrPath, decoded
+from dcamodel.base.files import StrPath, decoded, os_errors_named
 
 STANDARD_INPUT = "-"
 LINE_LIMIT = 1 << 20  # characters; a row of pcm's CSV for 1,000 cores takes half of it
@@ -63,23 +63,18 @@ class _Arriving(io.RawIOBase):
 @contextmanager
 def open_bytes(path: StrPath, warn: Warn = ignore) -> Iterator[io.BufferedReader]:
     """A file's bytes, unpacked. Errors raised inside name the file."""
-    with located(display_name(path)), ExitStack() as stack:
-        try:
-            piped = str(path) == STANDARD_INPUT
-            if piped and sys.stdin is None:
-                raise InputError("is closed; name a file")
-            file = sys.stdin.buffer if piped else stack.enter_context(Path(path).open("rb"))
-            stream: io.BufferedReader = io.BufferedReader(_Arriving(file, warn), _PIECE_BYTES)
-            if stream.peek().startswith(_GZIP):
-                stream = io.BufferedReader(_Arriving(gzip.GzipFile(fileobj=stream), warn))
-            for magic, kind in _OTHER_ARCHIVES.items():
-                if stream.peek().startswith(magic):
-                    raise InputError(f"is {kind}")
-            yield stream
-        except BrokenPipeError:
-            raise
-        except OSError as error:
-            raise InputError(error.strerror or str(error)) from None
+    name, piped = display_name(path), str(path) == STANDARD_INPUT
+    with os_errors_named(name), located(name), ExitStack() as stack:
+        if piped and sys.stdin is None:
+            raise InputError("is closed; name a file")
+        file = sys.stdin.buffer if piped else stack.enter_context(Path(path).open("rb"))
+        stream: io.BufferedReader = io.BufferedReader(_Arriving(file, warn), _PIECE_BYTES)
+        if stream.peek().startswith(_GZIP):
+            stream = io.BufferedReader(_Arriving(gzip.GzipFile(fileobj=stream), warn))
+        for magic, kind in _OTHER_ARCHIVES.items():
+            if stream.peek().startswith(magic):
+                raise InputError(f"is {kind}")
+        yield stream
 
 
 @contextmanager

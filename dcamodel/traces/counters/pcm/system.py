@@ -1,7 +1,7 @@
 """pcm, as text or CSV. READ and WRITE are GB per interval; CSV gives misses in millions."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 
 from dcamodel.traces.counters.notes import LogNotes
 from dcamodel.traces.counters.rows import Mark, Values, gather, read_grouped, with_intervals
@@ -111,12 +111,10 @@ def _text_number(key: str, cell: str) -> float | None:
     return cells.read_decimal(cell)
 
 
-def _sample(
-    timestamp: str | None, groups: Mapping[str, Values], unit: float, notes: LogNotes
-) -> Sample:
+def _sample(time: str | None, groups: dict[str, Values], unit: float, notes: LogNotes) -> Sample:
     """A sample whose memory traffic is still per interval. `unit` is that of its counts."""
     ticks = next((values[_TICKS] for values in groups.values() if _TICKS in values), None)
-    sample = Sample(None, timestamp=timestamp, ticks=scaled(ticks, unit))
+    sample = Sample(None, timestamp=time, ticks=scaled(ticks, unit))
     for group, values in groups.items():
         if (values.get("ipc") or 0) < 0:
             notes.drop(_UNUSABLE)
