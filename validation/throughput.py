@@ -173,7 +173,7 @@ def figures_of(experiment: Experiment) -> list[float] | None:
 
 def changes_for(scenario: Scenario, knob: str) -> Sequence[Any]:
     """A block size belongs to the initiator, so it has to be asked for."""
-    return dcamodel.recommend(scenario, only=[knob] if knob == "block_bytes" else None).changes
+    return dcamodel.recommend(scenario, only=[knob] if knob == "block_bytes" else ()).changes
 
 
 def advised(experiment: Experiment, scenario: Scenario) -> tuple[Any, str]:
