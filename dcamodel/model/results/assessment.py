@@ -44,12 +44,15 @@ class Assessment:
         unknown = np.full(self.lanes.count, np.nan)
         state = next(reversed(self.states(index)), {})
         drops, p99_s = state.get("drop_rate", unknown), state.get("p99_s", unknown)
+        flow: Any = self.lanes.scenario.workloads[index]
         if found := self.inferred.get(index):
-            flow: Any = self.lanes.scenario.workloads[index]
             drops = np.where(found.belief.knows_loss(flow, found.forecast), drops, unknown)
             p99_s = (
                 p99_s if found.belief.is_timed or found.belief.diagnosis != "unknown" else unknown
             )
+        if getattr(flow, "mode", "transmit") != "transmit":  # it loses at least this
+            beyond_link = 1 - flow.link_per_s / flow.packets_per_s
+            drops = np.where(np.isnan(drops) & (beyond_link > 0), beyond_link, drops)
         return {"drop_rate": drops, "p99_s": p99_s}
 
 

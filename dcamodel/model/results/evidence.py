@@ -108,13 +108,14 @@ def typical_error(
     return TypicalError(error.rates * widening, error.traffic * widening, (*error.gaps, *gaps))
 
 
-def evidence_warnings(scenario: Scenario) -> Iterator[str]:
+def _unmeasured(scenario: Scenario) -> Iterator[str]:
+    """A sentence for each way in which the scenario lies outside the measured runs."""
     machine, preset = scenario.machine, find_preset(scenario.machine.preset)
     if machine.validation != "measured":
         extent = "barely validated" if machine.validation == "sparse" else "unvalidated"
         yield f"{machine.preset} is {extent}. {machine.validation_note}"
     if changed := [key for key in _GEOMETRY if getattr(machine, key) != getattr(preset, key)]:
-        yield f"This geometry is unvalidated: {', '.join(changed)} differ from the preset's."
+        yield f"A geometry that changes the preset's {', '.join(changed)} is unvalidated."
     gaps = dict.fromkeys(
         gap
         for index, workload in enumerate(scenario.workloads)
@@ -123,7 +124,13 @@ def evidence_warnings(scenario: Scenario) -> Iterator[str]:
         ).gaps
     )
     if gaps:
-        yield f"No hardware measurement covers {'; or '.join(gaps)}. So the range is wider."
+        yield f"No hardware measurement covers {', or '.join(gaps)}, so the range is wider."
+
+
+def evidence_warnings(scenario: Scenario) -> Iterator[str]:
+    machine = scenario.machine
+    if sentences := list(_unmeasured(scenario)):
+        yield " ".join([*sentences, "Check it on your host with `dcamodel validate`."])
     if machine.protocol:
         yield (
             f"The transition table is your own ({machine.protocol.name}). "

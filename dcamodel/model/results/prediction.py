@@ -179,7 +179,7 @@ def _workload(
     spare = machine.memory_peak_bytes_per_s - _by_socket(ranged)[workload.memory_home] + own
     bound = packets_per_s * max(0.0, spare) / own if packets_per_s and own >= 1 else None
     receives = getattr(workload, "mode", "transmit") != "transmit"
-    known = None if outcome["drop_rate"] is None else states[-1]
+    known = states[-1] if states and outcome["drop_rate"] is not None else None
     choked = not isinstance(workload, Memory) and workload.link_per_s < workload.offered_per_s
     diagnosis = "overload" if choked else diagnosis_of(detail.scenario, index, known)
     beyond = "link" if choked else "memory" if spare < own else None

@@ -35,6 +35,17 @@ _LOSS_WORDS = {
     "pauses": ", because pauses or bursts overflow a ring",
 }
 _LIMIT_WORDS = {"cores": "its cores", "memory": "the memory channels", "link": "its PCIe link"}
+_WAIT_WORDS = {
+    "free": "after use",
+    "ring": "in the RX ring",
+    "backlog": "in the socket",
+    "queue": "waiting for use",
+    "core": "between touches",
+    "guest": "in the guest's ring",
+    "tx": "waiting to be sent",
+    "unsent": "waiting to be sent",
+    "unacknowledged": "after it is sent",
+}
 _DOUBT_WORDS = {
     "queues.rx": "RX backlog, or the loss,",
     "queues.software": "socket backlog (queues.software)",
@@ -81,12 +92,13 @@ def _fate(flow: WorkloadPrediction) -> Iterator[str]:
     """What becomes of a workload's packets."""
     where = "" if flow.p99_end_to_end else " within the host"
     p99 = f"p99 latency{where} is about {format_seconds(flow.p99_s or 0)}"
-    if flow.drop_rate is None:
+    if flow.drop_rate is None or not flow.queue_states:
         if flow.queue_states:
             yield f"{flow.name} may lose packets with these settings: its readings do not tell."
         elif flow.limited_by:
             limit = _LIMIT_WORDS[flow.limited_by]
-            yield f"{flow.name} cannot carry its rate: it is limited by {limit}."
+            lost = f" It loses {format_loss(flow.drop_rate)} or more." if flow.drop_rate else ""
+            yield f"{flow.name} cannot carry its rate: it is limited by {limit}.{lost}"
         return
     if flow.drop_rate > LOSS_FREE:
         why = _LOSS_WORDS.get(flow.diagnosis or "", "")
@@ -162,13 +174,13 @@ def _pools(prediction: Prediction) -> Table:
             rows.append(
                 [
                     f"{workload.name}: {pool.name}" if several else pool.name,
-                    worst.queue if worst and leaks else "-",
+                    _WAIT_WORDS.get(worst.queue, worst.queue) if worst and leaks else "-",
                     format_bytes(pool.footprint_bytes),
                     format_bytes_per_s(pool.memory_write_bytes_per_s),
                     format_bytes_per_s(pool.memory_read_bytes_per_s),
                 ]
             )
-    header = ["pool", "leaks most in queue", "footprint", "mem. writes", "mem. reads"]
+    header = ["pool", "leaks most", "footprint", "mem. writes", "mem. reads"]
     return Table(header, rows, left=2)
 
 

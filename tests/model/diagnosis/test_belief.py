@@ -45,6 +45,12 @@ def test_readings_that_decide_nothing_claim_no_loss():
     assert (own.drop_rate, own.packets_per_s) == (None, pytest.approx(8.2e6, rel=1e-3))
 
 
+def test_a_slow_link_loses_packets_with_no_reading():
+    own = predict(router(pcie="3.0 x8")).workloads[0]
+    assert own.drop_rate == pytest.approx(1 - own.packets_per_s / 8.2021e6, rel=1e-4)
+    assert (own.drop_rate > 0.4, own.p99_s) == (True, None)
+
+
 def test_the_readings_come_back_at_their_own_settings():
     own = predict(PAUSING).workloads[0]
     assert (own.diagnosis, own.max_packets_per_s) == ("pauses", None)
