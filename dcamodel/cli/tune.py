@@ -19,7 +19,7 @@ from dcamodel.cli.options import GoalFlags, Quantity, ReportFlag, ScenarioFlags
 from dcamodel.cli.output import EXIT_NO_FIT, JsonFlag, print_result, warn
 from dcamodel.cli.sweep import parse_vary
 from dcamodel.host.change.changes import Changes
-from dcamodel.runtime.trials import LiveTrials, live_trials
+from dcamodel.runtime.trials import LiveTrials
 from dcamodel.trials import saving
 from dcamodel.trials.command import run_trial
 from dcamodel.trials.result import Tuning, words
@@ -84,17 +84,16 @@ def tune(
     with signals.unwinding(), ExitStack() as stack:
         measure: Callable[[dict[str, Any]], object] = partial(run_trial, str(trial), timeout_s)
         if live:
-            host = stack.enter_context(
-                live_trials(
-                    scenario,
-                    yes=yes,
-                    root=host_options.open_host(root),
-                    seconds=seconds,
-                    workload=wanted["workload"],
-                    allow_unverified=allow_unverified,
-                    warn=lambda message: warn([message]),
-                )
+            host = LiveTrials(
+                scenario,
+                root=host_options.open_host(root),
+                seconds=seconds,
+                workload=wanted["workload"],
+                allow_unverified=allow_unverified,
+                warn=lambda message: warn([message]),
             )
+            if yes:
+                stack.enter_context(host.begun())
             if not (choices or wanted["only"]):
                 wanted = wanted | {"only": [k for k in host.knobs if k not in wanted["keep"]]}
         search = TrialSearch(scenario, choices, **wanted)

@@ -57,8 +57,10 @@ def require_xeon(topology: Topology) -> Cache:
     return require_known_cpu(topology)
 
 
-def unverified_effect(what: str, topology: Topology) -> str:
-    return (
+def unverified_effect(what: str, topology: Topology) -> list[str]:
+    """A warning, on any part but Skylake."""
+    warning = (
         f"the effect of {what} on {generation(topology)} is unverified: a read-back proves the "
         "write, not its effect, so compare hit rates before and after"
     )
+    return [] if topology.model == SKYLAKE else [warning]

@@ -112,6 +112,12 @@ def read_masks(host: Host, group: str) -> dict[str, dict[int, int]]:
     return read_schemata(host, group, "L3", 16)
 
 
+def has_masks(host: Host, group: str, masks: Mapping[str, Mapping[int, int]]) -> bool:
+    """Domains that `masks` does not list may have any."""
+    now = read_masks(host, group)
+    return all(own.items() <= now.get(resource, {}).items() for resource, own in masks.items())
+
+
 def read_schemata(host: Host, group: str, kind: str, base: int) -> dict[str, dict[int, int]]:
     path = mount_of(host) / group / "schemata"
     with os_errors_named(path):

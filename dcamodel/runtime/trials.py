@@ -3,7 +3,6 @@
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
@@ -15,7 +14,7 @@ from dcamodel.base.units import format_percent
 from dcamodel.host import counters, rings
 from dcamodel.host.change import changes
 from dcamodel.host.change.changes import Changes
-from dcamodel.host.change.checks import Permissions, ring_settings, settings_for
+from dcamodel.host.change.checks import CheckedPlan, Permissions, ring_settings
 from dcamodel.host.change.settings import Rings, Setting
 from dcamodel.host.kernel import Host, host_at
 from dcamodel.runtime.sources.counters import Feed
@@ -34,52 +33,39 @@ _LEAST_SECONDS = 0.04  # perf counts no faster than each 10 ms
 _COLLAPSE = 0.5  # of the packets a second; a sender that backs off leaves no drops to count
 
 
-@contextmanager
-def live_trials(
-    scenario: Scenario,
-    *,
-    yes: bool = False,
-    root: StrPath | Host = "/",
-    seconds: float = 10.0,
-    workload: str | None = None,
-    allow_unverified: bool = False,
-    warn: Warn = ignore,
-) -> Iterator["LiveTrials"]:
-    """Try settings while the block runs, and leave the host as it was, however the block ends.
-
-    A signal acts once that is done. Without `yes`, trials can be previewed but not run.
-    """
-    if seconds < _LEAST_SECONDS:
-        raise InputError(f"a trial must last at least {_LEAST_SECONDS} s")
-    permissions = Permissions(allow_unverified=allow_unverified)
-    trials = LiveTrials(host_at(root), scenario, workload, permissions, seconds, warn)
-    with ExitStack() as stack:
-        if yes:
-            trials.begin(stack)
-        yield trials
-
-
-@dataclass
 class LiveTrials:
-    """Every NIC of the scenario is watched for loss, and the figures are one workload's."""
+    """Trials can be previewed at any time, and run only within `begun`.
 
-    _host: Host
-    _scenario: Scenario
-    _workload: str | None
-    _permissions: Permissions
-    _seconds: float
-    _warn: Warn
+    Every NIC of the scenario is watched for loss, and the figures are one workload's.
+    """
 
-    def __post_init__(self) -> None:
-        self._looks = max(_LEAST_LOOKS, round(self._seconds / _LONGEST_LOOK_S))
-        self._look_s = self._seconds / self._looks
-        flows = receivers(self._scenario.workloads)
-        flow = _subject(flows, self._workload)
+    def __init__(
+        self,
+        scenario: Scenario,
+        *,
+        root: StrPath | Host = "/",
+        seconds: float = 10.0,
+        workload: str | None = None,
+        allow_unverified: bool = False,
+        warn: Warn = ignore,
+    ) -> None:
+        if seconds < _LEAST_SECONDS:
+            raise InputError(f"a trial must last at least {_LEAST_SECONDS} s")
+        self._scenario, self._host, self._warn = scenario, host_at(root), warn
+        self._permissions = Permissions(allow_unverified=allow_unverified)
+        self._looks = max(_LEAST_LOOKS, round(seconds / _LONGEST_LOOK_S))
+        self._look_s = seconds / self._looks
+        flows = receivers(scenario.workloads)
+        flow = _subject(flows, workload)
         self._device = str(flow.device)
         self._nics = {w.device: Nic(self._host.root, w.device) for w in flows if w.device}
         self._found: list[Setting] = []
         self._refusals = dict.fromkeys(LIVE_KEYS, "")  # why each cannot be tried
-        self._find_ways()
+        try:
+            ways, _ = self._ways(scenario)
+        except InputError as error:
+            ways, self._refusals["ddio_ways"] = [], str(error)
+        self._take_as_found(ways)
         self._find_rings(flow)
         self.knobs = tuple(key for key, refusal in self._refusals.items() if not refusal)
         if not self.knobs:
@@ -89,19 +75,23 @@ class LiveTrials:
         self._usual: dict[str, list[Arrivals]] = {}  # each NIC's looks at the present setting
         self._present: dict[str, Any] = {}
 
+    @contextmanager
+    def begun(self) -> Iterator[None]:
+        """Leave the host as it was, however the block ends. A signal acts once that is done."""
+        with ExitStack() as stack:
+            try:
+                command = counters.memory_command(self._host, self._look_s)
+                self._memory = stack.enter_context(closing(Feed(command, self._look_s, self._host)))
+            except InputError as error:
+                self._warn(f"memory traffic will not be measured, so only loss can decide: {error}")
+            with changes.borrowed(self._host, self._found, self._warn) as self._arrived:
+                yield
+
     def preview(self, keys: Mapping[str, Any]) -> Changes:
         """The writes that this trial needs now. Raises InputError if the host would refuse it."""
         wanted, warnings = self._settings(keys)
         writes = [write for setting in wanted for write in setting.writes(self._host)]
         return Changes(writes, warnings, dry_run=True, verdict="This is the present setting.")
-
-    def begin(self, stack: ExitStack) -> None:
-        try:
-            command = counters.memory_command(self._host, self._look_s)
-            self._memory = stack.enter_context(closing(Feed(command, self._look_s, self._host)))
-        except InputError as error:
-            self._warn(f"memory traffic will not be measured, so only loss can decide: {error}")
-        self._arrived = stack.enter_context(changes.borrowed(self._host, self._found, self._warn))
 
     def trial(self, keys: Mapping[str, Any]) -> dict[str, Any]:
         """A measurement under these keys. The setting stays until the next, unless it did harm."""
@@ -127,14 +117,6 @@ class LiveTrials:
             self._warn(f"the trial of {setting} was left early, as {harm}")
         return measured
 
-    def _find_ways(self) -> None:
-        try:
-            wanted, _ = self._ways(self._scenario)
-        except InputError as error:
-            self._refusals["ddio_ways"] = str(error)
-        else:
-            self._take_as_found(wanted)
-
     def _find_rings(self, flow: Network) -> None:
         if flow.io_stack.rings != "linux":
             own = f"under {flow.io_stack.title} the rings belong to the application, so use --trial"
@@ -158,7 +140,8 @@ class LiveTrials:
         """On every socket, as a NIC's DDIO is its own socket's, wherever the cores are."""
         machine = scenario.machine
         plan = Plan(ddio_mask=top_ways(machine.ddio_ways, machine.llc_ways))
-        return settings_for(self._host, plan, self._permissions, ())[1:]
+        checked = CheckedPlan(self._host, plan, self._permissions)
+        return checked.settings, checked.warnings
 
     def _settings(self, keys: Mapping[str, Any]) -> tuple[list[Setting], list[str]]:
         """What `_found` becomes under these keys, and warnings."""

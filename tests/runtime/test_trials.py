@@ -2,7 +2,7 @@
 
 import os
 import signal
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import pytest
 
@@ -45,9 +45,8 @@ def begun(root, nic, file):
     @contextmanager
     def begin(warnings=None, yes=True, **keys):
         scenario, warn = dcamodel.load(file).replace(keys), ([] if warnings is None else warnings)
-        with trials.live_trials(
-            scenario, yes=yes, root=FakeHost(root), seconds=0.1, warn=warn.append
-        ) as host:
+        host = trials.LiveTrials(scenario, root=FakeHost(root), seconds=0.1, warn=warn.append)
+        with host.begun() if yes else nullcontext():
             yield host
 
     return begin

@@ -14,7 +14,7 @@ from dcamodel.base.files import StrPath, os_errors_named
 from dcamodel.base.masks import format_mask
 from dcamodel.host import ddio, parts, resctrl, service
 from dcamodel.host.change import drift, journal
-from dcamodel.host.change.checks import Permissions, interruptions, settings_for
+from dcamodel.host.change.checks import CheckedPlan, Permissions, interruptions
 from dcamodel.host.change.settings import DdioWays, Group, NoGroup, PortDdio, Rings, Setting, Write
 from dcamodel.host.inspect.topology import read_attribute
 from dcamodel.host.kernel import Host, host_at
@@ -95,8 +95,9 @@ def restore(
 def preview_plan(host: Host, plan: Plan, permissions: Permissions) -> Changes:
     """Check the whole plan and list its writes, creating not even a lock file."""
     with resctrl.locked(host, exclusive=False):
-        _, wanted, warnings = settings_for(host, plan, permissions, _originals(host))
-        return Changes([write for setting in wanted for write in setting.writes(host)], warnings)
+        checked = CheckedPlan(host, plan, permissions, _originals(host))
+        writes = [write for setting in checked.settings for write in setting.writes(host)]
+    return Changes(writes, checked.warnings)
 
 
 def _apply_locked(
@@ -104,9 +105,9 @@ def _apply_locked(
 ) -> Changes:
     """Set the whole plan, or roll back and raise InputError. The caller has the journal's lock."""
     with resctrl.locked(host, exclusive=True):
-        earlier = _originals(host)
-        placed, wanted, warnings = settings_for(host, plan, permissions, earlier)
-        pending = [(setting, writes) for setting in wanted if (writes := setting.writes(host))]
+        earlier, applied = _originals(host), drift.read_applied(host)
+        checked = CheckedPlan(host, plan, permissions, earlier)
+        pending = [(each, writes) for each in checked.settings if (writes := each.writes(host))]
         before = [setting.current(host) for setting, _ in pending]
         originals = _journalled(host, earlier, before)
         writes = [write for _, some in pending for write in some]
@@ -114,16 +115,20 @@ def _apply_locked(
             for write in writes:
                 write.carry_out()
                 signals.require_none(arrived)
-            # What is back at its first value is no longer ours to restore.
-            if any(original in wanted for original in originals):
-                journal.write_originals(host, [old for old in originals if old not in wanted])
-            drift.record_applied(host, placed, wanted)
+            drift.record_applied(host, checked.plan, checked.settings)
+            # What is back at its first value is no longer ours to restore. It leaves the journal
+            # last, as a rollback would change it again.
+            if (changed := [old for old in originals if old not in checked.settings]) != originals:
+                journal.write_originals(host, changed)
         except BaseException as error:
+            with suppress(InputError, OSError):
+                drift.write_applied(host, applied)
+            before = list(map(applied.with_members, before)) if applied else before
             outcome = _roll_back(host, before, earlier) or "every change was rolled back"
             if isinstance(error, InputError | OSError):
                 raise InputError(f"{error}; {outcome}") from None
             raise
-    return Changes(writes, warnings)
+    return Changes(writes, checked.warnings)
 
 
 def _restore_locked(host: Host, remembered: Sequence[Setting] | None = None) -> Changes:

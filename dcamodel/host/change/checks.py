@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import filterfalse
 
 from dcamodel.base.errors import InputError, located, shown
 from dcamodel.base.masks import format_cpu_list, format_mask, is_contiguous, low_ways, top_ways
@@ -9,6 +10,7 @@ from dcamodel.host import bandwidth, ddio, parts, rings
 from dcamodel.host.change.placement import groups_for, placed, reach_of, sockets_of
 from dcamodel.host.change.settings import (
     DdioWays,
+    Group,
     NoGroup,
     PortDdio,
     Rings,
@@ -39,21 +41,114 @@ class Permissions:
         return cls(allow_unverified=allow_unverified, unprotected=nics, sockets=tuple(sockets))
 
 
-def settings_for(
-    host: Host, plan: Plan, permissions: Permissions, originals: Sequence[Setting]
-) -> tuple[Plan, list[Setting], list[str]]:
-    """The plan on this host's CPUs, the settings that it means, and warnings. Or InputError.
+class CheckedPlan:
+    """A `plan` on this host's CPUs, the `settings` that it means, and `warnings`. Or InputError.
 
     A plan with workloads also undoes those of our earlier changes, the `originals`, that it
     no longer needs.
     """
-    resized = ring_settings(host, plan.rings)
-    warnings = interruptions(host, resized)
-    default_ways = not plan.workloads and plan.ddio_mask.bit_count() == MIN_DDIO_WAYS
-    if resized and default_ways and not parts.is_xeon(host.topology):  # rings need no Xeon
-        return plan, [*resized], warnings
-    plan, wanted, more = _cache_settings(host, plan, permissions, originals)
-    return plan, [*wanted, *resized], more + warnings  # rings last, as undoing them costs packets
+
+    def __init__(
+        self, host: Host, plan: Plan, permissions: Permissions, originals: Sequence[Setting] = ()
+    ) -> None:
+        self._host, self._permissions, self._originals = host, permissions, originals
+        self.plan = plan
+        self.warnings: list[str] = []
+        resized = ring_settings(host, plan.rings)
+        default_ways = not plan.workloads and plan.ddio_mask.bit_count() == MIN_DDIO_WAYS
+        only_rings = resized and default_ways and not parts.is_xeon(host.topology)  # needs no Xeon
+        cache = [] if only_rings else self._cache_settings()
+        self.settings = [*cache, *resized]  # rings last, as undoing them costs packets
+        self.warnings += interruptions(host, resized)
+
+    def _cache_settings(self) -> list[Setting]:
+        llc = parts.require_xeon(self._host.topology)
+        _check_geometry(self.plan, llc, self._host.topology.nodes_per_llc)
+        for workload in self.plan.workloads:
+            with located(f"workload {shown(workload.name)}"):
+                _check_mask(workload, llc)
+        self.plan, self.warnings = placed(self._host, self.plan)
+        if not self.plan.workloads:
+            return [*self._ddio_ways()]
+        wanted: list[Setting] = [*self._ddio_ways(), *self._ports(), *self._groups(llc)]
+        kept = {setting.subject for setting in wanted}
+        undone = [old for old in self._originals if old.subject not in kept]
+        return [
+            *filterfalse(outlasts_plans, undone),
+            *wanted,
+        ]  # removals first, as they free classes
+
+    def _sockets(self) -> list[int]:
+        host, asked, workloads = self._host, set(self._permissions.sockets), self.plan.workloads
+        known = host.topology.sockets
+        if absent := asked - set(known):
+            raise InputError(f"no socket {min(absent)}; this host has {format_cpu_list(known)}")
+        near = sockets_of(host, (cpu for each in workloads for cpu in reach_of(host, each)))
+        far = (each.device_socket for each in workloads if each.device_socket is not None)
+        return sorted(asked or {*near, *far} or known)
+
+    def _ddio_ways(self) -> list[DdioWays]:
+        host, plan = self._host, self.plan
+        wanted = [DdioWays(socket, plan.ddio_mask) for socket in self._sockets()]
+        if plan.workloads or plan.rings:
+            # A plan that leaves the register as it is needs neither the opt-in nor the msr module.
+            try:
+                if all(setting.current(host) == setting for setting in wanted):
+                    return wanted
+            except InputError as error:
+                if plan.ddio_mask.bit_count() != MIN_DDIO_WAYS:
+                    raise
+                self.warnings.append(f"the DDIO ways are taken to be at their default: {error}")
+                return []
+        if not self._permissions.allow_unverified:
+            ddio.require_verified_part(host)
+        ddio.require_no_lockdown(host)
+        for setting in wanted:
+            ddio.require_writable_msr(host, setting.socket)
+        self.warnings += parts.unverified_effect("the DDIO way register", host.topology)
+        return wanted
+
+    def _ports(self) -> list[PortDdio]:
+        host, warn = self._host, self.warnings.append
+        off: set[str] = set()
+        for workload in self.plan.workloads:
+            if not workload.ddio:
+                with located(f"workload {workload.name!r}"):
+                    off.update(ports_to_turn_off(host, workload, self.plan, self._permissions))
+        if off:
+            self.warnings += parts.unverified_effect("a port's DDIO switch", host.topology)
+        ours = {old.port for old in self._originals if isinstance(old, PortDdio)}
+        on: set[str] = set()  # they need no write, but are watched for drift
+        for workload in self.plan.workloads:
+            for port in _switchable_ports(host, workload) if workload.ddio else ():
+                if port in off:
+                    warn(f"{workload.name!r} shares root port {port}, and loses DDIO too")
+                elif port in ours:
+                    continue
+                elif ddio.read_ddio(host, port):
+                    on.add(port)
+                else:  # whoever did that may rely on it, as RDMA to persistent memory does
+                    used = f"root port {port}, which {workload.name!r} uses"
+                    warn(f"DDIO was already off at {used}; it stays off")
+        return [PortDdio(port, enabled=port in on) for port in sorted(off | on)]
+
+    def _groups(self, llc: Cache) -> list[Group]:
+        ours = [old.name for old in self._originals if isinstance(old, NoGroup)]
+        groups = groups_for(self._host, self.plan.workloads, low_ways(llc.ways), ours)
+        self.warnings += [
+            f"the plan lists no CPUs for {group.name}, so it confines nothing until you write "
+            'thread ids to its `tasks`; or give `cores` as a CPU list, such as "2-5", or a `cgroup`'
+            for group in groups
+            if not (group.cpus or group.cgroup)
+        ]
+        self.warnings += [
+            f"{own.name}'s bandwidth_limit is set as {bandwidth.value_for(self._host, own)}%, "
+            "which is a guess; `dcamodel run --live` settles it by counters"
+            for own in self.plan.workloads
+            if own.bandwidth_limit
+            and not (own.bandwidth_percent or bandwidth.kernel_holds_limits(self._host))
+        ]
+        return groups
 
 
 def interruptions(host: Host, settings: Sequence[Setting]) -> list[str]:
@@ -73,40 +168,6 @@ def ring_settings(host: Host, planned: Sequence[RingPlan]) -> list[Rings]:
             if wanted.setdefault(interface, setting) != setting:
                 raise InputError(f"{interface} is given twice, with different sizes")
     return list(wanted.values())
-
-
-def _cache_settings(
-    host: Host, plan: Plan, permissions: Permissions, originals: Sequence[Setting]
-) -> tuple[Plan, list[Setting], list[str]]:
-    llc = parts.require_xeon(host.topology)
-    _check_geometry(plan, llc, host.topology.nodes_per_llc)
-    for workload in plan.workloads:
-        with located(f"workload {shown(workload.name)}"):
-            _check_mask(workload, llc)
-    plan, warnings = placed(host, plan)
-    wanted: list[Setting] = [*_ddio_ways(host, plan, permissions, llc, warnings)]
-    if not plan.workloads:
-        return plan, wanted, warnings
-    wanted += _ports(host, plan, permissions, originals, warnings)
-    ours = [original.name for original in originals if isinstance(original, NoGroup)]
-    groups = groups_for(host, plan.workloads, low_ways(llc.ways), ours)
-    warnings += [
-        f"the plan lists no CPUs for {group.name}, so it confines nothing until you write thread "
-        'ids to its `tasks`; or give `cores` as a CPU list, such as "2-5", or a `cgroup`'
-        for group in groups
-        if not (group.cpus or group.cgroup)
-    ]
-    warnings += [
-        f"{own.name}'s bandwidth_limit is set as {bandwidth.value_for(host, own)}%, which is a "
-        "guess; `dcamodel run --live` settles it by counters"
-        for own in plan.workloads
-        if own.bandwidth_limit
-        and not (own.bandwidth_percent or bandwidth.kernel_holds_limits(host))
-    ]
-    wanted += groups
-    kept = {setting.subject for setting in wanted}
-    undone = [old for old in originals if old.subject not in kept and not outlasts_plans(old)]
-    return plan, [*undone, *wanted], warnings  # removals first, as they free classes
 
 
 def ports_to_turn_off(
@@ -181,74 +242,6 @@ def _check_mask(workload: WorkloadPlan, llc: Cache) -> None:
             f"cat_mask {mask} splits the default DDIO pair "
             f"{format_mask(top_ways(MIN_DDIO_WAYS, llc.ways))}; take both ways or neither"
         )
-
-
-def _sockets(host: Host, plan: Plan, permissions: Permissions) -> list[int]:
-    known = host.topology.sockets
-    if absent := set(permissions.sockets) - set(known):
-        raise InputError(f"no socket {min(absent)}; this host has {format_cpu_list(known)}")
-    if permissions.sockets:
-        return sorted(set(permissions.sockets))
-    near = sockets_of(host, (cpu for each in plan.workloads for cpu in reach_of(host, each)))
-    far = (each.device_socket for each in plan.workloads if each.device_socket is not None)
-    return sorted({*near, *far} or known)
-
-
-def _ddio_ways(
-    host: Host, plan: Plan, permissions: Permissions, llc: Cache, warnings: list[str]
-) -> list[DdioWays]:
-    wanted = [DdioWays(socket, plan.ddio_mask) for socket in _sockets(host, plan, permissions)]
-    if plan.workloads or plan.rings:
-        # A plan that leaves the register as it is needs neither the opt-in nor the msr module.
-        try:
-            if all(setting.current(host) == setting for setting in wanted):
-                return wanted
-        except InputError as error:
-            if plan.ddio_mask != top_ways(MIN_DDIO_WAYS, llc.ways):
-                raise
-            warnings.append(f"the DDIO ways are taken to be at their default: {error}")
-            return []
-    if not permissions.allow_unverified:
-        ddio.require_verified_part(host)
-    ddio.require_no_lockdown(host)
-    for setting in wanted:
-        ddio.require_writable_msr(host, setting.socket)
-    if host.topology.model != parts.SKYLAKE:
-        warnings.append(parts.unverified_effect("the DDIO way register", host.topology))
-    return wanted
-
-
-def _ports(
-    host: Host,
-    plan: Plan,
-    permissions: Permissions,
-    originals: Sequence[Setting],
-    warnings: list[str],
-) -> list[PortDdio]:
-    off: set[str] = set()
-    for workload in plan.workloads:
-        if not workload.ddio:
-            with located(f"workload {workload.name!r}"):
-                off.update(ports_to_turn_off(host, workload, plan, permissions))
-    if off and host.topology.model != parts.SKYLAKE:
-        warnings.append(parts.unverified_effect("a port's DDIO switch", host.topology))
-    ours = {original.port for original in originals if isinstance(original, PortDdio)}
-    on: set[str] = set()  # they need no write, but are watched for drift
-    for workload in plan.workloads:
-        for port in _switchable_ports(host, workload) if workload.ddio else ():
-            if port in off:
-                warnings.append(f"{workload.name!r} shares root port {port}, and loses DDIO too")
-            elif port in ours:
-                continue
-            elif ddio.read_ddio(host, port):
-                on.add(port)
-            else:
-                # Whoever did that may rely on it, as RDMA to persistent memory does.
-                warnings.append(
-                    f"DDIO was already off at root port {port}, which {workload.name!r} uses; "
-                    "it stays off"
-                )
-    return [PortDdio(port, enabled=port in on) for port in sorted(off | on)]
 
 
 def _switchable_ports(host: Host, workload: WorkloadPlan) -> list[str]:

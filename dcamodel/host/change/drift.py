@@ -23,6 +23,13 @@ class Applied(NamedTuple):
     plan: Plan  # with this host's CPUs
     settings: list[Setting]
 
+    def with_members(self, setting: Setting) -> Setting:
+        """A group with the cgroup that it was made for, which resctrl itself cannot tell."""
+        if not isinstance(setting, Group):
+            return setting
+        followed = {each.name: each.cgroup for each in self.settings if isinstance(each, Group)}
+        return replace_fields(setting, cgroup=followed.get(setting.name))
+
 
 class _Record(msgspec.Struct):
     format_version: Literal[1]
@@ -53,8 +60,15 @@ def record_applied(host: Host, plan: Plan, settings: Sequence[Setting]) -> None:
         kept = {setting.subject: setting for setting in stay}
         plan = replace(plan, workloads=plan.workloads or earlier.plan.workloads)
     kept |= {setting.subject: setting for setting in settings}
-    record = _Record(1, journal.boot_id(host), plan.to_dict(), list(kept.values()))
-    publish(path_of(host), msgspec.json.encode(record))
+    write_applied(host, Applied(plan, list(kept.values())))
+
+
+def write_applied(host: Host, applied: Applied | None) -> None:
+    if applied is None:
+        path_of(host).unlink(missing_ok=True)
+    else:
+        record = _Record(1, journal.boot_id(host), applied.plan.to_dict(), applied.settings)
+        publish(path_of(host), msgspec.json.encode(record))
 
 
 def find_drift(host: Host) -> list[str]:

@@ -1,17 +1,19 @@
 """Where a plan's workloads are on this host, and the resctrl groups that confine them there."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from dcamodel.base.errors import InputError, located, shown
-from dcamodel.base.masks import format_cpu_list, format_mask, parse_cpu_list
+from dcamodel.base.masks import format_cpu_list, format_mask
 from dcamodel.host import bandwidth, resctrl
 from dcamodel.host.change.settings import Group
 from dcamodel.host.inspect import cgroups, devices
-from dcamodel.host.inspect.topology import read_attribute
+from dcamodel.host.inspect.topology import listed_cpus
 from dcamodel.host.kernel import Host
 from dcamodel.host.resctrl import group_name
 from dcamodel.spec.plan import Plan, WorkloadPlan, require_distinct
+
+_Foreign = Mapping[str, str]  # the mode of each resctrl group that we did not make
 
 
 def placed(host: Host, plan: Plan) -> tuple[Plan, list[str]]:
@@ -96,10 +98,8 @@ def _device_warnings(host: Host, workload: WorkloadPlan) -> list[str]:
         functions = devices.functions_of(host.root, workload.device)
     except InputError:
         return []  # it matters only to a plan that turns its DDIO off, which is refused
-    lists = (
-        read_attribute(host.root / devices.PCI_FOLDER / f / "local_cpulist") for f in functions
-    )
-    found = sockets_of(host, (cpu for text in lists if text for cpu in parse_cpu_list(text)))
+    lists = (host.root / devices.PCI_FOLDER / each / "local_cpulist" for each in functions)
+    found = sockets_of(host, (cpu for path in lists for cpu in listed_cpus(path)))
     if not found or planned in found:
         return []
     return [
@@ -124,32 +124,36 @@ def groups_for(
             f"resctrl's full mask is {format_mask(limits.full_mask)}, but sysfs reports "
             f"{full_mask.bit_count()} ways; the geometry is in doubt"
         )
-    foreign = [name for name in resctrl.group_names(host) if name not in ours]
-    root_masks = resctrl.read_masks(host, resctrl.ROOT_GROUP)
+    others = (name for name in resctrl.group_names(host) if name not in ours)
+    foreign = {name: resctrl.read_mode(host, name) for name in others}
     confined = []
     for workload in workloads:
         with located(f"workload {workload.name!r}"):
             _check_members(host, workload, foreign)
-            masks = _masks(host, [workload])
-            root_suffices = workload in free and all(
-                by_domain.items() <= root_masks.get(resource, {}).items()
-                for resource, by_domain in masks.items()
-            )
             if workload.bandwidth_limit:
                 bandwidth.require_offered(host)
-            if not root_suffices:
-                _check_mask(host, workload, limits, foreign)
+            masks = _group(host, [workload]).masks
+            if not (workload in free and resctrl.has_masks(host, resctrl.ROOT_GROUP, masks)):
+                _check_mask(host, workload, limits.min_ways, foreign)
                 confined.append(workload)
-    return [
-        Group(
-            group_name(members[0].name),
-            _masks(host, members),
-            tuple(sorted(cpu for member in members for cpu in member.cpus or ())),
-            _followed_cgroup(host, members[0]),
-            _throttles(host, members[0]),
-        )
-        for members in _share_classes(host, confined, limits, foreign)
-    ]
+    classes = _share_classes(host, confined, limits.classes, foreign)
+    return [_group(host, members) for members in classes]
+
+
+def _group(host: Host, members: Sequence[WorkloadPlan]) -> Group:
+    """The members' mask and limit wherever they run, for code and data alike."""
+    first, domains = members[0], _domains(host, members)
+    masks = {each: dict.fromkeys(domains, first.cat_mask) for each in resctrl.resources(host)}
+    cpus = tuple(sorted(cpu for member in members for cpu in member.cpus or ()))
+    throttles = {}
+    if first.bandwidth_limit and bandwidth.value_for(host, first) < bandwidth.unlimited(host):
+        throttles = dict.fromkeys(domains, bandwidth.value_for(host, first))
+    return Group(group_name(first.name), masks, cpus, _followed_cgroup(host, first), throttles)
+
+
+def _domains(host: Host, members: Sequence[WorkloadPlan]) -> list[int]:
+    cpus = {cpu for member in members for cpu in reach_of(host, member)}
+    return [id_ for id_, near in host.topology.llc_domains.items() if not cpus.isdisjoint(near)]
 
 
 def _followed_cgroup(host: Host, workload: WorkloadPlan) -> str | None:
@@ -158,69 +162,46 @@ def _followed_cgroup(host: Host, workload: WorkloadPlan) -> str | None:
     return None if pinned else workload.cgroup
 
 
-def _throttles(host: Host, workload: WorkloadPlan) -> dict[int, int]:
-    if not workload.bandwidth_limit:
-        return {}
-    value, domains = (
-        bandwidth.value_for(host, workload),
-        next(iter(_masks(host, [workload]).values())),
-    )
-    return dict.fromkeys(domains, value) if value < bandwidth.unlimited(host) else {}
-
-
-def _masks(host: Host, members: Sequence[WorkloadPlan]) -> dict[str, dict[int, int]]:
-    """The members' mask wherever they run, for code and data alike."""
-    cpus = {cpu for member in members for cpu in reach_of(host, member)}
-    domains = [id_ for id_, near in host.topology.llc_domains.items() if not cpus.isdisjoint(near)]
-    mask = members[0].cat_mask
-    return {resource: dict.fromkeys(domains, mask) for resource in resctrl.resources(host)}
-
-
-def _check_members(host: Host, workload: WorkloadPlan, foreign: Sequence[str]) -> None:
+def _check_members(host: Host, workload: WorkloadPlan, foreign: _Foreign) -> None:
     if (name := group_name(workload.name)) in foreign:
         raise InputError(
             f"the group {name} exists, but is not in the journal; if nothing needs it, "
             f"run `rmdir {resctrl.mount_of(host) / name}`"
         )
     threads = cgroups.threads_of(host, workload.cgroup) if workload.cgroup else set()
-    for group in foreign:
+    for group, mode in foreign.items():
+        theirs = (
+            f"belong to the resctrl group {group!r}, which dcamodel did not make; "
+            "take them out of it first"
+        )
         if threads and threads & resctrl.read_threads(host, group):
-            raise InputError(
-                f"threads of its cgroup belong to the resctrl group {group!r}, "
-                "which dcamodel did not make; take them out of it first"
-            )
-        if resctrl.read_mode(host, group) == "pseudo-locked":
+            raise InputError(f"threads of its cgroup {theirs}")
+        if mode == "pseudo-locked":
             continue  # its cpus_list names the CPUs near the region, not members
         if taken := set(workload.cpus or ()) & set(resctrl.read_cpus(host, group)):
-            raise InputError(
-                f"CPUs {format_cpu_list(taken)} belong to the resctrl group {group!r}, "
-                "which dcamodel did not make; take them out of it first"
-            )
+            raise InputError(f"CPUs {format_cpu_list(taken)} {theirs}")
 
 
-def _check_mask(
-    host: Host, workload: WorkloadPlan, limits: resctrl.Limits, foreign: Sequence[str]
-) -> None:
+def _check_mask(host: Host, workload: WorkloadPlan, min_ways: int, foreign: _Foreign) -> None:
     mask = format_mask(workload.cat_mask)
-    if workload.cat_mask.bit_count() < limits.min_ways:
-        raise InputError(f"cat_mask {mask} is under this CPU's minimum of {limits.min_ways} ways")
-    domains = next(iter(_masks(host, [workload]).values()))
-    for group in (resctrl.ROOT_GROUP, *foreign):
-        mode = resctrl.read_mode(host, group)
+    if workload.cat_mask.bit_count() < min_ways:
+        raise InputError(f"cat_mask {mask} is under this CPU's minimum of {min_ways} ways")
+    modes = {resctrl.ROOT_GROUP: resctrl.read_mode(host, resctrl.ROOT_GROUP), **foreign}
+    for group, mode in modes.items():
         if mode in ("exclusive", "pseudo-locked") and any(
             theirs.get(domain, 0) & workload.cat_mask
             for theirs in resctrl.read_masks(host, group).values()
-            for domain in domains
+            for domain in _domains(host, [workload])
         ):
             raise InputError(f"cat_mask {mask} overlaps the {mode} resctrl group {group!r}")
 
 
 def _share_classes(
-    host: Host, workloads: Sequence[WorkloadPlan], limits: resctrl.Limits, foreign: Sequence[str]
+    host: Host, workloads: Sequence[WorkloadPlan], classes: int, foreign: _Foreign
 ) -> list[list[WorkloadPlan]]:
     """A class for each workload while they last; otherwise one for each distinct mask."""
-    holders = [group for group in foreign if resctrl.read_mode(host, group) != "pseudo-locked"]
-    free = limits.classes - 1 - len(holders)
+    holders = sum(mode != "pseudo-locked" for mode in foreign.values())
+    free = classes - 1 - holders
     if len(workloads) <= free:
         return [[workload] for workload in workloads]
     by_mask: dict[tuple[object, ...], list[WorkloadPlan]] = {}
@@ -233,6 +214,6 @@ def _share_classes(
         pqos = "; the COS groups are pqos's, which takes every class" if "COS1" in foreign else ""
         raise InputError(
             f"the plan needs {len(by_mask)} CAT classes, but only {max(free, 0)} of this CPU's "
-            f"{limits.classes} are free (the root group and {len(holders)} others have one){pqos}"
+            f"{classes} are free (the root group and {holders} others have one){pqos}"
         )
     return list(by_mask.values())

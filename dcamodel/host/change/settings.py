@@ -189,8 +189,9 @@ class Group(_NamedGroup, frozen=True, tag="group"):
             writes.append(Write(folder / file, " ".join(lines) or "no CPUs", perform, took))
 
         # The mask goes first, so that no CPU ever runs with a new group's default.
-        if is_new or not self._has_masks(host):
-            write("schemata", resctrl.format_schemata(self.masks), partial(self._has_masks, host))
+        has_masks = partial(resctrl.has_masks, host, self.name, self.masks)
+        if is_new or not has_masks():
+            write("schemata", resctrl.format_schemata(self.masks), has_masks)
         throttles = partial(bandwidth.read_throttles, host, self.name)
         if (now := {} if is_new else throttles()) != self.throttles:
             lifted = dict.fromkeys(now, bandwidth.unlimited(host))
@@ -199,15 +200,11 @@ class Group(_NamedGroup, frozen=True, tag="group"):
         cpus = partial(resctrl.read_cpus, host, self.name)
         if self.cpus != (() if is_new else cpus()):
             write("cpus_list", [format_cpu_list(self.cpus)], lambda: cpus() == self.cpus)
-        if self.cgroup and self.threads_outside(host):
-            writes.append(
-                Write(
-                    folder / "tasks",
-                    f"the threads of the cgroup {self.cgroup}",
-                    partial(self.gather_threads, host),
-                    lambda: not self.threads_outside(host),
-                )
-            )
+        outside = partial(self.threads_outside, host)
+        if outside():
+            change = f"the threads of the cgroup {self.cgroup}"
+            gather = partial(self.gather_threads, host)
+            writes.append(Write(folder / "tasks", change, gather, lambda: not outside()))
         return writes
 
     def threads_outside(self, host: Host) -> set[int]:
@@ -222,13 +219,6 @@ class Group(_NamedGroup, frozen=True, tag="group"):
             if not (outside := self.threads_outside(host)):
                 break
             resctrl.move_threads(host, self.name, outside)
-
-    def _has_masks(self, host: Host) -> bool:
-        now = resctrl.read_masks(host, self.name)
-        return all(
-            wanted.items() <= now.get(resource, {}).items()
-            for resource, wanted in self.masks.items()
-        )
 
 
 Setting = DdioWays | PortDdio | Rings | Group | NoGroup

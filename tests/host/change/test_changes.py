@@ -8,7 +8,7 @@ import pytest
 
 from dcamodel.base.errors import InputError
 from dcamodel.host import kernel
-from dcamodel.host.change import changes, journal
+from dcamodel.host.change import changes, drift, journal
 from dcamodel.host.change.checks import Permissions
 from tests.host import fake_xeon as fake
 from tests.host.fake_xeon import FakeHost, ddio_mask, port_byte, snapshot
@@ -161,6 +161,7 @@ def test_restore_works_after_a_fault_at_any_sync_of_the_journal(root, monkeypatc
         else:
             with pytest.raises(InputError, match="Input/output error"):
                 apply(root, SECOND)
+            assert drift.find_drift(FakeHost(root)) == []
     restore(root)
     assert snapshot(root) == start
 

@@ -19,7 +19,7 @@ from dcamodel.host.service import UNITS
 from dcamodel.spec.plan import Plan
 from tests.host import fake_xeon as fake
 from tests.host.fake_xeon import FakeHost, ddio_mask, port_byte, snapshot
-from tests.host.plans import FIRST, SECOND, cache, plan
+from tests.host.plans import FIRST, SECOND, cache, plan, router
 
 RELEASED = Path(__file__).parents[2] / "released/host"
 
@@ -88,6 +88,33 @@ def test_a_plan_from_before_a_reboot_has_not_drifted(host):
     poke_msr(host.root, 0x600)
     fake.put(host.root / "proc/sys/kernel/random/boot_id", "second-boot")
     assert drift.find_drift(host) == []
+
+
+def fail_to_record(monkeypatch):
+    def refuse(*_):
+        raise InputError("applied.json: No space left on device")
+
+    monkeypatch.setattr(drift, "record_applied", refuse)
+
+
+def test_a_rollback_returns_a_cgroups_threads_to_their_group(host, monkeypatch):
+    fake.add_cgroup(host.root, "batch", threads=[71, 72])
+    apply(plan(cache(cpus=None, cgroup="batch")), yes=True, root=host)
+    fail_to_record(monkeypatch)
+    with pytest.raises(InputError, match="every change was rolled back"):
+        apply(plan(router()), yes=True, root=host)
+    assert host.threads("dcamodel-cache") == {71, 72}
+
+
+def test_the_journal_keeps_a_first_value_while_a_rollback_may_follow(host, monkeypatch):
+    """The second plan returns the ways to their first value, and is rolled back only in part."""
+    start = snapshot(host.root)
+    apply(plan(ddio_mask=0x700), yes=True, root=host)
+    fail_to_record(monkeypatch)
+    with pytest.raises(InputError, match="rolling back failed"):
+        apply(plan(), yes=True, root=FakeHost(host.root, lambda write: write == 3))
+    restore(yes=True, root=host)
+    assert snapshot(host.root) == start
 
 
 def in_child(action):
