@@ -81,13 +81,9 @@ def _memory(logs: Sequence[LogSample], socket: int) -> float | None:
 def _ddio(logs: Sequence[LogSample], socket: int) -> tuple[float | None, float | None]:
     for log in logs:
         counted = log.sockets.get(socket)
-        if (
-            counted
-            and log.interval_s
-            and counted.full_writes
-            and counted.full_writes.hits is not None
-        ):
-            kinds = [kind for kind in (counted.full_writes, counted.partial_writes) if kind]
+        full = counted.full_writes if counted else None
+        if counted and full and full.hits is not None and log.interval_s:
+            kinds = [kind for kind in (full, counted.partial_writes) if kind]
             hits = sum(kind.hits or 0.0 for kind in kinds)
             total = sum(kind.total for kind in kinds if kind.hits is not None)
             return hits / log.interval_s, (total - hits) / log.interval_s
@@ -172,7 +168,7 @@ def _llc_references(core: CoreSample) -> float | None:
 
 class Arrival(NamedTuple):
     sample: LogSample
-    end_s: float  # on the monotonic clock
+    end_s: float  # on the monotonic clock, or in a replay on the log's own
 
 
 class Feed:

@@ -1,9 +1,9 @@
 """A real host as a source: counters from its tools, and plans set through the journal."""
 
-import dataclasses
 import time
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -38,7 +38,7 @@ _STOP_POLL_S = 0.25  # a signal's handler does not end a wait
 LEAST_SILENCE_S = 2.0  # a tool can take this long to start, however short its interval
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Live:
     """Tells `run` to control this host. Without `yes`, it reads the counters and sets nothing."""
 
@@ -71,7 +71,7 @@ def open_live(
     return LiveSource(host, scenario, commands, interval_s, permissions, live.yes, stopping, warn)
 
 
-@dataclasses.dataclass
+@dataclass
 class LiveSource:
     """Owns the host until it is closed. Without `write`, plans are checked but never set."""
 
@@ -140,9 +140,8 @@ class LiveSource:
             self._disks, self._disk_bytes = disks, {}
         places: dict[str, Any]
         places = {w.name: {"cpus": w.cpus, "socket": w.socket or 0} for w in plan.workloads}
-        workloads = (dataclasses.replace(w, **places.get(w.name, {})) for w in scenario.workloads)
-        self.scenario = scenario
-        self._placed = dataclasses.replace(scenario, workloads=tuple(workloads))
+        workloads = tuple(replace(w, **places.get(w.name, {})) for w in scenario.workloads)
+        self.scenario, self._placed = scenario, replace(scenario, workloads=workloads)
         self._bypassing = {w.name for w in plan.workloads if self.write and not w.ddio}
         for workload in plan.workloads:
             if workload.kind == "storage" and workload.name not in disks:
@@ -224,10 +223,9 @@ class LiveSource:
         changes.preview_plan(self.host, plan, self.permissions)
         if self.write:
             self._cleanup.enter_context(journal.locked(self.host))
-        tools = self._cleanup.enter_context(ExitStack())
         for command in self.commands:
-            self._feeds.append(Feed(command, self.interval_s, self.host))
-            tools.callback(self._feeds[-1].close)
+            feed = Feed(command, self.interval_s, self.host)
+            self._feeds.append(self._cleanup.enter_context(closing(feed)))
         if self.measures_baseline:
             end_s = time.monotonic() + LEAST_SILENCE_S + COMPARED_SAMPLES * self.interval_s
             readings = iter(lambda: self.read() if time.monotonic() < end_s else None, None)
@@ -242,7 +240,7 @@ class LiveSource:
     def _plan_in_force(self, first: Plan) -> Plan:
         """What an earlier `apply` set, if anything, with the DDIO ways that the host has."""
         applied = drift.read_applied(self.host)
-        found = dataclasses.replace(first, workloads=applied.plan.workloads if applied else ())
+        found = replace(first, workloads=applied.plan.workloads if applied else ())
         with suppress(InputError):  # without the msr module, they are taken to be the plan's
             sockets = {workload.socket for workload in self._placed.workloads}
             ways = max(ddio.read_ddio_mask(self.host, socket).bit_count() for socket in sockets)
@@ -256,9 +254,9 @@ class LiveSource:
             with suppress(InputError):
                 if workload.cgroup and not cgroups.pinned_cpus(self.host, workload.cgroup):
                     return workload
-            return dataclasses.replace(workload, cgroup=None)
+            return replace(workload, cgroup=None)
 
-        return dataclasses.replace(plan, workloads=tuple(map(settled, plan.workloads)))
+        return replace(plan, workloads=tuple(map(settled, plan.workloads)))
 
     def _is_usable(self, arrival: Arrival, now_s: float) -> bool:
         length_s = arrival.sample.interval_s or self.interval_s
@@ -268,7 +266,7 @@ class LiveSource:
     def _with_switch_checked(self, tenant: Tenant, plan: Plan) -> Tenant:
         """Learn now, rather than at the demotion, that a device's DDIO must stay on."""
         if tenant.kind != "storage":  # a live run never turns a NIC's DDIO off
-            return dataclasses.replace(tenant, ddio_switchable=False)
+            return replace(tenant, ddio_switchable=False)
         if tenant.device:
             with located(f"workload {tenant.name!r}"):
                 devices.functions_of(self.host.root, tenant.device)
@@ -276,7 +274,7 @@ class LiveSource:
             ports_to_turn_off(self.host, tenant.planned(0), plan, self.permissions)
         except InputError as error:
             self.warn(f"{tenant.name}'s DDIO will stay on: {error}")
-            return dataclasses.replace(tenant, ddio_switchable=False)
+            return replace(tenant, ddio_switchable=False)
         return tenant
 
     def _throughputs(self, now_s: float) -> dict[str, float | None]:
@@ -309,5 +307,5 @@ def on_host(host: Host, scenario: Scenario) -> Scenario:
                     "its CPUs must be online and on one socket, as a mask is one LLC's"
                 )
         socket = workload.socket if named or not sockets else sockets[0]
-        workloads.append(dataclasses.replace(workload, cpus=cpus, socket=socket))
-    return dataclasses.replace(scenario, workloads=tuple(workloads))
+        workloads.append(replace(workload, cpus=cpus, socket=socket))
+    return replace(scenario, workloads=tuple(workloads))
