@@ -3,7 +3,6 @@
 All state is in the interface's folder, so `snapshot` sees the rings.
 """
 
-import json
 import os
 import sys
 
@@ -12,11 +11,12 @@ from tests.host.fake_xeon import NIC, function_folder, link, put
 INTERFACE = "ens1"
 PACKETS_PER_S = 1e6
 # Like ice, it rounds a ring up to 32s. A change restarts its counters.
+# It starts hundreds of times, so it imports only what is built in.
 _ETHTOOL = """
-import json, os, sys, time
+import posix, sys, time
 flag, name, *words = sys.argv[1:]
 def there(file):
-    return os.path.exists(os.path.join(FOLDER, file))
+    return posix.access(f"{FOLDER}/{file}", posix.F_OK)
 if name != "ens1":
     sys.exit("netlink error: no device matches name")
 rx, tx = map(int, open(RINGS).read().split())
@@ -29,15 +29,16 @@ elif flag == "-G":
         sys.exit("netlink error: Device or resource busy")
     sizes = dict(rx=rx, tx=tx) | {k: -(-int(n) // 32) * 32 for k, n in zip(words[::2], words[1::2])}
     open(RINGS, "w").write("%(rx)d %(tx)d\\n" % sizes)
-    open(os.path.join(FOLDER, "changes"), "a").write("%(rx)d\\n" % sizes)
-    open(os.path.join(FOLDER, "counts"), "w").write(json.dumps([time.monotonic(), 0, 0]))
+    open(f"{FOLDER}/changes", "a").write("%(rx)d\\n" % sizes)
+    open(f"{FOLDER}/counts", "w").write(f"{time.monotonic()} 0 0")
 elif flag == "-S":
-    path = os.path.join(FOLDER, "counts")
-    then, taken, lost = json.load(open(path)) if there("counts") else (time.monotonic(), 0, 0)
-    now, share = time.monotonic(), 0.05 if there("lossy") else LOSS.get(str(rx), 0)
+    path = f"{FOLDER}/counts"
+    counts = open(path).read().split() if there("counts") else (time.monotonic(), 0, 0)
+    then, taken, lost = map(float, counts)
+    now, share = time.monotonic(), 0.05 if there("lossy") else LOSS.get(rx, 0)
     offered = 0 if share is None else RATE * (now - then)
     taken, lost = taken + offered * (1 - (share or 0)), lost + offered * (share or 0)
-    json.dump([now, taken, lost], open(path, "w"))
+    open(path, "w").write(f"{now} {taken} {lost}")
     print("NIC statistics:")
     for row in (("rx_packets", taken), ("rx_bytes", 1500 * taken), ("rx_out_of_buffer", lost)):
         print("     %s: %d" % row)
@@ -56,8 +57,7 @@ def install_nic(root, folder, monkeypatch, *, loss=None, rx=1024, tx=1024):
     put(interface / "rings", f"{rx} {tx}")
     link(root / "sys/class/net" / INTERFACE, interface)
     known = f"FOLDER, RINGS, RATE = {str(folder)!r}, {str(interface / 'rings')!r}, {PACKETS_PER_S}"
-    table = json.dumps(loss or {}).replace("null", "None")
-    put(folder / "ethtool", f"#!{sys.executable} -IS\n{known}\nLOSS = {table}{_ETHTOOL}")
+    put(folder / "ethtool", f"#!{sys.executable} -IS\n{known}\nLOSS = {loss or {}}{_ETHTOOL}")
     put(folder / "ip", "#!/bin/sh\nexit 1")  # so that no real interface is asked about
     for program in ("ethtool", "ip"):
         (folder / program).chmod(0o755)
