@@ -31,6 +31,7 @@ class Judgements(NamedTuple):
     worthwhile_gain: float = 0.01
     negligible_loss: float = 1e-5
     headroom: float = 1.25  # times the offered rate, above which throughput gains nothing
+    faster: float = 1.02  # times the throughput, for a gain in it to count
     negligible_p99_s: float = 100e-6
     drop_resolution: float = 1e-6
     crowded_channels: float = 0.5  # of their peak, above which every access waits

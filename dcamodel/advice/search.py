@@ -16,6 +16,7 @@ from dcamodel.model.results.types import Estimate
 from dcamodel.spec.edits import Edits, edited
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.workload.kinds import Network
+from dcamodel.spec.workload.pace import TYPICAL_PAUSE_S, busiest_share
 
 _MOST_MOVES = 4
 _MOST_CHANGES = 12
@@ -179,16 +180,20 @@ class Search:
         return self.gain(trial) >= max(JUDGED.worthwhile_gain, trial.price)
 
     def _is_rash(self, trial: Trial, index: int) -> bool:
-        """Whether it turns a workload's ring, or adds cores, against what its readings call for."""
+        """Whether it turns a workload's ring, or adds cores, against what is known of it."""
         old, new = self.scenario.workloads[index], trial.scenario.workloads[index]
         goal = self.goals[index]
-        if not (goal.belief and isinstance(old, Network) and isinstance(new, Network)):
+        if not (goal.figure and isinstance(old, Network) and isinstance(new, Network)):
             return False
+        now, then = (each.estimate.workloads[index] for each in (self.present, trial))
+        shrinks = new.rx_slots < old.rx_slots
+        if not goal.belief:  # a service says nothing of rare pauses, which cap the loss-free rate
+            exposed = new.rx_slots < then.work_per_s * busiest_share(new) * TYPICAL_PAUSE_S
+            return shrinks and exposed and then.work_per_s < JUDGED.faster * now.work_per_s
         if goal.diagnosis == "pauses" and new.cores > old.cores:
             return new.rx_ring < offered_rings(old)[-1]  # a larger ring comes first
-        if new.rx_slots < old.rx_slots and goal.is_guessed:
-            now, then = (each.estimate.workloads[index].drop_rate for each in (self.present, trial))
-            return (then or 0) > (1 - JUDGED.useful_cut) * (now or 0)
+        if shrinks and goal.is_guessed:
+            return (then.drop_rate or 0) > (1 - JUDGED.useful_cut) * (now.drop_rate or 0)
         if new.rx_slots <= old.rx_slots:
             return False
         if goal.has_full_rings:  # unless it becomes long enough to work, it only adds delay

@@ -43,9 +43,10 @@ def summary(
             )
             lines[0] += f" That {same}."
         if felt := next((e for e in best if search.matters(e) and e.moves != chosen.moves), None):
-            more = title(felt.moves, search.scenario, felt.scenario)
-            lines += [" ".join([*troubles, f"Also worth changing: {more}."])]
-        return "\n".join(lines)
+            troubles.append(
+                f"Also worth changing: {title(felt.moves, search.scenario, felt.scenario)}."
+            )
+        return "\n".join(filter(None, [*lines, " ".join(troubles)]))
     if not search.present.feasible:
         return "\n".join(_unmet(search, chosen, advised, words or "", troubles))
     if words:
