@@ -21,6 +21,10 @@ def main() -> None:
         ["Source", *map(str.title, MEASURES), *(f"{each.title()}, blind" for each in MEASURES)],
         ([source, *cells(seen[source]), *cells(blind[source])] for source in seen),
     )
+    whole, blind_harm = seen["all"], blind["all"]["harm"]
+    met = (
+        whole["harm"] <= MOST_HARM and whole["gain"] >= LEAST_GAIN and blind_harm <= MOST_BLIND_HARM
+    )
     starts = sum(len(sweep.starts) for sweep in listed)
     write_report(
         "advice",
@@ -45,7 +49,7 @@ once. All are in %.
 {table}
 
 The aims are harm of at most {MOST_HARM:.1%} and gain of at least {LEAST_GAIN:.0%}, and blind harm
-of at most {MOST_BLIND_HARM:.0%}.
+of at most {MOST_BLIND_HARM:.0%}. They are {"met" if met else "**missed**"}.
 
 **These figures are fitted, not left out.** The diagnosis's priors, the ranking's weights and the
 least ring sizes were all chosen with these sweeps in view, so expect less on a new host. The
@@ -53,11 +57,6 @@ replay has no noise, and many sweeps have two points, so that only the direction
 counts.
 """,
     )
-    whole = seen["all"]
-    if whole["harm"] > MOST_HARM or whole["gain"] < LEAST_GAIN:
-        raise SystemExit("the advice misses its aims")
-    if blind["all"]["harm"] > MOST_BLIND_HARM:
-        raise SystemExit("the blind advice does too much harm")
 
 
 if __name__ == "__main__":

@@ -43,6 +43,7 @@ def recommend(
     progress: Callable[[str, float], None] = lambda stage, done: None,
     max_p99: float | str | None = None,
     keep: str | Sequence[str] = (),
+    file: str = "scenario.toml",
 ) -> Recommendation:
     """Rank the changes that are worth making: by loss, then p99 and throughput, then the rest.
 
@@ -53,7 +54,8 @@ def recommend(
     shows that it loses no more than `max_drop`. Nothing is met by losing more packets than now.
 
     The ring map is that of the named `workload`, by default the busiest. `only` limits the
-    changes to some knobs, such as "rx_ring", and `keep` leaves some alone.
+    changes to some knobs, such as "rx_ring", and `keep` leaves some alone. `file` is the
+    scenario's name in the commands.
 
     That nothing fits is a normal result: `feasible` is then false.
     """
@@ -75,7 +77,7 @@ def recommend(
         best = _explored(search, singles, row, progress)
     progress("predicting", 0.0)
     chosen = ring_map.choose_ways(search, turns_ways) if required.has_budget else None
-    return _recommendation(search, _led_by(chosen, best), chosen, turns_ways)
+    return _recommendation(search, _led_by(chosen, best), chosen, turns_ways, file)
 
 
 def _explored(
@@ -104,7 +106,7 @@ def _led_by(chosen: Trial | None, best: list[Trial]) -> list[Trial]:
 
 
 def _recommendation(
-    search: Search, best: list[Trial], chosen: Trial | None, turns_ways: bool
+    search: Search, best: list[Trial], chosen: Trial | None, turns_ways: bool, file: str
 ) -> Recommendation:
     scenario, required, machine = search.scenario, search.required, search.scenario.machine
     matters = not search.present.feasible or any(map(search.matters, best))
@@ -118,7 +120,7 @@ def _recommendation(
     trials = [search.present, *best]
     first_ways = max(ways, trials[bool(best)].scenario.machine.ddio_ways)
     present, *after = outlooks([t.scenario for t in trials], [t.estimate for t in trials])
-    changes = tuple(_change(search, *pair) for pair in zip(best, after, strict=True))
+    changes = tuple(_change(search, *pair, file) for pair in zip(best, after, strict=True))
     before, now, then = diagnose(scenario), _cell(search, scenario), _cell(search, advised.scenario)
     options = cache(partial(ring_map.options, search))
     doubted = cache(lambda: list(doubts(search, trials[bool(best)], turns_ways)))
@@ -220,7 +222,7 @@ def _tuned_workload(scenario: Scenario, name: str | None) -> int | None:
     return with_ring[name]
 
 
-def _change(search: Search, trial: Trial, outlook: Outlook) -> Change:
+def _change(search: Search, trial: Trial, outlook: Outlook, file: str) -> Change:
     before, after = search.scenario, trial.scenario
     prices = (wording.describe(move, before, after)[1] for move in trial.moves)
     needs_trial = search.needs_trial(trial)
@@ -235,7 +237,7 @@ def _change(search: Search, trial: Trial, outlook: Outlook) -> Change:
         undo=commands.undo(before, after),
         check=commands.check(before, after),
         needs_trial=needs_trial,
-        trial=wording.tune_line(trial.moves, before) if needs_trial else None,
+        trial=wording.tune_line(trial.moves, before, file) if needs_trial else None,
     )
 
 

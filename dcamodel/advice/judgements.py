@@ -45,6 +45,8 @@ class Judgements(NamedTuple):
     least_polls: int = 4  # fitted: XDP and DPDK both slow down on rings of two polls
     refill_s: float = 10e-6  # fitted: the traffic that arrives while a ring is refilled
     overflow_growth: int = 4  # fitted: times a ring that pauses overflow
+    fast_tcp_bits_per_s: float = 20e9  # fitted: a core that took more was measured to need
+    fast_tcp_ring: int = 1024  # this ring
     least_default_ring: int = 256  # of any driver
     full_ring: float = 0.9  # judged, as are the rest: a backlog of this share overflows its ring
     margin: float = 2.0  # over a peak backlog, a burst, and rate × round trip

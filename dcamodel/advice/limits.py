@@ -85,11 +85,13 @@ def rx_slots_to_keep(flow: Network, overloaded: bool, stall_s: float | None) -> 
     pause_s = stall_s or (flow.service and flow.service.stall_s)
     if not pause_s:
         pause_s = 0.0 if overloaded or peak is not None else PAUSE_RANGE_S[1]
-    backlog = given_backlog(flow)
+    backlog, bits_per_s = given_backlog(flow), 8 * core_packets_per_s(flow) * flow.mean_packet_bytes
+    is_fast = flow.is_tcp and bits_per_s > JUDGED.fast_tcp_bits_per_s
     return max(
         least_rx_slots(flow) + backlog,
         backlog + _burst(flow) + core_packets_per_s(flow) * pause_s,
         JUDGED.margin * (peak or 0) * flow.rings_per_core,
+        JUDGED.fast_tcp_ring if is_fast and not overloaded and peak is None else 0,
     )
 
 

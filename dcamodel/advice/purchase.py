@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from dcamodel.advice.result import Change, Outlook, Recommendation
+from dcamodel.advice.telling.wording import in_words
 from dcamodel.base.document import Bullets, Document, Note, Reported, Table, Verdict
 from dcamodel.base.errors import located
 from dcamodel.base.units import format_bytes, format_loss, format_packets_per_s
 from dcamodel.model.results.prediction import diagnose
-from dcamodel.spec.machine.generations import find_generation
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.workload.kinds import Network
 
@@ -22,8 +22,11 @@ class Candidate:
 
     preset: str
     cores: int  # in a socket
+    core_kind: str
     ddio_bytes: int
     feasible: bool
+    borrows_cost: bool  # of a packet, from another kind of core
+    is_measured: bool  # with such a workload
     present: Outlook
     changes: tuple[Change, ...]
     low_memory_bytes_per_s: tuple[float, float]  # as given, and tuned
@@ -56,11 +59,8 @@ class Purchase(Reported):
             f"{least.tuned.channel_share:.1%}."
         )
         fastest = max(self.cpus, key=lambda cpu: flat_out(cpu.tuned))
-        if most := flat_out(fastest.tuned):
-            headline += (
-                f" If a packet costs each the same, {fastest.name} carries the most: "
-                f"{format_packets_per_s(most)} flat out."
-            )
+        if (most := flat_out(fastest.tuned)) and not any(cpu.borrows_cost for cpu in self.cpus):
+            headline += f" {fastest.name} carries the most: {format_packets_per_s(most)} flat out."
         header = ["CPU", "setting", "cores", "DDIO", "memory traffic, GB/s", "channels"]
         header += ["loss", "flat out"] if most else []
         rows = [row[: len(header)] for cpu in self.cpus for row in _rows(cpu)]
@@ -82,7 +82,7 @@ def _rows(cpu: Candidate) -> Iterator[list[str]]:
         [cpu.name, "as given", str(cpu.cores), format_bytes(cpu.ddio_bytes)],
         ["", "tuned", "", ""],
     )
-    outlooks = (cpu.present, *cpu.changes[:1])
+    outlooks = (cpu.present, cpu.tuned)
     for start, outlook, low in zip(starts, outlooks, cpu.low_memory_bytes_per_s, strict=False):
         figures = outlook.memory_bytes_per_s, low, outlook.high_memory_bytes_per_s
         yield [
@@ -113,30 +113,43 @@ def compare_cpus(
             scenarios.append(origin.replace(preset=name))
     for scenario in {each.machine.preset: each for each in scenarios}.values():
         advice, machine = advise(scenario), scenario.machine
+        own = (machine.preset, "No hardware measurement")  # what `_shared_warnings` sums up
+        others = [each for each in advice.warnings if not each.startswith(own)]
         tuned = scenario.replace(advice.changes[0].keys) if advice.changes else scenario
         given_low, tuned_low = (diagnose(each).memory_bytes_per_s.low for each in (scenario, tuned))
         cpus.append(
             Candidate(
                 preset=machine.preset,
                 cores=machine.cores,
+                core_kind=machine.core_kind,
                 ddio_bytes=machine.ddio_ways * machine.way_bytes,
                 feasible=advice.feasible,
+                borrows_cost=_borrows_cost(origin, scenario),
+                is_measured=len(others) == len(advice.warnings),
                 present=advice.present,
                 changes=advice.changes,
                 low_memory_bytes_per_s=(given_low, tuned_low),
             )
         )
-        warnings += [*_carried_cost_warnings(origin, scenario), *advice.warnings]
-    return Purchase(cpus=tuple(cpus), warnings=tuple(dict.fromkeys(warnings)))
+        warnings += others
+    shared = _shared_warnings(origin, cpus)
+    return Purchase(cpus=tuple(cpus), warnings=tuple(dict.fromkeys([*shared, *warnings])))
 
 
-def _carried_cost_warnings(origin: Scenario, scenario: Scenario) -> Iterator[str]:
-    """A prediction on E-cores warns of its own accord."""
+def _borrows_cost(origin: Scenario, scenario: Scenario) -> bool:
     flows = [each for each in origin.workloads if isinstance(each, Network)]
-    was, now = (find_generation(each.machine.generation) for each in (origin, scenario))
     has_cost = any(flow.service or flow.observed for flow in flows)
-    if has_cost and was is not now and scenario.machine.core_kind != "E-cores":
+    return has_cost and origin.machine.generation != scenario.machine.generation
+
+
+def _shared_warnings(origin: Scenario, cpus: Sequence[Candidate]) -> Iterator[str]:
+    if names := [f"{cpu.name} ({cpu.core_kind})" for cpu in cpus if cpu.borrows_cost]:
         yield (
-            f"The cost of a packet is for {was.title}, and {scenario.machine.preset} has another "
-            f"kind of core ({now.title}). Measure it there before you compare throughputs."
+            f"The cost of a packet is for {origin.machine.preset}, and was carried to another kind "
+            f"of core: {in_words(names)}. Measure it there before you compare throughputs."
+        )
+    if names := [cpu.name for cpu in cpus if not cpu.is_measured]:
+        yield (
+            f"Measurements do not cover this on {in_words(names)}, so the ranges are wider. "
+            "Ask about one CPU alone to see what it rests on."
         )

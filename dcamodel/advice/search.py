@@ -16,7 +16,7 @@ from dcamodel.model.results.types import Estimate
 from dcamodel.spec.edits import Edits, edited
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.workload.kinds import Network
-from dcamodel.spec.workload.pace import TYPICAL_PAUSE_S, busiest_share
+from dcamodel.spec.workload.pace import PAUSE_RANGE_S, busiest_share
 
 _MOST_MOVES = 4
 _MOST_CHANGES = 12
@@ -175,9 +175,18 @@ class Search:
         if self.matters(trial):
             return True
         before, after = (each.estimate.memory_bytes_per_s for each in (self.present, trial))
-        if after > (1 - JUDGED.risky_cut) * before and self.needs_trial(trial):
+        if (
+            after > (1 - JUDGED.risky_cut) * before
+            and self.needs_trial(trial)
+            and len(self.goals) == 1
+        ):
             return False
-        return self.gain(trial) >= max(JUDGED.worthwhile_gain, trial.price)
+        price = (
+            0.0 if after < (1 - JUDGED.useful_cut) * before and not trial.moves[1:] else trial.price
+        )
+        return self.gain(trial) >= max(
+            JUDGED.worthwhile_gain, price
+        )  # an option, for the user to price
 
     def _is_rash(self, trial: Trial, index: int) -> bool:
         """Whether it turns a workload's ring, or adds cores, against what is known of it."""
@@ -188,7 +197,7 @@ class Search:
         now, then = (each.estimate.workloads[index] for each in (self.present, trial))
         shrinks = new.rx_slots < old.rx_slots
         if not goal.belief:  # a service says nothing of rare pauses, which cap the loss-free rate
-            exposed = new.rx_slots < then.work_per_s * busiest_share(new) * TYPICAL_PAUSE_S
+            exposed = new.rx_slots < then.work_per_s * busiest_share(new) * PAUSE_RANGE_S[1]
             return shrinks and exposed and then.work_per_s < JUDGED.faster * now.work_per_s
         if goal.diagnosis == "pauses" and new.cores > old.cores:
             return new.rx_ring < offered_rings(old)[-1]  # a larger ring comes first

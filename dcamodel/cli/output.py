@@ -8,7 +8,7 @@ from typing import Annotated, Protocol
 from cyclopts import Parameter
 
 from dcamodel.base.document import Block, Document
-from dcamodel.base.terminal import as_text
+from dcamodel.base.terminal import as_text, wrapped
 
 EXIT_CHECK_FAILED = 1
 EXIT_BAD_INPUT = 2
@@ -33,10 +33,9 @@ def print_result(result: Result, as_json: bool) -> None:
 
 
 def print_answer(answer: Block, warnings: Iterable[str], details: Document) -> None:
-    """The answer comes first, even where both streams go to one pipe."""
-    print(as_text([answer]), flush=True)
+    """The warnings come last, even where both streams go to one pipe."""
+    print(as_text([answer, *details]), flush=True)
     warn(warnings)
-    print(f"\n{as_text(details)}")
 
 
 def print_json(document: object) -> None:
@@ -48,5 +47,7 @@ def print_error(error: object) -> None:
 
 
 def warn(messages: Iterable[str]) -> None:
+    """Wrapped on a terminal. In a log each stays one line, so that it can be searched for."""
     for message in messages:
-        print(f"warning: {message}", file=sys.stderr)
+        lines = wrapped(message, "warning: ") if sys.stderr.isatty() else [f"warning: {message}"]
+        print(*lines, sep="\n", file=sys.stderr)

@@ -67,7 +67,9 @@ def recommend(
             "--export prints one host's file, so it excludes --json and a second --cpu"
         )
     goals = goals or GoalFlags()
-    advise: Callable[[Scenario], Recommendation] = partial(_advise, **vars(goals))
+    advise: Callable[[Scenario], Recommendation] = partial(
+        _advise, file=str(file or "scenario.toml"), **vars(goals)
+    )
     if len(cpus) > 1:
         scenario = flags.on(None if file else cpus[0], file)  # whose costs carry over
         result: Recommendation | Purchase = compare_cpus(scenario, cpus, advise)

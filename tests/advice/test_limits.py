@@ -25,7 +25,7 @@ def values(advice, key):
 
 @cache
 def overloaded_with_a_budget():
-    return recommend(case("upf"), "20 GB/s", only="rx_ring,tx_ring,ddio_ways")
+    return recommend(case("upf"), "20 GB/s", only="rx_ring,tx_ring")
 
 
 def test_no_budget_is_met_by_losing_more_packets():

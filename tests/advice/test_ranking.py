@@ -27,7 +27,7 @@ def test_overload_is_eased_by_a_smaller_ring_after_a_trial():
     advice = recommend(OVERLOAD, only="rx_ring")
     assert (advice.diagnosis, advice.advised.needs_trial) == ("overload", True)
     assert advice.advised.workloads[0].p99_s < advice.present.workloads[0].p99_s / 4
-    assert "dcamodel tune FILE" in str(advice)
+    assert "dcamodel tune scenario.toml" in str(advice)
 
 
 def test_a_limit_on_p99_is_a_requirement():
@@ -59,3 +59,9 @@ def test_measured_hosts_gain_by_the_advice():
     names = ("shumem/stall-500us", "shring/mica-uniform", "iat/no-drop-1500B")
     scores = score([sweep for sweep in sweeps() if sweep.name in names], advised)["all"]
     assert (scores["harm"], scores["gain"]) == (0, 1)
+
+
+def test_a_calibrated_core_does_not_trade_its_loss_free_rate_for_a_shorter_queue():
+    advice = recommend(router(preset="4216", cores=1, service={"cost": "140 ns"}), only="rx_ring")
+    assert advice.diagnosis == "overload"
+    assert all(change.keys["rx_ring"] >= 1024 for change in advice.changes)

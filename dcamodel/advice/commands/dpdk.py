@@ -147,12 +147,14 @@ def dpdk_lines(scenario: Scenario, flow: Network, changed: Set[str], brief: bool
         return
     code = ", ".join(f"{each.code} = {value}" for each, value in values)
     vpp, ovs = vpp_setting(flow, changed), ovs_setting(flow, changed)
+    is_switch = flow.io_stack.copies_into == "guest_ring"
     if brief:
-        yield f"# Restart the application with {code}; with testpmd:"
+        yield f"# Restart the application with {code}{'.' if is_switch else '; with testpmd:'}"
     else:
         yield f"# Restart your DPDK application with {code}. That interrupts its traffic."
-        if vpp:
-            yield f"# VPP, in startup.conf: {vpp}"
-        if ovs:
-            yield f"# Open vSwitch: {ovs}"
-    yield testpmd_line(scenario, flow)
+    if vpp and (is_switch or not brief):
+        yield f"# VPP, in startup.conf: {vpp}"
+    if ovs and (is_switch or not brief):
+        yield ovs if is_switch else f"# Open vSwitch: {ovs}"
+    if not is_switch:
+        yield testpmd_line(scenario, flow)

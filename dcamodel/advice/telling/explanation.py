@@ -20,6 +20,7 @@ from dcamodel.spec.workload.stacks import stack_pools
 _NEGLIGIBLE_SHARE = 0.02  # of the incoming data
 _CROWDED = 0.6  # sets fill unevenly, so some overflow from here on
 _MOSTLY = 0.9
+_BUSY = 0.7
 _HUMP = 0.2  # a rise that is worth a warning
 
 
@@ -39,11 +40,14 @@ def why_packets_are_lost(search: Search, present: Outlook) -> Iterator[str]:
                 f"one every {format_seconds(now.packet_interval_s or 0)}."
             )
         else:
-            busy = f", at about {state.utilisation:.0%} busy," if now.max_packets_per_s else ""
-            yield (
-                f"The cores{busy} keep up on average, but the ring holds only "
-                f"{format_seconds(now.absorbed_stall_s or 0)} of traffic."
-            )
+            holds = format_seconds(now.absorbed_stall_s or 0)
+            if now.max_packets_per_s and state.utilisation > _BUSY:
+                yield (
+                    f"At {state.utilisation:.0%} busy the cores drain a burst slowly, and the ring "
+                    f"holds only {holds} of traffic."
+                )
+            else:
+                yield f"The cores keep up on average, but the ring holds only {holds} of traffic."
             if goal.belief:
                 yield "Look for what pauses them too: interrupts, power states, other threads."
         if user.io_stack.sockets and not user.is_tcp:

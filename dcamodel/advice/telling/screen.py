@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dcamodel.advice.result import Change, Outlook, Recommendation
 from dcamodel.advice.telling.wording import sentence
 from dcamodel.base.document import Block, Code, Fields, Table, Verdict
-from dcamodel.base.terminal import as_text
+from dcamodel.base.terminal import as_text, wrapped
 from dcamodel.base.units import (
     format_bytes_per_s,
     format_loss,
@@ -16,7 +16,7 @@ from dcamodel.base.units import (
 )
 
 SCREEN_LINES = 30
-_WARNING_LINES = 2  # left free for them
+_WARNING_LINES = 4  # the most that are left free for them
 _NOTABLE_MISSES = 0.02
 _SEE_VERBOSE = Code(["# Too long for this screen: see --verbose"])
 
@@ -32,7 +32,8 @@ _FIGURES: dict[str, tuple[str, Callable[[float], str]]] = {
 
 def one_screen(advice: Recommendation) -> list[Block]:
     """Sentences, rows and at last commands give way until it fits."""
-    room = SCREEN_LINES - min(_WARNING_LINES, len(advice.warnings))
+    warned = sum(len([*wrapped(each, "warning: ")]) for each in advice.warnings)
+    room = SCREEN_LINES - min(_WARNING_LINES, warned)
     for sentences, rows, commands in (
         (9, 7, 9),
         (3, 5, 9),
@@ -79,13 +80,16 @@ def _shortened(code: Code, most: int | None) -> Code:
     comments = [line for line in lines if line.startswith("#")]
     while most and len(lines) > most and len(comments) > 1:
         lines.remove(comments.pop())
+    for name in re.findall(r"\$\w+(?= is )", lines[0]):  # the legend, of what may have gone
+        if not any(name in line for line in lines[1:]):
+            lines[0] = re.sub(rf"; {re.escape(name)} is [^;.]*", "", lines[0])
     return _SEE_VERBOSE if most and len(lines) > most else Code(lines)
 
 
 def risk(change: Change) -> str:
     if not change.needs_trial:
         return sentence(change.price)
-    return f"Needs a trial, as it may cost packets. {sentence(change.price)}"
+    return f"Needs a trial, as the readings do not rule out a loss. {sentence(change.price)}"
 
 
 def steps(change: Change) -> list[tuple[str, Code]]:

@@ -63,8 +63,12 @@ def _basis(search: Search, advised: Trial) -> Iterator[str]:
             yield "A loss alone does not prove its cause: add observed.busy or observed.latency."
         chance = search.chance_of_worse(advised)
         if advised.moves:
-            share = f"{chance:.0%}" if chance else "none"
-            yield f"The change does harm in {share} of the explanations that fit."
+            if chance:
+                yield f"The change does harm in {chance:.0%} of the explanations that fit."
+            elif search.needs_trial(advised):
+                yield "No explanation that fits shows harm, but rare pauses leave no trace in them."
+            else:
+                yield "No explanation that fits shows harm."
     elif any(flow.service for flow in flows):
         yield "Predicted from the cost that was given, and not from readings of the host."
     else:

@@ -54,20 +54,19 @@ def summary(
         before, after = (
             worst(each.estimate, "drop_rate") or 0 for each in (search.present, advised)
         )
-        if after > (1 - JUDGED.useful_cut) * before > 0 and any(
-            g.has_full_rings for g in search.goals
-        ):
+        stands = any(goal.has_full_rings and goal.figure == "drop_rate" for goal in search.goals)
+        if stands and after > (1 - JUDGED.useful_cut) * before:
             change += " Most of the shortfall stays: that takes more cores or cheaper packets."
         return "\n".join(filter(None, [" ".join(troubles), change]))
     if troubles:
         hint = " `dcamodel tune` can try some." if any(g.figure for g in search.goals) else ""
         return f"{' '.join(troubles)}\nNo setting is predicted to help.{hint}"
-    lines = [f"Nothing is worth changing: {_why_not(search, present)}."]
+    lines = [_why_not(search, present)]
     for option in best[:1]:
         lines.append(
-            f"Optional, to leave {format_bytes_per_s(option.estimate.memory_bytes_per_s)}: "
+            f"To cut the traffic to {format_bytes_per_s(option.estimate.memory_bytes_per_s)}, "
             f"{title(option.moves, search.scenario, option.scenario)}"
-            f"{', after a trial' if search.needs_trial(option) else ''}. See --verbose or --budget."
+            f"{', after a trial' if search.needs_trial(option) else ''}. See --verbose."
         )
     return "\n".join(lines)
 
@@ -89,7 +88,8 @@ def _troubles(search: Search, present: Outlook) -> Iterator[str]:
         elif goal.figure == "max_packets_per_s":
             yield f"{who} runs flat out at {format_packets_per_s(now.max_packets_per_s or 0)}."
         elif goal.figure and (now.drop_rate or 0) >= JUDGED.drop_resolution:
-            yield f"{who} loses {format_loss(now.drop_rate)} of its packets{because}."
+            loses = "loses" if user.observed and user.observed.drop_rate else "is predicted to lose"
+            yield f"{who} {loses} {format_loss(now.drop_rate)} of its packets{because}."
         elif limits.is_full(user):
             yield f"{who} has a full RX ring, so it is losing packets."
         elif goal.rx_slots:
@@ -97,16 +97,16 @@ def _troubles(search: Search, present: Outlook) -> Iterator[str]:
 
 
 def _why_not(search: Search, present: Outlook) -> str:
-    known = [goal for goal in search.goals if goal.figure]
-    losses = "no packets are lost, and " if known else ""
-    if present.channel_share < _NOTABLE_TRAFFIC:
-        return f"{losses}little reaches memory"
+    known = any(goal.figure for goal in search.goals)
+    start = f"Nothing is worth changing: {'no packets are lost, and ' if known else ''}"
     traffic = format_bytes_per_s(present.memory_bytes_per_s)
+    if present.channel_share < _NOTABLE_TRAFFIC:
+        return f"{start}little reaches memory."
     if any(isinstance(user, Memory) for user in search.scenario.workloads):
-        return f"{losses}no knob spares the neighbours enough of {traffic} of memory traffic"
+        return f"{start}no knob spares the neighbours enough of {traffic} of memory traffic."
     if known:
-        return f"{losses}{traffic} of memory traffic costs nobody anything"
-    return f"{traffic} reaches memory, but nothing shows that this costs anything"
+        return f"{start}{traffic} of memory traffic costs nobody anything."
+    return f"No change is advised yet: {traffic} reaches memory, and nothing shows what that costs."
 
 
 def _ways(trial: Trial) -> str:
@@ -155,8 +155,14 @@ def _unmet(
         none += " without losing more packets"
     if advised.feasible:
         yield f"What fits: {words}."
+    elif not words:
+        yield f"{none}."
+    elif (
+        chosen and advised.estimate.memory_bytes_per_s > search.present.estimate.memory_bytes_per_s
+    ):
+        yield f"{none}. This one adds traffic, but helps the packets: {words}."
     else:
-        yield f"{none}, but this one helps: {words}." if words else f"{none}."
+        yield f"{none}, but this one helps: {words}."
 
 
 def cost(present: Outlook, misses_without_io: Sequence[float | None]) -> str:

@@ -146,17 +146,26 @@ def title(moves: tuple[Move, ...], before: Scenario, after: Scenario) -> str:
     return in_words([describe(move, before, after)[0] for move in moves])
 
 
-def tune_line(moves: tuple[Move, ...], before: Scenario) -> str:
+def tune_line(moves: tuple[Move, ...], before: Scenario, file: str) -> str:
     """The trials that would show whether these moves help. A ring is tried halfway too."""
-    words = ["dcamodel tune FILE --trial ./measure.sh"]
+    words, live = [], True
     for move in moves:
         name, value = next(iter(as_keys(before, edits_of([move])).items()))
-        values = [value]
+        part = before.machine if move.owner is None else before.workloads[move.owner]
+        present = getattr(part, "tx_slots" if move.knob == "tx_ring" else move.knob, None)
+        values = {value, present} if type(present) is type(value) else {value}
         if move.knob == "rx_ring":
-            present = getattr(before.workloads[move.owner or 0], move.knob)
-            values = sorted({value, 2 ** round(math.log2(value * present) / 2), present})
-        words += ["--vary", shlex.quote(f"{name}={','.join(str(v).lower() for v in values)}")]
-    return " ".join(words)
+            values.add(2 ** round(math.log2(math.prod(values)) / 2))
+        words += ["--vary", f"{name}={','.join(str(each).lower() for each in sorted(values))}"]
+        is_ring = move.knob in ("rx_ring", "tx_ring")
+        live &= (
+            is_ring
+            and isinstance(part, Network)
+            and part.io_stack.rings == "linux"
+            and bool(part.device)
+        )
+    how = ["--live"] if live else ["--trial", "./measure.sh"]
+    return shlex.join(["dcamodel", "tune", file, *how, *words])
 
 
 KNOB_NAMES = tuple(_WORDS)
