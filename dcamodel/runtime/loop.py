@@ -69,8 +69,14 @@ def control(
     while True:
         try:
             if reload and (wanted := reload(decision)):
-                step, new_tenants = _adopt(planner, source, scenario, wanted, step, tenants)
-                relaunched, scenario, tenants = new_tenants != tenants, wanted, new_tenants
+                if wanted.machine != scenario.machine:
+                    raise InputError("the [machine] table cannot change during a run")
+                # A planner hears only of launches and exits. It must find a new phase for itself.
+                new_tenants = source.tenants(wanted)
+                relaunched = new_tenants != tenants
+                new_step = planner.start(new_tenants, step.state) if relaunched else step
+                source.apply(wanted, new_step.plan)
+                scenario, tenants, step = wanted, new_tenants, new_step
                 if relaunched:
                     decision = Decision.of(step, decision, decision.time_s)
                     yield decision
@@ -119,24 +125,6 @@ def carried_over(plan: Plan, tenants: Sequence[Tenant]) -> Plan:
             planned = replace(tenant.planned(own.cat_mask, own.ddio), bandwidth_limit=limit)
         workloads.append(planned)
     return replace(plan, workloads=tuple(workloads))
-
-
-def _adopt(
-    planner: Planner[Any],
-    source: Source,
-    old: Scenario,
-    new: Scenario,
-    step: Step[Any],
-    tenants: tuple[Tenant, ...],
-) -> tuple[Step[Any], tuple[Tenant, ...]]:
-    """A planner hears only of launches and exits. It must find a change of phase for itself."""
-    if new.machine != old.machine:
-        raise InputError("the [machine] table cannot change during a run")
-    new_tenants = source.tenants(new)
-    if new_tenants != tenants:
-        step = planner.start(new_tenants, step.state)
-    source.apply(new, step.plan)
-    return step, new_tenants
 
 
 class Schedule:

@@ -111,15 +111,10 @@ def _ddio_hit(sample: Sample | None) -> float | None:
 def mean_sample(samples: Sequence[Sample]) -> Sample | None:
     if not samples:
         return None
-    names = dict.fromkeys(name for sample in samples for name in sample.workloads)
-    workloads = {
-        name: TenantSample(
-            **_means(
-                [s.workloads[name] for s in samples if name in s.workloads], vars(TenantSample())
-            )
-        )
-        for name in names
-    }
+    workloads = {}
+    for name in dict.fromkeys(name for sample in samples for name in sample.workloads):
+        own = [sample.workloads[name] for sample in samples if name in sample.workloads]
+        workloads[name] = TenantSample(**_means(own, vars(own[0])))
     means = _means(samples, SOCKET_FIGURES)
     return Sample(time_s=samples[-1].time_s, workloads=workloads, **means)
 

@@ -1,9 +1,9 @@
 """`run`: a planner, a source and the loop, wired together."""
 
-import dataclasses
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from functools import lru_cache, partial
 from itertools import islice
 from os import PathLike
@@ -129,7 +129,7 @@ def run(
         kept, after = _follow(islice(loop, last_step + 1), listeners)
     if hosted and hosted.throttles.by_workload:  # so that the last plan has the settled steps
         settled = hosted.throttles.settled(kept[-1].plan)
-        kept = (*kept[:-1], dataclasses.replace(kept[-1], plan=settled))
+        kept = (*kept[:-1], replace(kept[-1], plan=settled))
     return Run(
         source="live" if live else "replayed" if logs else "simulated",
         decisions=kept,
@@ -240,7 +240,7 @@ def _planner(
         raise InputError("without --live a run has one LLC, so its workloads must be on one socket")
     geometry = Geometry.of(scenario.machine)
     if first_plan:
-        geometry = dataclasses.replace(geometry, ddio_ways=first_plan.ddio_mask.bit_count())
+        geometry = replace(geometry, ddio_ways=first_plan.ddio_mask.bit_count())
     if name_of(planner) != MODEL:
         return make_planner(planner, geometry, parameters)
     from dcamodel.plans.adviser import ModelAdviser  # loads the model

@@ -83,7 +83,6 @@ class LiveSource:
     write: bool
     stopping: Callable[[], bool]
     warn: Warn
-    measures_baseline: bool = True  # for a few intervals, before the first plan is set
 
     def __post_init__(self) -> None:
         self._cleanup = ExitStack()
@@ -130,10 +129,10 @@ class LiveSource:
             self._begin(plan)
         if self.tenure:
             made, self._plan = self.tenure.apply(self.throttles.settled(plan)), plan
+            if made.writes:
+                self._changed_s = time.monotonic()
         else:
             made = changes.preview_plan(self.host, plan, self.permissions)
-        if self.write and made.writes:
-            self._changed_s = time.monotonic()
         for warning in made.warnings:
             self.warn(warning)
         if disks != self._disks:
@@ -226,13 +225,13 @@ class LiveSource:
         for command in self.commands:
             feed = Feed(command, self.interval_s, self.host)
             self._feeds.append(self._cleanup.enter_context(closing(feed)))
-        if self.measures_baseline:
-            end_s = time.monotonic() + LEAST_SILENCE_S + COMPARED_SAMPLES * self.interval_s
-            readings = iter(lambda: self.read() if time.monotonic() < end_s else None, None)
-            usable = (each for each in readings if isinstance(each, Sample) and each.workloads)
-            measured = mean_sample(list(islice(usable, COMPARED_SAMPLES)))
-            self._baseline = Baseline(self._plan_in_force(plan), measured)
-            self._started_s = time.monotonic()
+        # The baseline is a few intervals, before the first plan is set.
+        end_s = time.monotonic() + LEAST_SILENCE_S + COMPARED_SAMPLES * self.interval_s
+        readings = iter(lambda: self.read() if time.monotonic() < end_s else None, None)
+        usable = (each for each in readings if isinstance(each, Sample) and each.workloads)
+        measured = mean_sample(list(islice(usable, COMPARED_SAMPLES)))
+        self._baseline = Baseline(self._plan_in_force(plan), measured)
+        self._started_s = time.monotonic()
         if self.write:  # restores before the tools stop, which can take seconds
             self.tenure = Tenure(self.host, self.permissions, self.warn)
             self._cleanup.callback(self.tenure.restore)

@@ -4,6 +4,7 @@ import subprocess
 from contextlib import closing, contextmanager
 from itertools import islice
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import pytest
 
@@ -36,9 +37,8 @@ def running(root, file, commands=None, warn=lambda message: None):
         write=True,
         stopping=lambda: False,
         warn=warn,
-        measures_baseline=False,
     )
-    with closing(source):
+    with closing(source), patch.object(live, "COMPARED_SAMPLES", 0):  # no wait for a baseline
         yield source, control(make_planner("a4", Geometry.of(scenario.machine)), source, scenario)
 
 
