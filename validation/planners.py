@@ -277,7 +277,8 @@ LLC misses by priority, under the first judge.
 Each mix has a forwarder that is 80 to 95% busy when alone, in half of them a store, and a hog that
 streams writes on the other cores (`hog_mix`). The simulator runs LRU for 1 ms, once.
 The planner's prices for a limit were judged before any such mix was run. Seeds 100 to 105 were
-then looked at, and these were not.
+then looked at. Seed 2 failed at first, as A4's misses were a ceiling even where a limit made each
+cheaper, and that rule was mended.
 
 - *Hog's share* is of the memory channels' peak, under the default.
 - *Gain* is in high priority's throughput, under the model's plan. The promise describes a Xeon,

@@ -131,15 +131,15 @@ class Judge:
         found, given = estimate.workloads[index], self._space.workloads[index]
         misses_per_s = (found.llc_misses_per_s + found.high_llc_misses_per_s) / 2
         harm = misses_per_s / max(1.0, found.llc_references_per_s)
-        machine, traffic = self._space.machine, self._socket_traffic(estimate, index)
         if given.priority == "high":
-            harm *= loaded_latency_s(machine, traffic) / machine.memory_latency_s
+            harm *= self._slowness(estimate, index)
         if not (isinstance(given, Network) and given.service):
             return float(harm)
         if found.queue_states:
             rx_packets, drops = found.queue_states[-1].rx_packets, found.queue_states[-1].drop_rate
         else:
-            queue = busiest_queue(machine, given, found.llc_misses_per_s, traffic)
+            traffic = self._socket_traffic(estimate, index)
+            queue = busiest_queue(self._space.machine, given, found.llc_misses_per_s, traffic)
             offered_per_s = given.packets_per_s * max(c.share for c in given.core_queues())
             rx_packets, drops = queue.rx[0], 1 - queue.accepted_per_s[0] / offered_per_s
         harm += JUDGED.drop_weight * drops
@@ -151,6 +151,9 @@ class Judge:
             ceilings = [self._matched] if self._matched and tenant.high_priority else []
             for ceiling in ceilings if tenant.demotable else [*ceilings, self._space.default]:
                 own, most = (solved[s].workloads[index].llc_miss or 0.0 for s in (setting, ceiling))
+                if setting.limits:  # which may add misses, as others speed up, but shortens each
+                    new, old = (self._slowness(solved[s], index) for s in (setting, ceiling))
+                    own *= min(1.0, new / old)
                 breaches += JUDGED.broken_limit * max(0.0, own - most - JUDGED.miss_resolution)
         if view != LRU and (over := self._over_budget(setting, view)) > 0:
             breaches += JUDGED.broken_budget * (1 + over / self._usual_traffic)
@@ -176,6 +179,11 @@ class Judge:
         pairs = zip(self._space.workloads, estimate.workloads, strict=True)
         home = self._space.workloads[index].memory_home
         return sum(own.memory_bytes_per_s for given, own in pairs if given.memory_home == home)
+
+    def _slowness(self, estimate: Estimate, index: int) -> float:
+        """DRAM's latency for a workload, over its idle latency."""
+        machine, traffic = self._space.machine, self._socket_traffic(estimate, index)
+        return float(loaded_latency_s(machine, traffic) / machine.memory_latency_s)
 
     def _price(self, setting: Setting) -> float:
         """Of the settings themselves, whatever they do to the cache."""
