@@ -10,6 +10,7 @@ class Judgements:
     drop_resolution: float = 0.001
     traffic_resolution: float = 0.02  # as a part of the traffic
     speed_resolution: float = 0.02
+    most_load: float = 0.7  # of DRAM's peak, where hosts stop; the top of a range goes no further
     noticed_miss: float = 0.02  # a rise in high priority's misses that earns a warning
 
     # What a plan costs, in high priority's LLC miss rate at DRAM's idle latency.

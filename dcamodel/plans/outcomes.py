@@ -13,6 +13,7 @@ from dcamodel.model.diagnosis.belief import SETS, infer, usable
 from dcamodel.model.neighbours import pace_per_s
 from dcamodel.model.results.types import Metric, Prediction, WorkloadPrediction
 from dcamodel.model.waiting import busiest_queue
+from dcamodel.plans.judgements import JUDGED
 from dcamodel.sim.results import Interval, Simulation, WorkloadSimulation
 from dcamodel.spec.machine.dram import loaded_latency_s
 from dcamodel.spec.plan import Plan
@@ -162,7 +163,8 @@ def _work_by_view(
     machine, workload = planned.machine, planned.workloads[index]
     if usable(workload):
         return np.asarray(infer(planned, index).forecast([planned]).packets_per_s[:, 0])
-    work_per_s = found.work_fraction * workload.work_per_s
+    most = max(traffic[0], JUDGED.most_load * machine.memory_peak_bytes_per_s)
+    traffic, work_per_s = np.minimum(traffic, most), found.work_fraction * workload.work_per_s
     works = np.full(len(_VIEWS), work_per_s)
     if isinstance(workload, Memory):
         misses_each = found.llc_references_per_s * _by_view(found.llc_miss) / work_per_s
