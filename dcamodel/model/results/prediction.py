@@ -223,14 +223,14 @@ def _ways_warnings(scenario: Scenario, found: Prediction) -> Iterator[str]:
 
 
 def _resident_warnings(ranged: Ranged) -> Iterator[str]:
-    of = ranged.central.of
-    for index, workload in enumerate(ranged.batch.lanes.first.workloads):
-        spared = (of("resident_writes") + of("resident_reads"))[index, 0]
-        if spared > _ODD_TREND * max(of("writes")[index, 0], of("reads")[index, 0]):
-            yield (
-                f"{workload.name}: the estimate counts on buffers that start-up left in the LLC. "
-                "If other programs have evicted them, expect the high end of the traffic."
-            )
+    of, workloads = ranged.central.of, ranged.batch.lanes.first.workloads
+    spared = of("resident_writes") + of("resident_reads")
+    notable = (spared > _ODD_TREND * np.maximum(of("writes"), of("reads")))[:, 0]
+    if names := [workloads[index].name for index in np.flatnonzero(notable)]:
+        yield (
+            f"The estimate counts on start-up having left buffers of {' and '.join(names)} in the "
+            "LLC. If other programs run on this socket, plan for the high end of the traffic."
+        )
 
 
 def _solver_warnings(ranged: Ranged) -> Iterator[str]:
