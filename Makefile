@@ -1,8 +1,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-REPORTS := accuracy advice calibration throughput xeon_simulator model_vs_simulator stacks version_1 \
-	neighbours queues closed_loop planners papers \
+REPORTS := accuracy advice trials \
+	calibration throughput xeon_simulator model_vs_simulator stacks version_1 \
+	neighbours queues loss_and_latency closed_loop planners papers \
 	model_speed simulator_speed readers planner_speed
 
 .PHONY: demo test lint figures clean
