@@ -23,6 +23,7 @@ lint: $(VENV)/.dev
 # A report that misses a limit fails the target, but only once all are written.
 figures: $(VENV)/.dev
 	$(BIN)/pip install --quiet pycachesim
+	$(BIN)/python -m validation.stored
 	$(BIN)/dcamodel recommend examples/router.toml --budget 1GB/s --plot docs/ring_map.png
 	status=0; for report in $(REPORTS); do $(BIN)/python -m validation.$$report || status=1; done; \
 		exit $$status
