@@ -153,7 +153,7 @@ def tune_line(moves: tuple[Move, ...], before: Scenario, file: str) -> str:
         name, value = next(iter(as_keys(before, edits_of([move])).items()))
         part = before.machine if move.owner is None else before.workloads[move.owner]
         present = getattr(part, "tx_slots" if move.knob == "tx_ring" else move.knob, None)
-        values = {value, present} if type(present) is type(value) else {value}
+        values: set[Any] = {value, present} if type(present) is type(value) else {value}
         if move.knob == "rx_ring":
             values.add(2 ** round(math.log2(math.prod(values)) / 2))
         words += ["--vary", f"{name}={','.join(str(each).lower() for each in sorted(values))}"]
