@@ -25,7 +25,7 @@ figures: $(VENV)/.dev
 	$(BIN)/pip install --quiet pycachesim
 	$(BIN)/python -m validation.stored
 	$(BIN)/dcamodel recommend examples/router.toml --budget 1GB/s --plot docs/ring_map.png
-	status=0; for report in $(REPORTS); do $(BIN)/python -m validation.$$report || status=1; done; \
+	status=0; for report in $(REPORTS) stored; do $(BIN)/python -m validation.$$report || status=1; done; \
 		exit $$status
 
 $(VENV)/.runtime: pyproject.toml

@@ -224,8 +224,9 @@ def test_the_readmes_figures_are_the_reports():
     section = re.search(r"## Figures(.*?)\n## ", MANUAL[0].read_text("utf-8"), re.S)[1]
     errors, others = (table_rows(table)[2:] for table in re.findall(r"(?:^\|.*\n)+", section, re.M))
     reported = table_rows((ROOT / "validation/reports/accuracy.md").read_text("utf-8"))
-    for row in errors:
-        assert row in [[name, *cells[1:4]] for name, *cells in reported]
+    for name, *figures in errors:
+        _, _, error, unsaturated, _, inside, _ = next(row for row in reported if row[0] == name)
+        assert figures == [error, unsaturated, inside], name
     for _, figure, evidence in others:
         report = (ROOT / re.search(r"\]\((.*)\)", evidence)[1]).read_text("utf-8")
         for number in re.findall(r"\d+ of \d+|\d[\d.]*", figure):

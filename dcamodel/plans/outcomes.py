@@ -107,7 +107,7 @@ class Outcome:
                 "llc_misses_per_s": self.llc_misses_per_s(priority),
                 "drop_rate": self.drop_rate(priority),
                 "speed": self.speed(priority, default),
-                "speed_range": self.speed_range(priority, default),
+                "speed_range": (ends := self.speed_range(priority, default)) and list(ends),
             }
             for priority in ("high", "low")
         }
