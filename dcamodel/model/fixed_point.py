@@ -22,6 +22,7 @@ _STILL_RUNNING, _FEW_LANES = 0.7, 32
 class Effort(NamedTuple):
     tolerance: float = 2e-4  # a fiftieth of a point
     iterations: int = MAX_ITERATIONS
+    pace_tolerance: float = 5e-4  # of a neighbour's rate
 
 
 USUAL = Effort()

@@ -17,7 +17,6 @@ from dcamodel.model.tally import Tally, tally
 from dcamodel.spec.machine.dram import loaded_latency_s
 from dcamodel.spec.workload.kinds import Memory
 
-_PACE_TOLERANCE = 5e-4
 _MOST_ROUNDS = 40
 _BISECTIONS = 20
 
@@ -59,7 +58,8 @@ def paced_tally(
         counted = tally(replace(lanes, numbers=numbers), policy, queues, effort)
         wanted = dict(_balanced_paces(lanes, neighbours, counted))
         gaps = np.log([wanted[n] for n in neighbours] / paces)
-        if not (running := np.abs(gaps).max(0) > np.maximum(_PACE_TOLERANCE, slack)).any():
+        running = np.abs(gaps).max(0) > np.maximum(effort.pace_tolerance, slack)
+        if not running.any():
             return counted
         step = np.where(gaps * last_gaps < -0.25 * last_gaps**2, step / 2, step)  # it swings
         paces, last_gaps = paces * np.exp(running * step * gaps), gaps

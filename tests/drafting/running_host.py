@@ -124,6 +124,8 @@ _PERF = """
 import signal, sys
 if sys.argv[1] == "list":
     sys.exit(print({listed!r}))
+if "--no-affinity" in sys.argv:
+    sys.exit("unknown option")
 for second in range(1, 5):
     for event, count in {counts!r}.items():
         print(f"{{second}}.0;CPU0;{{count + second}};;{{event}};1000000000;100.00;;", flush=True)
