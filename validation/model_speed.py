@@ -76,7 +76,9 @@ def timed(folder: str) -> Iterator[tuple[str, list[str], float | None]]:
     """Each question, its command, and the most that it may take."""
     recommend = [*COMMAND, "recommend", *FLAGS, "--budget", "1GB/s"]
     yield "The README's `dcamodel recommend`", recommend, 3
-    yield "The same for kernel sockets", [*recommend, "--set", "stack=kernel"], 6
+    mix = Path(__file__).parents[1] / "examples/mix.toml"
+    yield "`dcamodel recommend examples/mix.toml`", [*COMMAND, "recommend", str(mix)], 40
+    yield "The README's, for kernel sockets", [*recommend, "--set", "stack=kernel"], 6
     yield "`predict` of IMIX with every line touched", _ask("predict", "imix", folder), 8
     yield "`recommend` for a mix of three workloads", _ask("recommend", "three", folder), 40
     yield "`plan` for that mix", _ask("plan", "three", folder), 60

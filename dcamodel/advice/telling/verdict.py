@@ -63,8 +63,9 @@ def summary(
         return f"{' '.join(troubles)}\nNo setting is predicted to help.{hint}"
     lines = [_why_not(search, present)]
     for option in best[:1]:
+        left = format_bytes_per_s(option.estimate.memory_bytes_per_s)
         lines.append(
-            f"To cut the traffic to {format_bytes_per_s(option.estimate.memory_bytes_per_s)}, "
+            f"To bring the traffic down to {left}, "
             f"{title(option.moves, search.scenario, option.scenario)}"
             f"{', after a trial' if search.needs_trial(option) else ''}. See --verbose."
         )
