@@ -17,7 +17,7 @@ from dcamodel.cli.simulate import RunFlags
 from dcamodel.plans import api
 from dcamodel.plans.comparison import PlanComparison
 from dcamodel.plans.result import Planned
-from dcamodel.spec.keys import parse_choice
+from dcamodel.spec.values import parse_choice
 
 Contenders = Annotated[tuple[str, ...], Parameter(consume_multiple=True)]
 

@@ -24,10 +24,10 @@ from dcamodel.sim.options import (
     Slicing,
     checked_seed,
 )
-from dcamodel.spec.keys import parse_choice
 from dcamodel.spec.machine.machine import Machine
 from dcamodel.spec.scaling import scaled_down
 from dcamodel.spec.under_plan import under_plan_file
+from dcamodel.spec.values import parse_choice
 
 
 @Parameter(name="*", group="Simulation")

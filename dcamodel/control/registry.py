@@ -21,6 +21,7 @@ from dcamodel.control.modelled import OBJECTIVES, Adviser, Modelled, ModelSettin
 from dcamodel.control.step import Planner, Step, hold, no_counters
 from dcamodel.spec import keys
 from dcamodel.spec.plan import Plan
+from dcamodel.spec.values import parse_choice
 
 # (state, sample) -> (state, plan, reason). The first state is the starting plan.
 StepFunction = Callable[[Any, Sample], tuple[Any, Plan, str]]
@@ -104,7 +105,7 @@ ALL_NAMES = (MODEL, *NAMES)
 _MOST_SAMPLES = 1_000_000
 _OWN_PARSERS: dict[str, Callable[[Any], Any]] = {
     "switch": str,
-    "objective": partial(keys.parse_choice, choices=OBJECTIVES),
+    "objective": partial(parse_choice, choices=OBJECTIVES),
     "budget": parse_bytes_per_s,
 }
 
@@ -120,7 +121,7 @@ def make_planner(
             raise InputError("a planner that is a function takes no parameters")
         return Own(geometry, name)
     with located("planner"):
-        name = keys.parse_choice(name, ALL_NAMES)
+        name = parse_choice(name, ALL_NAMES)
     if name == MODEL:
         assert adviser, "only this planner needs one"
         return Modelled(geometry, adviser, model_settings(parameters))

@@ -16,8 +16,8 @@ from dcamodel.grids.checkpoint import Result, SweepIdentity, open_checkpoint
 from dcamodel.grids.table import NOT_CONVERGED, OK, Block, Sweep, impossible
 from dcamodel.model.results.types import METRICS, TRAFFIC_METRICS
 from dcamodel.sim.options import LAYOUTS, POLICIES
-from dcamodel.spec.keys import parse_choice
 from dcamodel.spec.scenario import Scenario
+from dcamodel.spec.values import parse_choice
 
 _IN_FLIGHT = 1024
 _INSTANT = {"seconds": 1e-6, "packets": None, "runs": 1, "warmup_laps": 0}

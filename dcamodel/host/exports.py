@@ -13,10 +13,10 @@ from dcamodel.base.units import format_bytes_per_s
 from dcamodel.host import bandwidth, resctrl
 from dcamodel.host.inspect.devices import PCI_ADDRESS, PCI_FOLDER
 from dcamodel.host.resctrl import GROUP_PREFIX, group_name
-from dcamodel.spec import keys
 from dcamodel.spec.machine.machine import MIN_DDIO_WAYS, Machine
 from dcamodel.spec.plan import Plan, WorkloadPlan
 from dcamodel.spec.scenario import Scenario
+from dcamodel.spec.values import parse_choice
 from dcamodel.spec.workload.kinds import Network
 
 ANNOTATION = "rdt.resources.beta.kubernetes.io/pod"
@@ -186,7 +186,7 @@ def ring_export(
 ) -> str:
     """One workload's rings as they are in `after`, in a form that lasts across boots."""
     with located("--export"):
-        write = RING_FORMATS[keys.parse_choice(format_name, RING_FORMATS)]
+        write = RING_FORMATS[parse_choice(format_name, RING_FORMATS)]
         old, new = _exported_flow(before, after, workload)
         address = new.device if PCI_ADDRESS.fullmatch(new.device or "") else None
         interface = None if address else new.device

@@ -8,8 +8,8 @@ from dcamodel.base import limits
 from dcamodel.base.errors import InputError, located, shown
 from dcamodel.base.units import parse_count
 from dcamodel.sim.kernel import codes
-from dcamodel.spec.keys import parse_choice
 from dcamodel.spec.machine.slices import SliceMap
+from dcamodel.spec.values import parse_choice
 
 Progress = Callable[[str, float], None]  # a stage's name, and the part of it that is done
 

@@ -1,14 +1,13 @@
 """The keys of a scenario: which field each sets, and how its value is read and written."""
 
 import dataclasses
-import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
 from dcamodel.base import limits
 from dcamodel.base.errors import InputError, located, shown, unknown
-from dcamodel.base.masks import format_mask, parse_cpu_list, parse_mask
+from dcamodel.base.masks import format_mask, parse_mask
 from dcamodel.base.units import (
     LINE_BYTES,
     parse_bytes,
@@ -19,26 +18,19 @@ from dcamodel.base.units import (
     parse_number,
     parse_seconds,
 )
+from dcamodel.spec import values
 from dcamodel.spec.machine.machine import RETIRED_KEYS, Machine
 from dcamodel.spec.machine.pcie import parse_link
 from dcamodel.spec.machine.protocols import bundled_names, read_protocol
 from dcamodel.spec.observed import Observed
 from dcamodel.spec.workload.drivers import DRIVERS
 from dcamodel.spec.workload.kinds import (
-    PacketSizes,
-    PerCore,
     Queues,
     Service,
     Workload,
     implied_defaults,
 )
-from dcamodel.spec.workload.pools import ALL_LINES, Touch
 from dcamodel.spec.workload.stack import Stack
-from dcamodel.spec.workload.stacks import STACKS
-
-IMIX = {64: 7, 576: 4, 1500: 1}
-# Persian words and some emoji need these, though Python counts them as unprintable.
-_JOINERS = str.maketrans("", "", "\N{ZERO WIDTH JOINER}\N{ZERO WIDTH NON-JOINER}")
 
 
 def _plain(value: Any) -> Any:
@@ -98,39 +90,6 @@ def dump_table(source: object, keys: Mapping[str, Key]) -> dict[str, Any]:
     }
 
 
-def parse_choice(value: object, choices: Iterable[str]) -> str:
-    word = value.strip().lower() if isinstance(value, str) else None
-    if word is None or word not in choices:
-        raise unknown("value", value, choices)
-    return word
-
-
-def _flag(value: object) -> bool:
-    if isinstance(value, bool):
-        return value
-    return parse_choice(value, ("true", "false", "on", "off", "yes", "no")) in ("true", "on", "yes")
-
-
-def _text(value: object) -> str:
-    visible = value.translate(_JOINERS) if isinstance(value, str) else ""
-    if not isinstance(value, str) or not visible.strip() or not visible.isprintable():
-        raise InputError(f"expected one line of text, got {shown(value)}")
-    if len(value) > 255:
-        raise InputError("is longer than 255 characters")
-    return value.strip()
-
-
-def _cores(value: object) -> int | tuple[int, ...]:
-    """A count, or a CPU list. Bare digits are a count, so one CPU is written `3-3`."""
-    if isinstance(value, list | tuple):
-        value = ",".join(f"{cpu}-{cpu}" for cpu in value)
-    if not isinstance(value, str) or not re.search(r"\d\s*[-–,]", value):
-        return parse_count(value, 1, limits.CORES)
-    cpus = parse_cpu_list(value)
-    parse_count(len(cpus), 1, limits.CORES)
-    return cpus
-
-
 def _cpus(cores: int | tuple[int, ...]) -> dict[str, Any]:
     return {"cpus": cores, "cores": len(cores)} if isinstance(cores, tuple) else {"cpus": None}
 
@@ -139,75 +98,13 @@ def _cores_are_alike(workload: Any) -> bool:
     if workload.kind != "network":
         return _not_zipf(workload)
     listed = (workload.core_shares, *vars(workload.queues).values())
-    return not workload.tx_inline and not any(isinstance(values, tuple) for values in listed)
+    return not workload.tx_inline and not any(isinstance(each, tuple) for each in listed)
 
 
 def _not_zipf(workload: Any) -> bool:
     """A Zipf working set has as many pools as its size needs."""
     skewed = getattr(workload, "app_zipf_exponent", 0)
     return not skewed and getattr(workload, "pattern", "") != "zipf"
-
-
-def _touch(value: object) -> Touch:
-    if isinstance(value, str) and value.strip()[:1].isalpha():
-        return parse_choice(value, ("none", "header", "all"))  # type: ignore[return-value]
-    return parse_count(value, 0, ALL_LINES)
-
-
-def _packet_sizes(value: object) -> PacketSizes:
-    if isinstance(value, str) and value.strip()[:1].isalpha():
-        parse_choice(value, ("imix",))
-        value = IMIX
-    weights: dict[int, float] = {}
-    for size, weight in (value if isinstance(value, Mapping) else {0: 1}).items():
-        size_bytes = parse_bytes(
-            size if isinstance(value, Mapping) else value, 1, limits.BLOCK_BYTES
-        )
-        with located(size):
-            weights[size_bytes] = weights.get(size_bytes, 0.0) + parse_number(weight, most=1e30)
-    total = sum(weights.values())
-    if not total:
-        raise InputError("needs at least one size with a weight above 0")
-    if abs(total - 1) < 1e-12:  # so that a saved distribution reads back bit for bit
-        total = 1.0
-    return tuple((size, weight / total) for size, weight in sorted(weights.items()) if weight)
-
-
-def _dump_packet_sizes(sizes: PacketSizes) -> object:
-    return sizes[0][0] if len(sizes) == 1 else {str(size): weight for size, weight in sizes}
-
-
-def _shares(value: object) -> tuple[float, ...]:
-    if not isinstance(value, list | tuple) or not value:
-        raise InputError(f"expected a list with one weight per core, got {shown(value)}")
-    shares = tuple(parse_number(share, most=1e30) for share in value)
-    if not min(shares) or max(shares) > min(shares) * limits.SHARE_RATIO:
-        raise InputError("every core needs some traffic; leave idle cores out of `cores`")
-    return shares
-
-
-def _per_core(value: object) -> PerCore:
-    if isinstance(value, list | tuple):
-        return tuple(parse_number(length, most=limits.BUFFERS) for length in value)
-    return parse_number(value, most=limits.BUFFERS)
-
-
-def _stack(value: object) -> str | Stack:
-    return value if isinstance(value, Stack) else parse_choice(value, STACKS)
-
-
-def _device(value: object) -> str:
-    """A PCI address in its long form, or any other name, such as an interface's."""
-    name = _text(value)
-    if re.fullmatch(r"([0-9a-f]{4,5}:)?[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]", name, re.IGNORECASE):
-        return name.lower() if name.count(":") == 2 else f"0000:{name.lower()}"
-    return name
-
-
-def _node(value: object) -> int | str:
-    if isinstance(value, str) and value.strip()[:1].isalpha():
-        return parse_choice(value, ("interleave",))
-    return parse_count(value, 0, limits.CLUSTERS - 1)
 
 
 def _count(field: str, least: int, most: int, label: str = "", unit: str = "", **more: Any) -> Key:
@@ -224,7 +121,7 @@ def _size(field: str, least: int, most: int, label: str, **more: Any) -> Key:
 
 
 def _choice(field: str, *choices: str) -> Key:
-    return Key(field, partial(parse_choice, choices=choices))
+    return Key(field, partial(values.parse_choice, choices=choices))
 
 
 def _time(field: str, label: str, **more: Any) -> Key:
@@ -239,12 +136,6 @@ def _bandwidth(field: str, label: str, **more: Any) -> Key:
 def _rate(field: str, label: str, **facts: Any) -> Key:
     dump = "{0.value!r} {0.unit}".format
     return Key(field, parse_network_rate, dump, label=label, unit="B/s", **facts)
-
-
-def _drop_rate(value: object) -> float:
-    if (share := parse_fraction(value)) == 1:
-        raise InputError("must be below 1: a host that carries nothing shows nothing of its pace")
-    return share
 
 
 def _scenario(tables: Any) -> object:
@@ -268,15 +159,17 @@ MACHINE = {
     "llc_ways": _count("llc_ways", 1, limits.WAYS, "LLC ways", "count"),
     "l2_sets": _count("l2_sets", 1, limits.SETS, "L2 sets", "count", number=True),
     "l2_ways": _count("l2_ways", 1, limits.WAYS, "L2 ways", "count"),
-    "inclusive": Key("inclusive", _flag),
+    "inclusive": Key("inclusive", values.parse_flag),
     "memory_peak": _bandwidth("memory_peak_bytes_per_s", "peak memory bandwidth"),
     "ddio_ways": _count("ddio_ways", 0, limits.WAYS, "DDIO ways", "count", number=True),
-    "sweeper": Key("sweeper", _flag),
-    "ideal_ddio": Key("ideal_ddio", _flag),
+    "sweeper": Key("sweeper", values.parse_flag),
+    "ideal_ddio": Key("ideal_ddio", values.parse_flag),
     "snc": _count("snc", 1, limits.CLUSTERS, "Sub-NUMA clusters", "count"),
-    "smt": Key("smt", _flag, label="SMT"),
+    "smt": Key("smt", values.parse_flag, label="SMT"),
     "protocol": Key("protocol", read_protocol, lambda table: table.to_dict()),
-    "measured_protocol": Key("measured_protocol", lambda name: parse_choice(name, bundled_names())),
+    "measured_protocol": Key(
+        "measured_protocol", lambda name: values.parse_choice(name, bundled_names())
+    ),
     "prefetch_lines": _count("prefetch_lines", 0, 64, "prefetch distance", "lines"),
     "spare": _number("spare", 0, 1000, number=True),
     "fragility": _number("fragility", 0, 1e6, number=True),
@@ -302,7 +195,7 @@ MACHINE = {
     "range_scale": Key("range_scale", parse_fraction),
 }
 QUEUES = {
-    name: Key(name, _per_core, label=label, unit="packets a core", number=True)
+    name: Key(name, values.parse_per_core, label=label, unit="packets a core", number=True)
     for name, label in {
         "rx": "RX backlog",
         "software": "software queue",
@@ -322,7 +215,7 @@ SERVICE = {
     "miss_overlap": _number("miss_overlap", 1, 1024),
 }
 _SEEN = {
-    "drop_rate": Key("drop_rate", _drop_rate, label="loss"),
+    "drop_rate": Key("drop_rate", values.parse_drop_rate, label="loss"),
     "throughput": _rate("throughput", "throughput"),
     "loss_free": _rate("loss_free", "loss-free rate"),
     "latency": _time("latency_s", "mean latency"),
@@ -337,29 +230,36 @@ MEASURED = {
     "memory_bytes_per_s": Key("memory_bytes_per_s", parse_bytes_per_s),
 }
 _TENANT = {
-    "name": Key("name", _text),
-    "cores": Key("cores", _cores, required=True, unit="count", number=_cores_are_alike, also=_cpus),
+    "name": Key("name", values.parse_text),
+    "cores": Key(
+        "cores",
+        values.parse_cores,
+        required=True,
+        unit="count",
+        number=_cores_are_alike,
+        also=_cpus,
+    ),
     "cat_mask": Key("cat_mask", parse_mask, format_mask, label="CAT mask"),
     "priority": _choice("priority", "high", "low"),
     "access": _choice("access", "write", "read"),
-    "cgroup": Key("cgroup", _text),
+    "cgroup": Key("cgroup", values.parse_text),
     "min_ways": _count("min_ways", 1, limits.WAYS),
-    "pinned": Key("pinned", _flag),
-    "demote": Key("demote", _flag),
+    "pinned": Key("pinned", values.parse_flag),
+    "demote": Key("demote", values.parse_flag),
     "socket": _count("socket", 0, limits.SOCKETS - 1),
     "memory_socket": _count("memory_socket", 0, limits.SOCKETS - 1),
-    "node": Key("node", _node),
+    "node": Key("node", values.parse_node),
 }
 _DEVICE = {
-    "touch": Key("touch", _touch, label="touched part", unit="lines"),
-    "ddio": Key("ddio", _flag, label="device's DDIO"),
-    "device": Key("device", _device),
+    "touch": Key("touch", values.parse_touch, label="touched part", unit="lines"),
+    "ddio": Key("ddio", values.parse_flag, label="device's DDIO"),
+    "device": Key("device", values.parse_device),
     "pcie": Key("pcie", parse_link, str, label="PCIe link"),
     "device_socket": _count("device_socket", 0, limits.SOCKETS - 1),
 }
 NETWORK = {
     **_TENANT,
-    "stack": Key("stack", _stack),
+    "stack": Key("stack", values.parse_stack),
     "driver": _choice("driver", *DRIVERS),
     "verb": _choice("verb", "send", "write", "read"),
     "mode": _choice("mode", "forward", "receive", "transmit"),
@@ -368,8 +268,8 @@ NETWORK = {
     "rings_per_core": _count("rings_per_core", 1, limits.CORES),
     "packet_bytes": Key(
         "packet_sizes",
-        _packet_sizes,
-        _dump_packet_sizes,
+        values.parse_packet_sizes,
+        values.dump_packet_sizes,
         required=True,
         label="packet size",
         unit="bytes",
@@ -380,15 +280,15 @@ NETWORK = {
         "pool_buffers", 1, limits.BUFFERS, "pool", "buffers a core", number=True
     ),
     "pool_cache": _count("pool_cache", 0, limits.BUFFERS, "pool's cache", "buffers", number=True),
-    "writes": Key("writes", _touch, label="rewritten part", unit="lines"),
+    "writes": Key("writes", values.parse_touch, label="rewritten part", unit="lines"),
     "user_buffer_bytes": _size(
         "user_buffer_bytes", LINE_BYTES, limits.BLOCK_BYTES, "user buffer", number=True
     ),
     "guest_ring": _count("guest_ring", 1, limits.RING, "guest's ring", "buffers", number=True),
     "then": _choice("then", "forward"),
-    "tx_inline": Key("tx_inline", _flag, label="TX inlining"),
-    "core_shares": Key("core_shares", _shares),
-    "aligned": Key("aligned", _flag),
+    "tx_inline": Key("tx_inline", values.parse_flag, label="TX inlining"),
+    "core_shares": Key("core_shares", values.parse_shares),
+    "aligned": Key("aligned", values.parse_flag),
     "stride_bytes": _size(
         "stride_bytes", LINE_BYTES, 1 << 21, "buffer stride", also=lambda _: {"stride_given": True}
     ),
@@ -408,7 +308,7 @@ NETWORK = {
         number=_not_zipf,
     ),
     "app_zipf_exponent": _number("app_zipf_exponent", 0, 4),
-    "app_shared": Key("app_shared", _flag),
+    "app_shared": Key("app_shared", values.parse_flag),
     "app_access": _choice("app_access", "write", "read"),
     "queues": _nested("queues", Queues, QUEUES),
     "service": _nested("service", Service, SERVICE),
@@ -429,7 +329,7 @@ STORAGE = {
     **_DEVICE,
     "direction": _choice("direction", "read", "write"),
     "then": _choice("then", "send", "encrypt"),
-    "streaming_stores": Key("streaming_stores", _flag),
+    "streaming_stores": Key("streaming_stores", values.parse_flag),
     "wait_blocks": _number("wait_blocks", 0.01, limits.QUEUE_DEPTH),
 }
 MEMORY = {
@@ -444,7 +344,7 @@ MEMORY = {
     ),
     "pattern": _choice("pattern", "random", "sequential", "zipf"),
     "zipf_exponent": _number("zipf_exponent", 0, 4),
-    "shared": Key("shared", _flag),
+    "shared": Key("shared", values.parse_flag),
     "miss_overlap": SERVICE["miss_overlap"],
     "bandwidth_limit": _bandwidth("bandwidth_limit", "bandwidth limit"),
     "rate": _bandwidth("bytes_per_s", "offered rate", required=True),
@@ -486,11 +386,11 @@ def number_fields(part: Machine | Workload) -> Iterator[str]:
             yield "rate.value" if key.field == "rate" else key.field
 
 
-def with_keys(part: Any, values: Mapping[str, object]) -> Any:
+def with_keys(part: Any, given: Mapping[str, object]) -> Any:
     """A copy of a workload with these keys as a user writes them."""
     keys = WORKLOAD[part.kind]
     fields: dict[str, Any] = {}
-    for name, value in values.items():
+    for name, value in given.items():
         outer, _, inner = name.partition(".")
         if inner and (table := keys[outer].table):
             within = fields.get(outer, getattr(part, outer))

@@ -14,6 +14,7 @@ from dcamodel.base.masks import format_cpu_list, format_mask, parse_cpu_list, pa
 from dcamodel.base.units import parse_count
 from dcamodel.spec import keys
 from dcamodel.spec.machine.machine import MIN_DDIO_WAYS
+from dcamodel.spec.values import parse_choice
 
 FORMAT_VERSION = 1
 _PLAN_BYTES = 16 << 20
@@ -241,7 +242,7 @@ _WORKLOAD_KEYS = {
     "socket": keys.NETWORK["socket"],
     "device_socket": keys.NETWORK["device_socket"],
     "bandwidth_limit": keys.MEMORY["bandwidth_limit"],
-    "kind": keys.Key("kind", lambda value: keys.parse_choice(value, keys.WORKLOAD)),
+    "kind": keys.Key("kind", lambda value: parse_choice(value, keys.WORKLOAD)),
     "cores": keys.Key("cores", lambda value: parse_count(value, 1, limits.CORES)),
     "bandwidth_percent": keys.Key("bandwidth_percent", lambda value: parse_count(value, 1, 100)),
     "cpus": keys.Key("cpus", _cpus),

@@ -20,6 +20,7 @@ from dcamodel.spec import keys
 from dcamodel.spec.machine.machine import Machine
 from dcamodel.spec.machine.presets import find_preset, preset_under
 from dcamodel.spec.observed import Measured, contradictions
+from dcamodel.spec.values import parse_choice
 from dcamodel.spec.workload.kinds import Memory, Network, Storage, Workload, implied_defaults
 
 FORMAT_VERSION = 1
@@ -210,7 +211,7 @@ def _with_changes(tables: dict[str, Any], changes: Mapping[str, object]) -> dict
         table = tables["machine"] if index is None else tables["workload"][index]
         if name == "kind":
             with located(key):
-                value = keys.parse_choice(value, _KINDS)
+                value = parse_choice(value, _KINDS)
         if "." in name:
             outer, name = name.split(".")
             table[outer] = table = dict(table.get(outer, {}))
@@ -238,7 +239,7 @@ def _parse_workload(number: int, table: object) -> Workload:
         raise InputError(f"workload {number}: expected a table of keys, got {shown(table)}")
     with located(f"workload {shown(table.get('name', number))}"):
         with located("kind"):
-            kind = keys.parse_choice(table.get("kind", "network"), _KINDS)
+            kind = parse_choice(table.get("kind", "network"), _KINDS)
         fields = keys.parse_table(table, {"kind": keys.Key("kind", str), **keys.WORKLOAD[kind]})
         fields.pop("kind", None)
         fields.setdefault("name", f"{kind}{number}")

@@ -17,10 +17,10 @@ from dcamodel.model.chain.paths import skipped_laps
 from dcamodel.model.fixed_point import MAX_ITERATIONS
 from dcamodel.model.paper.equations import bip_survival, l2_to_l3
 from dcamodel.model.results.chains import PAPER_STATES, paper_state
-from dcamodel.spec.keys import parse_choice
 from dcamodel.spec.machine.machine import Machine
 from dcamodel.spec.machine.protocols import bundled
 from dcamodel.spec.scenario import Scenario
+from dcamodel.spec.values import parse_choice
 from dcamodel.spec.workload.kinds import CoreQueues, Network
 from dcamodel.spec.workload.pools import lines_in, touched_lines
 

@@ -17,9 +17,9 @@ from dcamodel.model.chain.paths import Cycle
 from dcamodel.model.counts import accesses_of
 from dcamodel.model.lanes import Lanes
 from dcamodel.model.solve import POLICIES, Solved
-from dcamodel.spec.keys import parse_choice
 from dcamodel.spec.machine.protocols import MEMORY, State
 from dcamodel.spec.scenario import Scenario
+from dcamodel.spec.values import parse_choice
 from dcamodel.spec.workload.pools import lines_in
 
 PAPER_STATES = ("DDIO", "Shared", "L3", "L2", "Memory")

@@ -28,9 +28,9 @@ from dcamodel.model.results.types import (
 )
 from dcamodel.model.solve import POLICIES
 from dcamodel.spec.edits import edited
-from dcamodel.spec.keys import parse_choice
 from dcamodel.spec.machine.machine import MIN_DDIO_WAYS
 from dcamodel.spec.scenario import Scenario
+from dcamodel.spec.values import parse_choice
 from dcamodel.spec.workload.kinds import Memory, Network
 from dcamodel.spec.workload.pace import rate_warnings
 
