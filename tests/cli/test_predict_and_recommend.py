@@ -98,8 +98,9 @@ def test_presets(cli):
 def test_several_files_are_set_side_by_side_with_their_differences(cli, file, tmp_path):
     small = tmp_path / "small.toml"
     small.write_text(ROUTER_TOML.replace("1024", "256"))
-    lines = cli("predict", file, small).out.splitlines()
-    assert lines[0].startswith(f"{small} sends the least to memory")
+    done = cli("predict", file, small)
+    assert done.said.startswith(f"{small} sends the least to memory")
+    lines = done.out.splitlines()
     assert "(-" in next(line for line in lines if line.startswith("memory traffic"))
     assert [line.split() for line in lines[-3::2]] == [
         ["differs", "in", str(file), str(small)],
