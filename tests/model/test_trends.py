@@ -112,6 +112,16 @@ def test_ways_that_add_traffic_are_explained():
     assert not any("would make less" in warning for warning in few_ways.warnings)
 
 
+def test_a_ring_that_leaks_more_than_a_larger_one_is_explained():
+    keys = {"cores": 16, "packet_bytes": 1500, "rate": "80 Gbps", "touch": "all", "access": "read"}
+    small, large = (
+        predict(Scenario.build("4216", rx_ring=ring, queues={"rx": 200}, **keys))
+        for ring in (512, 1024)
+    )
+    assert any(warning.startswith("A ring of 1024 for") for warning in small.warnings)
+    assert not any("would make less" in warning for warning in large.warnings)
+
+
 def test_residents_spare_a_quiet_host_until_a_neighbour_evicts_them():
     quiet = Scenario.build("6430", **disk(cores=1, queue_depth=128, touch="none"))
     busy = quiet.with_workload(kind="memory", cores=4, working_set="1 GiB", rate="1 GB/s")

@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -37,7 +37,10 @@ _RULED_OUT = 100.0  # in log-likelihood
 _FEWEST_SETS = 6  # trials never leave fewer in effect
 _AGREED = 0.9  # of the sets
 _LANES_AT_ONCE = 128
+_ENDS = {"short": 0.1, "long": 0.9}  # of the range, among the sets
+_TX_ENDS = _ENDS | {"long": 0.99}  # a TX queue that stands at all tends to fill
 
+End = Literal["short", "long"]
 Trial = tuple[Scenario, Measured]
 
 
@@ -159,11 +162,12 @@ class Inferred(NamedTuple):
     backlog: Backlog
     forecast: Forecast
 
-    def typical(self, lanes: Lanes, quantile: float | None = None) -> Lanes:
-        """With the rate and the queues that it implies, or with a shorter or longer backlog."""
+    def typical(self, lanes: Lanes, end: End | None = None) -> Lanes:
+        """With the rate and the queues that it implies, or with a short or long backlog."""
         position = self.belief.typical(self.forecast.position)
-        if quantile is not None:
-            position = np.sort(self.forecast.position, axis=0)[int(quantile * SETS)]
+        if end:
+            ends = _ENDS if (self.workload, "queues.tx") not in self.backlog.lengths else _TX_ENDS
+            position = np.sort(self.forecast.position, axis=0)[int(ends[end] * SETS)]
         lengths = {path: along(rows, position) for path, rows in self.backlog.lengths.items()}
         carried = self.belief.typical(self.forecast.packets_per_s)
         if self.belief.diagnosis == "unknown":  # no loss is claimed

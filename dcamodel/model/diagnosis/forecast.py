@@ -73,7 +73,7 @@ def _lengths(flow: Network, windowed: bool) -> dict[str, Sequence[Any]]:
     else:
         lengths["rx"] = [1, ring / 2, ring, ring]
         if flow.mode == "forward" and not flow.io_stack.sockets:
-            lengths["tx"] = [usual.tx] * 3 + [np.maximum(usual.tx, flow.tx_slots)]
+            lengths["tx"] = [usual.tx] * 3 + [np.maximum(usual.tx, flow.most_unsent)]
     return {name: row for name, row in lengths.items() if getattr(flow.queues, name) is None}
 
 

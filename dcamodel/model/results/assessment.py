@@ -3,19 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
 from dcamodel.model.arrays import Array
 from dcamodel.model.batch import solve
-from dcamodel.model.diagnosis.belief import Inferred, infer, usable
+from dcamodel.model.diagnosis.belief import End, Inferred, infer, usable
 from dcamodel.model.diagnosis.forecast import Forecast
 from dcamodel.model.fixed_point import USUAL, Effort
 from dcamodel.model.lanes import Lanes
 from dcamodel.model.results.ranges import Ranged
-
-_RANGE = (0.1, 0.9)  # of the sets
 
 
 @dataclass(frozen=True)
@@ -61,10 +59,10 @@ def assess(lanes: Lanes, policies: Sequence[str], effort: Effort = USUAL) -> Ass
     flows = enumerate(lanes.first.workloads)
     inferred = {n: infer(lanes.first, n).of(lanes, n) for n, flow in flows if usable(flow)}
 
-    def implied(quantile: float | None) -> Lanes:
-        return reduce(lambda so_far, each: each.typical(so_far, quantile), inferred.values(), lanes)
+    def implied(end: End | None) -> Lanes:
+        return reduce(lambda so_far, each: each.typical(so_far, end), inferred.values(), lanes)
 
-    policy, ends = policies[0], _RANGE if inferred else ()
+    policy, ends = policies[0], get_args(End) if inferred else ()
     others = [solve(implied(end), [policy], effort).tallies[policy] for end in ends]
     ranged = Ranged(solve(implied(None), policies, effort), lanes, others)
     return Assessment(lanes, ranged, inferred)

@@ -54,7 +54,7 @@ def predict(scenario: Scenario, *, model: str = "corrected") -> Prediction:
 
     found = _gather(scenario, POLICIES, capacities([scenario])[0])
     nearest, backlogged = nearest_measurement(scenario), _backlogged(scenario)
-    warnings = (*found.warnings, *_ways_warnings(scenario, found))
+    warnings = (*found.warnings, *_ways_warnings(scenario, found), *_ring_warnings(scenario, found))
     return dataclasses.replace(
         found, nearest_measurement=nearest, backlogged=backlogged, warnings=warnings
     )
@@ -220,6 +220,27 @@ def _ways_warnings(scenario: Scenario, found: Prediction) -> Iterator[str]:
             f"{format_bytes_per_s(usual.memory_bytes_per_s)}. The buffers outgrow even {ways}, "
             "and on their way through they push out lines that would have been used again."
         )
+
+
+def _ring_warnings(scenario: Scenario, found: Prediction) -> Iterator[str]:
+    """Whether a ring that is twice as large leaks less behind the same backlog."""
+    traffic = sum(cause.bytes_per_s for cause in found.causes)
+    unused = {each.workload: each.bytes_per_s for each in found.causes if each.cause == "premature"}
+    for index, (flow, own) in enumerate(zip(scenario.workloads, found.workloads, strict=True)):
+        notable = _ODD_TREND * own.pcie_write_bytes_per_s
+        if not isinstance(flow, Network) or flow.queues.rx is None or flow.observed:
+            continue
+        ring = 2 * flow.rx_ring
+        applies = flow.io_stack.rings == "dpdk" and ring <= flow.rings.most
+        if not applies or not 0 < notable < unused.get(flow.name, 0):
+            continue
+        (larger,) = estimate_all([edited(scenario, {(index, "rx_ring"): ring})])
+        if traffic > larger.memory_bytes_per_s + notable:
+            yield (
+                f"A ring of {ring} for {flow.name} would make less memory traffic: "
+                f"{format_bytes_per_s(larger.memory_bytes_per_s)}. Its buffers would then move on "
+                "from L2 to the cores' ways, where a backlog has more room than in the DDIO ways."
+            )
 
 
 def _resident_warnings(ranged: Ranged) -> Iterator[str]:
