@@ -18,7 +18,7 @@ def progress_on_stderr() -> Iterator[Callable[[str, float], None]]:
 
     def show(stage: str, done: float) -> None:
         nonlocal due_s, width
-        if time.monotonic() < due_s:
+        if time.monotonic() < due_s or not (done or on_terminal):
             return
         due_s = time.monotonic() + (TERMINAL_EVERY_S if on_terminal else LOG_EVERY_S)
         text = f"{stage}, {done:.0%}"

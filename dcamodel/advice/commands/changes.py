@@ -7,7 +7,7 @@ import json
 import re
 import shlex
 from collections.abc import Iterator, Set
-from typing import Any
+from typing import Any, TypeGuard
 
 from dcamodel.advice.commands import dpdk, linux
 from dcamodel.base.masks import format_cpu_list, format_mask
@@ -50,7 +50,8 @@ def undo(before: Scenario, after: Scenario) -> tuple[str, ...]:
     lines: list[str] = []
     for user, changed in _changes(after, before):
         if changed & {"socket", "memory_socket", "node"}:
-            lines.append("# Start irqbalance again if it ran, and the application as before.")
+            irqs = ", and irqbalance if it ran" if _takes_interrupts(user) else ""
+            lines.append(f"# Start the application as before{irqs}.")
         lines += _software(before, user, changed, undo=True)
         if "ddio" in changed and not isinstance(user, Memory) and not user.ddio:
             lines.append("# Turn DDIO off again as it was turned off before.")
@@ -146,11 +147,15 @@ def _storage(disk: Storage, changed: Set[str], undo: bool) -> Iterator[str]:
         )
 
 
+def _takes_interrupts(user: Workload) -> TypeGuard[Network]:
+    return isinstance(user, Network) and user.io_stack.rings == "linux"
+
+
 def _placement(scenario: Scenario, user: Workload) -> Iterator[str]:
     snc = scenario.machine.snc
     nodes = range(user.socket * snc, (user.socket + 1) * snc)
     listed = format_cpu_list(nodes)
-    if isinstance(user, Network) and user.io_stack.rings == "linux":
+    if _takes_interrupts(user):
         # The driver takes its pages from the node of the core that polls.
         files = " ".join(f"/sys/devices/system/node/node{node}/cpulist" for node in nodes)
         yield f"# With irqbalance stopped, move the NIC's interrupts to node {listed}:"

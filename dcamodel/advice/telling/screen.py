@@ -89,7 +89,7 @@ def _shortened(code: Code, most: int | None) -> Code:
 def risk(change: Change) -> str:
     if not change.needs_trial:
         return sentence(change.price)
-    return f"Needs a trial, as the readings do not rule out a loss. {sentence(change.price)}"
+    return f"Needs a trial, as nothing observed rules out a loss. {sentence(change.price)}"
 
 
 def steps(change: Change) -> list[tuple[str, Code]]:

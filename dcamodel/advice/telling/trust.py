@@ -45,8 +45,9 @@ def confidence(search: Search, advised: Trial, doubted: Callable[[], Sequence[Do
                 f"It assumes {broken.assumed}; "
                 f"with {broken.key} = {broken.value}, {broken.instead}."
             )
-        elif keys := ", ".join(dict.fromkeys(doubt.row.key for doubt in doubted())):
-            sentences.append(f"It holds for the other values that were tried of {keys}.")
+        elif keys := list(dict.fromkeys(doubt.row.key for doubt in doubted())):
+            named = in_words(keys) if len(keys) <= _NAMED_ASSUMPTIONS else "the assumed inputs"
+            sentences.append(f"It also holds with other values of {named}.")
     flows = [each for each in search.scenario.workloads if isinstance(each, Network)]
     if any(flow.is_tcp and flow.rtt_s is None for flow in flows):
         sentences.append("TCP's round trip is taken to be 100 us; set `rtt` if it is longer.")
@@ -66,7 +67,7 @@ def _basis(search: Search, advised: Trial) -> Iterator[str]:
             if chance:
                 yield f"The change does harm in {chance:.0%} of the explanations that fit."
             elif search.needs_trial(advised):
-                yield "No explanation that fits shows harm, but rare pauses leave no trace in them."
+                yield "No explanation that fits shows harm, but a reading can miss a rare pause."
             else:
                 yield "No explanation that fits shows harm."
     elif any(flow.service for flow in flows):

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dcamodel import Scenario, predict, sweep
+from dcamodel import predict, sweep
 from dcamodel.model.diagnosis.assumptions import assumptions
 from dcamodel.model.results.estimates import estimate_all
 from tests.scenarios import router
@@ -64,14 +64,8 @@ def test_a_sweep_has_the_range_of_predict_where_the_kind_of_workload_changes():
     assert list(swept) == pytest.approx(highs, rel=1e-3)
 
 
-def test_an_overloaded_forwarders_range_allows_for_a_full_tx_ring_of_unknown_size():
-    keys = {"cores": 1, "rx_ring": 2048, "packet_bytes": 1500, "rate": "100 Gbps"}
-    open_ring, short_ring, full = (
-        predict(Scenario.build("6140", **keys, **more)).pcie_write_hit
-        for more in (
-            {"observed": {"drop_rate": 0.09}},
-            {"observed": {"drop_rate": 0.09}, "tx_ring": 256},
-            {"queues": {"rx": 2048, "tx": 1024}, "tx_ring": 1024},
-        )
-    )
-    assert open_ring.low < full.estimate < short_ring.low
+def test_an_overloaded_forwarders_range_allows_for_a_long_tx_ring_unless_one_is_given():
+    host = router({"observed.drop_rate": 0.09}, cores=1, rx_ring=2048)
+    unknown, short = (predict(each).pcie_write_hit for each in (host, host.replace(tx_ring=256)))
+    assert unknown.estimate == pytest.approx(short.estimate, abs=0.01)
+    assert unknown.low < 0.8166 < short.low  # as ddio-bench measured, with 1,296 packets unsent
