@@ -33,9 +33,10 @@ $(VENV)/.runtime: pyproject.toml
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 
-$(VENV)/.dev: $(VENV)/.runtime
-	$(BIN)/pip install --quiet --editable ".[dev]"
-	touch $@
+$(VENV)/.dev: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet $(PIP_FLAGS) --editable ".[dev]"
+	touch $(VENV)/.runtime $@
 
 clean:
 	rm -rf $(VENV) build dist
