@@ -15,6 +15,11 @@ from dcamodel.model.results.prediction import diagnose
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.workload.kinds import Network
 
+_WHY_UNTUNED = {
+    True: "no change gains enough. A short --stall may admit a smaller ring.",
+    False: "nothing fits.",
+}
+
 
 @dataclass(frozen=True, kw_only=True)
 class Candidate:
@@ -54,8 +59,9 @@ class Purchase(Reported):
 
     def document(self, verbose: bool = False) -> Document:
         least = min(self.cpus, key=lambda cpu: cpu.tuned.channel_share)
+        tuned = [cpu for cpu in self.cpus if cpu.changes]
         headline = (
-            f"Once tuned, {least.name} uses the least of its memory channels: "
+            f"{'Once tuned, ' if tuned else ''}{least.name} uses the least of its memory channels: "
             f"{least.tuned.channel_share:.1%}."
         )
         fastest = max(self.cpus, key=lambda cpu: flat_out(cpu.tuned))
@@ -67,7 +73,7 @@ class Purchase(Reported):
         return [
             Verdict(headline, good=True),
             Table(header, rows, left=2),
-            Bullets([f"{cpu.name}: {_tuning(cpu, verbose)}." for cpu in self.cpus]),
+            Bullets([*(_tuning(cpu, verbose) for cpu in tuned), *_untuned(self.cpus)]),
             Note("" if most else "For throughput, give the workload a [workload.service]."),
         ]
 
@@ -82,7 +88,7 @@ def _rows(cpu: Candidate) -> Iterator[list[str]]:
         [cpu.name, "as given", str(cpu.cores), format_bytes(cpu.ddio_bytes)],
         ["", "tuned", "", ""],
     )
-    outlooks = (cpu.present, cpu.tuned)
+    outlooks = (cpu.present, *cpu.changes[:1])
     for start, outlook, low in zip(starts, outlooks, cpu.low_memory_bytes_per_s, strict=False):
         figures = outlook.memory_bytes_per_s, low, outlook.high_memory_bytes_per_s
         yield [
@@ -95,19 +101,25 @@ def _rows(cpu: Candidate) -> Iterator[list[str]]:
 
 
 def _tuning(cpu: Candidate, priced: bool) -> str:
-    if not cpu.changes:
-        return "no change gains enough" if cpu.feasible else "nothing fits"
     change = cpu.changes[0]
     caveat = ", which needs a trial" if change.needs_trial else ""
     caveat += f" ({change.price})" if priced else ""
-    return f"{change.title}{caveat}{'' if change.feasible else '; it still does not fit'}"
+    caveat += "" if change.feasible else "; it still does not fit"
+    return f"{cpu.name}: {change.title}{caveat}."
+
+
+def _untuned(cpus: Sequence[Candidate]) -> Iterator[str]:
+    for feasible, words in _WHY_UNTUNED.items():
+        if names := [cpu.name for cpu in cpus if not cpu.changes and cpu.feasible == feasible]:
+            yield f"{in_words(names)}: {words}"
 
 
 def compare_cpus(
     origin: Scenario, names: Sequence[str], advise: Callable[[Scenario], Recommendation]
 ) -> Purchase:
     """`origin` is the scenario on the CPU that its costs and observations belong to."""
-    cpus, warnings, scenarios = [], [], []
+    cpus, scenarios = [], []
+    warned: dict[str, list[Candidate]] = {}
     for name in names:
         with located(f"--cpu {name}"):
             scenarios.append(origin.replace(preset=name))
@@ -131,9 +143,15 @@ def compare_cpus(
                 low_memory_bytes_per_s=(given_low, tuned_low),
             )
         )
-        warnings += others
-    shared = _shared_warnings(origin, cpus)
-    return Purchase(cpus=tuple(cpus), warnings=tuple(dict.fromkeys([*shared, *warnings])))
+        for warning in others:
+            warned.setdefault(warning, []).append(cpus[-1])
+    own_warnings = (_named(warning, whose, cpus) for warning, whose in warned.items())
+    return Purchase(cpus=tuple(cpus), warnings=(*_shared_warnings(origin, cpus), *own_warnings))
+
+
+def _named(warning: str, whose: Sequence[Candidate], cpus: Sequence[Candidate]) -> str:
+    is_clear = len(whose) == len(cpus) or whose[0].preset in warning
+    return warning if is_clear else f"{in_words([cpu.name for cpu in whose])}: {warning}"
 
 
 def _borrows_cost(origin: Scenario, scenario: Scenario) -> bool:

@@ -175,18 +175,12 @@ class Search:
         if self.matters(trial):
             return True
         before, after = (each.estimate.memory_bytes_per_s for each in (self.present, trial))
-        if (
-            after > (1 - JUDGED.risky_cut) * before
-            and self.needs_trial(trial)
-            and len(self.goals) == 1
-        ):
+        cuts_little = after > (1 - JUDGED.risky_cut) * before
+        if cuts_little and len(self.goals) == 1 and self.needs_trial(trial):
             return False
-        price = (
-            0.0 if after < (1 - JUDGED.useful_cut) * before and not trial.moves[1:] else trial.price
-        )
-        return self.gain(trial) >= max(
-            JUDGED.worthwhile_gain, price
-        )  # an option, for the user to price
+        # One knob that cuts the traffic is listed as an option, for the user to price.
+        is_option = after < (1 - JUDGED.useful_cut) * before and len(trial.moves) <= 1
+        return self.gain(trial) >= max(JUDGED.worthwhile_gain, 0.0 if is_option else trial.price)
 
     def _is_rash(self, trial: Trial, index: int) -> bool:
         """Whether it turns a workload's ring, or adds cores, against what is known of it."""
@@ -197,7 +191,8 @@ class Search:
         now, then = (each.estimate.workloads[index] for each in (self.present, trial))
         shrinks = new.rx_slots < old.rx_slots
         if not goal.belief:  # a service says nothing of rare pauses, which cap the loss-free rate
-            exposed = new.rx_slots < then.work_per_s * busiest_share(new) * PAUSE_RANGE_S[1]
+            pause_s = self.required.stall_s or PAUSE_RANGE_S[1]
+            exposed = new.rx_slots < then.work_per_s * busiest_share(new) * pause_s
             return shrinks and exposed and then.work_per_s < JUDGED.faster * now.work_per_s
         if goal.diagnosis == "pauses" and new.cores > old.cores:
             return new.rx_ring < offered_rings(old)[-1]  # a larger ring comes first

@@ -132,7 +132,7 @@ class Tuning(Reported):
             return f"Best of those measured: {self.name(self.winner)}."
         if self.measured[1:]:
             return "Keep the present setting: no trial beat it by more than the noise."
-        return "Keep the present setting: nothing that was measured is likely to improve."
+        return "Keep the present setting: no other was tried."
 
     def _details(self) -> list[str]:
         old, new = self.present.figures, self.winner.figures

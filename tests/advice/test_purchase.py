@@ -26,6 +26,13 @@ def test_one_table_one_plot_and_one_page(cli, tmp_path):
     assert outcome.err.count("another kind of core") == 1
 
 
+def test_a_stall_that_is_known_to_be_short_admits_a_smaller_ring(cli):
+    cautious, told = (cli(*BUY, "--cpu", "6430,6338", *more) for more in ([], ["--stall", "40us"]))
+    assert "6430: no change gains enough" in cautious.out and cautious.out.count(" tuned  ") == 1
+    assert "6430: shrink the RX ring from 1024 to 256" in told.out
+    assert "6338: There are two stable states" in told.err
+
+
 def test_a_cpu_that_is_unknown_is_named(cli):
     outcome = cli(*BUY, "--cpu", "6430", "--cpu", "64300")
     assert (outcome.status, "--cpu 64300" in outcome.err) == (2, True)

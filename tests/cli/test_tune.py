@@ -9,6 +9,7 @@ import pytest
 
 from dcamodel import load
 from dcamodel.compare.outcomes import figures_of
+from dcamodel.spec.calibration import load_calibration
 from dcamodel.spec.observed import parse_measurement
 from dcamodel.spec.writing import toml_text
 from dcamodel.trials.command import run_trial
@@ -46,6 +47,9 @@ def test_what_it_leaves_behind_is_read_by_the_other_commands(tune, cli):
     assert scored.json["warnings"] == []
     assert cli("calibrate", "--table", "tuning/trials.csv", "--out", "host.json").status == 0
     assert cli("predict", "s.toml", "--calibration", "host.json").status == 0
+    beside = cli("calibrate", "s.toml", "--table", "tuning/trials.csv", "--out", "again.json")
+    assert "scenario is not used" in beside.err
+    assert load_calibration("again.json").workloads == load_calibration("host.json").workloads
 
 
 def test_a_failed_search_keeps_its_trials_and_resumes(tune, monkeypatch):

@@ -20,7 +20,7 @@ from dcamodel.spec.workload.pace import absorbed_stall_s
 _WORDS = {
     "ddio_ways": (
         "give DDIO {new.ddio_ways} ways in place of {old.ddio_ways}",
-        "an MSR write as root after each boot, and I/O may fill {share:.0%} of the LLC{unverified}",
+        "it takes an MSR write as root after each boot, and I/O may fill {share:.0%} of the LLC{unverified}",
     ),
     "rx_ring": ("{resize} {the} RX ring from {old.rx_ring} to {new.rx_ring}", "{absorbs}"),
     "tx_ring": ("{tx_resize} {the} TX ring from {old.tx_slots} to {new.tx_slots}", "{tx_room}"),
@@ -55,11 +55,11 @@ _WORDS = {
     "streaming_stores": ("turn {the} streaming stores {streams}", "a change to the code"),
     "ddio": (
         "turn DDIO {switch} for {the} device",
-        "a PCI register write as root, which affects every device on that root port{unverified}",
+        "it takes a PCI register write as root, which affects every device on that root port{unverified}",
     ),
     "socket": ("move {the} cores and memory to socket {new.socket}", "it needs free cores there"),
     "node": ("interleave {the} buffers over the socket's clusters", "a longer path to some slices"),
-    "cat_mask": ("set {the} CAT mask to {mask}", "a resctrl group, which needs root"),
+    "cat_mask": ("set {the} CAT mask to {mask}", "it takes a resctrl group, which needs root"),
 }
 
 
@@ -90,7 +90,7 @@ def _absorbs(old: Network, new: Network) -> str:
 
 def _cores(old: Network, new: Network) -> str:
     if new.cores > old.cores:
-        return f"{new.cores - old.cores} more of the socket's cores"
+        return f"it takes {new.cores - old.cores} more of the socket's cores"
     interval = format_seconds(new.cores / new.packets_per_s)
     check = "" if new.service or new.observed else ", which nothing has checked"
     return f"each core has {interval} for a packet{check}"

@@ -57,6 +57,10 @@ def calibrate(
         return calibrate_rate(scenario, figure, rate, workload)
     if workload is not None:
         raise InputError("--workload says whose --throughput or --loss-free is given")
+    warnings: list[str] = []
+    if table and scenario and not trace:
+        scenario, logged = None, logged[1:]
+        warnings.append(f"The scenario is not used, as each row of {table} describes its own.")
     if (scenario is None) != (not trace) or not (logged or table):
         raise InputError(
             "give a scenario and its logs (--trace), its --throughput or its --loss-free rate; "
@@ -64,7 +68,6 @@ def calibrate(
         )
     if cases and table is None:
         raise InputError("--case picks rows of a --table")
-    warnings: list[str] = []
     rows = _table_rows(table, _listed(cases), warnings.append) if table else []
     trials = [(row.scenario, row.outcome) for row in rows if row.outcome]
     if trials and has_sets(subject := trials[0][0].workloads[0]) and not (fit or logged):
