@@ -20,7 +20,7 @@ from dcamodel.spec.workload.pace import absorbed_stall_s
 _WORDS = {
     "ddio_ways": (
         "give DDIO {new.ddio_ways} ways in place of {old.ddio_ways}",
-        "it takes an MSR write as root after each boot, and I/O may fill {share:.0%} of the LLC{unverified}",
+        "root must write an MSR after each boot, and I/O may fill {share:.0%} of the LLC{doubt}",
     ),
     "rx_ring": ("{resize} {the} RX ring from {old.rx_ring} to {new.rx_ring}", "{absorbs}"),
     "tx_ring": ("{tx_resize} {the} TX ring from {old.tx_slots} to {new.tx_slots}", "{tx_room}"),
@@ -55,7 +55,7 @@ _WORDS = {
     "streaming_stores": ("turn {the} streaming stores {streams}", "a change to the code"),
     "ddio": (
         "turn DDIO {switch} for {the} device",
-        "it takes a PCI register write as root, which affects every device on that root port{unverified}",
+        "root must write a PCI register, which affects every device on that root port{doubt}",
     ),
     "socket": ("move {the} cores and memory to socket {new.socket}", "it needs free cores there"),
     "node": ("interleave {the} buffers over the socket's clusters", "a longer path to some slices"),
@@ -131,7 +131,7 @@ def describe(move: Move, before: Scenario, after: Scenario) -> tuple[str, str]:
         "the": possessive(new.name) if named else "the",
         "it": new.name if named else "it",
         "share": machine.ddio_ways / machine.llc_ways,
-        "unverified": "" if verified else "; its effect on this CPU is unverified",
+        "doubt": "" if verified else "; its effect on this CPU is unverified",
     }
     action, price = _WORDS[move.knob]
     for name, derive in _DERIVED.items():
