@@ -235,7 +235,7 @@ def _change(search: Search, trial: Trial, outlook: Outlook, file: str) -> Change
         price="; ".join(dict.fromkeys(prices)),
         commands=commands.commands(before, after),
         undo=commands.undo(before, after),
-        check=commands.check(before, after),
+        check=commands.check(before, after, file),
         needs_trial=needs_trial,
         trial=wording.tune_line(trial.moves, before, file) if needs_trial else None,
     )

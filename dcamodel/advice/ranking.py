@@ -140,7 +140,8 @@ def _outcome_harm(flow: Network, own: WorkloadEstimate, goal: Goal) -> float:
 
     harm, enough = 0.0, JUDGED.headroom * flow.packets_per_s
     if goal.figure == "no_drop_packets_per_s":  # whose search never runs at the scenario's rate
-        return -JUDGED.throughput * math.log(min(enough, typical(goal.figure)))
+        # It is 0 if one burst overflows the ring.
+        return -JUDGED.throughput * math.log(np.clip(typical(goal.figure), 1.0, enough))
     if goal.figure == "drop_rate":
         decades = math.log10(max(1.0, typical("drop_rate") / JUDGED.negligible_loss))
         harm += JUDGED.loss_decade * decades + JUDGED.lost_packets * typical("drop_rate")

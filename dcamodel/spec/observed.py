@@ -80,5 +80,14 @@ def contradictions(flow: "Network", seen: Measured) -> Iterator[str]:
     if seen.latency_s and seen.p99_s and not drops and _SLACK * seen.p99_s < seen.latency_s:
         p99, mean = map(format_seconds, (seen.p99_s, seen.latency_s))
         yield f"p99 of {p99} is below the mean latency of {mean}"
+    passed = None if drops is None or (most and flow.is_tcp) else offered * (1 - drops)
+    if flow.pcie and flow.rx_ring:  # by its writes alone, as `mode` is often a guess
+        link_per_s = flow.pcie.buffers_per_s(flow.packet_sizes, writes=True, reads=False)
+        for name, carried in ("drop_rate", passed), ("throughput", most), ("loss_free", loss_free):
+            if carried and carried > _SLACK * link_per_s:
+                yield (
+                    f"{name} says that {format_packets_per_s(carried)} got through, but a pcie of "
+                    f"{flow.pcie} carries at most {format_packets_per_s(link_per_s)} on this CPU"
+                )
     if flow.rx_ring and (seen.peak_rx or 0) > flow.rx_ring:
         yield f"peak_rx of {seen.peak_rx:g} is more than the rx_ring of {flow.rx_ring} holds"

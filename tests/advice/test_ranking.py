@@ -65,3 +65,16 @@ def test_a_calibrated_core_does_not_trade_its_loss_free_rate_for_a_shorter_queue
     advice = recommend(router(preset="4216", cores=1, service={"cost": "140 ns"}), only="rx_ring")
     assert advice.diagnosis == "overload"
     assert all(change.keys["rx_ring"] >= 1024 for change in advice.changes)
+
+
+def test_a_ring_with_no_loss_free_rate_at_all_is_passed_over():
+    keys = {"stack": "rdma", "packet_bytes": 4096, "snc": 2}
+    host = router(preset="4216", observed={"loss_free": "50 Gbps", "peak_rx": 200}, **keys)
+    assert not any(each.feasible for each in recommend(host).options if each.rx_ring == 64)
+
+
+def test_cores_with_time_to_spare_are_not_blamed_for_a_hosts_limit():
+    idle, busy = (router(observed={"throughput": "7 Mpps", "busy": load}) for load in (0.5, 1))
+    assert [predict(each).workloads[0].limited_by for each in (idle, busy)] == ["link", "cores"]
+    assert "cores are only 50% busy" in recommend(idle, only="rx_ring").reason
+    assert "A packet takes about" in recommend(busy, only="rx_ring").reason

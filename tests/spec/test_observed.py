@@ -60,6 +60,13 @@ def test_refusals_name_the_figures(figures, message):
         router(observed=figures)
 
 
+@pytest.mark.parametrize("figures", [{"drop_rate": 0}, {"throughput": "8 Mpps"}])
+def test_no_more_gets_through_than_the_link_carries(figures):
+    with pytest.raises(InputError, match=r"but a pcie of 3\.0 x8 carries at most 4\.53 Mpps"):
+        router(observed=figures, pcie="3.0 x8")
+    assert router(observed={"drop_rate": 0.5}, pcie="3.0 x8").workloads[0].observed
+
+
 def test_a_tcp_sender_may_slow_down_and_lose_nothing():
     figures = {"drop_rate": 0, "throughput": "2 Mpps"}
     assert router(stack="kernel", observed=figures).figures_seen(0)

@@ -60,14 +60,14 @@ def undo(before: Scenario, after: Scenario) -> tuple[str, ...]:
     return tuple(dict.fromkeys(lines))
 
 
-def check(before: Scenario, after: Scenario) -> tuple[str, ...]:
+def check(before: Scenario, after: Scenario, file: str = "scenario.toml") -> tuple[str, ...]:
     """How to see on the host whether the change helped."""
     changes = sorted(_changes(before, after), key=lambda each: not each[1])
     flow = next((user for user, _ in changes if isinstance(user, Network)), None)
     if flow is None or flow.io_stack.rings == "posted":
         return (
             "# Record pcm-memory under the same load before and after, and watch the throughput:",
-            "dcamodel verify scenario.toml --before before.csv --after after.csv",
+            f"dcamodel verify {shlex.quote(file)} --before before.csv --after after.csv",
         )
     port = "$PCI" if flow.io_stack.rings == "dpdk" else "$IFACE"
     port = shlex.quote(flow.device) if flow.device else port

@@ -10,6 +10,7 @@ from dcamodel.advice.search import Search
 from dcamodel.advice.telling.wording import format_wait, possessive
 from dcamodel.base.masks import format_mask
 from dcamodel.base.units import format_bytes, format_bytes_per_s, format_seconds
+from dcamodel.model.diagnosis.belief import is_held_back
 from dcamodel.model.results.report import CAUSE_WORDS, leading_causes
 from dcamodel.model.results.types import Cause, Prediction
 from dcamodel.spec.scenario import Scenario
@@ -33,7 +34,12 @@ def why_packets_are_lost(search: Search, present: Outlook) -> Iterator[str]:
         if not (isinstance(user, Network) and goal.figure) or goal.diagnosis == "healthy":
             continue
         state = own.queue_states[-1]
-        if goal.diagnosis == "overload":
+        if is_held_back(goal.diagnosis, state):
+            yield (
+                f"The readings fit best if the cores are only {state.utilisation:.0%} busy. So "
+                "look before them: at the link, the NIC, the ring's refills or the sender."
+            )
+        elif goal.diagnosis == "overload":
             yield (
                 f"A packet takes about {format_seconds(state.service_s)}, of which misses take "
                 f"{format_wait(min(state.service_s, now.miss_wait_s or 0))}, and its core gets "

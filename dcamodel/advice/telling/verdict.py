@@ -16,6 +16,7 @@ from dcamodel.base.units import (
     format_packets_per_s,
     format_seconds,
 )
+from dcamodel.model.diagnosis.belief import is_held_back
 from dcamodel.spec.workload.kinds import Memory, Network
 
 _NOTABLE_MISSES = 0.02  # points of an LLC miss rate, as a fraction
@@ -75,11 +76,14 @@ def summary(
 def _troubles(search: Search, present: Outlook) -> Iterator[str]:
     """What is wrong with each workload's packets."""
     users = search.scenario.workloads
-    for user, goal, now in zip(users, search.goals, present.workloads, strict=True):
+    estimates = search.present.estimate.workloads
+    for user, goal, now, own in zip(users, search.goals, present.workloads, estimates, strict=True):
         if not isinstance(user, Network) or goal.diagnosis == "healthy":
             continue
         who = user.name if len(users) > 1 else "The host"
         because = _BECAUSE.get(goal.diagnosis, "")
+        if any(is_held_back(goal.diagnosis, state) for state in own.queue_states[-1:]):
+            because = ", though its cores have time to spare"
         if limits.is_capped(user):
             share = user.link_per_s / user.packets_per_s
             yield f"{who} is limited by its PCIe link, which carries {share:.0%} of the rate."

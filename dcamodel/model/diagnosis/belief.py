@@ -32,6 +32,7 @@ from dcamodel.spec.workload.pace import sender_burst_packets
 
 SETS = 64
 SATURATED = 0.97  # a core's load
+_TIME_TO_SPARE = 0.9
 _OWN_SLACK, _TRIAL_SLACK = 0.003, 0.025  # the model's error where it was fitted, and elsewhere
 _RULED_OUT = 100.0  # in log-likelihood
 _FEWEST_SETS = 6  # trials never leave fewer in effect
@@ -273,6 +274,11 @@ def diagnosis_of(scenario: Scenario, index: int, state: QueueState | None) -> st
     if state.utilisation > SATURATED and (state.drop_rate >= NO_LOSS or state.utilisation > 1):
         return "overload"
     return "healthy" if state.drop_rate < NO_LOSS else "pauses"
+
+
+def is_held_back(diagnosis: str, state: QueueState | None) -> bool:
+    """Whether a host that can carry no more is limited before its cores, which have time left."""
+    return diagnosis == "overload" and state is not None and state.utilisation < _TIME_TO_SPARE
 
 
 def overall(diagnoses: Iterable[str]) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 from dcamodel.base.errors import located
 from dcamodel.base.units import LINE_BYTES, format_bytes_per_s
 from dcamodel.model.diagnosis.assumptions import doubts, how_to_read
-from dcamodel.model.diagnosis.belief import diagnosis_of, usable
+from dcamodel.model.diagnosis.belief import diagnosis_of, is_held_back, usable
 from dcamodel.model.lanes import Lanes
 from dcamodel.model.results.assessment import Assessment, assess
 from dcamodel.model.results.breakdown import Breakdown, mean_latency
@@ -136,7 +136,8 @@ def _reading_warnings(assessed: Assessment) -> Iterator[str]:
         if not belief.explained:
             yield (
                 f"No plausible host shows {belief.seen.name}'s observed.{belief.aim.name} with "
-                "these settings, so its loss and latency are loose. Check its rate, cores and ring."
+                "these settings, so its loss and latency are loose. Check its rate, cores, ring "
+                "and any pcie."
             )
     for flow in assessed.lanes.first.workloads:
         if isinstance(flow, Network) and flow.observed and not usable(flow):
@@ -183,6 +184,7 @@ def _workload(
     choked = not isinstance(workload, Memory) and workload.link_per_s < workload.offered_per_s
     diagnosis = "overload" if choked else diagnosis_of(detail.scenario, index, known)
     beyond = "link" if choked else "memory" if spare < own else None
+    limited_by = limit.limited_by if limit else beyond
     accesses = ("device_write", False), ("device_write", True), ("device_read", False)
     bounds = (batch.tallies.get(policy, tally) for policy in ("lru", "bip"))
     ideal_misses = (float(each.of("llc_misses")[index, 0]) for each in bounds)
@@ -203,7 +205,7 @@ def _workload(
         **outcome,
         p99_end_to_end=index in assessed.inferred and assessed.inferred[index].belief.is_timed,
         diagnosis=diagnosis if receives else None,
-        limited_by=limit.limited_by if limit else beyond,
+        limited_by="link" if is_held_back(diagnosis, known) else limited_by,
     )
 
 

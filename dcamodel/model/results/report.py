@@ -111,7 +111,8 @@ def _fate(flow: WorkloadPrediction) -> Iterator[str]:
             format_packets_per_s, (flow.max_packets_per_s, flow.no_drop_packets_per_s or 0)
         )
         limit = f"{most} at most" if most == free else f"{free} without loss, and {most} flat out"
-        yield f"It can carry {limit}, limited by {_LIMIT_WORDS[flow.limited_by or 'cores']}."
+        cause = _LIMIT_WORDS[flow.limited_by or "cores"]
+        yield f"It can carry {limit}, limited by {cause}{' or NIC' if 'link' in cause else ''}."
 
 
 def details(prediction: Prediction) -> Iterator[Block]:
