@@ -153,7 +153,10 @@ class Search:
         return ranking.chance_of_worse(self.present.estimate, trial.estimate, self.goals)
 
     def matters(self, trial: Trial) -> bool:
-        """Whether someone would feel enough of its gain."""
+        """Whether someone would feel enough of its gain. None is worth risking a healthy host."""
+        healthy = all(goal.diagnosis in ("healthy", "") for goal in self.goals)
+        if healthy and self.chance_of_worse(trial) > JUDGED.risky_chance:
+            return False
         felt = self.present.harm.felt - trial.harm.felt
         return felt >= max(JUDGED.worthwhile_gain, trial.price)
 

@@ -19,6 +19,7 @@ from dcamodel.compare import outcomes
 from dcamodel.compare.outcomes import LOSS, MEMORY, OUTCOMES
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.workload.kinds import Workload
+from dcamodel.traces.text.streams import Warn
 from dcamodel.trials.readings import DEVICE_WRITES, Scattered, Source, read_side
 
 FORMAT_VERSION = 1
@@ -119,7 +120,7 @@ def verify(
         old = read_side(before, scenario, index, warnings.append)
     with located("after"):
         new = read_side(after, scenario, index, warnings.append)
-    present, promise = _promises(advice, change)
+    present, promise = _promises(advice, change, warnings.append)
     signs = _signs(old, new)
     verdict, reason = _judge(old, new, signs, user)
     if verdict != "not_comparable" and not any(OUTCOMES[name].rank == LOSS for name in signs):
@@ -140,14 +141,14 @@ def verify(
         verdict=verdict,
         reason=reason,
         figures=figures,
-        change=None if advice is None else promise.title or f"change {change}",
+        change=None if promise == _Promise() else promise.title or f"change {change}",
         undo=tuple(promise.undo) if verdict == "worse" else (),
         warnings=tuple(dict.fromkeys(warnings)),
         _user=user,
     )
 
 
-def _promises(advice: Any, change: int) -> tuple[_Promise, _Promise]:
+def _promises(advice: Any, change: int, warn: Warn) -> tuple[_Promise, _Promise]:
     if advice is None:
         return _Promise(), _Promise()
     is_file = isinstance(advice, str | PathLike)
@@ -158,6 +159,9 @@ def _promises(advice: Any, change: int) -> tuple[_Promise, _Promise]:
             read = msgspec.convert(table, _Advice)
         except (ValueError, RecursionError, msgspec.ValidationError) as error:
             raise InputError(f"not the JSON of `dcamodel recommend`: {error}") from None
+        if not read.changes and change == 1:
+            warn("The advice had no change, so nothing was promised.")
+            return _Promise(), _Promise()
         if not 1 <= change <= len(read.changes):
             raise InputError(f"has {len(read.changes)} changes, so no change {change}")
     return read.present, read.changes[change - 1]

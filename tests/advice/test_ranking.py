@@ -1,5 +1,7 @@
 """The same loss has opposite cures, and what the host shows tells them apart."""
 
+import re
+
 import pytest
 
 from dcamodel import predict, recommend
@@ -78,3 +80,10 @@ def test_cores_with_time_to_spare_are_not_blamed_for_a_hosts_limit():
     assert [predict(each).workloads[0].limited_by for each in (idle, busy)] == ["link", "cores"]
     assert "cores are only 50% busy" in recommend(idle, only="rx_ring").reason
     assert "A packet takes about" in recommend(busy, only="rx_ring").reason
+
+
+def test_a_healthy_host_is_not_put_at_risk_for_a_shorter_p99():
+    keys = {"cores": 1, "packet_bytes": 256, "rate": "0.05 Mpps", "stack": "af_packet"}
+    advice = recommend(router(observed={"drop_rate": 0, "busy": 1}, **keys), only="rx_ring")
+    assert re.search(r"does harm in [1-5]% of", advice.confidence)
+    assert "all but fully busy" in advice.reason

@@ -160,8 +160,14 @@ def test_bad_measurements(command, text, cause):
 
 
 @pytest.mark.parametrize(
-    ("advice", "cause"), [({"ddio_ways": 4}, "not the JSON of"), ({"changes": []}, "no change 1")]
+    ("advice", "cause"), [({"ddio_ways": 4}, "not the JSON of"), ({"changes": []}, "no change 2")]
 )
 def test_bad_advice(advice, cause):
     with pytest.raises(InputError, match=cause):
-        verify(ROUTER, {"drop_rate": 0}, {"drop_rate": 0}, advice=advice)
+        verify(ROUTER, {"drop_rate": 0}, {"drop_rate": 0}, advice=advice, change=2)
+
+
+def test_advice_to_change_nothing_does_not_stop_the_verdict():
+    found = verify(ROUTER, {"drop_rate": 0}, {"drop_rate": 0.1}, advice={"changes": []})
+    assert (found.verdict, found.change) == ("worse", None)
+    assert "nothing was promised" in found.warnings[0]

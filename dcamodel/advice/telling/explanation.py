@@ -10,7 +10,7 @@ from dcamodel.advice.search import Search
 from dcamodel.advice.telling.wording import format_wait, possessive
 from dcamodel.base.masks import format_mask
 from dcamodel.base.units import format_bytes, format_bytes_per_s, format_seconds
-from dcamodel.model.diagnosis.belief import is_held_back
+from dcamodel.model.diagnosis.belief import SATURATED, is_held_back
 from dcamodel.model.results.report import CAUSE_WORDS, leading_causes
 from dcamodel.model.results.types import Cause, Prediction
 from dcamodel.spec.scenario import Scenario
@@ -26,14 +26,18 @@ _HUMP = 0.2  # a rise that is worth a warning
 
 
 def why_packets_are_lost(search: Search, present: Outlook) -> Iterator[str]:
-    """Of the first workload that loses any."""
+    """Of the first workload that loses any, and of those before it that nearly do."""
     estimates = search.present.estimate.workloads
     for user, goal, own, now in zip(
         search.scenario.workloads, search.goals, estimates, present.workloads, strict=True
     ):
-        if not (isinstance(user, Network) and goal.figure) or goal.diagnosis == "healthy":
+        if not (isinstance(user, Network) and goal.figure):
             continue
         state = own.queue_states[-1]
+        if goal.diagnosis == "healthy":
+            if state.utilisation > SATURATED and now.max_packets_per_s:
+                yield f"Packets queue, since {user.name} keeps its cores all but fully busy."
+            continue
         if is_held_back(goal.diagnosis, state):
             yield (
                 f"The readings fit best if the cores are only {state.utilisation:.0%} busy. So "

@@ -103,7 +103,9 @@ def _troubles(search: Search, present: Outlook) -> Iterator[str]:
 
 def _why_not(search: Search, present: Outlook) -> str:
     known = any(goal.figure for goal in search.goals)
-    start = f"Nothing is worth changing: {'no packets are lost, and ' if known else ''}"
+    seen = all(g.belief and g.belief.aim.name for g in search.goals if g.figure)
+    loss = "no packets are lost, and " if seen else "no loss is predicted, and "
+    start = f"Nothing is worth changing: {loss if known else ''}"
     traffic = format_bytes_per_s(present.memory_bytes_per_s)
     if present.channel_share < _NOTABLE_TRAFFIC:
         return f"{start}little reaches memory."
