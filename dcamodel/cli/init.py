@@ -11,14 +11,13 @@ from dcamodel.base.errors import InputError
 from dcamodel.base.files import atomic_write
 from dcamodel.cli.log_options import IntervalOption
 from dcamodel.cli.options import Quantity
-from dcamodel.cli.output import EXIT_CHECK_FAILED, JsonFlag, print_result, warn
+from dcamodel.cli.output import EXIT_CHECK_FAILED, STANDARD_OUTPUT, JsonFlag, print_result, warn
 from dcamodel.cli.progress import progress_on_stderr
 from dcamodel.drafting.api import Watch, command_line, draft_scenario, watch_host
 from dcamodel.drafting.sources import Sources
 from dcamodel.spec.readings import MOST_PORTS
 from dcamodel.traces.counters.notes import parse_interval
 
-_STANDARD_OUTPUT = Path("-")
 _PREEMPTS = (
     "--counters preempts every core once a second, isolated pollers too, which may itself cost "
     "packets; judge the loss from a run without it"
@@ -146,7 +145,7 @@ def init(
         traces=trace,
         interval_s=parse_interval(interval),
     )
-    if out != _STANDARD_OUTPUT and out.is_file() and not force and not _may_overwrite(out):
+    if out != STANDARD_OUTPUT and out.is_file() and not force and not _may_overwrite(out):
         raise InputError(f"{out}: exists, and was left as it is; pass --force or another --out")
     if not out.parent.is_dir():
         raise InputError(f"{out}: {out.parent} is not a folder")
@@ -162,10 +161,10 @@ def init(
         if folder is not None:
             sources = sources.with_readings(folder)
         drafted = draft_scenario(sources, out, readings_stay=folder != Path(scratch))
-    if out != _STANDARD_OUTPUT:
+    if out != STANDARD_OUTPUT:
         with atomic_write(out) as file:
             file.write(drafted.text.encode())
-    if json or out != _STANDARD_OUTPUT:
+    if json or out != STANDARD_OUTPUT:
         print_result(drafted, json)
     else:
         warn(drafted.warnings)

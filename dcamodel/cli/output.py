@@ -3,6 +3,7 @@
 import json
 import sys
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Annotated, Protocol
 
 from cyclopts import Parameter
@@ -13,6 +14,7 @@ from dcamodel.base.terminal import as_text, wrapped
 EXIT_CHECK_FAILED = 1
 EXIT_BAD_INPUT = 2
 EXIT_NO_FIT = 3
+STANDARD_OUTPUT = Path("-")  # as --out
 
 JsonFlag = Annotated[bool, Parameter(name="--json", help="Print JSON alone on standard output.")]
 

@@ -12,7 +12,7 @@ from dcamodel.base import limits, signals
 from dcamodel.base.errors import InputError, located
 from dcamodel.base.files import atomic_write
 from dcamodel.cli.options import PlotFlag, Quantity, ScenarioFlags, key_value, split_assignment
-from dcamodel.cli.output import warn
+from dcamodel.cli.output import STANDARD_OUTPUT, warn
 from dcamodel.cli.progress import progress_on_stderr
 from dcamodel.cli.simulate import RunFlags
 from dcamodel.grids.axes import check_rows, expand_range
@@ -49,7 +49,7 @@ def sweep(
         KEY=VALUES, with lists and inclusive ranges: 128,256 or 2..11 or 10G..100G:10G or
         64..8192:x2. Separate values with ; if they hold commas. May be repeated.
     out
-        The CSV file, written whole or not at all. By default, standard output.
+        The CSV file, written whole or not at all. By default, or as -, standard output.
     jobs
         How many cores to use. By default, all.
     simulate
@@ -61,7 +61,7 @@ def sweep(
         May be repeated. By default, the PCIe hit rates.
     """
     scenario = (flags or ScenarioFlags()).scenario(file)
-    varied = parse_vary(vary)
+    varied, out = parse_vary(vary), None if out == STANDARD_OUTPUT else out
     if not simulate and (dask or run):
         raise InputError("--dask and the simulation flags need --simulate")
     if metric and not plot:

@@ -17,6 +17,7 @@ def test_a_row_for_each_combination(cli, tmp_path):
     assert "2 of 22 rows: impossible: ddio_ways" in outcome.err
     text = (tmp_path / "grid.csv").read_text()
     assert text == cli("sweep", *ROUTER_FLAGS, *vary).out
+    assert text == cli("sweep", *ROUTER_FLAGS, *vary, "--out", "-").out
     rows = rows_of(text)
     assert list(rows[0])[:3] == ["rx_ring", "ddio_ways", "pcie_write_hit_estimate"]
     assert (len(rows), rows[11]["rx_ring"], rows[11]["ddio_ways"]) == (22, "256", "2")
