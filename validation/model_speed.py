@@ -15,7 +15,7 @@ from typing import Any
 from dcamodel import Scenario
 from validation.reporting import Cost, cost_of, describe_host, markdown_table, write_report
 
-ROUNDS = 5
+ROUNDS = 9
 EXIT_NOTHING_FITS = 3
 MOST_ADDRESS_SPACE_MB = 500
 ROWS_IN_A_YARDSTICK = 1500

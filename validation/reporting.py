@@ -22,8 +22,8 @@ def write_report(name: str, text: str) -> None:
 
 
 def describe_host() -> str:
-    name = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    cores = len(os.sched_getaffinity(0))
+    name = re.search(r"model name\s*: (.*)", cpus := Path("/proc/cpuinfo").read_text())
+    cores = f"{len(os.sched_getaffinity(0))}{' virtual' if 'hypervisor' in cpus else ''}"
     return (
         f"{cores} cores of {name[1] if name else platform.machine()}, "
         f"Python {platform.python_version()}"

@@ -15,7 +15,7 @@ from dcamodel.model.results.assessment import Assessment, assess
 from dcamodel.model.results.types import Estimate, QueueState, WorkloadEstimate
 from dcamodel.spec.scenario import Scenario
 
-_ROUGH = Effort(iterations=40, pace_tolerance=0.02)
+_ROUGH = Effort(iterations=40, pace_tolerance=0.005)
 
 
 def estimate_all(
