@@ -105,6 +105,7 @@ def make_drafts(sources: Sources, warn: Warn) -> list[Draft]:
             share = (load.packets_per_s or 1.0) / all_packets_per_s
             workload.add_sockets(draft, sockets, share)
             load = with_socket_drops(load, sockets, sources.seconds, share)
+        traffic.check_link(draft, load, own_warn)
         traffic.add_observed(draft, load)
         _forget_if_changed(draft, as_read, sources.typed)
         drafts.append(draft)

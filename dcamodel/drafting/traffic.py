@@ -76,6 +76,15 @@ def add_observed(draft: Draft, load: Load) -> None:
         draft.observed["peak_rx"] = read(load.report.peak_rx, "testpmd's largest used count")
 
 
+def check_link(draft: Draft, load: Load, warn: Warn) -> None:
+    """sysfs shows one link, but an adapter may have two, as with Socket Direct."""
+    if "pcie" in draft.workload and draft.workload["rate"].note == load.rate_source:
+        flow = draft.network()
+        if flow.packets_per_s * (1 - (load.drop_rate or 0)) > flow.link_per_s:
+            draft.workload["pcie"] = draft.workload["pcie"]._replace(active=False)
+            warn(f"the rate is more than a link of {flow.pcie} carries, so pcie is left out")
+
+
 def _stack_entry(typed: str | None, seen: str | None, load: Load) -> Entry:
     """`seen` is what the host showed: who holds the port, and whether XDP is attached."""
     if typed is not None:

@@ -79,10 +79,14 @@ def test_sockets_that_are_idle_or_out_of_sight_leave_the_backlog_assumed(cli, ho
     assert "one network namespace" in outcome.err
 
 
-@pytest.mark.parametrize(("speed", "known"), [("16.0 GT/s PCIe", True), ("Unknown", False)])
-def test_the_link_and_the_kernels_release_are_read(cli, host, speed, known):
+@pytest.mark.parametrize(
+    ("speed", "lanes", "known"),
+    [("16.0 GT/s PCIe", 16, True), ("Unknown", 16, False), ("2.5 GT/s PCIe", 1, False)],
+    ids=["read", "unknown", "slower than the traffic"],
+)
+def test_the_link_and_the_kernels_release_are_read(cli, host, speed, lanes, known):
     put(function_folder(host[0], NIC) / "current_link_speed", speed)
-    put(function_folder(host[0], NIC) / "current_link_width", 8)
+    put(function_folder(host[0], NIC) / "current_link_width", lanes)
     put(host[0] / "proc/sys/kernel/osrelease", "6.19.0")
     values = cli(*WATCH, "eth0", "--json").json["values"]
     assert (values["driver"]["value"], "pcie" in values) == ("ice-page-pool", known)
