@@ -1,4 +1,3 @@
-import gc
 import json
 import os
 import signal
@@ -29,12 +28,6 @@ settings.load_profile("seeded")
 providers._get_local_constants = lambda: providers._local_constants
 
 SHARED = Path(__file__).parents[2] / "shared"
-
-
-def pytest_collection_finish():
-    """The libraries and the tests themselves stay, so the collector need not walk them again."""
-    gc.freeze()
-    gc.set_threshold(20_000)
 
 
 @pytest.fixture(scope="session")

@@ -61,7 +61,8 @@ def sweep(
         May be repeated. By default, the PCIe hit rates.
     """
     scenario = (flags or ScenarioFlags()).scenario(file)
-    varied, out = parse_vary(vary), None if out == STANDARD_OUTPUT else out
+    varied = parse_vary(vary)
+    out = None if out == STANDARD_OUTPUT else out
     if not simulate and (dask or run):
         raise InputError("--dask and the simulation flags need --simulate")
     if metric and not plot:

@@ -71,16 +71,16 @@ def contradictions(flow: "Network", seen: Measured) -> Iterator[str]:
         if not drops and _SLACK * loss_free < offered:
             yield f"drop_rate of 0 at {rate} contradicts a loss_free of {seen.loss_free}"
     # A TCP sender slows down, so it is offered less than `rate` and need lose nothing.
-    if drops is not None and most and not flow.is_tcp and offered * (1 - drops) > _SLACK * most:
+    passed = None if drops is None or (most and flow.is_tcp) else offered * (1 - drops)
+    if passed and most and passed > _SLACK * most:
         yield (
-            f"drop_rate of {drops:g} at {rate} leaves {format_packets_per_s(offered * (1 - drops))}"
+            f"drop_rate of {drops:g} at {rate} leaves {format_packets_per_s(passed)}"
             f", which is more than the throughput of {seen.throughput}"
         )
     # Only a few very long waits lift a mean above the 99th percentile, and those overflow a ring.
     if seen.latency_s and seen.p99_s and not drops and _SLACK * seen.p99_s < seen.latency_s:
         p99, mean = map(format_seconds, (seen.p99_s, seen.latency_s))
         yield f"p99 of {p99} is below the mean latency of {mean}"
-    passed = None if drops is None or (most and flow.is_tcp) else offered * (1 - drops)
     if flow.pcie and flow.rx_ring:  # by its writes alone, as `mode` is often a guess
         link_per_s = flow.pcie.buffers_per_s(flow.packet_sizes, writes=True, reads=False)
         for name, carried in ("drop_rate", passed), ("throughput", most), ("loss_free", loss_free):

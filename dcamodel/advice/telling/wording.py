@@ -20,7 +20,8 @@ from dcamodel.spec.workload.pace import absorbed_stall_s
 _WORDS = {
     "ddio_ways": (
         "give DDIO {new.ddio_ways} ways in place of {old.ddio_ways}",
-        "root must write an MSR after each boot, and I/O may fill {share:.0%} of the LLC{doubt}",
+        "root must write an MSR after each boot, and I/O may fill {share:.0%} of the LLC"
+        "{unverified}",
     ),
     "rx_ring": ("{resize} {the} RX ring from {old.rx_ring} to {new.rx_ring}", "{absorbs}"),
     "tx_ring": ("{tx_resize} {the} TX ring from {old.tx_slots} to {new.tx_slots}", "{tx_room}"),
@@ -55,7 +56,7 @@ _WORDS = {
     "streaming_stores": ("turn {the} streaming stores {streams}", "a change to the code"),
     "ddio": (
         "turn DDIO {switch} for {the} device",
-        "root must write a PCI register, which affects every device on that root port{doubt}",
+        "root must write a PCI register, which affects every device on that root port{unverified}",
     ),
     "socket": ("move {the} cores and memory to socket {new.socket}", "it needs free cores there"),
     "node": ("interleave {the} buffers over the socket's clusters", "a longer path to some slices"),
@@ -131,7 +132,7 @@ def describe(move: Move, before: Scenario, after: Scenario) -> tuple[str, str]:
         "the": possessive(new.name) if named else "the",
         "it": new.name if named else "it",
         "share": machine.ddio_ways / machine.llc_ways,
-        "doubt": "" if verified else "; its effect on this CPU is unverified",
+        "unverified": "" if verified else "; its effect on this CPU is unverified",
     }
     action, price = _WORDS[move.knob]
     for name, derive in _DERIVED.items():

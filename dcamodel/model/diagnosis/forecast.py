@@ -24,6 +24,7 @@ STEPS = 4
 # For each flow, by step. Linux lets a receive buffer grow to 6 MiB, and few hosts have one flow.
 _SOCKET_BYTES = (0, 1.5 * 2**20, 5 * 2**20, 32 * 2**20)
 _NAPI_POLL = 64
+_USUAL_TX_RING = 1024  # of DPDK's sample applications, and more than some drivers' default
 _ROUNDS = 6
 _RAREST_LOSS = 1e-7
 
@@ -73,7 +74,8 @@ def _lengths(flow: Network, windowed: bool) -> dict[str, Sequence[Any]]:
     else:
         lengths["rx"] = [1, ring / 2, ring, ring]
         if flow.mode == "forward" and not flow.io_stack.sockets:
-            lengths["tx"] = [usual.tx] * 3 + [np.maximum(usual.tx, flow.most_unsent)]
+            tx_ring = max(flow.tx_slots, _USUAL_TX_RING) if flow.tx_ring is None else flow.tx_ring
+            lengths["tx"] = [usual.tx] * 3 + [np.maximum(usual.tx, tx_ring)]
     return {name: row for name, row in lengths.items() if getattr(flow.queues, name) is None}
 
 

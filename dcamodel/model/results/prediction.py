@@ -13,10 +13,11 @@ from dcamodel.model.diagnosis.belief import diagnosis_of, is_held_back, usable
 from dcamodel.model.lanes import Lanes
 from dcamodel.model.results.assessment import Assessment, assess
 from dcamodel.model.results.breakdown import Breakdown, mean_latency
-from dcamodel.model.results.estimates import estimate_all, plain_rows, queue_states
+from dcamodel.model.results.estimates import plain_rows, queue_states
 from dcamodel.model.results.evidence import evidence_warnings
 from dcamodel.model.results.ranges import Ranged
 from dcamodel.model.results.throughput import Capacity, capacities
+from dcamodel.model.results.trends import ODD_TREND, trend_warnings
 from dcamodel.model.results.types import (
     METRICS,
     Evictions,
@@ -28,14 +29,12 @@ from dcamodel.model.results.types import (
 )
 from dcamodel.model.solve import POLICIES
 from dcamodel.spec.edits import edited
-from dcamodel.spec.machine.machine import MIN_DDIO_WAYS
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.values import parse_choice
 from dcamodel.spec.workload.kinds import Memory, Network
 from dcamodel.spec.workload.pace import rate_warnings
 
 _NOTABLE = 0.01  # of the data rate
-_ODD_TREND = 0.05  # likewise
 
 
 def predict(scenario: Scenario, *, model: str = "corrected") -> Prediction:
@@ -54,7 +53,7 @@ def predict(scenario: Scenario, *, model: str = "corrected") -> Prediction:
 
     found = _gather(scenario, POLICIES, capacities([scenario])[0])
     nearest, backlogged = nearest_measurement(scenario), _backlogged(scenario)
-    warnings = (*found.warnings, *_ways_warnings(scenario, found), *_ring_warnings(scenario, found))
+    warnings = (*found.warnings, *trend_warnings(scenario, found))
     return dataclasses.replace(
         found, nearest_measurement=nearest, backlogged=backlogged, warnings=warnings
     )
@@ -209,46 +208,10 @@ def _workload(
     )
 
 
-def _ways_warnings(scenario: Scenario, found: Prediction) -> Iterator[str]:
-    """Whether the DDIO ways beyond the usual two add traffic, which few would expect."""
-    ways, traffic = scenario.machine.ddio_ways, sum(cause.bytes_per_s for cause in found.causes)
-    notable = _ODD_TREND * sum(each.pcie_write_bytes_per_s for each in found.workloads)
-    if ways <= MIN_DDIO_WAYS or not 0 < notable < traffic:
-        return
-    (usual,) = estimate_all([edited(scenario, {(None, "ddio_ways"): MIN_DDIO_WAYS})])
-    if traffic > usual.memory_bytes_per_s + notable:
-        yield (
-            f"{MIN_DDIO_WAYS} DDIO ways would make less memory traffic than {ways}: "
-            f"{format_bytes_per_s(usual.memory_bytes_per_s)}. The buffers outgrow even {ways}, "
-            "and on their way through they push out lines that would have been used again."
-        )
-
-
-def _ring_warnings(scenario: Scenario, found: Prediction) -> Iterator[str]:
-    """Whether a ring that is twice as large leaks less behind the same backlog."""
-    traffic = sum(cause.bytes_per_s for cause in found.causes)
-    unused = {each.workload: each.bytes_per_s for each in found.causes if each.cause == "premature"}
-    for index, (flow, own) in enumerate(zip(scenario.workloads, found.workloads, strict=True)):
-        notable = _ODD_TREND * own.pcie_write_bytes_per_s
-        if not isinstance(flow, Network) or flow.queues.rx is None or flow.observed:
-            continue
-        ring = 2 * flow.rx_ring
-        applies = flow.io_stack.rings == "dpdk" and ring <= flow.rings.most
-        if not applies or not 0 < notable < unused.get(flow.name, 0):
-            continue
-        (larger,) = estimate_all([edited(scenario, {(index, "rx_ring"): ring})])
-        if traffic > larger.memory_bytes_per_s + notable:
-            yield (
-                f"A ring of {ring} for {flow.name} would make less memory traffic: "
-                f"{format_bytes_per_s(larger.memory_bytes_per_s)}. Its buffers would then move on "
-                "from L2 to the cores' ways, where a backlog has more room than in the DDIO ways."
-            )
-
-
 def _resident_warnings(ranged: Ranged) -> Iterator[str]:
     of, workloads = ranged.central.of, ranged.batch.lanes.first.workloads
     spared = of("resident_writes") + of("resident_reads")
-    notable = (spared > _ODD_TREND * np.maximum(of("writes"), of("reads")))[:, 0]
+    notable = (spared > ODD_TREND * np.maximum(of("writes"), of("reads")))[:, 0]
     if names := [workloads[index].name for index in np.flatnonzero(notable)]:
         yield (
             f"The estimate counts on start-up having left buffers of {' and '.join(names)} in the "

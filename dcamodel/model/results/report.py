@@ -112,7 +112,8 @@ def _fate(flow: WorkloadPrediction) -> Iterator[str]:
         )
         limit = f"{most} at most" if most == free else f"{free} without loss, and {most} flat out"
         cause = _LIMIT_WORDS[flow.limited_by or "cores"]
-        yield f"It can carry {limit}, limited by {cause}{' or NIC' if 'link' in cause else ''}."
+        cause += " or NIC" if flow.limited_by == "link" else ""
+        yield f"It can carry {limit}, limited by {cause}."
 
 
 def details(prediction: Prediction) -> Iterator[Block]:

@@ -14,7 +14,6 @@ from dcamodel.spec.workload.pools import Number, Touch, larger, lines_in, smalle
 from dcamodel.spec.workload.stack import Stack
 from dcamodel.spec.workload.stacks import STACKS
 
-_USUAL_TX_RING = 1024  # of DPDK's sample applications
 SHORT_QUEUE_PACKETS = 16.0
 MBUF_BYTES = 37 * LINE_BYTES  # from one default DPDK buffer to the next
 _SHORT_QUEUE_BYTES = 1 << 20  # fewer messages wait if they are huge
@@ -322,11 +321,6 @@ class Network(_DeviceUser):
     def rx_slots(self) -> int:
         """Descriptors in all of one core's RX rings."""
         return 0 if self.mode == "transmit" else self.rx_ring * self.rings_per_core
-
-    @property
-    def most_unsent(self) -> int:
-        """For each core. A program that gives no TX ring may have a longer one than its driver."""
-        return max(self.tx_slots, _USUAL_TX_RING) if self.tx_ring is None else self.tx_slots
 
     @property
     def tx_slots(self) -> int:
