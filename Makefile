@@ -20,8 +20,7 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# A report that misses a limit fails the target, but only once all are written. A missed speed is
-# only reported, since it varies with the host's load.
+# A report that misses a limit fails the target, but only once all are written.
 figures: $(VENV)/.dev
 	$(BIN)/pip install --quiet pycachesim
 	$(BIN)/python -m validation.stored

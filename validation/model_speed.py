@@ -202,6 +202,8 @@ by wall time, and is {"missed" if missed else "met"}.
 The largest process of the million held {largest.peak_mb:.0f} MB.
 """
     write_report("model_speed", report)
+    if "missed" in report:
+        raise SystemExit("a figure is beyond its limit")
 
 
 if __name__ == "__main__":

@@ -148,6 +148,8 @@ The limit is {MEMORY_LIMIT_MB} MB.
 {memory_table}
 """
     write_report("simulator_speed", report)
+    if "missed" in report:
+        raise SystemExit("the simulator is slower than its target")
     if max(peaks_mb.values()) > MEMORY_LIMIT_MB:
         raise SystemExit("the simulator takes more memory than its limit")
 
