@@ -11,13 +11,13 @@ from statistics import fmean, median
 
 from dcamodel import Scenario, simulate
 from dcamodel.compare.calibration.calibrating import (
+    USUAL_CONSTANTS,
     calibrate,
     explanations_of,
     mean_error,
     simplest,
 )
-from dcamodel.compare.calibration.fitting import FitProblem
-from dcamodel.compare.calibration.unknowns import USUAL_CONSTANTS, find_unknown
+from dcamodel.compare.calibration.fitting import find_line, fitted
 from dcamodel.compare.runs import MeasuredRun, data_bytes_per_s
 from dcamodel.compare.validation.table import SATURATED_HIT
 from dcamodel.model.results.types import TRAFFIC_METRICS
@@ -67,9 +67,9 @@ def two_row_trial(title: str, runs: list[MeasuredRun], keys: Sequence[str]) -> l
     scored = candidates if len(candidates) > 2 else runs
     before, after = [], []
     for pair in pairs:
-        asked = tuple(find_unknown(key, [run.scenario for run in pair]) for key in keys)
-        fit = FitProblem(pair, asked).solve() if asked else simplest(explanations_of(pair, True))
-        calibration = fit.calibration
+        asked = [find_line(key, [run.scenario for run in pair]) for key in keys]
+        fit = fitted(pair, asked) if asked else simplest(explanations_of(pair, True))
+        calibration = fit.calibration()
         others = [run for run in scored if run not in pair]
         before.append(fmean(mean_error(run) for run in others))
         after.append(fmean(mean_error(run, calibration) for run in others))

@@ -36,6 +36,11 @@ class MeasuredRun:
         measured = {name: Bounded(x, x, x) for name, x in measurement.measured.items()}
         return cls(measurement.case, measurement.scenario, measured)
 
+    @property
+    def fitted_metrics(self) -> set[str]:
+        """Logs count partial writes beside the full ones, and then those are only shown."""
+        return self.measured.keys() - {ANY_WRITE_HIT} or set(self.measured)
+
     def gaps(self, estimates: Mapping[str, float]) -> dict[str, float]:
         """How far each estimate lies outside what the measurement allows, on the common scale."""
         gaps = {}
@@ -70,11 +75,9 @@ def estimates_for(
     runs: Sequence[MeasuredRun], scenarios: Sequence[Scenario]
 ) -> list[dict[str, float]]:
     """Each scenario's estimates of what the run beside it measured."""
-    # Logs count partial writes beside the full ones, and then those are shown but not fitted.
-    wanted = [run.measured.keys() - {ANY_WRITE_HIT} or run.measured.keys() for run in runs]
     return [
-        {name: value for name, value in estimates.items() if name in names}
-        for names, estimates in zip(wanted, estimates_of(scenarios), strict=True)
+        {name: estimates[name] for name in run.fitted_metrics & estimates.keys()}
+        for run, estimates in zip(runs, estimates_of(scenarios), strict=True)
     ]
 
 

@@ -9,9 +9,17 @@ from typing import Any
 
 from dcamodel.base.document import Document, Reported, Table
 from dcamodel.base.errors import InputError, located
-from dcamodel.compare.calibration import unknowns
-from dcamodel.compare.calibration.fitting import AS_GOOD, Fit, FitProblem, cost_limit, range_ends
-from dcamodel.compare.calibration.unknowns import POOL, USUAL_CONSTANTS, Unknown
+from dcamodel.compare.calibration.fitting import (
+    AS_GOOD,
+    POOL,
+    Fit,
+    Line,
+    Rule,
+    find_line,
+    fitted,
+    lines_of,
+    networks,
+)
 from dcamodel.compare.runs import MeasuredRun, error_scale, estimates_for, estimates_of
 from dcamodel.spec.calibration import Calibration, machine_identity
 from dcamodel.spec.figures import LABELS
@@ -20,6 +28,7 @@ from dcamodel.spec.scenario import Scenario
 
 LEAVE_ONE_OUT_RUNS = 3
 MOST_RUNS = 200
+USUAL_CONSTANTS = ("spare", "evenness")  # the others show only in some workloads
 _SUSPECTS = ("queues.tx", "queues.rx", POOL, "queues.swing")  # the likeliest first
 _POOR_FIT = 0.05
 _NEGLIGIBLE = 0.005
@@ -29,7 +38,7 @@ _TELLING_POINTS = 0.08
 _LOGGED = [name for name in LABELS if name != "cpu_first_touch_hit"]  # what counters can measure
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class FittedValue:
     key: str
     given: float
@@ -113,39 +122,33 @@ def calibrate(
     """Fit `keys` to the runs. With none, fit the simplest thing that explains them."""
     runs = _checked(runs)
     scenarios = [run.scenario for run in runs]
-    asked = tuple(dict.fromkeys(unknowns.find_unknown(key, scenarios) for key in keys))
-    only_constants = asked and all(unknown.workload is None for unknown in asked)
+    asked = list(dict.fromkeys(find_line(key, scenarios) for key in keys))
+    only_constants = asked and all(line.workload is None for line in asked)
     explanations = [] if only_constants else explanations_of(runs, queues_known)
-    best = FitProblem(runs, asked).solve() if asked else simplest(explanations)
-    ends = [range_ends(best, index) for index in range(len(best.positions))]
-    fitted = tuple(
-        FittedValue(
-            key=unknown.name,
-            given=unknown.given,
-            value=value,
-            low=low.values[unknown],
-            high=high.values[unknown],
-        )
-        for (unknown, value), (low, high) in zip(best.values.items(), ends, strict=True)
+    best = fitted(runs, asked) if asked else simplest(explanations)
+    values = tuple(
+        FittedValue(line.name, line.given, value, *(best.values(end)[line] for end in ends))
+        for (line, value), ends in zip(best.values().items(), best.ends, strict=True)
     )
+    left_out = len(runs) >= LEAVE_ONE_OUT_RUNS
     run_fits = tuple(
         RunFit(
             name=run.name,
             error_before=mean_error(run),
-            error_after=mean_error(run, best.calibration),
-            error_left_out=_left_out_error(best, index),
+            error_after=mean_error(run, best.calibration()),
+            error_left_out=mean_error(run, best.calibration(best.best(n))) if left_out else None,
         )
-        for index, run in enumerate(runs)
+        for n, run in enumerate(runs)
     )
     report = CalibrationReport(
-        calibration=best.calibration,
-        fitted=fitted,
-        rules=dict(best.problem.rules),
+        calibration=best.calibration(),
+        fitted=values,
+        rules=dict(best.rules),
         runs=run_fits,
-        ambiguities=(*_rivals(best, explanations), *_loose_unknowns(best, ends)),
+        ambiguities=(*_rivals(best, explanations), *_loose_unknowns(best)),
         warnings=tuple(_warnings(best, explanations, run_fits)),
     )
-    saved = dataclasses.replace(best.calibration.made_in(scenarios), evidence=report.to_dict())
+    saved = dataclasses.replace(report.calibration.made_in(scenarios), evidence=report.to_dict())
     return dataclasses.replace(report, calibration=saved)
 
 
@@ -166,28 +169,36 @@ def _checked(runs: Sequence[MeasuredRun]) -> tuple[MeasuredRun, ...]:
 def explanations_of(runs: tuple[MeasuredRun, ...], queues_known: bool) -> list[Fit]:
     """Fits of nothing, of each queue and of the constants; pairs and rules if those fall short."""
     scenarios = [run.scenario for run in runs]
-    suspects = [
-        unknowns.workload_unknown(key, unknowns.across_runs(workload.name, scenarios))
-        for workload in unknowns.networks(scenarios[0])
-        for key in (() if queues_known else _SUSPECTS)
-        if key in unknowns.fittable_keys(workload) and not unknowns.is_sampled(workload, key)
-    ]
-    fits = [FitProblem(runs, ()).solve()]
-    fits += [FitProblem(runs, (suspect,)).solve() for suspect in suspects]
-    measured = fits[0].problem.misfits(fits[0].positions[None]).size
+    suspects = []
+    for flow in () if queues_known else networks(scenarios[0]):
+        lines = lines_of(flow.name, scenarios)
+        # A length for each core comes from sampling, so it is fitted only on request.
+        sampled = [f"queues.{key}" for key, x in vars(flow.queues).items() if isinstance(x, tuple)]
+        suspects += [lines[key] for key in _SUSPECTS if key in lines and key not in sampled]
+    fits = [fitted(runs, []), *(fitted(runs, [suspect]) for suspect in suspects)]
+    measured = sum(len(run.fitted_metrics) for run in runs)
     if measured > 1 and min(fit.cost for fit in fits) > AS_GOOD:
         # Pairs among the best three, which bounds the work however many workloads there are.
-        leading = {fit.problem.unknowns[0] for fit in sorted(fits[1:], key=lambda f: f.cost)[:3]}
+        leading = {fit.lines[0] for fit in sorted(fits[1:], key=lambda fit: fit.cost)[:3]}
         pairs = combinations([suspect for suspect in suspects if suspect in leading], 2)
-        fits += [FitProblem(runs, pair).solve() for pair in pairs]
-    constants = tuple(unknowns.constant_unknown(key, scenarios[0]) for key in USUAL_CONSTANTS)
-    fits.append(FitProblem(runs, constants).solve())
+        fits += [fitted(runs, pair) for pair in pairs]
+    constants = [find_line(key, scenarios) for key in USUAL_CONSTANTS]
+    fits.append(fitted(runs, constants))
     if min(fit.cost for fit in fits) > AS_GOOD:
-        rules = dict.fromkeys(rule for each in scenarios for rule in unknowns.other_rules(each))
-        fits += [
-            FitProblem(runs, keys, (rule,)).solve() for keys in ((), constants) for rule in rules
-        ]
+        rules = dict.fromkeys(rule for each in scenarios for rule in _other_rules(each))
+        fits += [fitted(runs, lines, [rule]) for lines in ([], constants) for rule in rules]
     return fits
+
+
+def _other_rules(scenario: Scenario) -> list[Rule]:
+    """Where shared lines go, as the measured generations differ in it."""
+    machine = scenario.machine
+    if machine.inclusive:
+        return []
+    rules: list[Rule] = [("shared_ways", ways) for ways in (2, 4) if ways <= machine.llc_ways]
+    if any(workload.access == "read" for workload in scenario.workloads):
+        rules += [("cpu_read_moves_to", place) for place in ("shared", "l2")]
+    return [(key, value) for key, value in rules if getattr(machine, key) != value]
 
 
 def simplest(fits: Sequence[Fit]) -> Fit:
@@ -196,27 +207,18 @@ def simplest(fits: Sequence[Fit]) -> Fit:
     return next(fit for fit in fits if fit.cost <= least + AS_GOOD)
 
 
-def _left_out_error(best: Fit, index: int) -> float | None:
-    runs = best.problem.runs
-    if len(runs) < LEAVE_ONE_OUT_RUNS:
-        return None
-    refit = dataclasses.replace(best.problem, runs=runs[:index] + runs[index + 1 :]).solve()
-    return mean_error(runs[index], refit.calibration)
-
-
-def describe(fit: Fit) -> str:
-    settings = [f"{key} = {value}" for key, value in fit.problem.rules]
-    settings += [f"{unknown.name} = {value:.10g}" for unknown, value in fit.values.items()]
+def describe(fit: Fit, row: int | None = None) -> str:
+    settings = [f"{key} = {value}" for key, value in fit.rules]
+    settings += [f"{line.name} = {value:.10g}" for line, value in fit.values(row).items()]
     return " with ".join(settings) or "the scenario as it is"
 
 
 def _rivals(best: Fit, explanations: Sequence[Fit]) -> Iterator[str]:
     """Other explanations that fit as well, and are not just this one with more unknowns."""
-    limit = cost_limit(best)
-    accepted = [{*best.problem.unknowns, *best.problem.rules}]
+    accepted = [{*best.lines, *best.rules}]
     for fit in explanations:
-        keys = {*fit.problem.unknowns, *fit.problem.rules}
-        if fit.cost <= limit and not any(simpler <= keys for simpler in accepted):
+        keys = {*fit.lines, *fit.rules}
+        if fit.cost <= best.cost_limit and not any(simpler <= keys for simpler in accepted):
             accepted.append(keys)
             yield (
                 f"The data cannot tell {describe(best)} from {describe(fit)}. "
@@ -226,14 +228,14 @@ def _rivals(best: Fit, explanations: Sequence[Fit]) -> Iterator[str]:
 
 def _deciding_run(one: Fit, other: Fit) -> str:
     """The measurement on which two fits disagree the most."""
-    base = one.problem.runs[0].scenario
+    base = one.runs[0].scenario
     trials = {"these settings": base, **dict(_other_settings(base))}
     widest, advice = (
         _TELLING_POINTS,
         "Other ring sizes or ways would not either; sample the queues.",
     )
     for setting, scenario in trials.items():
-        first, second = estimates_of([fit.calibration.apply(scenario) for fit in (one, other)])
+        first, second = estimates_of([fit.calibration().apply(scenario) for fit in (one, other)])
         for metric in [name for name in _LOGGED if name in first and name in second]:
             gap = abs(first[metric] - second[metric]) / error_scale(scenario, metric)
             if gap > widest:
@@ -245,7 +247,7 @@ def _deciding_run(one: Fit, other: Fit) -> str:
 def _other_settings(scenario: Scenario) -> Iterator[tuple[str, Scenario]]:
     machine = scenario.machine
     changes = [{"ddio_ways": max(MIN_DDIO_WAYS, min(2 * machine.ddio_ways, machine.llc_ways))}]
-    for workload in unknowns.networks(scenario):
+    for workload in networks(scenario):
         rings = (workload.rx_ring // 4, workload.rx_ring * 4)
         changes += [{f"{workload.name}.rx_ring": ring} for ring in rings if ring]
     for change in changes:
@@ -256,23 +258,22 @@ def _other_settings(scenario: Scenario) -> Iterator[tuple[str, Scenario]]:
         yield ", ".join(f"{key} = {value}" for key, value in change.items()), changed
 
 
-def _loose_unknowns(best: Fit, ends: Sequence[tuple[Fit, Fit]]) -> Iterator[str]:
-    fitted = best.problem.unknowns
-    traded: set[frozenset[Unknown]] = set()
-    for index, (unknown, (low, high)) in enumerate(zip(fitted, ends, strict=True)):
-        moves = abs(high.positions - low.positions)
-        partners = [each for each, move in zip(fitted, moves, strict=True) if move > _TRADED]
-        if unknown in partners and len(partners) > 1:
-            if frozenset(partners) not in traded:
-                traded.add(frozenset(partners))
+def _loose_unknowns(best: Fit) -> Iterator[str]:
+    traded: set[frozenset[Line]] = set()
+    for index, (line, (low, high)) in enumerate(zip(best.lines, best.ends, strict=True)):
+        moves = abs(best.at[high] - best.at[low])
+        partners = frozenset(best.lines[n] for n, move in enumerate(moves) if move > _TRADED)
+        if line in partners and len(partners) > 1:
+            if partners not in traded:
+                traded.add(partners)
                 yield (
-                    f"The data cannot tell {describe(low)} from {describe(high)}: "
+                    f"The data cannot tell {describe(best, low)} from {describe(best, high)}: "
                     "one makes up for the other."
                 )
-        elif moves[index] > _WIDE_RANGE or (high.positions[index] == 1 and unknown.key == POOL):
+        elif moves[index] > _WIDE_RANGE or (best.at[high, index] == 1 and line.key == POOL):
             yield (
-                f"The data does not settle {unknown.name}: anything from "
-                f"{low.values[unknown]} to {high.values[unknown]} fits as well."
+                f"The data does not settle {line.name}: anything from "
+                f"{best.values(low)[line]} to {best.values(high)[line]} fits as well."
             )
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from dcamodel.base.errors import InputError
 from dcamodel.base.units import format_bytes_per_s
-from dcamodel.compare.calibration import unknowns
+from dcamodel.compare.calibration.fitting import POOL, fitted, lines_of, networks
 from dcamodel.compare.observation import Observation
 from dcamodel.compare.runs import MeasuredRun, estimates_for
 from dcamodel.model.results.types import TRAFFIC_METRICS
@@ -15,7 +15,6 @@ from dcamodel.spec.machine.presets import find_preset
 from dcamodel.spec.workload.kinds import SHORT_QUEUE_PACKETS, Network
 
 _RATE_FACTOR = 1.3  # descriptors and completions add to the packets' own writes
-_STEPS = 16
 
 Change = Mapping[str, object]
 
@@ -53,7 +52,7 @@ def rate_mismatch(observation: Observation, predicted_bytes_per_s: float) -> str
 def likely_causes(run: MeasuredRun, gaps: Mapping[str, float], tolerance: float) -> list[Suspect]:
     """The suspects that at least halve the worst error, with the best first."""
     suspects = list(_settings(run))
-    for workload in unknowns.networks(run.scenario):
+    for workload in networks(run.scenario):
         suspects += _buffers(run, workload)
     errors = _worst_gaps(run, [suspect.change for suspect in suspects])
     limit = max(tolerance, max(map(abs, gaps.values())) / 2)
@@ -120,40 +119,27 @@ def _settings(run: MeasuredRun) -> Iterator[Suspect]:
         yield Suspect("ddio-off", message, {"ddio_ways": 0})
 
 
-def _best_value(run: MeasuredRun, unknown: unknowns.Unknown) -> float:
-    """Two batches: along the whole line, and then around the best."""
-    low, high = 0.0, 1.0
-    for _ in range(2):
-        step = (high - low) / _STEPS
-        positions = [low + step * index for index in range(_STEPS + 1)]
-        errors = _worst_gaps(run, [{unknown.name: unknown.rounded(at)} for at in positions])
-        # Rounded, so that the smallest value wins where the error levels off.
-        best = min(zip((round(error, 3) for error in errors), positions, strict=True))[1]
-        low, high = max(0.0, best - step), min(1.0, best + step)
-    return unknown.rounded(best)
-
-
 def _buffers(run: MeasuredRun, workload: Network) -> Iterator[Suspect]:
     texts = {
         "queues.rx": ("backlog", "A backlog of about {:,} packets in each RX ring."),
         "queues.tx": ("backlog", "A backlog of about {:,} packets a core, waiting to be sent."),
         "queues.swing": ("backlog", "A backlog that wanders by about {:,} packets a core."),
-        unknowns.POOL: ("pool", "A large pool: about {:,} buffers a core circulate in turn."),
+        POOL: ("pool", "A large pool: about {:,} buffers a core circulate in turn."),
     }
-    keys = [key for key in texts if key in unknowns.fittable_keys(workload)]
-    for key in keys:
-        unknown = unknowns.workload_unknown(key, [workload])
-        value = _best_value(run, unknown)
-        kind, message = texts[key]
-        if value < unknown.given:
-            kind, message = "fewer-buffers", f"Less than the scenario's {key}: about {{:,}}."
-        yield Suspect(kind, message.format(value), {unknown.name: value})
-    if {"queues.rx", "queues.tx"} <= set(keys):
+    lines = lines_of(workload.name, [run.scenario])
+    for line in (lines[key] for key in texts if key in lines):
+        value = fitted([run], [line]).values()[line]
+        kind, message = texts[line.key]
+        if value < line.given:
+            kind, message = "fewer-buffers", f"Less than the scenario's {line.key}: about {{:,}}."
+        yield Suspect(kind, message.format(value), {line.name: value})
+    if "queues.rx" in lines and "queues.tx" in lines:
+        line = lines["queues.tx"]
         full = {f"{workload.name}.queues.rx": workload.rx_slots}
         overloaded = MeasuredRun(run.name, run.scenario.replace(full), run.measured)
-        unknown = unknowns.workload_unknown("queues.tx", [workload])
-        if (tx := _best_value(overloaded, unknown)) > max(unknown.given, 2 * SHORT_QUEUE_PACKETS):
+        tx = fitted([overloaded], [line]).values()[line]
+        if tx > max(line.given, 2 * SHORT_QUEUE_PACKETS):
             message = (
                 f"A backlog from overload: full RX rings, and about {tx:,} packets to be sent."
             )
-            yield Suspect("backlog", message, {**full, unknown.name: tx})
+            yield Suspect("backlog", message, {**full, line.name: tx})

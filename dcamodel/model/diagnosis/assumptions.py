@@ -1,23 +1,17 @@
-"""The inputs that are neither given nor observed: what stands in for each, and what else may hold.
+"""The unknowns that are neither given nor observed: what stands in for each, how to read it from
+the host, and what it puts in doubt."""
 
-The range counts the data that these could keep waiting. The advice tries their other values.
-"""
-
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from dcamodel.base.units import format_seconds
 from dcamodel.model.arrays import Array, ratio
-from dcamodel.model.diagnosis.belief import usable
+from dcamodel.model.diagnosis.unknowns import Unknown, unknowns
 from dcamodel.spec.machine.machine import Machine
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.workload.kinds import Network, Storage, Workload
 
-_FULL_SOCKET_BYTES = 3 << 20  # half of TCP's default limit is data
-_UNSENT_BYTES = 2 << 20
-_ROUND_TRIPS_S = (1e-3, 20e-3)  # a busy data centre, and a continent
 _SHARPNESS = 6  # of the turn from data that fits to data that does not
 
 # By key, and then by who fills the rings; "" is any other.
@@ -62,39 +56,8 @@ class Assumption(NamedTuple):
     how: str  # to read it from the host
 
 
-class Doubt(NamedTuple):
-    """An open key. Its numbers are arrays where the workload's are."""
-
-    key: str
-    values: tuple[Any, ...]
-    waiting: Any = 0.0  # the packets or blocks for each core that the range allows for
-    sent: bool = False  # whether a core wrote them, so that they may lie anywhere in the LLC
-
-
-def doubts(user: Workload) -> Iterator[Doubt]:
-    """Queues first. A pool that cycles whole is too rare for the range, so it waits for nothing."""
-    if isinstance(user, Storage) and user.wait_blocks is None:
-        waiting = np.maximum(0, user.queue_depth / 2 - 1)
-        yield Doubt("wait_blocks", (user.queue_depth - 1,), waiting, user.direction == "write")
-    if not isinstance(user, Network):
-        return
-    given, size_bytes, sockets = user.queues, user.mean_packet_bytes, user.io_stack.sockets
-    receives, sends, seen = user.mode != "transmit", user.mode != "receive", usable(user)
-    if receives and sockets and given.software is None and not (seen and seen.throughput):
-        full = np.ceil(_FULL_SOCKET_BYTES / size_bytes)
-        yield Doubt("queues.software", (np.ceil(full / 4), full), full)
-    if receives and given.rx is None and not user.service and not seen:
-        yield Doubt("queues.rx", (user.rx_slots // 4, user.rx_slots), user.rx_slots)
-    if sends and given.tx is None and (sockets or not seen):
-        longest = np.ceil(_UNSENT_BYTES / size_bytes) if sockets else user.tx_slots
-        yield Doubt("queues.tx", (longest,), longest / 4, sockets or not receives)
-    if sends and user.is_tcp and user.rtt_s is None and given.recycle is None:
-        in_flight = user.packets_per_s / user.cores * _ROUND_TRIPS_S[-1] / 4
-        yield Doubt("rtt", _ROUND_TRIPS_S, in_flight, sent=True)
-    if sends and user.tx_ring is None and user.holds_tx_ring:
-        yield Doubt("tx_ring", tuple(size for size in (256, 1024, 4096) if size != user.tx_slots))
-    if user.pool_buffers is None and "pool_buffers" in user.io_stack.knobs:
-        yield Doubt("pool_buffers", (np.maximum(8192, 2 * user.rx_slots),))
+def doubts(user: Workload) -> list[Unknown]:
+    return [each for each in unknowns(user) if each.is_open]
 
 
 def how_to_read(user: Workload, key: str) -> str:
@@ -111,27 +74,31 @@ def _stand_in(user: Any, key: str) -> str:
     return _STAND_INS[key].format(user=user, core=user.queues_of(0))
 
 
+def _other_values(user: Any, doubt: Unknown) -> tuple[Any, ...]:
+    if doubt.key == "rtt":
+        return tuple(map(format_seconds, doubt.tried))
+    if doubt.key == "tx_ring":
+        return tuple(size for size in doubt.tried if size != user.tx_slots)
+    usual = user.queues_of(0).rx if doubt.key == "queues.rx" else 1
+    return tuple(int(value) for value in doubt.tried if value > usual)
+
+
 def assumptions(scenario: Scenario) -> list[Assumption]:
     """With values as `Scenario.replace` takes them."""
-    found = []
-    for index, user in enumerate(scenario.workloads):
-        for key, values, *_ in doubts(user):
-            usual = user.queues_of(0).rx if key == "queues.rx" else 1
-            if key == "rtt":
-                values = tuple(map(format_seconds, values))
-            elif not (values := tuple(int(value) for value in values if value > usual)):
-                continue
-            found.append(
-                Assumption(index, key, _stand_in(user, key), values, how_to_read(user, key))
-            )
-    return found
+    return [
+        Assumption(index, each.key, _stand_in(user, each.key), values, how_to_read(user, each.key))
+        for index, user in enumerate(scenario.workloads)
+        for each in doubts(user)
+        if (values := _other_values(user, each))
+    ]
 
 
 def evicted_share(machine: Machine, user: Any, write_miss: Array, known: str = "") -> Array:
-    """Of the data that now hits: what would be evicted unused if the doubts, but one, were true.
+    """Of the data that now hits: what is evicted unused if each doubt but `known` is long.
 
     Data that waits survives if it fits in its ways. And a buffer that waits for a lap of the ring
-    is as likely to be gone as one is when the device next writes it.
+    is as likely to be gone as one is when the device next writes it. Solving that set in full
+    would nearly double the cost of every row of a sweep.
     """
     if not (open_keys := [each for each in doubts(user) if each.key != known]):
         return 0 * write_miss

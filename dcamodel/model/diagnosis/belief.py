@@ -21,7 +21,8 @@ from dcamodel.model.diagnosis.forecast import (
     carrying,
     solve_backlog,
 )
-from dcamodel.model.diagnosis.unknowns import Sets
+from dcamodel.model.diagnosis.sets import ENDS, resampled, weighed
+from dcamodel.model.diagnosis.unknowns import Sets, usable
 from dcamodel.model.lanes import Lanes, batches
 from dcamodel.model.queues import LOSS_FREE
 from dcamodel.model.results.types import QueueState
@@ -35,11 +36,10 @@ SATURATED = 0.97  # a core's load
 _TIME_TO_SPARE = 0.9
 _OWN_SLACK, _TRIAL_SLACK = 0.003, 0.025  # the model's error where it was fitted, and elsewhere
 _RULED_OUT = 100.0  # in log-likelihood
-_FEWEST_SETS = 6  # trials never leave fewer in effect
+_FEWEST_SETS, _LEAST_SAY = 6, 0.15  # trials that hardly any set explains leave some doubt
 _AGREED = 0.9  # of the sets
 _LANES_AT_ONCE = 128
-_ENDS = {"short": 0.1, "long": 0.9}  # of the range, among the sets
-_TX_ENDS = _ENDS | {"long": 0.99}  # a TX queue that stands at all tends to fill
+_TX_ENDS = ENDS | {"long": 0.99}  # a TX queue that stands at all tends to fill
 
 End = Literal["short", "long"]
 Trial = tuple[Scenario, Measured]
@@ -167,7 +167,7 @@ class Inferred(NamedTuple):
         """With the rate and the queues that it implies, or with a short or long backlog."""
         position = self.belief.typical(self.forecast.position)
         if end:
-            ends = _ENDS if (self.workload, "queues.tx") not in self.backlog.lengths else _TX_ENDS
+            ends = ENDS if (self.workload, "queues.tx") not in self.backlog.lengths else _TX_ENDS
             position = np.sort(self.forecast.position, axis=0)[int(ends[end] * SETS)]
         lengths = {path: along(rows, position) for path, rows in self.backlog.lengths.items()}
         carried = self.belief.typical(self.forecast.packets_per_s)
@@ -186,16 +186,6 @@ def infer(scenario: Scenario, index: int = 0, trials: Sequence[Trial] = ()) -> B
         assert seen.under
         looks.insert(0, (seen.under, dataclasses.replace(seen, under=None)))
     return _infer(flow.name, *(looks or [(scenario.unobserved(), Measured())]))
-
-
-def usable(flow: object) -> Any:
-    """A workload's `observed`, unless a service that was given later takes its place."""
-    if not isinstance(flow, Network) or flow.mode == "transmit" or not flow.observed:
-        return None
-    assert flow.observed.under
-    then = flow.observed.under.network(flow.name)[1]
-    services = [each.service and vars(each.service) | {"cost_s": 0} for each in (flow, then)]
-    return flow.observed if then.rx_slots and services[0] == services[1] else None
 
 
 def _at_its_rate(setting: Scenario, name: str, figures: Measured) -> Scenario:
@@ -224,10 +214,9 @@ def _infer(name: str, main: Trial, *trials: Trial) -> Belief:
     elif aim.name == "drop_rate":  # a core with time to spare loses packets only to bursts
         spare = (causes == CAUSES.index("overload")) & (found.busy < SATURATED)
         causes = np.where(spare, CAUSES.index("pauses"), causes)
-    if trials:
-        fit = _with_trials(Belief(flow, figures, aim, sets, causes), fit, trials)
+    evidence = _of_trials(Belief(flow, figures, aim, sets, causes), trials) if trials else 0.0
     foremost = sets.reach if fitting.is_windowed(flow, aim) else sets.pause_s
-    chosen = fitting.resampled(np.exp(fit - fit.max()), [foremost, causes], SETS)
+    chosen = resampled(weighed(fit, evidence, _FEWEST_SETS, _LEAST_SAY), [foremost, causes], SETS)
     return Belief(flow, figures, aim, sets.take(chosen), causes[chosen, 0], bool(met.any()))
 
 
@@ -244,23 +233,14 @@ def _causes_of(found: Forecast) -> Index:
     return np.select(signs, named, CAUSES.index("pauses"))
 
 
-def _with_trials(belief: Belief, fit: Array, trials: Sequence[Trial]) -> Array:
-    """Trials that hardly any set explains are given less say, so that some doubt remains."""
+def _of_trials(belief: Belief, trials: Sequence[Trial]) -> Array:
+    """Each set's log-likelihood."""
     found = belief.forecast([setting for setting, _ in trials])
-    more = sum(
-        fitting.agreement(
-            setting.network(belief.seen.name)[1],
-            Forecast(*(values[:, [n]] for values in found)),
-            figures,
-            _TRIAL_SLACK,
-        )
-        for n, (setting, figures) in enumerate(trials)
-    )
-    for say in 0.7 ** np.arange(6):
-        weights = np.exp((joint := fit + say * more) - joint.max())
-        if weights.sum() ** 2 > _FEWEST_SETS * np.sum(weights**2):
-            break
-    return np.asarray(joint)
+    fits = []
+    for n, (setting, figures) in enumerate(trials):
+        flow, own = setting.network(belief.seen.name)[1], Forecast(*(x[:, [n]] for x in found))
+        fits.append(fitting.agreement(flow, own, figures, _TRIAL_SLACK))
+    return np.sum(fits, axis=0)
 
 
 def diagnosis_of(scenario: Scenario, index: int, state: QueueState | None) -> str:

@@ -5,7 +5,6 @@ comes out exactly. It is weighted by how plausible that value is, and by how wel
 other reading. So a few thousand draws do what rejection would need millions for.
 """
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,14 +14,8 @@ from dcamodel.model import queues
 from dcamodel.model.arrays import Array, Index
 from dcamodel.model.chain.cores import Queue
 from dcamodel.model.diagnosis.forecast import Backlog, Forecast, Host, along, solve_backlog
-from dcamodel.model.diagnosis.unknowns import (
-    PRIORS,
-    WINDOWED_PRIORS,
-    Sets,
-    even_quantiles,
-    overlap_prior,
-    value_at,
-)
+from dcamodel.model.diagnosis.sets import even_quantiles, value_at
+from dcamodel.model.diagnosis.unknowns import PRIORS, WINDOWED_PRIORS, Sets, overlap_prior
 from dcamodel.model.lanes import Lanes
 from dcamodel.spec.machine.machine import Machine
 from dcamodel.spec.observed import Measured
@@ -99,8 +92,8 @@ class Draws:
         self.machine, self.flow, self.aim = machine, flow, aim
         self.priors = WINDOWED_PRIORS if is_windowed(flow, aim) else PRIORS
         self.priors = self.priors | {"miss_overlap": overlap_prior(flow.io_stack.miss_overlap)}
-        drawn = even_quantiles(_DRAWS)
-        self.values = {name: value_at(self.priors[name], each) for name, each in drawn.items()}
+        drawn = zip(PRIORS, even_quantiles(_DRAWS, len(PRIORS)).T[..., None], strict=True)
+        self.values = {name: value_at(self.priors[name], each) for name, each in drawn}
         self.lever = np.resize(np.array(aim.levers or ("",)), (_DRAWS, 1))
         if aim.name in ("throughput", "loss_free"):  # a test of its limit loads the host evenly
             self.values["hot"] = np.ones((_DRAWS, 1))
@@ -257,13 +250,6 @@ def agreement(flow: Network, found: Forecast, seen: Measured, slack: float) -> A
         floor = 0.1 * flow.bytes_per_s
         terms += [near(found.memory_bytes_per_s, seen.memory_bytes_per_s, 0.7, floor)]
     return np.sum(terms, axis=0)
-
-
-def resampled(weights: Array, order: Sequence[Array | Index], count: int) -> Index:
-    """Systematic resampling: `count` sets of equal weight. `order` keeps like sets together."""
-    ranked = np.lexsort([each.ravel() for each in order])
-    cumulative = np.cumsum(weights.ravel()[ranked])
-    return ranked[np.searchsorted(cumulative, (np.arange(count) + 0.5) / count * cumulative[-1])]
 
 
 def agreement_with_service(sets: Sets, service: Service) -> Array:

@@ -9,8 +9,9 @@ import numpy as np
 
 from dcamodel.model.arrays import Array
 from dcamodel.model.batch import solve
-from dcamodel.model.diagnosis.belief import End, Inferred, infer, usable
+from dcamodel.model.diagnosis.belief import End, Inferred, infer
 from dcamodel.model.diagnosis.forecast import Forecast
+from dcamodel.model.diagnosis.unknowns import usable
 from dcamodel.model.fixed_point import USUAL, Effort
 from dcamodel.model.lanes import Lanes
 from dcamodel.model.results.ranges import Ranged

@@ -9,7 +9,8 @@ import numpy as np
 from dcamodel.base.errors import located
 from dcamodel.base.units import LINE_BYTES, format_bytes_per_s
 from dcamodel.model.diagnosis.assumptions import doubts, how_to_read
-from dcamodel.model.diagnosis.belief import diagnosis_of, is_held_back, usable
+from dcamodel.model.diagnosis.belief import diagnosis_of, is_held_back
+from dcamodel.model.diagnosis.unknowns import usable
 from dcamodel.model.lanes import Lanes
 from dcamodel.model.results.assessment import Assessment, assess
 from dcamodel.model.results.breakdown import Breakdown, mean_latency
@@ -100,7 +101,7 @@ def _gather(
 def _backlogged(scenario: Scenario) -> Metrics | None:
     """With every RX ring full that the scenario says nothing about."""
     full: Any = {
-        (index, doubt.key): doubt.values[-1]
+        (index, doubt.key): doubt.tried[-1]
         for index, workload in enumerate(scenario.workloads)
         for doubt in doubts(workload)
         if doubt.key == "queues.rx"

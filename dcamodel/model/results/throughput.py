@@ -7,7 +7,8 @@ import numpy as np
 
 from dcamodel.model.arrays import Array
 from dcamodel.model.batch import solve
-from dcamodel.model.diagnosis.belief import Inferred, infer, usable
+from dcamodel.model.diagnosis.belief import Inferred, infer
+from dcamodel.model.diagnosis.unknowns import usable
 from dcamodel.model.lanes import Lanes, batches
 from dcamodel.model.queues import LOSS_FREE, Station, loss_free_per_s
 from dcamodel.spec.scenario import Scenario
