@@ -120,6 +120,14 @@ def test_a_ring_that_leaks_more_than_a_larger_one_is_explained():
     )
     assert any(warning.startswith("A ring of 1024 for") for warning in small.warnings)
     assert not any("would make less" in warning for warning in large.warnings)
+    full = predict(Scenario.build("4216", rx_ring=200, queues={"rx": [200] * 16}, **keys))
+    assert any(warning.startswith("A ring of") for warning in full.warnings)
+
+
+def test_ways_beyond_the_best_number_are_explained():
+    keys = flow("dpdk", driver="bnxt", rate="80 Gbps", rx_ring=1024, pool_buffers=8192)
+    scenario = Scenario.build("4216", ddio_ways=10, queues={"rx": 200}, **keys).replace(smt=True)
+    assert any("traffic than 10" in warning for warning in predict(scenario).warnings)
 
 
 def test_residents_spare_a_quiet_host_until_a_neighbour_evicts_them():

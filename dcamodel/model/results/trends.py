@@ -14,50 +14,56 @@ from dcamodel.spec.workload.kinds import Network
 ODD_TREND = 0.05  # of the data rate
 
 
-class _Rival(NamedTuple):
-    """Another setting, and what to say if it saves enough."""
+class _Trend(NamedTuple):
+    """Other values of one key, and what to say if the best of them saves enough."""
 
-    edits: Edits
+    key: tuple[int | None, str]
+    claims: dict[int, str]  # by value
     notable_bytes_per_s: float
-    claim: str
     why: str
+    kept: Edits  # what would otherwise follow that key
 
 
 def trend_warnings(scenario: Scenario, found: Prediction) -> Iterator[str]:
     traffic = sum(cause.bytes_per_s for cause in found.causes)
-    rivals = [*_fewer_ways(scenario, found, traffic), *_larger_rings(scenario, found)]
-    estimates = estimate_all([edited(scenario, rival.edits) for rival in rivals])
-    for rival, other in zip(rivals, estimates, strict=True):
-        if traffic > other.memory_bytes_per_s + rival.notable_bytes_per_s:
-            yield f"{rival.claim}: {format_bytes_per_s(other.memory_bytes_per_s)}. {rival.why}"
+    for trend in (*_fewer_ways(scenario, found, traffic), *_larger_rings(scenario, found)):
+        changes = ({trend.key: value, **trend.kept} for value in trend.claims)
+        rivals = estimate_all([edited(scenario, change) for change in changes])
+        for claim, rival in zip(trend.claims.values(), rivals, strict=True):
+            if traffic > rival.memory_bytes_per_s + trend.notable_bytes_per_s:
+                yield f"{claim}: {format_bytes_per_s(rival.memory_bytes_per_s)}. {trend.why}"
+                break
 
 
-def _fewer_ways(scenario: Scenario, found: Prediction, traffic: float) -> Iterator[_Rival]:
+def _fewer_ways(scenario: Scenario, found: Prediction, traffic: float) -> Iterator[_Trend]:
     ways = scenario.machine.ddio_ways
     notable = ODD_TREND * sum(each.pcie_write_bytes_per_s for each in found.workloads)
-    if ways > MIN_DDIO_WAYS and 0 < notable < traffic:
-        yield _Rival(
-            {(None, "ddio_ways"): MIN_DDIO_WAYS},
+    fewer = (n for n in (MIN_DDIO_WAYS, ways - 4, ways - 2, ways - 1) if MIN_DDIO_WAYS <= n < ways)
+    if 0 < notable < traffic:
+        yield _Trend(
+            (None, "ddio_ways"),
+            {n: f"{n} DDIO ways would make less memory traffic than {ways}" for n in fewer},
             notable,
-            f"{MIN_DDIO_WAYS} DDIO ways would make less memory traffic than {ways}",
-            f"The buffers outgrow even {ways}, and on their way through they push out lines that "
-            "would have been used again.",
+            "The cores use the extra ways too. There the buffers push out lines that would have "
+            "been used again, and are pushed out in turn.",
+            {},
         )
 
 
-def _larger_rings(scenario: Scenario, found: Prediction) -> Iterator[_Rival]:
-    """Twice the ring, behind the same backlog."""
+def _larger_rings(scenario: Scenario, found: Prediction) -> Iterator[_Trend]:
+    """Behind the same backlog."""
     unused = {each.workload: each.bytes_per_s for each in found.causes if each.cause == "premature"}
     for index, (flow, own) in enumerate(zip(scenario.workloads, found.workloads, strict=True)):
         if not isinstance(flow, Network) or flow.queues.rx is None or flow.observed:
             continue
-        ring, notable = 2 * flow.rx_ring, ODD_TREND * own.pcie_write_bytes_per_s
-        applies = flow.io_stack.rings == "dpdk" and ring <= flow.rings.most
-        if applies and 0 < notable < unused.get(flow.name, 0):
-            yield _Rival(
-                {(index, "rx_ring"): ring},
+        rings = (n * flow.rx_ring for n in (2, 4, 8) if n * flow.rx_ring <= flow.rings.most)
+        notable = ODD_TREND * own.pcie_write_bytes_per_s
+        if flow.io_stack.rings == "dpdk" and 0 < notable < unused.get(flow.name, 0):
+            yield _Trend(
+                (index, "rx_ring"),
+                {n: f"A ring of {n} for {flow.name} would make less memory traffic" for n in rings},
                 notable,
-                f"A ring of {ring} for {flow.name} would make less memory traffic",
                 "Its buffers would then move on from L2 to the cores' ways, where a backlog has "
                 "more room than in the DDIO ways.",
+                {(index, "queues.rx"): flow.queues.rx},
             )
