@@ -1,18 +1,17 @@
-"""Memory Bandwidth Allocation: resctrl's MB lines, and settling them by its counts of traffic.
+"""Memory Bandwidth Allocation: a group's step, and settling it by resctrl's counts of traffic.
 
 A percentage is no share of anything. Each step acts like a cap on each core, of a size that differs
 from part to part, so a limit in bytes gives only a first guess.
 """
 
-import re
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 from dcamodel.base.errors import InputError
 from dcamodel.base.units import format_bytes_per_s
 from dcamodel.host import parts, resctrl
-from dcamodel.host.inspect.topology import read_attribute, read_number
+from dcamodel.host.inspect.topology import read_number
 from dcamodel.host.kernel import Host
 from dcamodel.spec.machine.dram import LOWEST_MBA_BYTES_PER_S
 from dcamodel.spec.plan import Plan, WorkloadPlan
@@ -22,7 +21,6 @@ USUAL_STEPS = range(10, 101, 10)
 # For each core. The kernel's self-test measured 3 GB/s at 20% and 4 to 4.3 at 30%, on two Xeons.
 _BYTES_PER_S_PER_POINT = 0.13e9
 _SKYLAKE_ALIASES = (70, 80)  # which read back as 90
-_UNLIMITED_MIB_PER_S = 2**32 - 1
 OVERSHOOT = 1.05  # of the limit, which is let pass
 _IDLE = 0.1  # of the limit; an idle workload must not wake to find its limit gone
 _JUDGED_INTERVALS = 2
@@ -38,16 +36,6 @@ def require_offered(host: Host) -> None:
             "bandwidth_limit: resctrl offers no Memory Bandwidth Allocation; it needs Skylake or "
             "later, and a kernel booted without rdt=!mba"
         )
-
-
-def kernel_holds_limits(host: Host) -> bool:
-    """Mounted with mba_MBps, an MB line is in MiB/s, and the kernel does the settling."""
-    mounts = read_attribute(host.root / "proc/mounts") or ""
-    return bool(re.search(r" resctrl \S*\bmba_MBps\b", mounts))
-
-
-def unlimited(host: Host) -> int:
-    return _UNLIMITED_MIB_PER_S if kernel_holds_limits(host) else 100
 
 
 def steps_of(host: Host) -> list[int]:
@@ -68,26 +56,9 @@ def percent_for(workload: WorkloadPlan, steps: Sequence[int] = USUAL_STEPS) -> i
 
 
 def value_for(host: Host, workload: WorkloadPlan) -> int:
-    if kernel_holds_limits(host):
+    if resctrl.kernel_holds_limits(host):
         return max(1, round((workload.bandwidth_limit or 0.0) / MIB))
     return percent_for(workload, steps_of(host))
-
-
-def read_throttles(host: Host, group: str) -> dict[int, int]:
-    """A group's MB value in each domain where it is limited."""
-    values, most = resctrl.read_schemata(host, group, "MB", 10).get("MB", {}), unlimited(host)
-    return {domain: value for domain, value in values.items() if value < most}
-
-
-def format_line(values: Mapping[int, int]) -> str:
-    return "MB:" + ";".join(f"{domain}={value}" for domain, value in sorted(values.items()))
-
-
-def traffic_bytes(host: Host, group: str) -> int | None:
-    """What a group's cores have moved to and from memory. None if resctrl does not count it."""
-    paths = (resctrl.mount_of(host) / group).glob("mon_data/mon_L3_*/mbm_total_bytes")
-    counts = [read_number(path) for path in paths]  # which may say "Unavailable"
-    return sum(filter(None, counts)) if counts and None not in counts else None
 
 
 @dataclass
@@ -125,7 +96,7 @@ class Throttles:
         """The plan with the steps reached so far. A new limit starts from its first guess."""
         known, self.by_workload = self.by_workload, {}
         for own in plan.workloads:
-            if (limit := own.bandwidth_limit) and not kernel_holds_limits(self._host):
+            if (limit := own.bandwidth_limit) and not resctrl.kernel_holds_limits(self._host):
                 throttle = known.get(own.name)
                 if not throttle or throttle.limit_bytes_per_s != limit:
                     steps = steps_of(self._host)
@@ -144,7 +115,8 @@ class Throttles:
         now_s, last, percent = time.monotonic(), throttle.counted, throttle.percent
         if last and now_s - last[0] < self._span_s:
             return False
-        if (count := traffic_bytes(self._host, resctrl.group_name(name))) is None:
+        count = resctrl.GroupFolder(self._host, resctrl.group_name(name)).traffic_bytes()
+        if count is None:
             throttle.counted = throttle.bytes_per_s = None
             self._warn(
                 f"resctrl does not count {name}'s memory traffic, so its limit stays at a guess of "

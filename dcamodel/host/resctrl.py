@@ -1,4 +1,4 @@
-"""CAT through the kernel's resctrl file system."""
+"""CAT, and the limits of MBA, through the kernel's resctrl file system."""
 
 import fcntl
 import os
@@ -6,8 +6,8 @@ import re
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from dcamodel.base.errors import InputError
 from dcamodel.base.files import os_errors_named
@@ -23,6 +23,7 @@ RESERVED_NAMES = ("info", "mon_groups", "mon_data")
 GROUP_PREFIX = "dcamodel-"
 PLAIN_NAME = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}"
 GROUP_FILES = ("cpus", "cpus_list", "mode", "schemata", "size", "tasks")
+_UNLIMITED_MIB_PER_S = 2**32 - 1
 _RUNTIME_FILES = {
     "containerd": (
         "etc/containerd/config.toml",
@@ -32,10 +33,10 @@ _RUNTIME_FILES = {
     "CRI-O": ("etc/crio/crio.conf", "etc/crio/crio.conf.d/*"),
 }
 _CLASS_FILE_SETTING = re.compile(r"""^[^#\n]*\brdt_config_file"?\s*=\s*["'][^"']""", re.MULTILINE)
+Schemata = Mapping[str, Mapping[int, int]]  # each resource's value in each cache domain
 
 
-@dataclass(frozen=True, kw_only=True)
-class Limits:
+class Limits(NamedTuple):
     full_mask: int
     min_ways: int
     classes: int  # the root group's included
@@ -95,97 +96,117 @@ def locked(host: Host, *, exclusive: bool) -> Iterator[None]:
         yield
 
 
-def group_names(host: Host) -> list[str]:
+def kernel_holds_limits(host: Host) -> bool:
+    """Mounted with mba_MBps, an MB line is in MiB/s, and the kernel does the settling."""
+    mounts = read_attribute(host.root / "proc/mounts") or ""
+    return bool(re.search(r" resctrl \S*\bmba_MBps\b", mounts))
+
+
+def unlimited(host: Host) -> int:
+    return _UNLIMITED_MIB_PER_S if kernel_holds_limits(host) else 100
+
+
+def format_schemata(schemata: Schemata) -> list[str]:
+    lines = []
+    for resource, by_domain in schemata.items():
+        digits = "d" if resource == "MB" else "x"
+        entries = (f"{domain}={value:{digits}}" for domain, value in sorted(by_domain.items()))
+        lines.append(f"{resource}:{';'.join(entries)}")
+    return lines
+
+
+class GroupFolder:
+    """A control group as the kernel has it now. It need not exist."""
+
+    def __init__(self, host: Host, name: str = ROOT_GROUP) -> None:
+        self._host, self.name, self.path = host, name, mount_of(host) / name
+
+    def exists(self) -> bool:
+        return self.path.is_dir()
+
+    def mode(self) -> str:
+        return read_attribute(self.path / "mode") or "shareable"
+
+    def masks(self) -> dict[str, dict[int, int]]:
+        return self._schemata("L3", 16)
+
+    def has_masks(self, masks: Schemata) -> bool:
+        """Domains that `masks` does not list may have any."""
+        now = self.masks()
+        return all(own.items() <= now.get(resource, {}).items() for resource, own in masks.items())
+
+    def throttles(self) -> dict[int, int]:
+        """Its MB value in each domain where it is limited."""
+        values, most = self._schemata("MB", 10).get("MB", {}), unlimited(self._host)
+        return {domain: value for domain, value in values.items() if value < most}
+
+    def traffic_bytes(self) -> int | None:
+        """What its cores have moved to and from memory. None if resctrl does not count it."""
+        paths = self.path.glob("mon_data/mon_L3_*/mbm_total_bytes")
+        counts = [read_number(path) for path in paths]  # which may say "Unavailable"
+        return sum(filter(None, counts)) if counts and None not in counts else None
+
+    def cpus(self) -> tuple[int, ...]:
+        text = self._read("cpus_list").strip()
+        return parse_cpu_list(text) if text else ()
+
+    def threads(self) -> set[int]:
+        return cgroups.read_threads(self.path / "tasks")
+
+    def create(self) -> None:
+        with self._explained(self.path):
+            self._host.make_folder(self.path)
+
+    def remove(self) -> None:
+        with self._explained(self.path):
+            self._host.remove_folder(self.path)
+
+    def write(self, file: str, lines: Iterable[str]) -> None:
+        """To `schemata` or `cpus_list`, in the one call that the kernel asks for."""
+        with self._explained(self.path / file):
+            self._host.write_text(self.path / file, "".join(f"{line}\n" for line in lines))
+
+    def take_threads(self, threads: Iterable[int]) -> None:
+        """One to a write, as older kernels ask. A thread may have ended since it was listed."""
+        for thread in sorted(threads):
+            with self._explained(self.path / "tasks"), suppress(ProcessLookupError):
+                self._host.write_text(self.path / "tasks", f"{thread}\n")
+
+    def _read(self, file: str) -> str:
+        with os_errors_named(self.path / file):
+            return (self.path / file).read_text("utf-8")
+
+    def _schemata(self, kind: str, base: int) -> dict[str, dict[int, int]]:
+        lines = [line.strip().partition(":") for line in self._read("schemata").splitlines()]
+        try:
+            return {
+                resource: {
+                    int(domain): int(value, base)
+                    for domain, _, value in (entry.partition("=") for entry in entries.split(";"))
+                }
+                for resource, _, entries in lines
+                if resource.startswith(kind) and entries != "uninitialized"  # mid pseudo-locking
+            }
+        except ValueError:
+            raise InputError(f"{self.path / 'schemata'}: not in resctrl's format") from None
+
+    @contextmanager
+    def _explained(self, path: Path) -> Iterator[None]:
+        """Most refusals are a bare EINVAL; the kernel leaves its reason in a file."""
+        try:
+            yield
+        except OSError as error:
+            said = read_attribute(mount_of(self._host) / "info/last_cmd_status")
+            detail = f" (resctrl's last status: {said})" if said not in (None, "", "ok") else ""
+            raise InputError(f"{path}: {error.strerror}{detail}") from None
+
+
+def groups(host: Host) -> list[GroupFolder]:
     """Every control group but the root."""
     if not resources(host):
         return []
-    folders = (path for path in mount_of(host).iterdir() if path.is_dir())
-    return sorted(path.name for path in folders if path.name not in RESERVED_NAMES)
-
-
-def read_mode(host: Host, group: str) -> str:
-    return read_attribute(mount_of(host) / group / "mode") or "shareable"
-
-
-def read_masks(host: Host, group: str) -> dict[str, dict[int, int]]:
-    """Each L3 resource's mask in each cache domain."""
-    return read_schemata(host, group, "L3", 16)
-
-
-def has_masks(host: Host, group: str, masks: Mapping[str, Mapping[int, int]]) -> bool:
-    """Domains that `masks` does not list may have any."""
-    now = read_masks(host, group)
-    return all(own.items() <= now.get(resource, {}).items() for resource, own in masks.items())
-
-
-def read_schemata(host: Host, group: str, kind: str, base: int) -> dict[str, dict[int, int]]:
-    path = mount_of(host) / group / "schemata"
-    with os_errors_named(path):
-        lines = [line.strip().partition(":") for line in path.read_text("utf-8").splitlines()]
-    try:
-        return {
-            resource: {
-                int(domain): int(value, base)
-                for domain, _, value in (entry.partition("=") for entry in entries.split(";"))
-            }
-            for resource, _, entries in lines
-            if resource.startswith(kind) and entries != "uninitialized"  # mid pseudo-locking
-        }
-    except ValueError:
-        raise InputError(f"{path}: not in resctrl's format") from None
-
-
-def read_cpus(host: Host, group: str) -> tuple[int, ...]:
-    path = mount_of(host) / group / "cpus_list"
-    with os_errors_named(path):
-        text = path.read_text("utf-8").strip()
-    return parse_cpu_list(text) if text else ()
-
-
-def format_schemata(masks: Mapping[str, Mapping[int, int]]) -> list[str]:
-    return [
-        f"{resource}:" + ";".join(f"{domain}={mask:x}" for domain, mask in sorted(by_id.items()))
-        for resource, by_id in masks.items()
-    ]
-
-
-def write_lines(host: Host, path: Path, *lines: str) -> None:
-    """To a group's `schemata` or `cpus_list`, in the one call that the kernel asks for."""
-    with _explained(host, path):
-        host.write_text(path, "".join(f"{line}\n" for line in lines))
-
-
-def read_threads(host: Host, group: str) -> set[int]:
-    return cgroups.read_threads(mount_of(host) / group / "tasks")
-
-
-def move_threads(host: Host, group: str, threads: Iterable[int]) -> None:
-    """One to a write, as older kernels ask. A thread may have ended since it was listed."""
-    path = mount_of(host) / group / "tasks"
-    for thread in sorted(threads):
-        with _explained(host, path), suppress(ProcessLookupError):
-            host.write_text(path, f"{thread}\n")
-
-
-def create_group(host: Host, group: str) -> None:
-    with _explained(host, folder := mount_of(host) / group):
-        host.make_folder(folder)
-
-
-def remove_group(host: Host, group: str) -> None:
-    with _explained(host, folder := mount_of(host) / group):
-        host.remove_folder(folder)
-
-
-@contextmanager
-def _explained(host: Host, path: Path) -> Iterator[None]:
-    """Most refusals are a bare EINVAL; the kernel leaves its reason in a file."""
-    try:
-        yield
-    except OSError as error:
-        status = read_attribute(mount_of(host) / "info/last_cmd_status")
-        detail = f" (resctrl's last status: {status})" if status not in (None, "", "ok") else ""
-        raise InputError(f"{path}: {error.strerror}{detail}") from None
+    names = sorted(path.name for path in mount_of(host).iterdir() if path.is_dir())
+    return [GroupFolder(host, name) for name in names if name not in RESERVED_NAMES]
 
 
 def _why_absent(host: Host) -> str:

@@ -18,6 +18,7 @@ from dcamodel.host.change.checks import CheckedPlan, Permissions, interruptions
 from dcamodel.host.change.settings import DdioWays, Group, NoGroup, PortDdio, Rings, Setting, Write
 from dcamodel.host.inspect.topology import read_attribute
 from dcamodel.host.kernel import Host, host_at
+from dcamodel.host.resctrl import GroupFolder
 from dcamodel.spec.plan import Plan, PlanLike, plan_from
 
 
@@ -265,7 +266,7 @@ class Tenure:
         try:
             self._mend_journal()
             for setting in self._applied.settings if self._applied else ():
-                if isinstance(setting, Group) and setting.cgroup and setting.exists(self._host):
+                if isinstance(setting, Group) and GroupFolder(self._host, setting.name).exists():
                     setting.gather_threads(self._host)
         except InputError as error:
             return [str(error)]

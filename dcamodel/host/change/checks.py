@@ -6,7 +6,7 @@ from itertools import filterfalse
 
 from dcamodel.base.errors import InputError, located, shown
 from dcamodel.base.masks import format_cpu_list, format_mask, is_contiguous, low_ways, top_ways
-from dcamodel.host import bandwidth, ddio, parts, rings
+from dcamodel.host import bandwidth, ddio, parts, resctrl, rings
 from dcamodel.host.change.placement import groups_for, placed, reach_of, sockets_of
 from dcamodel.host.change.settings import (
     DdioWays,
@@ -146,7 +146,7 @@ class CheckedPlan:
             "which is a guess; `dcamodel run --live` settles it by counters"
             for own in self.plan.workloads
             if own.bandwidth_limit
-            and not (own.bandwidth_percent or bandwidth.kernel_holds_limits(self._host))
+            and not (own.bandwidth_percent or resctrl.kernel_holds_limits(self._host))
         ]
         return groups
 

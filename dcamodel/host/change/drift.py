@@ -15,7 +15,6 @@ from dcamodel.host.change import journal
 from dcamodel.host.change.settings import Group, NoGroup, Setting, outlasts_plans
 from dcamodel.host.inspect import cgroups
 from dcamodel.host.kernel import Host, publish
-from dcamodel.host.resctrl import GROUP_PREFIX
 from dcamodel.spec.plan import Plan, WorkloadPlan
 
 
@@ -100,10 +99,10 @@ def drift_from(host: Host, applied: Applied) -> list[str]:
 
 def stray_groups(host: Host, originals: Sequence[Setting]) -> list[str]:
     return [
-        f"group {name} is not in the journal, so `restore` leaves it; if nothing needs it, run "
-        f"`rmdir {resctrl.mount_of(host) / name}`"
-        for name in resctrl.group_names(host)
-        if name.startswith(GROUP_PREFIX) and NoGroup(name) not in originals
+        f"group {group.name} is not in the journal, so `restore` leaves it; if nothing needs it, "
+        f"run `rmdir {group.path}`"
+        for group in resctrl.groups(host)
+        if group.name.startswith(resctrl.GROUP_PREFIX) and NoGroup(group.name) not in originals
     ]
 
 

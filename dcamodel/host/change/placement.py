@@ -10,10 +10,10 @@ from dcamodel.host.change.settings import Group
 from dcamodel.host.inspect import cgroups, devices
 from dcamodel.host.inspect.topology import listed_cpus
 from dcamodel.host.kernel import Host
-from dcamodel.host.resctrl import group_name
+from dcamodel.host.resctrl import GroupFolder, group_name
 from dcamodel.spec.plan import Plan, WorkloadPlan, require_distinct
 
-_Foreign = Mapping[str, str]  # the mode of each resctrl group that we did not make
+_Foreign = Mapping[str, GroupFolder]  # by name, the resctrl groups that we did not make
 
 
 def placed(host: Host, plan: Plan) -> tuple[Plan, list[str]]:
@@ -124,8 +124,7 @@ def groups_for(
             f"resctrl's full mask is {format_mask(limits.full_mask)}, but sysfs reports "
             f"{full_mask.bit_count()} ways; the geometry is in doubt"
         )
-    others = (name for name in resctrl.group_names(host) if name not in ours)
-    foreign = {name: resctrl.read_mode(host, name) for name in others}
+    foreign = {group.name: group for group in resctrl.groups(host) if group.name not in ours}
     confined = []
     for workload in workloads:
         with located(f"workload {workload.name!r}"):
@@ -133,7 +132,7 @@ def groups_for(
             if workload.bandwidth_limit:
                 bandwidth.require_offered(host)
             masks = _group(host, [workload]).masks
-            if not (workload in free and resctrl.has_masks(host, resctrl.ROOT_GROUP, masks)):
+            if not (workload in free and GroupFolder(host).has_masks(masks)):
                 _check_mask(host, workload, limits.min_ways, foreign)
                 confined.append(workload)
     classes = _share_classes(host, confined, limits.classes, foreign)
@@ -146,7 +145,7 @@ def _group(host: Host, members: Sequence[WorkloadPlan]) -> Group:
     masks = {each: dict.fromkeys(domains, first.cat_mask) for each in resctrl.resources(host)}
     cpus = tuple(sorted(cpu for member in members for cpu in member.cpus or ()))
     throttles = {}
-    if first.bandwidth_limit and bandwidth.value_for(host, first) < bandwidth.unlimited(host):
+    if first.bandwidth_limit and bandwidth.value_for(host, first) < resctrl.unlimited(host):
         throttles = dict.fromkeys(domains, bandwidth.value_for(host, first))
     return Group(group_name(first.name), masks, cpus, _followed_cgroup(host, first), throttles)
 
@@ -163,22 +162,22 @@ def _followed_cgroup(host: Host, workload: WorkloadPlan) -> str | None:
 
 
 def _check_members(host: Host, workload: WorkloadPlan, foreign: _Foreign) -> None:
-    if (name := group_name(workload.name)) in foreign:
+    if stray := foreign.get(group_name(workload.name)):
         raise InputError(
-            f"the group {name} exists, but is not in the journal; if nothing needs it, "
-            f"run `rmdir {resctrl.mount_of(host) / name}`"
+            f"the group {stray.name} exists, but is not in the journal; if nothing needs it, "
+            f"run `rmdir {stray.path}`"
         )
     threads = cgroups.threads_of(host, workload.cgroup) if workload.cgroup else set()
-    for group, mode in foreign.items():
+    for group in foreign.values():
         theirs = (
-            f"belong to the resctrl group {group!r}, which dcamodel did not make; "
+            f"belong to the resctrl group {group.name!r}, which dcamodel did not make; "
             "take them out of it first"
         )
-        if threads and threads & resctrl.read_threads(host, group):
+        if threads and threads & group.threads():
             raise InputError(f"threads of its cgroup {theirs}")
-        if mode == "pseudo-locked":
+        if group.mode() == "pseudo-locked":
             continue  # its cpus_list names the CPUs near the region, not members
-        if taken := set(workload.cpus or ()) & set(resctrl.read_cpus(host, group)):
+        if taken := set(workload.cpus or ()) & set(group.cpus()):
             raise InputError(f"CPUs {format_cpu_list(taken)} {theirs}")
 
 
@@ -186,21 +185,20 @@ def _check_mask(host: Host, workload: WorkloadPlan, min_ways: int, foreign: _For
     mask = format_mask(workload.cat_mask)
     if workload.cat_mask.bit_count() < min_ways:
         raise InputError(f"cat_mask {mask} is under this CPU's minimum of {min_ways} ways")
-    modes = {resctrl.ROOT_GROUP: resctrl.read_mode(host, resctrl.ROOT_GROUP), **foreign}
-    for group, mode in modes.items():
-        if mode in ("exclusive", "pseudo-locked") and any(
+    for group in (GroupFolder(host), *foreign.values()):
+        if (mode := group.mode()) in ("exclusive", "pseudo-locked") and any(
             theirs.get(domain, 0) & workload.cat_mask
-            for theirs in resctrl.read_masks(host, group).values()
+            for theirs in group.masks().values()
             for domain in _domains(host, [workload])
         ):
-            raise InputError(f"cat_mask {mask} overlaps the {mode} resctrl group {group!r}")
+            raise InputError(f"cat_mask {mask} overlaps the {mode} resctrl group {group.name!r}")
 
 
 def _share_classes(
     host: Host, workloads: Sequence[WorkloadPlan], classes: int, foreign: _Foreign
 ) -> list[list[WorkloadPlan]]:
     """A class for each workload while they last; otherwise one for each distinct mask."""
-    holders = sum(mode != "pseudo-locked" for mode in foreign.values())
+    holders = sum(group.mode() != "pseudo-locked" for group in foreign.values())
     free = classes - 1 - holders
     if len(workloads) <= free:
         return [[workload] for workload in workloads]

@@ -14,10 +14,10 @@ from msgspec import Meta, Struct
 from dcamodel.base import limits
 from dcamodel.base.errors import InputError
 from dcamodel.base.masks import format_cpu_list, format_mask, low_ways
-from dcamodel.host import bandwidth, ddio, resctrl, rings
+from dcamodel.host import ddio, resctrl, rings
 from dcamodel.host.inspect import cgroups, devices
 from dcamodel.host.kernel import Host
-from dcamodel.host.resctrl import GROUP_PREFIX, PLAIN_NAME
+from dcamodel.host.resctrl import GROUP_PREFIX, PLAIN_NAME, GroupFolder, format_schemata
 
 _MOVING_PASSES = 3  # a thread that is yet to be moved may start another
 
@@ -139,14 +139,11 @@ class _NamedGroup(Struct, frozen=True):
     def subject(self) -> str:
         return f"group {self.name}"
 
-    def exists(self, host: Host) -> bool:
-        return (resctrl.mount_of(host) / self.name).is_dir()
-
     def current(self, host: Host) -> "Group | NoGroup":
-        if not self.exists(host):
+        folder = GroupFolder(host, self.name)
+        if not folder.exists():
             return NoGroup(self.name)
-        masks, cpus = resctrl.read_masks(host, self.name), resctrl.read_cpus(host, self.name)
-        return Group(self.name, masks, cpus, throttles=bandwidth.read_throttles(host, self.name))
+        return Group(self.name, folder.masks(), folder.cpus(), throttles=folder.throttles())
 
 
 class NoGroup(_NamedGroup, frozen=True, tag="no_group"):
@@ -157,11 +154,9 @@ class NoGroup(_NamedGroup, frozen=True, tag="no_group"):
         return "no such group"
 
     def writes(self, host: Host) -> list[Write]:
-        if not self.exists(host):
-            return []
-        remove = partial(resctrl.remove_group, host, self.name)
-        folder = resctrl.mount_of(host) / self.name
-        return [Write(folder, "remove", remove, lambda: not self.exists(host))]
+        folder = GroupFolder(host, self.name)
+        removal = Write(folder.path, "remove", folder.remove, lambda: not folder.exists())
+        return [removal] if folder.exists() else []
 
 
 class Group(_NamedGroup, frozen=True, tag="group"):
@@ -172,53 +167,47 @@ class Group(_NamedGroup, frozen=True, tag="group"):
 
     @property
     def state(self) -> str:
-        masks = " ".join(resctrl.format_schemata(self.masks))
-        masks += f" {bandwidth.format_line(self.throttles)}" if self.throttles else ""
+        limited = {"MB": self.throttles} if self.throttles else {}
+        masks = " ".join(format_schemata(self.masks | limited))
         return f"{masks} for {f'CPUs {format_cpu_list(self.cpus)}' if self.cpus else 'no CPUs'}"
 
     def writes(self, host: Host) -> list[Write]:
-        folder = resctrl.mount_of(host) / self.name
-        is_new = not self.exists(host)
-        writes = []
-        if is_new:
-            create = partial(resctrl.create_group, host, self.name)
-            writes.append(Write(folder, "create", create, partial(self.exists, host)))
+        folder = GroupFolder(host, self.name)
+        is_new = not folder.exists()
+        writes = [Write(folder.path, "create", folder.create, folder.exists)] if is_new else []
 
         def write(file: str, lines: list[str], took: Callable[[], bool]) -> None:
-            perform = partial(resctrl.write_lines, host, folder / file, *lines)
-            writes.append(Write(folder / file, " ".join(lines) or "no CPUs", perform, took))
+            perform = partial(folder.write, file, lines)
+            writes.append(Write(folder.path / file, " ".join(lines) or "no CPUs", perform, took))
 
         # The mask goes first, so that no CPU ever runs with a new group's default.
-        has_masks = partial(resctrl.has_masks, host, self.name, self.masks)
-        if is_new or not has_masks():
-            write("schemata", resctrl.format_schemata(self.masks), has_masks)
-        throttles = partial(bandwidth.read_throttles, host, self.name)
-        if (now := {} if is_new else throttles()) != self.throttles:
-            lifted = dict.fromkeys(now, bandwidth.unlimited(host))
-            line = bandwidth.format_line(lifted | self.throttles)
-            write("schemata", [line], lambda: throttles() == self.throttles)
-        cpus = partial(resctrl.read_cpus, host, self.name)
-        if self.cpus != (() if is_new else cpus()):
-            write("cpus_list", [format_cpu_list(self.cpus)], lambda: cpus() == self.cpus)
+        if is_new or not folder.has_masks(self.masks):
+            write("schemata", format_schemata(self.masks), lambda: folder.has_masks(self.masks))
+        if (now := {} if is_new else folder.throttles()) != self.throttles:
+            lifted = dict.fromkeys(now, resctrl.unlimited(host))
+            lines = format_schemata({"MB": lifted | self.throttles})
+            write("schemata", lines, lambda: folder.throttles() == self.throttles)
+        if self.cpus != (() if is_new else folder.cpus()):
+            write("cpus_list", [format_cpu_list(self.cpus)], lambda: folder.cpus() == self.cpus)
         outside = partial(self.threads_outside, host)
         if outside():
             change = f"the threads of the cgroup {self.cgroup}"
             gather = partial(self.gather_threads, host)
-            writes.append(Write(folder / "tasks", change, gather, lambda: not outside()))
+            writes.append(Write(folder.path / "tasks", change, gather, lambda: not outside()))
         return writes
 
     def threads_outside(self, host: Host) -> set[int]:
         if self.cgroup is None:
             return set()
         # Listed before and after, so that one that starts or ends meanwhile is not missed.
-        outside = cgroups.threads_of(host, self.cgroup) - resctrl.read_threads(host, self.name)
+        outside = cgroups.threads_of(host, self.cgroup) - GroupFolder(host, self.name).threads()
         return outside and outside & cgroups.threads_of(host, self.cgroup)
 
     def gather_threads(self, host: Host) -> None:
         for _ in range(_MOVING_PASSES):
             if not (outside := self.threads_outside(host)):
                 break
-            resctrl.move_threads(host, self.name, outside)
+            GroupFolder(host, self.name).take_threads(outside)
 
 
 Setting = DdioWays | PortDdio | Rings | Group | NoGroup

@@ -76,7 +76,7 @@ def _cpu(host: Host) -> str:
 def _cat(host: Host) -> str:
     limits = resctrl.read_limits(host)
     with resctrl.locked(host, exclusive=False):
-        groups = resctrl.group_names(host)
+        groups = [group.name for group in resctrl.groups(host)]
     if not os.access(resctrl.mount_of(host), os.W_OK):
         raise InputError(f"{resctrl.mount_of(host)}: not writable; run as root")
     free = limits.classes - 1 - len(groups)
@@ -90,7 +90,7 @@ def _cat(host: Host) -> str:
 def _bandwidth(host: Host) -> str:
     if not bandwidth.is_offered(host):
         return "resctrl offers no MBA, which only a plan with a bandwidth_limit needs"
-    if bandwidth.kernel_holds_limits(host):
+    if resctrl.kernel_holds_limits(host):
         return "MBA is mounted with mba_MBps, so the kernel holds each limit"
     return f"MBA has the steps {', '.join(map(str, bandwidth.steps_of(host)))}%"
 

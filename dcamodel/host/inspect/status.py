@@ -7,7 +7,7 @@ from typing import Any
 from dcamodel.base.document import Document, Reported, Table, Verdict
 from dcamodel.base.errors import InputError
 from dcamodel.base.masks import format_cpu_list, format_mask
-from dcamodel.host import bandwidth, ddio, parts, resctrl, service
+from dcamodel.host import ddio, parts, resctrl, service
 from dcamodel.host.change import drift, journal
 from dcamodel.host.inspect import devices
 from dcamodel.host.kernel import Host
@@ -139,13 +139,13 @@ def _group_status(host: Host) -> list[dict[str, Any]]:
     with resctrl.locked(host, exclusive=False):
         return [
             {
-                "name": name,
-                "cpus": format_cpu_list(resctrl.read_cpus(host, name)),
-                "bandwidth": {str(d): n for d, n in bandwidth.read_throttles(host, name).items()},
+                "name": group.name,
+                "cpus": format_cpu_list(group.cpus()),
+                "bandwidth": {str(d): n for d, n in group.throttles().items()},
                 "masks": {
                     resource: {str(domain): format_mask(mask) for domain, mask in masks.items()}
-                    for resource, masks in resctrl.read_masks(host, name).items()
+                    for resource, masks in group.masks().items()
                 },
             }
-            for name in (resctrl.ROOT_GROUP, *resctrl.group_names(host))
+            for group in (resctrl.GroupFolder(host), *resctrl.groups(host))
         ]
