@@ -11,7 +11,7 @@ from dcamodel.base.errors import InputError, unknown
 from dcamodel.base.files import StrPath
 from dcamodel.base.masks import top_ways
 from dcamodel.base.units import format_percent
-from dcamodel.host import counters, rings
+from dcamodel.host import counters
 from dcamodel.host.change import changes
 from dcamodel.host.change.changes import Changes
 from dcamodel.host.change.checks import CheckedPlan, Permissions, ring_settings
@@ -125,7 +125,7 @@ class LiveTrials:
         stated = RingPlan(device=self._device, rx_ring=flow.rx_ring, tx_ring=flow.tx_ring)
         (found,) = ring_settings(self._host, [stated])
         self._take_as_found([found])
-        self._warn(rings.interruption(found.interface))
+        self._warn(found.interruption)
 
     def _take_as_found(self, stated: Sequence[Setting]) -> None:
         for setting in stated:

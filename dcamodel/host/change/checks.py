@@ -2,21 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import filterfalse
 
 from dcamodel.base.errors import InputError, located, shown
 from dcamodel.base.masks import format_cpu_list, format_mask, is_contiguous, low_ways, top_ways
-from dcamodel.host import bandwidth, ddio, parts, resctrl, rings
+from dcamodel.host import bandwidth, ddio, parts, resctrl
+from dcamodel.host.change import settings
 from dcamodel.host.change.placement import groups_for, placed, reach_of, sockets_of
-from dcamodel.host.change.settings import (
-    DdioWays,
-    Group,
-    NoGroup,
-    PortDdio,
-    Rings,
-    Setting,
-    outlasts_plans,
-)
+from dcamodel.host.change.settings import DdioWays, Group, NoGroup, PortDdio, Rings, Setting
 from dcamodel.host.inspect import devices
 from dcamodel.host.inspect.topology import Cache
 from dcamodel.host.kernel import Host
@@ -72,11 +64,9 @@ class CheckedPlan:
             return [*self._ddio_ways()]
         wanted: list[Setting] = [*self._ddio_ways(), *self._ports(), *self._groups(llc)]
         kept = {setting.subject for setting in wanted}
-        undone = [old for old in self._originals if old.subject not in kept]
-        return [
-            *filterfalse(outlasts_plans, undone),
-            *wanted,
-        ]  # removals first, as they free classes
+        unmentioned = (old for old in self._originals if old.subject not in kept)
+        undone = [old for old in unmentioned if not settings.outlasts_plans(old)]
+        return [*undone, *wanted]  # removals first, as they free classes
 
     def _sockets(self) -> list[int]:
         host, asked, workloads = self._host, set(self._permissions.sockets), self.plan.workloads
@@ -151,17 +141,16 @@ class CheckedPlan:
         return groups
 
 
-def interruptions(host: Host, settings: Sequence[Setting]) -> list[str]:
-    resized = (each for each in settings if isinstance(each, Rings) and each.writes(host))
-    return [rings.interruption(each.interface) for each in resized]
+def interruptions(host: Host, wanted: Sequence[Setting]) -> list[str]:
+    return [each.interruption for each in wanted if isinstance(each, Rings) and each.writes(host)]
 
 
 def ring_settings(host: Host, planned: Sequence[RingPlan]) -> list[Rings]:
     wanted: dict[str, Rings] = {}
     for each in planned:
         with located("rings"):
-            interface = rings.interface_of(host, each.device)
-            now, most = rings.read_rings(host, interface)
+            interface = devices.interface_of(host.root, each.device)
+            now, most = settings.read_rings(host, interface)
             setting = Rings(interface, each.rx_ring or now.rx, each.tx_ring or now.tx)
             if setting.rx > most.rx or setting.tx > most.tx:
                 raise InputError(f"{interface} takes at most rx {most.rx} and tx {most.tx}")

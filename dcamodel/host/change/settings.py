@@ -3,6 +3,7 @@
 Applying, rolling back and restoring are all the same act: bring a list of settings about.
 """
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -14,8 +15,9 @@ from msgspec import Meta, Struct
 from dcamodel.base import limits
 from dcamodel.base.errors import InputError
 from dcamodel.base.masks import format_cpu_list, format_mask, low_ways
-from dcamodel.host import ddio, resctrl, rings
+from dcamodel.host import ddio, resctrl
 from dcamodel.host.inspect import cgroups, devices
+from dcamodel.host.inspect.programs import ethtool_for
 from dcamodel.host.kernel import Host
 from dcamodel.host.resctrl import GROUP_PREFIX, PLAIN_NAME, GroupFolder, format_schemata
 
@@ -58,15 +60,13 @@ class DdioWays(Struct, frozen=True, tag="ddio_ways"):
     def writes(self, host: Host) -> list[Write]:
         if (now := self.current(host)) == self:
             return []
-        return [
-            Write(
-                ddio.device_of(host, self.socket),
-                f"MSR {ddio.IIO_LLC_WAYS:#x} {format_mask(now.mask)} -> "
-                f"{format_mask(self.mask)} ({self.mask.bit_count()} DDIO ways on {self.subject})",
-                partial(ddio.write_ddio_mask, host, self.socket, self.mask),
-                lambda: self.current(host) == self,
-            )
-        ]
+        change = (
+            f"MSR {ddio.IIO_LLC_WAYS:#x} {format_mask(now.mask)} -> {format_mask(self.mask)} "
+            f"({self.mask.bit_count()} DDIO ways on {self.subject})"
+        )
+        device = ddio.device_of(host, self.socket)
+        perform = partial(ddio.write_ddio_mask, host, self.socket, self.mask)
+        return [Write(device, change, perform, lambda: self.current(host) == self)]
 
 
 class PortDdio(Struct, frozen=True, tag="port_ddio"):
@@ -87,22 +87,21 @@ class PortDdio(Struct, frozen=True, tag="port_ddio"):
     def writes(self, host: Host) -> list[Write]:
         if self.current(host) == self:
             return []
-        control = ddio.read_control(host, self.port)
+        config, control = ddio.config_of(host, self.port), ddio.read_control(host, self.port)
         below = devices.endpoints_by_port(host.root).get(self.port, [])
-        return [
-            Write(
-                ddio.config_of(host, self.port),
-                f"byte {ddio.PERFCTRLSTS:#x} {control:#04x} -> "
-                f"{ddio.with_ddio(control, self.enabled):#04x} (DDIO "
-                f"{'on' if self.enabled else 'off'} for {devices.describe(host.root, below)})",
-                partial(ddio.write_ddio, host, self.port, self.enabled),
-                lambda: self.current(host) == self,
-            )
-        ]
+        change = (
+            f"byte {ddio.PERFCTRLSTS:#x} {control:#04x} -> "
+            f"{ddio.with_ddio(control, self.enabled):#04x} "
+            f"({self.state} for {devices.describe(host.root, below)})"
+        )
+        perform = partial(ddio.write_ddio, host, self.port, self.enabled)
+        return [Write(config, change, perform, lambda: self.current(host) == self)]
 
 
 class Rings(Struct, frozen=True, tag="rings"):
-    interface: Annotated[str, Meta(pattern=rf"\A{rings.INTERFACE_NAME}\Z")]
+    """A kernel driver's, through ethtool."""
+
+    interface: Annotated[str, Meta(pattern=rf"\A{devices.INTERFACE_NAME}\Z")]
     rx: Annotated[int, Meta(ge=0)]
     tx: Annotated[int, Meta(ge=0)]
 
@@ -114,22 +113,40 @@ class Rings(Struct, frozen=True, tag="rings"):
     def state(self) -> str:
         return f"rings of rx {self.rx} and tx {self.tx}"
 
+    @property
+    def interruption(self) -> str:
+        name = self.interface
+        return f"changing a ring interrupts traffic on {name}, for seconds with some drivers"
+
     def current(self, host: Host) -> "Rings":
-        return Rings(self.interface, *rings.read_rings(host, self.interface)[0])
+        return read_rings(host, self.interface)[0]
 
     def writes(self, host: Host) -> list[Write]:
         if (now := self.current(host)) == self:
             return []
         sizes = (("rx", now.rx, self.rx), ("tx", now.tx, self.tx))
         changed = ", ".join(f"{name} {old} -> {new}" for name, old, new in sizes if old != new)
-        return [
-            Write(
-                host.root / "sys/class/net" / self.interface,
-                f"{changed} (descriptors in each ring, by ethtool -G)",
-                partial(rings.write_rings, host, self.interface, rings.Sizes(self.rx, self.tx)),
-                lambda: True,  # `write_rings` reads it back, and says how the driver rounded
+        change = f"{changed} (descriptors in each ring, by ethtool -G)"
+        path = host.root / devices.NET_FOLDER / self.interface
+        return [Write(path, change, partial(self._resize, host), lambda: True)]
+
+    def _resize(self, host: Host) -> None:
+        """Both in one call, as each takes the link down. It reads back, to show any rounding."""
+        ethtool_for(host.root, "-G", self.interface, "rx", str(self.rx), "tx", str(self.tx))
+        if (made := self.current(host)) != self:
+            raise InputError(
+                f"{self.interface}: asked for rx {self.rx} and tx {self.tx}, its driver set "
+                f"rx {made.rx} and tx {made.tx}; choose sizes that it does not round"
             )
-        ]
+
+
+def read_rings(host: Host, interface: str) -> tuple[Rings, Rings]:
+    """The present sizes, and the largest that the driver takes."""
+    text = ethtool_for(host.root, "-g", interface)
+    sizes = [int(size) for size in re.findall(r"^[RT]X:\s*(\d{1,9})\s*$", text, re.MULTILINE)]
+    if len(sizes) != 4:
+        raise InputError(f"`ethtool -g {interface}` shows no RX and TX rings that can be set")
+    return Rings(interface, *sizes[2:]), Rings(interface, *sizes[:2])
 
 
 class _NamedGroup(Struct, frozen=True):

@@ -8,6 +8,8 @@ from dcamodel.base.masks import PCI_ADDRESS as PCI_ADDRESS
 from dcamodel.host.inspect.topology import read_attribute, read_number
 
 PCI_FOLDER = "sys/bus/pci/devices"
+NET_FOLDER = "sys/class/net"
+INTERFACE_NAME = r"[^\s/:-][^\s/:]{0,126}"  # nothing that a program would take for a flag
 _PCI_BUS = re.compile(r"pci([0-9a-f]{4,}):[0-9a-f]{2}")
 _FIRST_VMD_DOMAIN = 0x10000
 _BRIDGE, _INFINIBAND = 0x0604, 0x0C06  # class and subclass
@@ -22,6 +24,20 @@ def functions_of(root: Path, device: str) -> list[str]:
     if not found:
         raise InputError(f"device {shown(device)} is not backed by a PCI device")
     return sorted(found)
+
+
+def interface_of(root: Path, device: str) -> str:
+    if PCI_ADDRESS.fullmatch(device):
+        held = [path.name for path in (root / PCI_FOLDER / device).glob("net/*")]
+        if len(held) != 1:
+            raise InputError(
+                f"{device} has {len(held) or 'no'} interfaces; name one as the `device`. A port "
+                "that DPDK holds has none, and its rings belong to the application"
+            )
+        return held[0]
+    if not re.fullmatch(INTERFACE_NAME, device):
+        raise InputError(f"{shown(device)} is neither an interface nor a PCI address")
+    return device
 
 
 def root_port_of(root: Path, function: str) -> str:
@@ -96,7 +112,7 @@ def _sysfs_folder(root: Path, device: str) -> Path:
     # /dev/mapper and /dev/disk hold links to the kernel's own names.
     name = (root / device[1:]).resolve().name if device.startswith("/dev/") else device
     if re.fullmatch(r"\w[\w.:@-]{0,63}", name, re.ASCII):
-        for kind in (PCI_FOLDER, "sys/class/net", "sys/class/block", "sys/class/nvme"):
+        for kind in (PCI_FOLDER, NET_FOLDER, "sys/class/block", "sys/class/nvme"):
             if (root / kind / name).exists():
                 return (root / kind / name).resolve()
     raise InputError(

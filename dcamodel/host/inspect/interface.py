@@ -7,12 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from dcamodel.base.errors import InputError
-from dcamodel.host.inspect.devices import PCI_FOLDER, functions_of
+from dcamodel.host.inspect.devices import INTERFACE_NAME, NET_FOLDER, PCI_FOLDER, functions_of
 from dcamodel.host.inspect.programs import output_of
 from dcamodel.host.inspect.topology import listed_cpus, read_attribute, read_number
 
-NET_FOLDER = "sys/class/net"
-_NAME = re.compile(r"[^\s/:-][^\s/:]{0,126}")  # nothing that a program would take for a flag
 # The last number of `eth0-TxRx-3`, `mlx5_comp3@pci:0000:17:00.0` or `virtio0-input.3`.
 _QUEUE_INTERRUPT = re.compile(r"(?:rx|comp|input|fp)\D{0,3}(\d{1,4})(?:@\S*)?$", re.IGNORECASE)
 _CONTROL_INTERRUPT = re.compile(r":(ctrl|fdir)-")  # ice and i40e call theirs TxRx-0 too
@@ -26,7 +24,7 @@ class Interface:
 
     def exists(self) -> bool:
         """A network namespace may lack its own /sys, so the programs are asked too."""
-        if not _NAME.fullmatch(self.name):
+        if not re.fullmatch(INTERFACE_NAME, self.name):
             return False
         if self._folder.is_dir() or self._link():
             return True

@@ -12,11 +12,17 @@ _SYSTEM_FOLDERS = "/usr/local/sbin:/usr/sbin:/sbin"  # not on an ordinary user's
 _PACKAGES = {"ip": "iproute2", "ss": "iproute2", "lscpu": "util-linux"}
 
 
-def is_stand_in(program: str) -> bool:
-    """Whether PATH leads to another program of this name than the system's."""
-    found = shutil.which(program)
+def ethtool_for(root: Path, *arguments: str) -> str:
+    """ethtool's output, unless it is the system's own and `root` is another host's."""
+    found = shutil.which("ethtool")
     system = f"{_SYSTEM_FOLDERS}:/usr/local/bin:/usr/bin:/bin".split(":")
-    return found is not None and str(Path(found).resolve().parent) not in system
+    is_stand_in = found is not None and str(Path(found).resolve().parent) not in system
+    if root.resolve() != Path("/") and not is_stand_in:
+        raise InputError(
+            f"ethtool would reach this machine's interfaces, not those under {root}; "
+            "leave out --root, or put a stand-in for ethtool first on PATH"
+        )
+    return output_of("ethtool", *arguments)
 
 
 def output_of(program: str, *arguments: str) -> str:

@@ -11,8 +11,8 @@ import msgspec
 from dcamodel.base.errors import InputError, shown
 from dcamodel.host import counters as live_counters
 from dcamodel.host.inspect import telemetry
-from dcamodel.host.inspect.devices import PCI_ADDRESS, PCI_FOLDER
-from dcamodel.host.inspect.interface import NET_FOLDER, Interface
+from dcamodel.host.inspect.devices import NET_FOLDER, PCI_ADDRESS, PCI_FOLDER
+from dcamodel.host.inspect.interface import Interface
 from dcamodel.host.inspect.programs import output_of
 from dcamodel.host.inspect.telemetry import DpdkPort
 from dcamodel.host.inspect.topology import read_attribute, read_number, read_places, read_topology
