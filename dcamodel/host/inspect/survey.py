@@ -10,11 +10,9 @@ import msgspec
 
 from dcamodel.base.errors import InputError, shown
 from dcamodel.host import counters as live_counters
-from dcamodel.host.inspect import telemetry
 from dcamodel.host.inspect.devices import NET_FOLDER, PCI_ADDRESS, PCI_FOLDER
-from dcamodel.host.inspect.interface import Interface
+from dcamodel.host.inspect.ports import DpdkPort, Interface, find_dpdk_ports
 from dcamodel.host.inspect.programs import output_of
-from dcamodel.host.inspect.telemetry import DpdkPort
 from dcamodel.host.inspect.topology import read_attribute, read_number, read_places, read_topology
 from dcamodel.spec import readings
 from dcamodel.spec.readings import Readings
@@ -32,7 +30,7 @@ class Survey:
 
     def __init__(self, root: Path, names: Sequence[str], telemetry_path: Path | None) -> None:
         self._root = root
-        self._watched = [_Watched(root, name, telemetry_path) for name in names]
+        self._watched = [WatchedPort(root, name, telemetry_path) for name in names]
         self._warnings = self._watched[0].warnings
         if len({each.port.name or each.name for each in self._watched}) < len(names):
             raise InputError(f"{' and '.join(names)} name one port twice")
@@ -98,11 +96,6 @@ class Survey:
         return round(times_s[-1] - times_s[0], 6) if len(times_s) > 1 else None
 
 
-def find_port(root: Path, name: str) -> Interface | DpdkPort:
-    """Whoever holds this port, be that a kernel driver or a DPDK application."""
-    return _Watched(root, name, None).port
-
-
 def _softirq_shares(before: dict[int, list[int]], after: dict[int, list[int]]) -> dict[int, float]:
     shares = {}
     for cpu in sorted(before.keys() & after.keys()):
@@ -112,8 +105,8 @@ def _softirq_shares(before: dict[int, list[int]], after: dict[int, list[int]]) -
     return shares
 
 
-class _Watched:
-    """One port, and who holds it."""
+class WatchedPort:
+    """One port, and whoever holds it, be that a kernel driver or a DPDK application."""
 
     def __init__(self, root: Path, name: str, telemetry_path: Path | None) -> None:
         self.name, self._root = name, root
@@ -180,7 +173,7 @@ class _Watched:
         function = functions[0] if len(functions) == 1 else None
         if exists and not path and not (self._pci_identity(function) or "").startswith(_MELLANOX):
             return interface, function
-        ports, failures = telemetry.find_ports(self._root, path)
+        ports, failures = find_dpdk_ports(self._root, path)
         own = [port for port in ports if port.is_called(name) or port.is_called(function or name)]
         if not own and not exists and len(ports) == 1 and not ports[0].name:
             own = ports  # an old DPDK does not tell a port's name

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dcamodel.base.errors import InputError
-from dcamodel.host.inspect.survey import find_port
+from dcamodel.host.inspect.survey import WatchedPort
 from dcamodel.spec.workload.kinds import Network, Workload
 from dcamodel.traces.nic.load import load_between
 from dcamodel.traces.text.streams import Warn
@@ -33,7 +33,7 @@ class Nic:
     """Raises InputError if the host has no such port."""
 
     def __init__(self, root: Path, device: str) -> None:
-        self._port = find_port(root, device)
+        self._port = WatchedPort(root, device, None).port
         self._last: tuple[float, str] | None = None
         self.read()
 
