@@ -1,10 +1,16 @@
 """`dcamodel doctor`."""
 
+import sys
+from importlib import resources
+
+from dcamodel.base.errors import unknown
 from dcamodel.cli import host_options
 from dcamodel.cli.host_options import REAL_ROOT, Root
 from dcamodel.cli.output import EXIT_CHECK_FAILED, JsonFlag, print_result
 from dcamodel.host.inspect.checkup import check_up
-from dcamodel.host.service import unit_text
+
+UNITS = {"controller": "dcamodel.service", "plan": "dcamodel-plan.service"}
+_UNIT_PYTHON = "/opt/dcamodel/bin/python"
 
 
 def doctor(*, unit: str | None = None, root: Root = REAL_ROOT, json: JsonFlag = False) -> int:
@@ -21,8 +27,17 @@ def doctor(*, unit: str | None = None, root: Root = REAL_ROOT, json: JsonFlag = 
         at boot.
     """
     if unit is not None:
-        print(unit_text(unit), end="")
+        print(_unit_text(unit), end="")
         return 0
     checkup = check_up(host_options.open_host(root))
     print_result(checkup, json)
     return 0 if checkup.passed else EXIT_CHECK_FAILED
+
+
+def _unit_text(name: str) -> str:
+    """A packaged unit, set to run this installation."""
+    if name not in UNITS:
+        raise unknown("unit", name, UNITS)
+    text = resources.files("dcamodel.host").joinpath("units", UNITS[name]).read_text("utf-8")
+    escaped = sys.executable.replace("%", "%%")
+    return text.replace(_UNIT_PYTHON, f'"{escaped}"' if " " in escaped else escaped)

@@ -3,16 +3,19 @@
 They hear by a heartbeat, by systemd's notices, and by metrics in Prometheus's text format.
 """
 
+import os
+import socket
 import time
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from dcamodel.base.errors import InputError
 from dcamodel.base.files import StrPath, os_errors_named
 from dcamodel.control.decision import Decision
 from dcamodel.control.step import no_counters
-from dcamodel.host import service
 from dcamodel.host.bandwidth import Throttle
+from dcamodel.host.change import records
 from dcamodel.host.kernel import publish
 from dcamodel.runtime.guard import RETURNED
 from dcamodel.runtime.sockets import HostSample
@@ -77,11 +80,11 @@ class Monitor:
         if self._live:
             status = "; ".join(self.problems) or f"step {decision.step}: {decision.state}"
             due = {"READY=1": last is None, "WATCHDOG=1": not self._dead, f"STATUS={status}": True}
-            service.notify(*(notice for notice in due if due[notice]))
+            _notify(*(notice for notice in due if due[notice]))
 
     def close(self) -> None:
         if self._live:
-            service.notify("STOPPING=1")
+            _notify("STOPPING=1")
         if self._last:
             self._write_metrics(self._last, running=False)
 
@@ -124,7 +127,7 @@ class Monitor:
             self._beaten = news
             wait_s = max(_LEAST_PATIENCE_S, _HEARTBEAT_STEPS * STALE_INTERVALS * live.interval_s)
             self._attempt(
-                "the heartbeat", lambda: service.beat(live.host, step, state, problems, wait_s)
+                "the heartbeat", lambda: records.beat(live.host, step, state, problems, wait_s)
             )
 
     def _write_metrics(self, decision: Decision, *, running: bool) -> None:
@@ -159,6 +162,17 @@ class Monitor:
                 self._warn(f"{what} cannot be written: {error}")
 
 
+def _notify(*assignments: str) -> None:
+    """sd_notify(3). It never blocks or fails: systemd's answer to silence is the watchdog."""
+    if address := os.environ.get("NOTIFY_SOCKET"):
+        message = "\n".join(" ".join(each.split()) for each in assignments).encode(errors="replace")
+        with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel:
+            abstract = address.startswith("@")
+            channel.sendto(
+                message, socket.MSG_DONTWAIT, f"\0{address[1:]}" if abstract else address
+            )
+
+
 def _replaceable(path: Path) -> Path:
     with os_errors_named(path):
         path.parent.stat()
@@ -191,7 +205,7 @@ def _gauges(decision: Decision, throttles: Mapping[str, Throttle]) -> Iterator[_
         yield name, text, {_label("workload", n): getattr(t, field) for n, t in throttles.items()}
     if sample := decision.sample:
         sockets = sample.sockets.items() if isinstance(sample, HostSample) else ()
-        labelled = {_label("socket", str(socket)): own for socket, own in sockets} or {"": sample}
+        labelled = {_label("socket", str(number)): own for number, own in sockets} or {"": sample}
         for field, (name, text) in _SOCKET_GAUGES.items():
             yield name, text, {at: getattr(own, field) for at, own in labelled.items()}
         counted = {_label("workload", name): own for name, own in sample.workloads.items()}

@@ -17,8 +17,8 @@ import pytest
 import dcamodel
 from dcamodel.base.errors import InputError
 from dcamodel.base.signals import handled
-from dcamodel.host import bandwidth, counters, kernel, service
-from dcamodel.host.change import journal
+from dcamodel.host import bandwidth, counters, kernel
+from dcamodel.host.change import records
 from dcamodel.host.change.changes import apply
 from dcamodel.runtime import health
 from dcamodel.runtime.running import run
@@ -130,8 +130,8 @@ def test_a_run_whose_counters_never_lived_exits_1(root, file, tools, cli, monkey
 
 def test_a_stuck_or_killed_controller_fails_the_health_check(root, cli):
     host = FakeHost(root)
-    with journal.locked(host):
-        service.beat(host, 7, "stable", [], patience_s=-1)
+    with records.locked(host):
+        records.beat(host, 7, "stable", [], patience_s=-1)
         assert "is stuck after step 7" in cli("status", "--root", root).out
     outcome = cli("status", "--root", root)
     assert outcome.status == 1 and "died without restoring" in outcome.out
@@ -221,11 +221,11 @@ def test_a_lost_journal_is_restored_from_memory(root, file, damage, at_once):
 
     def script(warnings):
         yield lambda _: True
-        originals = journal.read_originals(host)
-        damage(journal.path_of(host))
+        originals = records.read_originals(host)
+        damage(host.root / records.JOURNAL)
         if not at_once:
             yield said(warnings, "written again from memory")
-            assert journal.read_originals(host) == originals != []
+            assert records.read_originals(host) == originals != []
 
     assert live_run(root, file, script).restored and snapshot(root) == start
 
@@ -436,10 +436,10 @@ def test_a_lost_state_folder_lets_no_second_writer_in(root, file, monkeypatch):
 
     def script(_):
         yield lambda _: True
-        shutil.rmtree(root / journal.FOLDER)
+        shutil.rmtree(root / records.FOLDER)
         with pytest.raises(InputError, match="another dcamodel is changing this host"):
             apply(plan(cache()), yes=True, root=FakeHost(root))
-        assert not journal.is_unlocked(FakeHost(root))
+        assert not records.is_unlocked(FakeHost(root))
 
     live_run(root, file, script)
 

@@ -12,8 +12,8 @@ from dcamodel.base.document import Code, Document, Reported
 from dcamodel.base.errors import InputError, located
 from dcamodel.base.files import StrPath, os_errors_named
 from dcamodel.base.masks import format_mask
-from dcamodel.host import ddio, parts, resctrl, service
-from dcamodel.host.change import drift, journal
+from dcamodel.host import ddio, parts, resctrl
+from dcamodel.host.change import records
 from dcamodel.host.change.checks import CheckedPlan, Permissions, interruptions
 from dcamodel.host.change.settings import DdioWays, Group, NoGroup, PortDdio, Rings, Setting, Write
 from dcamodel.host.inspect.topology import read_attribute
@@ -62,8 +62,8 @@ def apply(
     host = host_at(root)
     with located(f"cannot apply {plan}") if isinstance(plan, str | PathLike) else nullcontext():
         made = preview_plan(host, wanted, permissions)
-        if yes and (made.writes or drift.read_applied(host)):
-            with journal.locked(host), signals.deferred(on_signal, "the plan was set") as arrived:
+        if yes and (made.writes or records.read_applied(host)):
+            with records.locked(host), signals.deferred(on_signal, "the plan was set") as arrived:
                 made = _apply_locked(host, wanted, permissions, arrived)
     done = "Every write read back. `dcamodel restore --yes` undoes them."
     verdict = done if made.writes else "Nothing to write: the host already has these settings."
@@ -79,15 +79,15 @@ def restore(
     """
     host = host_at(root)
     originals = _undo_order(_originals(host))  # a bad journal is refused before a lock file is made
-    if yes and any(path.exists() for path in _records(host)):
+    if yes and _record_files(host):
         deferred = signals.deferred(on_signal, "the host was restored")
-        with journal.locked(host, if_possible=True), deferred:
+        with records.locked(host, if_possible=True), deferred:
             made = _restore_locked(host)
     else:
         with resctrl.locked(host, exclusive=False):
             writes = [write for original in originals for write in original.writes(host)]
         warnings = interruptions(host, originals) + _reboot_warning(host)
-        made = Changes(writes, warnings + drift.stray_groups(host, originals))
+        made = Changes(writes, warnings + records.stray_groups(host, originals))
     done = "Every write read back. The host is as it was before the first change."
     verdict = done if made.writes else "Nothing to restore."
     return Changes(made.writes, made.warnings, dry_run=not yes, verdict=verdict)
@@ -106,7 +106,7 @@ def _apply_locked(
 ) -> Changes:
     """Set the whole plan, or roll back and raise InputError. The caller has the journal's lock."""
     with resctrl.locked(host, exclusive=True):
-        earlier, applied = _originals(host), drift.read_applied(host)
+        earlier, applied = _originals(host), records.read_applied(host)
         checked = CheckedPlan(host, plan, permissions, earlier)
         pending = [(each, writes) for each in checked.settings if (writes := each.writes(host))]
         before = [setting.current(host) for setting, _ in pending]
@@ -116,14 +116,14 @@ def _apply_locked(
             for write in writes:
                 write.carry_out()
                 signals.require_none(arrived)
-            drift.record_applied(host, checked.plan, checked.settings)
+            records.record_applied(host, checked.plan, checked.settings)
             # What is back at its first value is no longer ours to restore. It leaves the journal
             # last, as a rollback would change it again.
             if (changed := [old for old in originals if old not in checked.settings]) != originals:
-                journal.write_originals(host, changed)
+                records.write_originals(host, changed)
         except BaseException as error:
             with suppress(InputError, OSError):
-                drift.write_applied(host, applied)
+                records.write_applied(host, applied)
             before = list(map(applied.with_members, before)) if applied else before
             outcome = _roll_back(host, before, earlier) or "every change was rolled back"
             if isinstance(error, InputError | OSError):
@@ -150,13 +150,12 @@ def _restore_locked(host: Host, remembered: Sequence[Setting] | None = None) -> 
             "so run `dcamodel restore --yes` once this is fixed"
         )
     try:
-        for path in _records(host):
-            if path.exists():
-                with os_errors_named(path):
-                    path.unlink()
+        for path in _record_files(host):
+            with os_errors_named(path):
+                path.unlink()
     except InputError as error:
         warnings.append(f"{error}, so it stays; restore again once it can be removed")
-    return Changes(writes, warnings + drift.stray_groups(host, []))
+    return Changes(writes, warnings + records.stray_groups(host, []))
 
 
 @contextmanager
@@ -167,7 +166,7 @@ def borrowed(
 
     It gets the signals that have arrived, which act afterwards. An earlier plan stays in force.
     """
-    with journal.locked(host), signals.deferred(last_words, "the host is as it was") as arrived:
+    with records.locked(host), signals.deferred(last_words, "the host is as it was") as arrived:
         earlier = _originals(host)
         _journalled(host, earlier, found)
         try:
@@ -182,18 +181,19 @@ def _journalled(host: Host, earlier: list[Setting], before: Sequence[Setting]) -
     known = {original.subject for original in earlier}
     originals = earlier + [setting for setting in before if setting.subject not in known]
     if originals != earlier:
-        journal.write_originals(host, originals)
+        records.write_originals(host, originals)
     return originals
 
 
-def _records(host: Host) -> tuple[Path, ...]:
-    return journal.path_of(host), drift.path_of(host), service.heartbeat_path(host)
+def _record_files(host: Host) -> list[Path]:
+    paths = (host.root / name for name in (records.JOURNAL, records.APPLIED, records.HEARTBEAT))
+    return [path for path in paths if path.exists()]
 
 
 def _originals(host: Host) -> list[Setting]:
     """The journal's values, which must pass the allow-list too: it may be edited, or a copy."""
-    originals = journal.read_originals(host)
-    with located(journal.path_of(host)):
+    originals = records.read_originals(host)
+    with located(host.root / records.JOURNAL):
         for original in originals:
             if isinstance(original, Rings):
                 continue
@@ -208,7 +208,7 @@ def _originals(host: Host) -> list[Setting]:
 
 
 def _reboot_warning(host: Host) -> list[str]:
-    if not journal.predates_boot(host):
+    if not records.predates_boot(host):
         return []
     return ["the journal is from before a reboot, which reset those settings; it is not replayed"]
 
@@ -237,7 +237,7 @@ def _roll_back(host: Host, before: Sequence[Setting], earlier: Sequence[Setting]
     _, failures = _bring_back(host, before)
     if failures:
         return f"rolling back failed ({'; '.join(failures)}), so run `dcamodel restore --yes`"
-    journal.write_originals(host, earlier)
+    records.write_originals(host, earlier)
     return None
 
 
@@ -246,8 +246,8 @@ class Tenure:
 
     def __init__(self, host: Host, permissions: Permissions, warn: Callable[[str], None]) -> None:
         self._host, self._permissions, self._warn = host, permissions, warn
-        self._originals = journal.read_originals(host)
-        self._applied: drift.Applied | None = None
+        self._originals = records.read_originals(host)
+        self._applied: records.Applied | None = None
         self._verified: object = None  # the journal's text when it last agreed, and with what
         self.restored = False  # and read back
 
@@ -257,8 +257,8 @@ class Tenure:
             made = _apply_locked(self._host, plan, self._permissions)
         finally:  # a rollback that failed leaves more to restore
             with suppress(InputError):
-                self._originals = journal.read_originals(self._host)
-        self._applied = drift.read_applied(self._host)
+                self._originals = records.read_originals(self._host)
+        self._applied = records.read_applied(self._host)
         return made
 
     def inspect(self) -> list[str]:
@@ -270,7 +270,7 @@ class Tenure:
                     setting.gather_threads(self._host)
         except InputError as error:
             return [str(error)]
-        return drift.drift_from(self._host, self._applied) if self._applied else []
+        return records.drift_from(self._host, self._applied) if self._applied else []
 
     def restore(self) -> None:
         unsaid: list[str] = []  # until the host is safe, as output can fail or block
@@ -282,13 +282,13 @@ class Tenure:
             self._warn(warning)
 
     def _mend_journal(self, warn: Callable[[str], None] | None = None) -> None:
-        path = journal.path_of(self._host)
+        path = self._host.root / records.JOURNAL
         seen = read_attribute(path), self._originals
         with suppress(InputError):
-            if seen == self._verified or journal.read_originals(self._host) == self._originals:
+            if seen == self._verified or records.read_originals(self._host) == self._originals:
                 self._verified = seen
                 return
         with os_errors_named(path):
             path.parent.mkdir(parents=True, exist_ok=True)
-        journal.write_originals(self._host, self._originals)
+        records.write_originals(self._host, self._originals)
         (warn or self._warn)(f"{path} was lost or damaged, and is written again from memory")

@@ -9,8 +9,8 @@ from typing import Any
 from dcamodel.base.document import Document, Fields, Reported
 from dcamodel.base.errors import InputError
 from dcamodel.base.units import LINE_BYTES, format_bytes
-from dcamodel.host import bandwidth, counters, ddio, parts, resctrl, service
-from dcamodel.host.change import drift, journal
+from dcamodel.host import bandwidth, counters, ddio, parts, resctrl
+from dcamodel.host.change import records
 from dcamodel.host.inspect import devices
 from dcamodel.host.kernel import Host
 
@@ -134,20 +134,20 @@ def _counters(host: Host) -> str:
 
 
 def _journal(host: Host) -> str:
-    if journal.predates_boot(host):
+    if records.predates_boot(host):
         return "left from before a reboot, and will not be replayed"
-    subjects = [original.subject for original in journal.read_originals(host)]
+    subjects = [original.subject for original in records.read_originals(host)]
     return f"`dcamodel restore` would undo {', '.join(subjects)}" if subjects else "empty"
 
 
 def _drift(host: Host) -> str:
-    if found := drift.find_drift(host):
+    if found := records.find_drift(host):
         raise InputError(f"{'; '.join(found)}. Apply the plan again, or restore")
     return "none"
 
 
 def _controller(host: Host) -> str:
-    if (last := service.read_controller(host)) is None:
+    if (last := records.read_controller(host)) is None:
         return "none is running"
     if last.problems:
         raise InputError(f"unhealthy: {'; '.join(last.problems)}")

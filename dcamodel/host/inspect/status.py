@@ -7,8 +7,8 @@ from typing import Any
 from dcamodel.base.document import Document, Reported, Table, Verdict
 from dcamodel.base.errors import InputError
 from dcamodel.base.masks import format_cpu_list, format_mask
-from dcamodel.host import ddio, parts, resctrl, service
-from dcamodel.host.change import drift, journal
+from dcamodel.host import ddio, parts, resctrl
+from dcamodel.host.change import records
 from dcamodel.host.inspect import devices
 from dcamodel.host.kernel import Host
 
@@ -95,15 +95,15 @@ def read_status(host: Host, *, health_check: bool = False) -> Status:
         "sockets": attempt(_socket_status),
         "ports": attempt(_port_status),
         "groups": attempt(_group_status),
-        "changed": attempt(lambda _: [old.subject for old in journal.read_originals(host)]),
-        "drift": attempt(drift.find_drift),
+        "changed": attempt(lambda _: [old.subject for old in records.read_originals(host)]),
+        "drift": attempt(records.find_drift),
         "controller": attempt(_controller_status),
     }
     return Status(found, list(dict.fromkeys(warnings)), health_check)
 
 
 def _controller_status(host: Host) -> dict[str, Any] | None:
-    if (last := service.read_controller(host)) is None:
+    if (last := records.read_controller(host)) is None:
         return None
     return {"pid": last.pid, "step": last.step, "state": last.state, "problems": last.problems}
 

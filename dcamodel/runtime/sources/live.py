@@ -15,7 +15,7 @@ from dcamodel.control.inputs import Geometry, Sample, Tenant, tenants_of
 from dcamodel.control.step import Planner
 from dcamodel.host import counters, ddio, parts
 from dcamodel.host.bandwidth import Throttles
-from dcamodel.host.change import changes, drift, journal, placement
+from dcamodel.host.change import changes, placement, records
 from dcamodel.host.change.changes import Tenure
 from dcamodel.host.change.checks import Permissions, ports_to_turn_off
 from dcamodel.host.inspect import cgroups, devices
@@ -221,7 +221,7 @@ class LiveSource:
         """Nothing is locked or started until the first plan has passed every check."""
         changes.preview_plan(self.host, plan, self.permissions)
         if self.write:
-            self._cleanup.enter_context(journal.locked(self.host))
+            self._cleanup.enter_context(records.locked(self.host))
         for command in self.commands:
             feed = Feed(command, self.interval_s, self.host)
             self._feeds.append(self._cleanup.enter_context(closing(feed)))
@@ -238,7 +238,7 @@ class LiveSource:
 
     def _plan_in_force(self, first: Plan) -> Plan:
         """What an earlier `apply` set, if anything, with the DDIO ways that the host has."""
-        applied = drift.read_applied(self.host)
+        applied = records.read_applied(self.host)
         found = replace(first, workloads=applied.plan.workloads if applied else ())
         with suppress(InputError):  # without the msr module, they are taken to be the plan's
             sockets = {workload.socket for workload in self._placed.workloads}

@@ -8,7 +8,7 @@ import pytest
 
 from dcamodel.base.errors import InputError
 from dcamodel.host import kernel
-from dcamodel.host.change import changes, drift, journal
+from dcamodel.host.change import changes, records
 from dcamodel.host.change.checks import Permissions
 from tests.host import fake_xeon as fake
 from tests.host.fake_xeon import FakeHost, ddio_mask, port_byte, snapshot
@@ -101,7 +101,7 @@ def test_restore_returns_to_the_values_before_the_first_apply(root):
     assert ddio_mask(root) == 1 << 63 | 0x700  # bits that are not ways are left alone
     restore(root)
     assert snapshot(root) == start
-    assert not journal.path_of(FakeHost(root)).exists()
+    assert not (root / records.JOURNAL).exists()
 
 
 def test_restore_touches_only_what_we_changed(root):
@@ -128,11 +128,11 @@ def test_a_failure_at_any_write_rolls_everything_back(root, earlier, wanted, num
     start = snapshot(root)
     if earlier:
         apply(root, earlier)
-    before, originals = snapshot(root), journal.read_originals(FakeHost(root))
+    before, originals = snapshot(root), records.read_originals(FakeHost(root))
     with pytest.raises(InputError, match="every change was rolled back"):
         apply(root, wanted, failing_at(number) if fault == "error" else number.__eq__)
     assert snapshot(root) == before
-    assert journal.read_originals(FakeHost(root)) == originals
+    assert records.read_originals(FakeHost(root)) == originals
     restore(root)
     assert snapshot(root) == start
 
@@ -161,7 +161,7 @@ def test_restore_works_after_a_fault_at_any_sync_of_the_journal(root, monkeypatc
         else:
             with pytest.raises(InputError, match="Input/output error"):
                 apply(root, SECOND)
-            assert drift.find_drift(FakeHost(root)) == []
+            assert records.find_drift(FakeHost(root)) == []
     restore(root)
     assert snapshot(root) == start
 
@@ -203,7 +203,7 @@ def test_ctrl_c_rolls_back(root):
 
 def test_the_journal_and_both_locks_precede_the_first_write(root):
     def inspect(number):
-        assert len(journal.read_originals(FakeHost(root))) == RESTORE_WRITES
+        assert len(records.read_originals(FakeHost(root))) == RESTORE_WRITES
         for path in ("sys/fs/resctrl", "var/lib/dcamodel/lock"):
             with kernel.opened(root / path, os.O_RDONLY) as other, pytest.raises(BlockingIOError):
                 fcntl.flock(other, fcntl.LOCK_SH | fcntl.LOCK_NB)
@@ -214,7 +214,7 @@ def test_the_journal_and_both_locks_precede_the_first_write(root):
 def test_a_second_writer_is_refused(root, monkeypatch):
     monkeypatch.setattr(kernel, "LOCK_PATIENCE_S", 0.05)
     start = snapshot(root)
-    with journal.locked(FakeHost(root)), pytest.raises(InputError, match="another dcamodel"):
+    with records.locked(FakeHost(root)), pytest.raises(InputError, match="another dcamodel"):
         apply(root, FIRST)
     assert snapshot(root) == start
 
@@ -261,7 +261,7 @@ def test_an_apply_after_a_reboot_starts_a_new_journal(bare):
     ],
 )
 def test_an_unusable_journal_is_refused_and_kept(root, content, message):
-    path = journal.path_of(FakeHost(root))
+    path = root / records.JOURNAL
     fake.put(path, content if isinstance(content, bytes) else json.dumps(content))
     start = snapshot(root, with_journal=True)
     for action in (restore, lambda root: apply(root, FIRST)):
@@ -272,7 +272,7 @@ def test_an_unusable_journal_is_refused_and_kept(root, content, message):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be"])
 def test_a_journal_saved_by_an_editor_still_restores(root, encoding):
-    start, path = snapshot(root), journal.path_of(FakeHost(root))
+    start, path = snapshot(root), root / records.JOURNAL
     apply(root, FIRST)
     text = json.dumps(json.loads(path.read_text()), indent=4, sort_keys=True)
     path.write_text(text, encoding, newline="\r\n")
@@ -283,10 +283,10 @@ def test_a_journal_saved_by_an_editor_still_restores(root, encoding):
 def test_no_cut_or_flipped_bit_in_the_journal_goes_unnoticed(root):
     apply(root, FIRST)
     host = FakeHost(root)
-    whole = journal.path_of(host).read_bytes().strip()
+    whole = (host.root / records.JOURNAL).read_bytes().strip()
     for at, byte in enumerate(whole):
         for damaged in (whole[:at], whole[:at] + bytes([byte ^ 1]) + whole[at + 1 :]):
-            journal.path_of(host).write_bytes(damaged)
+            (host.root / records.JOURNAL).write_bytes(damaged)
             with pytest.raises(InputError, match=r"journal\.json"):
                 changes.restore(yes=True, root=host)
     assert host.writes == 0
@@ -295,7 +295,7 @@ def test_no_cut_or_flipped_bit_in_the_journal_goes_unnoticed(root):
 def test_a_journal_copied_into_a_virtual_machine_is_not_replayed(tmp_path):
     root = fake.build_xeon(tmp_path, flags="hypervisor")
     copied = edited(type="ddio_ways", socket=0, mask=0x700)
-    fake.put(journal.path_of(FakeHost(root)), json.dumps(copied))
+    fake.put(root / records.JOURNAL, json.dumps(copied))
     with pytest.raises(InputError, match="virtual machine"):
         restore(root)
     assert ddio_mask(root) == 0x600

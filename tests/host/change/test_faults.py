@@ -13,9 +13,9 @@ import pytest
 
 from dcamodel.base.errors import InputError
 from dcamodel.cli import host_options
-from dcamodel.host.change import drift, journal
+from dcamodel.cli.doctor import UNITS
+from dcamodel.host.change import records
 from dcamodel.host.change.changes import apply, restore
-from dcamodel.host.service import UNITS
 from dcamodel.spec.plan import Plan
 from tests.host import fake_xeon as fake
 from tests.host.fake_xeon import FakeHost, ddio_mask, port_byte, snapshot
@@ -53,7 +53,10 @@ def poke_port(root, port, byte):
             "set L3:0=1ff for CPUs 2-3, but the host has L3:0=3;",
         ),
         (lambda host: fake.add_foreign_group(host.root, "theirs", cpus="3"), "7ff for CPUs 2"),
-        (lambda host: journal.path_of(host).unlink(), "dcamodel-backup is not in the journal"),
+        (
+            lambda host: (host.root / records.JOURNAL).unlink(),
+            "dcamodel-backup is not in the journal",
+        ),
     ],
 )
 def test_status_and_doctor_report_drift(cli, host, meddle, report):
@@ -71,30 +74,30 @@ def test_status_and_doctor_report_drift(cli, host, meddle, report):
 def test_drift_follows_the_latest_plans_and_ends_with_a_restore(host):
     for wanted in (FIRST, SECOND, plan(ddio_mask=0x7C0)):
         apply(wanted, yes=True, root=host)
-        assert drift.find_drift(host) == []
+        assert records.find_drift(host) == []
     for cpu in (0, 4):
         fake.poke(host.root / f"dev/cpu/{cpu}/msr", fake.MSR_OFFSET, b"\x00\x07")
     host.remove_folder(host.mount / "dcamodel-batch")
-    assert len(drift.find_drift(host)) == 3
+    assert len(records.find_drift(host)) == 3
     assert apply(plan(ddio_mask=0x700), yes=True, root=host).writes == []
-    assert len(drift.find_drift(host)) == 1
+    assert len(records.find_drift(host)) == 1
     restore(yes=True, root=host)
-    assert drift.find_drift(host) == []
-    assert [path.name for path in (host.root / journal.FOLDER).iterdir()] == ["lock"]
+    assert records.find_drift(host) == []
+    assert [path.name for path in (host.root / records.FOLDER).iterdir()] == ["lock"]
 
 
 def test_a_plan_from_before_a_reboot_has_not_drifted(host):
     apply(plan(ddio_mask=0x700), yes=True, root=host)
     poke_msr(host.root, 0x600)
     fake.put(host.root / "proc/sys/kernel/random/boot_id", "second-boot")
-    assert drift.find_drift(host) == []
+    assert records.find_drift(host) == []
 
 
 def fail_to_record(monkeypatch):
     def refuse(*_):
         raise InputError("applied.json: No space left on device")
 
-    monkeypatch.setattr(drift, "record_applied", refuse)
+    monkeypatch.setattr(records, "record_applied", refuse)
 
 
 def test_a_rollback_returns_a_cgroups_threads_to_their_group(host, monkeypatch):
@@ -143,7 +146,7 @@ def test_a_signal_rolls_an_apply_back_and_says_so(root, tmp_path, write, number,
     start, said, host = snapshot(root), tmp_path / "said", signalled_at(root, write, number)
     assert in_child(lambda: apply(FIRST, yes=True, root=host, on_signal=said.write_text)) == status
     assert said.read_text() == f"stopped by {number.name}; every change was rolled back"
-    assert snapshot(root) == start and not journal.path_of(host).exists()
+    assert snapshot(root) == start and not (host.root / records.JOURNAL).exists()
 
 
 def test_under_nohup_a_hangup_does_not_stop_an_apply(root):
@@ -166,7 +169,7 @@ def test_a_signal_waits_for_a_restore(host):
 def test_restore_needs_no_writable_disk(host, monkeypatch, has_lock):
     def read_only(call):
         def refusing(path, flags=os.O_WRONLY, *rest, **keys):
-            if journal.FOLDER in str(path) and flags & (os.O_WRONLY | os.O_CREAT):
+            if records.FOLDER in str(path) and flags & (os.O_WRONLY | os.O_CREAT):
                 raise OSError(errno.EROFS, "Read-only file system")
             return call(path, flags, *rest, **keys)
 
@@ -175,7 +178,7 @@ def test_restore_needs_no_writable_disk(host, monkeypatch, has_lock):
     start = snapshot(host.root)
     apply(FIRST, yes=True, root=host)
     if not has_lock:
-        (host.root / journal.FOLDER / "lock").unlink()
+        (host.root / records.FOLDER / "lock").unlink()
     with monkeypatch.context() as patch:
         patch.setattr(os, "open", read_only(os.open))
         patch.setattr(Path, "unlink", read_only(Path.unlink))
@@ -231,11 +234,11 @@ def test_the_first_releases_plan_and_journal_still_serve(tmp_path):
     start = snapshot(host.root)
     assert apply(RELEASED / "plan.json", yes=True, root=host).warnings == []
     assert (port_byte(host.root), host.cpus("dcamodel-xmem1")) == (0x11, {8, 9})
-    drift.path_of(host).unlink()
-    shutil.copy(RELEASED / "journal.json", journal.path_of(host))
-    assert drift.find_drift(host) == []
+    (host.root / records.APPLIED).unlink()
+    shutil.copy(RELEASED / "journal.json", host.root / records.JOURNAL)
+    assert records.find_drift(host) == []
     poke_port(host.root, fake.SSD_PORT, b"\x91")
-    assert "is back as it was before the plan: DDIO on" in drift.find_drift(host)[0]
+    assert "is back as it was before the plan: DDIO on" in records.find_drift(host)[0]
     restore(yes=True, root=host)
     assert snapshot(host.root) == start
 
@@ -256,6 +259,6 @@ def test_the_metrics_outlast_the_controllers_unit(cli):
 def test_a_cgroup_that_loses_its_cpuset_has_left_its_mask(host):
     fake.add_cgroup(host.root, "kv", cpus="2-3")
     apply(plan(cache(cpus=None, cgroup="kv")), yes=True, root=host)
-    assert drift.find_drift(host) == []
+    assert records.find_drift(host) == []
     fake.add_cgroup(host.root, "kv")
-    assert "its cgroup now has no cpuset" in drift.find_drift(host)[0]
+    assert "its cgroup now has no cpuset" in records.find_drift(host)[0]

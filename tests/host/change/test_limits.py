@@ -6,7 +6,7 @@ import pytest
 
 from dcamodel.base.errors import InputError
 from dcamodel.host.change.changes import apply, restore
-from dcamodel.host.change.drift import find_drift
+from dcamodel.host.change.records import find_drift
 from tests.host import fake_xeon as fake
 from tests.host.fake_xeon import FakeHost, snapshot
 from tests.host.plans import cache, plan

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from dcamodel.base.errors import InputError
 from dcamodel.host.change.changes import apply, restore
-from dcamodel.host.change.drift import find_drift
+from dcamodel.host.change.records import find_drift
 from dcamodel.host.resctrl import GROUP_PREFIX, PLAIN_NAME, group_name
 from tests.host import fake_xeon as fake
 from tests.host.fake_xeon import FakeHost, ddio_mask, snapshot

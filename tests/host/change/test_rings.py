@@ -8,7 +8,7 @@ import pytest
 
 from dcamodel.base.errors import InputError
 from dcamodel.base.signals import handled
-from dcamodel.host.change import drift, journal
+from dcamodel.host.change import records
 from dcamodel.host.change.changes import apply, restore
 from tests.host import fake_xeon as fake
 from tests.host.fake_nic import INTERFACE, install_nic, rings, rings_set
@@ -26,7 +26,7 @@ def plan(mask="0x600", device=INTERFACE, **sizes):
 
 
 def version(root):
-    return json.loads(journal.path_of(FakeHost(root)).read_text())["format_version"]
+    return json.loads((root / records.JOURNAL).read_text())["format_version"]
 
 
 @pytest.mark.parametrize("device", [INTERFACE, fake.NIC])
@@ -49,9 +49,9 @@ def test_a_later_plan_leaves_the_rings_and_their_drift_shows(root, nic):
     assert version(root) == 1  # which the release before can restore
     apply(plan("0x700", tx_ring=512), yes=True, root=host)
     apply(FIRST, yes=True, root=host)
-    assert rings(root) == (1024, 512) and drift.find_drift(host) == []
+    assert rings(root) == (1024, 512) and records.find_drift(host) == []
     fake.put(root / "sys/class/net/ens1/rings", "4096 512")
-    assert "but the host has rings of rx 4096 and tx 512" in drift.find_drift(host)[0]
+    assert "but the host has rings of rx 4096 and tx 512" in records.find_drift(host)[0]
 
 
 @pytest.mark.parametrize(
@@ -73,7 +73,7 @@ def test_rings_that_cannot_be_set_leave_the_host_as_it_was(root, nic, wanted, ca
     start = snapshot(root)
     with pytest.raises(InputError, match=cause):
         apply(wanted, yes=True, root=root)
-    assert snapshot(root) == start and not journal.path_of(FakeHost(root)).exists()
+    assert snapshot(root) == start and not (root / records.JOURNAL).exists()
 
 
 @pytest.mark.parametrize("host", [{"flags": "hypervisor"}, {"part": "icelake"}])
@@ -101,13 +101,13 @@ def test_an_untried_ring_draws_a_warning(root, nic):
 
 
 def test_a_signal_after_the_last_write_says_that_the_plan_is_set(root, monkeypatch):
-    said, record = [], drift.record_applied
+    said, record = [], records.record_applied
 
     def signalled(*arguments):
         record(*arguments)
         signal.raise_signal(signal.SIGTERM)
 
-    monkeypatch.setattr(drift, "record_applied", signalled)
+    monkeypatch.setattr(records, "record_applied", signalled)
     with handled([signal.SIGTERM], said.append):
         apply(FIRST, yes=True, root=FakeHost(root), on_signal=said.append)
     assert said == ["the plan was set, and then SIGTERM came", signal.SIGTERM]
