@@ -30,7 +30,7 @@ from dcamodel.runtime.health import Monitor
 from dcamodel.runtime.loop import KeysByStep, Schedule, Source, control
 from dcamodel.runtime.outcome import COMPARED_SAMPLES, DecisionLog, Run, mean_sample
 from dcamodel.runtime.sockets import PerSocket
-from dcamodel.runtime.sources.live import Live, LiveSource, open_live
+from dcamodel.runtime.sources.live import Live, LiveSource
 from dcamodel.runtime.sources.replayed import ReplayedSource
 from dcamodel.spec.plan import Plan, PlanLike, plan_from
 from dcamodel.spec.scenario import Scenario
@@ -101,7 +101,7 @@ def run(
         source: Source
         hosted: LiveSource | None = None
         if live:
-            opened = open_live(live, scenario, chosen, interval_s, stopping, warn_once)
+            opened = LiveSource(live, scenario, chosen, interval_s, stopping, warn_once)
             source = hosted = stack.enter_context(closing(opened))
         elif logs:
             source = ReplayedSource(

@@ -58,7 +58,7 @@ def apply(
     once `on_signal` has been told. This has never run on a Xeon.
     """
     wanted, warnings = plan_from(plan)
-    permissions = Permissions.given(allow_unverified, unprotect, sockets)
+    permissions = Permissions(allow_unverified, unprotect, sockets)
     host = host_at(root)
     with located(f"cannot apply {plan}") if isinstance(plan, str | PathLike) else nullcontext():
         made = preview_plan(host, wanted, permissions)

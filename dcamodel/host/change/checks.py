@@ -1,7 +1,6 @@
 """Checking a whole plan against a host, before anything is written."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from dcamodel.base.errors import InputError, located, shown
 from dcamodel.base.masks import format_cpu_list, format_mask, is_contiguous, low_ways, top_ways
@@ -17,20 +16,15 @@ from dcamodel.spec.machine.machine import MIN_DDIO_WAYS
 from dcamodel.spec.plan import Plan, RingPlan, WorkloadPlan, splits_ddio_pair
 
 
-@dataclass(frozen=True, kw_only=True)
 class Permissions:
-    allow_unverified: bool = False  # write registers whose effect on this part is unknown
-    unprotected: tuple[str, ...] = ()  # NICs that may lose DDIO along with a port's other devices
-    sockets: tuple[int, ...] = ()  # whose DDIO ways to set; by default, those that the plan uses
-
-    @classmethod
-    def given(
-        cls, allow_unverified: bool, unprotect: Sequence[str], sockets: Sequence[int] = ()
-    ) -> "Permissions":
-        with located("--unprotect"):
-            names = [unprotect] if isinstance(unprotect, str) else unprotect
-            nics = tuple(keys.NETWORK["device"].parse(name) for name in names)
-        return cls(allow_unverified=allow_unverified, unprotected=nics, sockets=tuple(sockets))
+    def __init__(
+        self, allow_unverified: bool = False, nics: Sequence[str] = (), sockets: Sequence[int] = ()
+    ) -> None:
+        self.allow_unverified = allow_unverified  # to write registers whose effect is unknown
+        self.sockets = tuple(sockets)  # whose DDIO ways to set; by default, the plan's own
+        with located("--unprotect"):  # these may lose DDIO along with a port's other devices
+            names = [nics] if isinstance(nics, str) else nics
+            self.unprotected = tuple(keys.NETWORK["device"].parse(name) for name in names)
 
 
 class CheckedPlan:

@@ -48,59 +48,46 @@ class Live:
     unprotect: Sequence[str] = ()
 
 
-def open_live(
-    live: Live,
-    scenario: Scenario,
-    planner: Planner[Any],
-    interval_s: float | None,
-    stopping: Callable[[], bool],
-    warn: Warn,
-) -> "LiveSource":
-    """Refuse now what would otherwise stop the run midway."""
-    host, interval_s = host_at(live.root), interval_s or INTERVAL_S
-    permissions = Permissions.given(live.allow_unverified, live.unprotect)
-    parts.require_xeon(host.topology)
-    if type(planner) is Iat:  # its baselines leave DDIO as it is
-        resize = planner.geometry.plan((), planner.settings.min_ddio_ways)
-        for warning in changes.preview_plan(host, resize, permissions).warnings:
-            warn(warning)
-    needs_ddio = planner.needs_ddio_counters(tenants_of(scenario))
-    commands = counters.choose_tools(host, needs_ddio=needs_ddio).commands(interval_s)
-    if not live.yes:
-        warn("dry run: no plan is set, so the counters will not answer to it; add --yes")
-    return LiveSource(host, scenario, commands, interval_s, permissions, live.yes, stopping, warn)
-
-
-@dataclass
 class LiveSource:
-    """Owns the host until it is closed. Without `write`, plans are checked but never set."""
+    """Owns the host until it is closed. It refuses at once what would stop the run midway."""
 
-    host: Host
-    scenario: Scenario
-    commands: Sequence[Sequence[str]]  # the first sets the pace
-    interval_s: float
-    permissions: Permissions
-    write: bool
-    stopping: Callable[[], bool]
-    warn: Warn
-
-    def __post_init__(self) -> None:
+    def __init__(
+        self,
+        live: Live,
+        scenario: Scenario,
+        planner: Planner[Any],
+        interval_s: float | None,
+        stopping: Callable[[], bool],
+        warn: Warn,
+    ) -> None:
+        self.host, self.interval_s = host_at(live.root), interval_s or INTERVAL_S
+        self.scenario, self._yes, self._stopping, self._warn = scenario, live.yes, stopping, warn
+        self._permissions = Permissions(live.allow_unverified, live.unprotect)
+        parts.require_xeon(self.host.topology)
+        if type(planner) is Iat:  # its baselines leave DDIO as it is
+            resize = planner.geometry.plan((), planner.settings.min_ddio_ways)
+            for warning in changes.preview_plan(self.host, resize, self._permissions).warnings:
+                warn(warning)
+        needs_ddio = planner.needs_ddio_counters(tenants_of(scenario))
+        tools = counters.choose_tools(self.host, needs_ddio=needs_ddio)
+        self._commands = tools.commands(self.interval_s)  # the first sets the pace
+        if not live.yes:
+            warn("dry run: no plan is set, so the counters will not answer to it; add --yes")
+        self._placed = self._seen = on_host(self.host, scenario)
+        require_cpu_lists(self._placed)
         self._cleanup = ExitStack()
         self._feeds: list[Feed] = []
         self.tenure: Tenure | None = None  # once it writes
-        self._placed = self._seen = on_host(self.host, self.scenario)
-        require_cpu_lists(self._placed)
-        self.throttles = Throttles(self.host, self.interval_s, self.warn)
-        self._plan: Plan | None = None  # in force
-        self._losses = Losses(self.host.root, self.warn)
+        self._plan: Plan | None = None  # the last that was written
+        self.throttles = Throttles(self.host, self.interval_s, warn)
+        self._losses = Losses(self.host.root, warn)
         self._astray: set[str] = set()  # workloads that have left the CPUs that are counted
         self._baseline = Baseline(declared_plan(self._placed), None)
         self._started_s = self._changed_s = time.monotonic()
         self._taken: Arrival | None = None
         self._disks: dict[str, list[Path]] = {}
         self._disk_bytes: dict[str, tuple[float, int]] = {}  # when, and the count then
-        self._bypassing: set[str] = set()
-        self._last_sample: Sample | None = None
+        self._inbound: dict[str, float | None] = {}  # each workload's, in the last sample
 
     def tenants(self, scenario: Scenario) -> tuple[Tenant, ...]:
         scenario = on_host(self.host, scenario)
@@ -112,7 +99,7 @@ class LiveSource:
         tenants = tenants_of(scenario)
         geometry = Geometry.of(scenario.machine)
         shared = geometry.plan([tenant.planned(geometry.full_mask) for tenant in tenants])
-        changes.preview_plan(self.host, shared, self.permissions)
+        changes.preview_plan(self.host, shared, self._permissions)
         return tuple(self._with_switch_checked(tenant, shared) for tenant in tenants)
 
     def apply(self, scenario: Scenario, plan: Plan) -> None:
@@ -132,19 +119,18 @@ class LiveSource:
             if made.writes:
                 self._changed_s = time.monotonic()
         else:
-            made = changes.preview_plan(self.host, plan, self.permissions)
+            made = changes.preview_plan(self.host, plan, self._permissions)
         for warning in made.warnings:
-            self.warn(warning)
+            self._warn(warning)
         if disks != self._disks:
             self._disks, self._disk_bytes = disks, {}
         places: dict[str, Any]
         places = {w.name: {"cpus": w.cpus, "socket": w.socket or 0} for w in plan.workloads}
         workloads = tuple(replace(w, **places.get(w.name, {})) for w in scenario.workloads)
         self.scenario, self._placed = scenario, replace(scenario, workloads=workloads)
-        self._bypassing = {w.name for w in plan.workloads if self.write and not w.ddio}
         for workload in plan.workloads:
             if workload.kind == "storage" and workload.name not in disks:
-                self.warn(
+                self._warn(
                     f"{workload.name} has no disk statistics, so its throughput is estimated from "
                     "the scenario's rates, and cannot be watched while its DDIO is off"
                 )
@@ -152,14 +138,16 @@ class LiveSource:
     def read(self) -> Sample | Gap | None:
         deadline_s = time.monotonic() + STALE_INTERVALS * self.interval_s
         pacer = self._feeds[0]
-        while not self.stopping() and pacer.latest is self._taken and time.monotonic() < deadline_s:
+        while (
+            not self._stopping() and pacer.latest is self._taken and time.monotonic() < deadline_s
+        ):
             pacer.require_running()
             pacer.wait(min(_STOP_POLL_S, deadline_s - time.monotonic()))
-        if self.stopping():
+        if self._stopping():
             return None
         for feed in self._feeds:
             while feed.warnings:
-                self.warn(feed.warnings.popleft())
+                self._warn(feed.warnings.popleft())
         for feed in self._feeds[1:]:
             feed.require_running()
         if self.tenure and self._plan and self.throttles.adjust():
@@ -182,7 +170,7 @@ class LiveSource:
         sample = host_sample(samples)
         if sample.workloads and not any(w.llc_references_per_s for w in sample.workloads.values()):
             return Gap(time_s, "every core's counters read zero")  # even idle cores have ticks
-        self._last_sample = sample
+        self._inbound = {name: own.io_bytes_per_s for name, own in sample.workloads.items()}
         return sample
 
     def baseline(self) -> Baseline:
@@ -219,10 +207,10 @@ class LiveSource:
 
     def _begin(self, plan: Plan) -> None:
         """Nothing is locked or started until the first plan has passed every check."""
-        changes.preview_plan(self.host, plan, self.permissions)
-        if self.write:
+        changes.preview_plan(self.host, plan, self._permissions)
+        if self._yes:
             self._cleanup.enter_context(records.locked(self.host))
-        for command in self.commands:
+        for command in self._commands:
             feed = Feed(command, self.interval_s, self.host)
             self._feeds.append(self._cleanup.enter_context(closing(feed)))
         # The baseline is a few intervals, before the first plan is set.
@@ -232,8 +220,8 @@ class LiveSource:
         measured = mean_sample(list(islice(usable, COMPARED_SAMPLES)))
         self._baseline = Baseline(self._plan_in_force(plan), measured)
         self._started_s = time.monotonic()
-        if self.write:  # restores before the tools stop, which can take seconds
-            self.tenure = Tenure(self.host, self.permissions, self.warn)
+        if self._yes:  # restores before the tools stop, which can take seconds
+            self.tenure = Tenure(self.host, self._permissions, self._warn)
             self._cleanup.callback(self.tenure.restore)
 
     def _plan_in_force(self, first: Plan) -> Plan:
@@ -270,18 +258,16 @@ class LiveSource:
             with located(f"workload {tenant.name!r}"):
                 devices.functions_of(self.host.root, tenant.device)
         try:
-            ports_to_turn_off(self.host, tenant.planned(0), plan, self.permissions)
+            ports_to_turn_off(self.host, tenant.planned(0), plan, self._permissions)
         except InputError as error:
-            self.warn(f"{tenant.name}'s DDIO will stay on: {error}")
+            self._warn(f"{tenant.name}'s DDIO will stay on: {error}")
             return replace(tenant, ddio_switchable=False)
         return tenant
 
     def _throughputs(self, now_s: float) -> dict[str, float | None]:
-        rates: dict[str, float | None] = {}
         # Writes that bypass DDIO may be missing from its counters, so the last estimate stands.
-        for name, own in self._last_sample.workloads.items() if self._last_sample else ():
-            if name in self._bypassing:
-                rates[name] = own.io_bytes_per_s
+        bypassing = [w.name for w in self._plan.workloads if not w.ddio] if self._plan else []
+        rates = {name: rate for name, rate in self._inbound.items() if name in bypassing}
         for name, statistics in self._disks.items():
             count, before = devices.bytes_read(statistics), self._disk_bytes.pop(name, None)
             rates[name] = None

@@ -1,7 +1,7 @@
 import shutil
 import signal
 import subprocess
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from itertools import islice
 from types import SimpleNamespace
 from unittest.mock import patch
@@ -13,11 +13,10 @@ from dcamodel.base.errors import InputError
 from dcamodel.control.inputs import Geometry, Sample
 from dcamodel.control.registry import make_planner
 from dcamodel.host import counters
-from dcamodel.host.change.checks import Permissions
 from dcamodel.runtime.loop import Gap, control
 from dcamodel.runtime.sources import live
 from dcamodel.runtime.sources.counters import Arrival
-from dcamodel.runtime.sources.live import LiveSource
+from dcamodel.runtime.sources.live import Live, LiveSource
 from dcamodel.traces.counters.samples import Sample as LogSample
 from tests.host import fake_xeon as fake
 from tests.host.fake_xeon import FakeHost, port_byte, snapshot
@@ -28,18 +27,13 @@ from tests.runtime.hosts import INTERVAL_S, LAUNCHED, PATIENCE, SCENARIO, comman
 @contextmanager
 def running(root, file, commands=None, warn=lambda message: None):
     host, scenario = FakeHost(root), dcamodel.load(file)
-    source = LiveSource(
-        host,
-        scenario,
-        commands or counters.choose_tools(host).commands(INTERVAL_S),
-        interval_s=INTERVAL_S,
-        permissions=Permissions(),
-        write=True,
-        stopping=lambda: False,
-        warn=warn,
-    )
+    planner = make_planner("a4", Geometry.of(scenario.machine))
+    given = SimpleNamespace(commands=lambda interval_s: commands)
+    with patch.object(counters, "choose_tools", return_value=given) if commands else nullcontext():
+        wanted = Live(yes=True, root=host)
+        source = LiveSource(wanted, scenario, planner, INTERVAL_S, lambda: False, warn)
     with closing(source), patch.object(live, "COMPARED_SAMPLES", 0):  # no wait for a baseline
-        yield source, control(make_planner("a4", Geometry.of(scenario.machine)), source, scenario)
+        yield source, control(planner, source, scenario)
 
 
 def test_a4_sets_a_host_from_a_pipe_and_the_host_is_restored(root, file, tools):
