@@ -9,9 +9,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
+from dcamodel.base.masks import low_ways
 from dcamodel.control.inputs import Sample, Tenant
 from dcamodel.control.step import Planner, Step, hold, no_counters
-from dcamodel.runtime.loop import Baseline, carried_over, first_step
+from dcamodel.runtime.loop import Baseline, first_step
 from dcamodel.runtime.sources.nics import tolerated_loss
 from dcamodel.spec.plan import Plan
 
@@ -69,7 +70,7 @@ class Guard:
         wanted = self.planner.start(tenants, previous and previous.wanted.state)
         state = GuardState(tenants=tuple(tenants), wanted=wanted)
         if previous and previous.good:
-            good = carried_over(previous.good, tenants)
+            good = _carried_over(previous.good, tenants)
             state = replace(state, good=good, good_figures=previous.good_figures)
         return Step(state, wanted.plan, wanted.reason)
 
@@ -84,7 +85,7 @@ class Guard:
         good = state.good
         if good is None:
             found, measured = self.baseline()
-            good = carried_over(found, state.tenants)
+            good = _carried_over(found, state.tenants)
             known = _figures(measured, state.tenants) if measured else {}
             state = replace(state, good=good, good_figures=known)
         if missing := sample.missing(state.tenants, needs_ddio=False):
@@ -161,6 +162,18 @@ class Guard:
         state = replace(state, harmed=None, good_figures=_worst(state.recent), recent=())
         reason = f"{figure} did not fall, so the load is the cause: the plan is back"
         return Step(state, state.wanted.plan, reason)
+
+
+def _carried_over(plan: Plan, tenants: Sequence[Tenant]) -> Plan:
+    """A plan's settings for these tenants. Those that it does not name get every way."""
+    known, workloads = {each.name: each for each in plan.workloads}, []
+    for tenant in tenants:
+        planned = tenant.planned(low_ways(plan.llc_ways or plan.ddio_mask.bit_length()))
+        if own := known.get(tenant.name):
+            limit = own.bandwidth_limit or planned.bandwidth_limit
+            planned = replace(tenant.planned(own.cat_mask, own.ddio), bandwidth_limit=limit)
+        workloads.append(planned)
+    return replace(plan, workloads=tuple(workloads))
 
 
 def _settings(plan: Plan) -> object:

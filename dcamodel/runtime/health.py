@@ -18,7 +18,7 @@ from dcamodel.host.bandwidth import Throttle
 from dcamodel.host.change import records
 from dcamodel.host.kernel import publish
 from dcamodel.runtime.guard import RETURNED
-from dcamodel.runtime.sockets import HostSample
+from dcamodel.runtime.loop import HostSample
 from dcamodel.runtime.sources.live import LEAST_SILENCE_S, REPORT_STEPS, STALE_INTERVALS, LiveSource
 from dcamodel.traces.text.streams import Warn
 

@@ -15,7 +15,7 @@ from dcamodel.base.terminal import as_text
 from dcamodel.base.units import format_bytes_per_s, format_percent
 from dcamodel.control.decision import Decision, way_map
 from dcamodel.control.inputs import Sample, TenantSample
-from dcamodel.runtime.sockets import SOCKET_FIGURES
+from dcamodel.runtime.loop import SOCKET_FIGURES
 from dcamodel.spec.plan import Plan
 
 COMPARED_SAMPLES = 3  # at most, on each side

@@ -27,9 +27,8 @@ from dcamodel.control.registry import MODEL, StepFunction, make_planner, name_of
 from dcamodel.control.step import Planner
 from dcamodel.runtime.guard import Guard
 from dcamodel.runtime.health import Monitor
-from dcamodel.runtime.loop import KeysByStep, Schedule, Source, control
+from dcamodel.runtime.loop import KeysByStep, PerSocket, Schedule, Source, control
 from dcamodel.runtime.outcome import COMPARED_SAMPLES, DecisionLog, Run, mean_sample
-from dcamodel.runtime.sockets import PerSocket
 from dcamodel.runtime.sources.live import Live, LiveSource
 from dcamodel.runtime.sources.replayed import ReplayedSource
 from dcamodel.spec.plan import Plan, PlanLike, plan_from

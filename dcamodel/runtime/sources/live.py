@@ -20,9 +20,8 @@ from dcamodel.host.change.changes import Tenure
 from dcamodel.host.change.checks import Permissions, ports_to_turn_off
 from dcamodel.host.inspect import cgroups, devices
 from dcamodel.host.kernel import Host, host_at
-from dcamodel.runtime.loop import Baseline, Gap, declared_plan
+from dcamodel.runtime.loop import Baseline, Gap, declared_plan, host_sample
 from dcamodel.runtime.outcome import COMPARED_SAMPLES, mean_sample
-from dcamodel.runtime.sockets import host_sample
 from dcamodel.runtime.sources.counters import Arrival, Feed, planner_sample, require_cpu_lists
 from dcamodel.runtime.sources.nics import Losses
 from dcamodel.spec.machine.machine import MIN_DDIO_WAYS
@@ -136,13 +135,11 @@ class LiveSource:
                 )
 
     def read(self) -> Sample | Gap | None:
-        deadline_s = time.monotonic() + STALE_INTERVALS * self.interval_s
+        due_s = time.monotonic() + STALE_INTERVALS * self.interval_s
         pacer = self._feeds[0]
-        while (
-            not self._stopping() and pacer.latest is self._taken and time.monotonic() < deadline_s
-        ):
+        while pacer.latest is self._taken and time.monotonic() < due_s and not self._stopping():
             pacer.require_running()
-            pacer.wait(min(_STOP_POLL_S, deadline_s - time.monotonic()))
+            pacer.wait(min(_STOP_POLL_S, due_s - time.monotonic()))
         if self._stopping():
             return None
         for feed in self._feeds:
