@@ -7,7 +7,7 @@ from dcamodel.base.errors import unknown
 from dcamodel.cli import host_options
 from dcamodel.cli.host_options import REAL_ROOT, Root
 from dcamodel.cli.output import EXIT_CHECK_FAILED, JsonFlag, print_result
-from dcamodel.host.inspect.checkup import check_up
+from dcamodel.host.inspect.reports import check_up
 
 UNITS = {"controller": "dcamodel.service", "plan": "dcamodel-plan.service"}
 _UNIT_PYTHON = "/opt/dcamodel/bin/python"

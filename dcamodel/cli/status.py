@@ -3,7 +3,7 @@
 from dcamodel.cli import host_options
 from dcamodel.cli.host_options import REAL_ROOT, Root
 from dcamodel.cli.output import EXIT_CHECK_FAILED, JsonFlag, print_result
-from dcamodel.host.inspect.status import read_status
+from dcamodel.host.inspect.reports import read_status
 
 
 def status(*, health: bool = False, root: Root = REAL_ROOT, json: JsonFlag = False) -> int:
