@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 from dcamodel.base.errors import InputError
@@ -59,7 +58,6 @@ class Tools:
 
     perf_events: tuple[str, ...]
     uses_pcm: bool = False
-    stays_put: bool = False  # or perf moves onto every CPU for each reading, and preempts it
 
     def __str__(self) -> str:
         return "perf, with pcm-pcie for DDIO" if self.uses_pcm else "perf"
@@ -67,7 +65,9 @@ class Tools:
     def commands(self, interval_s: float) -> list[list[str]]:
         # Every CPU is counted, so that reloading the workloads needs no new stream.
         perf = ["perf", "stat", "-a", "-A", "-x", ";", "-I", str(round(interval_s * 1000))]
-        perf += ["--no-affinity"] if self.stays_put else []
+        with suppress(InputError):  # an old perf lacks the flag
+            output_of("perf", "stat", "--no-affinity", "-e", "task-clock", "true")
+            perf.append("--no-affinity")  # or each reading moves it onto every CPU, preempting it
         perf += [word for event in self.perf_events for word in ("-e", event)]
         if not self.uses_pcm:
             return [perf]
@@ -89,13 +89,12 @@ def choose_tools(host: Host, *, needs_ddio: bool = True) -> Tools:
     """Raises InputError, with the fix, if the counters cannot be had."""
     known = _perf_events()
     events = (*core_events(host.topology.model), *_memory_events(known))
-    tools = partial(Tools, stays_put=_perf_can_stay_put())
     if not needs_ddio:
-        return tools(events)
+        return Tools(events)
     if host.topology.model in _CBOX_MODELS and host.topology.llc_slices:
-        return tools((*events, *_CBOX_EVENTS))
+        return Tools((*events, *_CBOX_EVENTS))
     if known.issuperset(_TOR_EVENTS):
-        return tools((*events, *_TOR_EVENTS))
+        return Tools((*events, *_TOR_EVENTS))
     if shutil.which("pcm-pcie") is None or shutil.which("stdbuf") is None:
         raise InputError(
             "this perf has no events for DDIO hits on this CPU; install Intel PCM, for "
@@ -107,14 +106,14 @@ def choose_tools(host: Host, *, needs_ddio: bool = True) -> Tools:
                 f"{name} is running as process {path.parent.name}; stop it, as PCM's tools "
                 "reprogram each other's counters, and reset them all on exit"
             )
-    return tools(events, uses_pcm=True)
+    return Tools(events, uses_pcm=True)
 
 
 def memory_command(host: Host, interval_s: float) -> list[str]:
     """perf, counting memory traffic alone."""
     if host.topology.is_virtual or not (events := _memory_events(_perf_events())):
         raise InputError("perf has no events for this host's memory controllers")
-    return Tools(events, stays_put=_perf_can_stay_put()).commands(interval_s)[0]
+    return Tools(events).commands(interval_s)[0]
 
 
 def _perf_events() -> set[str]:
@@ -128,13 +127,6 @@ def _perf_events() -> set[str]:
 
 def _memory_events(known: set[str]) -> tuple[str, ...]:
     return next((events for events in _MEMORY_EVENTS if known.issuperset(events)), ())
-
-
-def _perf_can_stay_put() -> bool:
-    with suppress(InputError):
-        output_of("perf", "stat", "--no-affinity", "-e", "task-clock", "true")
-        return True
-    return False
 
 
 class RunningTool:
