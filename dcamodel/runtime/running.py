@@ -44,7 +44,6 @@ KEPT_CHANGES = 500
 _KEPT_SAMPLES = 16  # enough to reach back past a probe
 _LEAST_LOG_BYTES = 1 << 10
 _KEPT_WARNINGS = 256
-_SLOW_STEP_ACCESSES = 1e7
 
 
 def run(
@@ -107,7 +106,12 @@ def run(
                 logs, scenario, socket=socket or 0, interval_s=interval_s, warn=warn_once
             )
         else:
-            source = _simulated(scenario, interval_s, policy or "lru", seed or 0, last_step, warn)
+            from dcamodel.runtime.sources.simulated import SimulatedSource  # loads numba
+
+            policy, seed = policy or "lru", seed or 0
+            source = SimulatedSource(
+                scenario, interval_s, policy=policy, seed=seed, steps=last_step, warn=warn
+            )
         monitor = stack.enter_context(closing(Monitor(hosted, metrics, warn)))
         listeners: list[Callable[[Decision], object]] = [monitor.observe]
         if log:
@@ -246,15 +250,3 @@ def _planner(
 
     adviser = ModelAdviser(scenario.machine, bool(live and live.allow_unverified))
     return make_planner(planner, geometry, parameters, adviser)
-
-
-def _simulated(
-    scenario: Scenario, interval_s: float | None, policy: str, seed: int, steps: int, warn: Warn
-) -> Source:
-    from dcamodel.runtime.sources.simulated import SimulatedSource  # loads numba
-
-    source = SimulatedSource(scenario, interval_s, policy=policy, seed=seed, steps=steps)
-    if source.accesses_per_step > _SLOW_STEP_ACCESSES:
-        cost = f"each step simulates {source.accesses_per_step:,.0f} accesses, which takes seconds"
-        warn(f"{cost}; shorten --interval, or scale the caches and working sets down")
-    return source

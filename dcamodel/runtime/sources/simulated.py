@@ -9,8 +9,10 @@ from dcamodel.sim.warmup import first_span_s
 from dcamodel.spec.plan import Plan
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.under_plan import under_plan
+from dcamodel.traces.text.streams import Warn, ignore
 
 _BASELINE_LAPS = 3
+_SLOW_STEP_ACCESSES = 1e7
 
 
 class SimulatedSource:
@@ -24,15 +26,15 @@ class SimulatedSource:
         policy: str = "lru",
         seed: int = 0,
         steps: int | None = None,
+        warn: Warn = ignore,
     ) -> None:
         self._scenario, self._policy, self._seed, self._steps = scenario, policy, seed, steps
         self._simulator = Simulator(scenario, policy=policy, seed=seed)
         self.interval_s = interval_s or first_span_s(self._simulator)
         self.span: Span | None = None  # all the counters of the last interval
-
-    @property
-    def accesses_per_step(self) -> float:
-        return self._simulator.accesses_per_s * self.interval_s
+        if (accesses := self._simulator.accesses_per_s * self.interval_s) > _SLOW_STEP_ACCESSES:
+            cost = f"each step simulates {accesses:,.0f} accesses, which takes seconds"
+            warn(f"{cost}; shorten --interval, or scale the caches and working sets down")
 
     def tenants(self, scenario: Scenario) -> tuple[Tenant, ...]:
         return tenants_of(scenario)
