@@ -12,9 +12,8 @@ from dcamodel.base.terminal import wrapped
 from dcamodel.base.units import format_bytes_per_s
 from dcamodel.host import bandwidth, resctrl
 from dcamodel.host.inspect.devices import PCI_ADDRESS, PCI_FOLDER
-from dcamodel.host.resctrl import GROUP_PREFIX, group_name
 from dcamodel.spec.machine.machine import MIN_DDIO_WAYS, Machine
-from dcamodel.spec.plan import Plan, WorkloadPlan
+from dcamodel.spec.plan import Plan
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.values import parse_choice
 from dcamodel.spec.workload.kinds import Network
@@ -44,7 +43,7 @@ def class_name(workload: str) -> str:
     if workload in reserved:
         return f"class-{workload}"
     if "/" in workload or len(workload.encode()) > _NAME_BYTES:
-        return group_name(workload).removeprefix(GROUP_PREFIX)
+        return resctrl.group_name(workload).removeprefix(resctrl.GROUP_PREFIX)
     return workload
 
 
@@ -99,12 +98,9 @@ def _left_out(plan: Plan, machine: Machine) -> Iterator[str]:
 
 def _rest_of(plan: Plan, machine: Machine) -> dict[str, object] | None:
     """A plan of the DDIO settings alone, which needs no resctrl group."""
-
-    def switch(workload: WorkloadPlan) -> dict[str, object]:
-        own = {"name": workload.name, "kind": workload.kind, "device": workload.device}
-        return own | {"cat_mask": format_mask(low_ways(machine.llc_ways)), "ddio": False}
-
-    off = [switch(workload) for workload in plan.workloads if workload.device and not workload.ddio]
+    switch = {"cat_mask": format_mask(low_ways(machine.llc_ways)), "ddio": False}
+    bypassing = (workload for workload in plan.workloads if workload.device and not workload.ddio)
+    off = [{"name": w.name, "kind": w.kind, "device": w.device, **switch} for w in bypassing]
     if not off and plan.ddio_mask.bit_count() == MIN_DDIO_WAYS:
         return None
     return {"ddio_mask": format_mask(plan.ddio_mask), "workloads": off}

@@ -120,9 +120,8 @@ class Guard:
         rises = {}
         for figure, value in now.items():
             if figure.is_loss == of_loss and (before := good.get(figure)) is not None:
-                rises[figure] = value - (
-                    tolerated_loss(before) if of_loss else before + self.margin
-                )
+                tolerated = tolerated_loss(before) if of_loss else before + self.margin
+                rises[figure] = value - tolerated
         worst = max(rises, key=rises.__getitem__, default=None)
         return (worst, now[worst]) if worst and rises[worst] > 0 else None
 

@@ -71,11 +71,8 @@ class Monitor:
             self._returns += 1
             self._warn(decision.reason)
         self._judge_counters(decision)
-        if (
-            decision.is_news_after(last)
-            or self._dead != was_dead
-            or decision.step % REPORT_STEPS == 0
-        ):
+        is_news = decision.is_news_after(last) or self._dead != was_dead
+        if is_news or decision.step % REPORT_STEPS == 0:
             self._report(decision)
         if self._live:
             status = "; ".join(self.problems) or f"step {decision.step}: {decision.state}"
@@ -89,15 +86,12 @@ class Monitor:
             self._write_metrics(self._last, running=False)
 
     def _judge_counters(self, decision: Decision) -> None:
-        cause = None
-        if decision.held_for:
-            cause = decision.held_for
-        elif decision.sample is None:
-            return  # the start, or a reload
-        elif absent := [
-            w.name for w in decision.plan.workloads if w.name not in decision.sample.workloads
-        ]:
-            cause = no_counters(absent)
+        cause, sample = decision.held_for, decision.sample
+        if not cause:
+            if sample is None:
+                return  # the start, or a reload
+            absent = [w.name for w in decision.plan.workloads if w.name not in sample.workloads]
+            cause = no_counters(absent) if absent else ""
         self._unusable = self._unusable + 1 if cause else 0
         self._unusable_samples += bool(cause)
         if not cause:
@@ -167,10 +161,8 @@ def _notify(*assignments: str) -> None:
     if address := os.environ.get("NOTIFY_SOCKET"):
         message = "\n".join(" ".join(each.split()) for each in assignments).encode(errors="replace")
         with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel:
-            abstract = address.startswith("@")
-            channel.sendto(
-                message, socket.MSG_DONTWAIT, f"\0{address[1:]}" if abstract else address
-            )
+            target = f"\0{address[1:]}" if address.startswith("@") else address  # @ is abstract
+            channel.sendto(message, socket.MSG_DONTWAIT, target)
 
 
 def _replaceable(path: Path) -> Path:

@@ -139,10 +139,8 @@ def first_step(planner: Planner[Any], tenants: Sequence[Tenant], start: Plan | N
 
 def declared_plan(scenario: Scenario) -> Plan:
     """The masks and DDIO settings that the scenario itself has."""
-    masks = map(scenario.cat_mask, scenario.workloads)
-    return Geometry.of(scenario.machine).plan(
-        list(map(Tenant.planned, tenants_of(scenario), masks))
-    )
+    planned = map(Tenant.planned, tenants_of(scenario), map(scenario.cat_mask, scenario.workloads))
+    return Geometry.of(scenario.machine).plan(list(planned))
 
 
 class Schedule:
@@ -193,11 +191,10 @@ class PerSocket:
         """A socket whose workloads are as they were carries on."""
         steps, before = {}, by_socket(previous.tenants) if previous else {}
         for socket, own in by_socket(tenants).items():
-            last = previous.steps.get(socket) if previous else None
-            unchanged = last and own == before[socket]
-            steps[socket] = (
-                last if last and unchanged else self.planner.start(own, last and last.state)
-            )
+            step = previous.steps.get(socket) if previous else None
+            if step is None or own != before[socket]:
+                step = self.planner.start(own, step and step.state)
+            steps[socket] = step
         return _joined(tenants, steps)
 
     def resume(self, tenants: Sequence[Tenant], plan: Plan) -> Step[SocketSteps]:

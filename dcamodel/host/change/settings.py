@@ -128,7 +128,7 @@ class Rings(Struct, frozen=True, tag="rings"):
         changed = ", ".join(f"{name} {old} -> {new}" for name, old, new in sizes if old != new)
         change = f"{changed} (descriptors in each ring, by ethtool -G)"
         path = host.root / devices.NET_FOLDER / self.interface
-        return [Write(path, change, partial(self._resize, host), lambda: True)]
+        return [Write(path, change, partial(self._resize, host), lambda: True)]  # it reads back
 
     def _resize(self, host: Host) -> None:
         """Both in one call, as each takes the link down. It reads back, to show any rounding."""

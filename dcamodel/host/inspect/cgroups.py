@@ -14,9 +14,7 @@ MOUNT = "sys/fs/cgroup"
 def folder_of(host: Host, cgroup: str) -> Path:
     """A cgroup is named as in /proc/PID/cgroup, or by its whole path."""
     path = PurePosixPath("/", cgroup.removeprefix("0::").lstrip("/"))
-    steps = path.parts[
-        len(PurePosixPath("/", MOUNT).parts) if path.is_relative_to(f"/{MOUNT}") else 1 :
-    ]
+    steps = path.relative_to(f"/{MOUNT}" if path.is_relative_to(f"/{MOUNT}") else "/").parts
     if not steps or ".." in steps:
         raise InputError(f"cgroup: {shown(cgroup)} is not a path below /{MOUNT}")
     for hierarchy in ("", "cpuset", "unified"):

@@ -30,7 +30,7 @@ class Topology:
     family: int | None
     model: int | None
     stepping: int | None
-    flags: frozenset[str]
+    is_virtual: bool
     sockets: Mapping[int, tuple[int, ...]]  # socket number to CPUs
     llc_domains: Mapping[int, tuple[int, ...]]  # cache id, as resctrl counts, to CPUs
     cores_per_socket: int | None
@@ -38,10 +38,6 @@ class Topology:
     llc: Cache | None
     llc_slices: int | None
     nodes_per_llc: int  # above 1 under sub-NUMA clustering
-
-    @property
-    def is_virtual(self) -> bool:
-        return "hypervisor" in self.flags
 
     @property
     def cpus(self) -> frozenset[int]:
@@ -72,7 +68,7 @@ def read_topology(root: Path) -> Topology:
         family=_number(first.get("cpu family")),
         model=_number(first.get("model")),
         stepping=_number(first.get("stepping")),
-        flags=frozenset(first.get("flags", "").split()),
+        is_virtual="hypervisor" in first.get("flags", "").split(),
         sockets={socket: tuple(cpus) for socket, cpus in sorted(sockets.items())},
         llc_domains={domain: tuple(cpus) for domain, cpus in sorted(domains.items())},
         cores_per_socket=_number(first.get("cpu cores")),
