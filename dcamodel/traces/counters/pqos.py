@@ -8,11 +8,6 @@ from dcamodel.traces.counters.rows import Mark, Values, gather, is_whole, with_i
 from dcamodel.traces.counters.samples import CoreSample, Sample, SocketSample, Transfers, scaled
 from dcamodel.traces.text import cells
 
-_ZEROES = "dropped a sample of dead counters, all zero; pqos starts with one"
-_UNCORE = (
-    "pqos's uncore References are taken as hits alone, as its source programs them; "
-    "this is not verified on hardware"
-)
 _KIB, _MIB = 1024, 1024**2
 _SUBJECTS = ("pid", "core", "socket", "channel")
 _ALIASES = {
@@ -101,17 +96,20 @@ def _number(key: str, cell: str, delimiter: str | None) -> float | None:
     if key.startswith(_COUNTS):
         count = cells.read_count(cell)
         return count[0] if count else None
-    return cells.read_log_decimal(cell, delimiter or " ") if key in _DECIMALS else None
+    return cells.read_log_decimal(cell, delimiter) if key in _DECIMALS else None
 
 
 def _sample(rows: dict[tuple[str, str], Row], notes: LogNotes) -> Sample:
     sample = Sample(None, timestamp=next(iter(rows.values()))[0])
     if not any(any(values.values()) for _, values in rows.values()):
-        notes.drop(_ZEROES)
+        notes.drop("dropped a sample of dead counters, all zero; pqos starts with one")
         return sample
     for (subject, name), (_, values) in rows.items():
         if subject == "socket" and re.fullmatch(r"\d{1,4}", name):
-            notes.warn(_UNCORE)
+            notes.warn(
+                "pqos's uncore References are taken as hits alone, as its source programs them; "
+                "this is not verified on hardware"
+            )
             sample.sockets[int(name)] = SocketSample(
                 full_writes=_transfers(values, "write"), reads=_transfers(values, "read")
             )

@@ -1,32 +1,30 @@
 """Adding samples up, in constant memory. Hit rates are ratios of sums; traffic goes by time."""
 
-import dataclasses
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from operator import add
 from typing import Any, NamedTuple
 
 from dcamodel.base.errors import InputError
 from dcamodel.base.units import LINE_BYTES
 from dcamodel.traces.counters.notes import DAMAGED, WRAPPED, LogNotes
-from dcamodel.traces.counters.perf.stat import NOT_COUNTED
+from dcamodel.traces.counters.perf.figures import NOT_COUNTED
 from dcamodel.traces.counters.rows import ROWS_LIMIT
 from dcamodel.traces.counters.samples import RATES, CoreSample, Sample, SocketSample, Transfers
 
-HIT_RATES = {
+_HIT_RATES = {
     "write_hit": ("full_writes", "partial_writes"),
     "full_write_hit": ("full_writes",),
     "read_hit": ("reads",),
-}
-_OPTIONAL_HIT_RATES = {
     "partial_write_hit": ("partial_writes",),
     "io_hit": ("any_io",),
     "write_hit_from_bytes": ("writes_from_bytes",),
     "read_hit_from_bytes": ("reads_from_bytes",),
 }
-_CORE_FIELDS = [field.name for field in dataclasses.fields(CoreSample)]
+_CORE_FIELDS = [field.name for field in fields(CoreSample)]
 _PORT_FIELDS = ("write_bytes_per_s", "read_bytes_per_s")
-_KINDS = {kind for kinds in (HIT_RATES | _OPTIONAL_HIT_RATES).values() for kind in kinds}
+_KINDS = {kind for kinds in _HIT_RATES.values() for kind in kinds}
 
 
 class HitRate(NamedTuple):
@@ -55,33 +53,13 @@ class Mean:
 class Means(dict[str, Mean]):
     """Of a record's fields, each over the samples that have it."""
 
-    def add(self, record: object, fields: Iterable[str]) -> None:
-        for name in fields:
+    def add(self, record: object, names: Iterable[str]) -> None:
+        for name in names:
             if (value := getattr(record, name)) is not None:
                 self.setdefault(name, Mean()).add(value)
 
     def to_dict(self) -> dict[str, float | None]:
         return {name: mean.value for name, mean in self.items()}
-
-
-@dataclass(slots=True)
-class TransferSum:
-    samples: int = 0
-    count: float = 0.0
-    # Over the samples that have hit counts.
-    total: float = 0.0
-    hits: float = 0.0
-    total_slack: float = 0.0
-    hits_slack: float = 0.0
-
-    def add(self, transfers: Transfers) -> None:
-        self.samples += 1
-        self.count += transfers.total
-        if transfers.hits is not None:
-            self.total += transfers.total
-            self.hits += transfers.hits
-            self.total_slack += transfers.total_slack
-            self.hits_slack += transfers.hits_slack
 
 
 def bytes_per_s(socket: SocketSample, name: str, interval_s: float | None) -> float | None:
@@ -100,43 +78,43 @@ def bytes_per_s(socket: SocketSample, name: str, interval_s: float | None) -> fl
 class SocketTotals:
     def __init__(self) -> None:
         self.samples = 0  # that had any usable value
-        self.transfers = {kind: TransferSum() for kind in _KINDS}
+        self.counts: dict[str, float] = {}  # of the transfers, by kind
+        self.transfers = dict.fromkeys(_KINDS, Transfers(0.0, 0.0))  # of samples that count hits
         self.rates = {name: Mean() for name in RATES}
         self.cores = Means()
 
     def add(self, socket: SocketSample, interval_s: float | None) -> None:
         self.samples += socket != SocketSample()
-        for kind, total in self.transfers.items():
+        for kind, so_far in self.transfers.items():
             transfers = getattr(socket, kind)
             # Partial writes without their full ones would tilt the rate of both together.
             if transfers and (kind != "partial_writes" or socket.full_writes):
-                total.add(transfers)
+                self.counts[kind] = self.counts.get(kind, 0.0) + transfers.total
+                if transfers.hits is not None:
+                    self.transfers[kind] = Transfers(*map(add, so_far, transfers))
         for name, mean in self.rates.items():
             mean.add(bytes_per_s(socket, name, interval_s), interval_s or 1.0)
         if socket.all_cores:
             self.cores.add(socket.all_cores, _CORE_FIELDS)
 
     def hit_rate(self, *kinds: str) -> HitRate | None:
-        sums = [self.transfers[kind] for kind in kinds]
-        total, hits = sum(each.total for each in sums), sum(each.hits for each in sums)
+        by_field = zip(*(self.transfers[kind] for kind in kinds), strict=True)
+        total, hits, total_slack, hits_slack = map(sum, by_field)
         if not total:
             return None
-        most_total = total + sum(each.total_slack for each in sums)
-        most_hits = hits + sum(each.hits_slack for each in sums)
-        return HitRate(*(min(1.0, r) for r in (hits / total, hits / most_total, most_hits / total)))
+        rates = hits / total, hits / (total + total_slack), (hits + hits_slack) / total
+        return HitRate(*(min(1.0, rate) for rate in rates))
 
     def to_dict(self) -> dict[str, Any]:
         rates = {
-            name: rate
-            for name, kinds in (HIT_RATES | _OPTIONAL_HIT_RATES).items()
-            if (rate := self.hit_rate(*kinds))
+            name: rate for name, kinds in _HIT_RATES.items() if (rate := self.hit_rate(*kinds))
         }
         return {
-            **dict.fromkeys(HIT_RATES),
+            **dict.fromkeys(("write_hit", "full_write_hit", "read_hit")),
             **{name: rate.value for name, rate in rates.items()},
             **{name: mean.value for name, mean in self.rates.items()},
             **{
-                kind: round(total.count) if (total := self.transfers[kind]).samples else None
+                kind: round(self.counts[kind]) if kind in self.counts else None
                 for kind in ("full_writes", "partial_writes", "reads")
             },
             **self.cores.to_dict(),

@@ -92,8 +92,8 @@ def _with_decimal_point(cell: str, decimal_mark: str) -> str:
     return f"{whole}.{fraction}"
 
 
-def read_log_decimal(cell: str, delimiter: str) -> float | None:
-    """A number from a log's CSV. Where commas separate the cells, they are not decimal marks."""
+def read_log_decimal(cell: str, delimiter: str | None = None) -> float | None:
+    """A number from a log. Where commas separate the cells, they are not decimal marks."""
     return read_decimal(cell, "," if delimiter != "," and "," in cell else ".")
 
 

@@ -1,27 +1,9 @@
 """What perf's events mean, from Haswell to Granite Rapids."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Hashable
 from functools import lru_cache
 from typing import NamedTuple
-
-from dcamodel.base.units import LINE_BYTES
-from dcamodel.traces.counters.notes import LogNotes
-from dcamodel.traces.counters.perf.lines import Reading
-from dcamodel.traces.counters.rows import Values
-from dcamodel.traces.counters.samples import CoreSample, SocketSample, Transfers
-
-_NO_PARTIAL = "the log does not count partial writes, so write_hit covers full lines alone"
-_UNPAIRED = (
-    "some device events lack the hit, miss or total event that a rate needs "
-    "(on Skylake, LLC_MISSES.PCIE_* count port traffic, not misses); `pcm-pcie -e` gives all"
-)
-_NO_INTERVAL = "the log has no times, so it has no memory rates; use perf's -I, or pass --interval"
-_UNFILTERED = "llc_references.pcie_write"
-_CORES_COUNTED = (
-    "LLC_REFERENCES.PCIE_WRITE lacks tid_en=1, so it may count the cores' full-line writes too; "
-    "the raw events in docs/reference/counters.md and `pcm-pcie -e` do not"
-)
 
 
 class Meaning(NamedTuple):
@@ -84,7 +66,8 @@ _FIXED = {
 }
 _CAS = re.compile(r"unc_m_cas_count(_sch\d)?\.(rd|wr)")
 _IMC = re.compile(r"cas_count_(read|write)(_sch\d)?")
-_UNIT_BYTES = {"mib": 2**20, "mb": 1e6, "kib": 2**10, "gib": 2**30, "bytes": 1, "b": 1}
+_UNIT = re.compile(r"(?:^|\[)(?:uncore_)?([a-z]+)_(\d{1,3})[/\]]")
+_PRIVILEGE = re.compile(r"[:/][a-z]{0,3}?([uk])[a-z]{0,3}$")
 
 
 @lru_cache(maxsize=4096)
@@ -139,90 +122,15 @@ def _raw_meaning(name: str) -> Meaning | None:
     return _device_meaning(opcode, outcome) if opcode and outcome else None
 
 
-def subject_of(reading: Reading) -> str:
-    """Empty for an event that is not known."""
-    meaning = meaning_of(reading.event)
-    return meaning.subject if meaning else ""
+@lru_cache(maxsize=4096)
+def unit_of(event: str) -> int | None:
+    """The number of the one memory channel or LLC slice that an event was counted on."""
+    match = _UNIT.search(event)
+    return int(match[2]) if match else None
 
 
-def _counts(readings: Iterable[Reading], notes: LogNotes) -> dict[str, Values]:
-    """Lines by subject, then outcome. A sum is None if any of its parts was not counted."""
-    counts: dict[str, Values] = {}
-    for reading in readings:
-        if reading.event == _UNFILTERED:
-            notes.warn(_CORES_COUNTED)
-        if meaning := meaning_of(reading.event):
-            outcomes = counts.setdefault(meaning.subject, {})
-            so_far = outcomes.get(meaning.outcome, 0.0)
-            lines = _UNIT_BYTES.get(reading.unit.lower(), LINE_BYTES) / LINE_BYTES
-            outcomes[meaning.outcome] = (
-                None if so_far is None or reading.value is None else so_far + reading.value * lines
-            )
-    return counts
-
-
-def _transfers(outcomes: Values | None, notes: LogNotes) -> Transfers | None:
-    if not outcomes:
-        return None
-    if len(outcomes) == 1:
-        notes.warn(_UNPAIRED)
-    hits, misses, total = (outcomes.get(name) for name in ("hit", "miss", "total"))
-    if hits is not None and misses is not None:
-        return Transfers(hits + misses, hits)
-    if total is None:
-        return None
-    # Multiplexed events come from different time slices, so a part can exceed the whole.
-    if misses is not None:
-        return Transfers(total, max(0.0, total - misses))
-    if hits is not None:
-        return Transfers(total, min(hits, total))
-    return Transfers(total) if len(outcomes) == 1 else None
-
-
-def socket_from(readings: list[Reading], interval_s: float | None, notes: LogNotes) -> SocketSample:
-    counts = _counts(readings, notes)
-
-    def bytes_per_s(subject: str) -> float | None:
-        # Several families of events count the same traffic, so only one is taken.
-        lines = next((n for n in counts.get(subject, {}).values() if n is not None), None)
-        if lines is not None and not interval_s:
-            notes.warn(_NO_INTERVAL)
-        return lines * LINE_BYTES / interval_s if lines is not None and interval_s else None
-
-    if "full_writes" in counts and "partial_writes" not in counts:
-        notes.warn(_NO_PARTIAL)
-    if "port_writes" in counts and "full_writes" not in counts:
-        notes.warn(_UNPAIRED)
-    return SocketSample(
-        full_writes=_transfers(counts.get("full_writes"), notes),
-        partial_writes=_transfers(counts.get("partial_writes"), notes),
-        reads=_transfers(counts.get("reads"), notes),
-        any_io=_transfers(counts.get("any_io"), notes),
-        memory_read_bytes_per_s=bytes_per_s("memory_read"),
-        memory_write_bytes_per_s=bytes_per_s("memory_write"),
-    )
-
-
-def core_from(readings: list[Reading], notes: LogNotes) -> CoreSample:
-    counts = _counts(readings, notes)["core"]
-
-    def hit_rate(level: str) -> float | None:
-        hits, misses = counts.get(f"{level}_hit"), counts.get(f"{level}_miss")
-        if hits is None or misses is None or not hits + misses:
-            return None
-        return hits / (hits + misses)
-
-    instructions, cycles = counts.get("instructions"), counts.get("cycles")
-    core = CoreSample(
-        ipc=instructions / cycles if instructions is not None and cycles else None,
-        l2_hit=hit_rate("l2"),
-        l3_hit=hit_rate("l3"),
-        l2_misses=counts.get("l2_miss"),
-        l3_misses=counts.get("l3_miss"),
-    )
-    # These count stores and prefetches as well as loads, so they win.
-    references, misses = counts.get("llc_references"), counts.get("llc_misses")
-    if references is not None and misses is not None:
-        core.l2_misses, core.l3_misses = references, misses
-        core.l3_hit = max(0.0, 1 - misses / references) if references else None
-    return core
+@lru_cache(maxsize=4096)
+def counted_thing(event: str) -> Hashable:
+    """The same for two spellings of one event."""
+    privilege = _PRIVILEGE.search(event)
+    return meaning_of(event) or event, unit_of(event), privilege and privilege[1]
