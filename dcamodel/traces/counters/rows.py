@@ -1,14 +1,13 @@
-"""From rows to samples, as they come: gathering them, timing them, and PCM's grouped CSV."""
+"""From rows to samples, as they come: gathering them and timing them."""
 
 import enum
 import re
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import TypeVar
 
 from dcamodel.base.errors import InputError
 from dcamodel.traces.counters.notes import DAMAGED, LogNotes
 from dcamodel.traces.counters.samples import Sample
-from dcamodel.traces.text import cells
 
 ROWS_LIMIT = 200_000  # in one sample: a hundred events on each of 2,000 CPUs
 
@@ -21,8 +20,6 @@ _HOUR_S = 3_600
 _GAP_INTERVALS = 3  # one longer step is a pause between two runs, or a change of the clock
 # Spreadsheets show a time that has milliseconds as minutes and seconds, with no hour.
 _TIME = re.compile(r"(?:(\d\d?):)?(\d\d?):(\d\d?(?:[.,]\d{1,9})?)(?: ?([ap])m)?", re.IGNORECASE)
-
-_DATA = re.compile(r'[\s",;]*-?\d')
 
 
 class Mark(enum.Enum):
@@ -135,56 +132,3 @@ def is_whole(values: list[str], width: int, before: list[str], notes: LogNotes) 
         return True
     own, earlier = ((len(row), len(re.sub(r"^[^.,]*", "", row[-1]))) for row in (values, before))
     return own >= earlier
-
-
-def read_grouped(
-    lines: Iterable[str],
-    notes: LogNotes,
-    is_names_row: Callable[[str], bool],
-    wanted: Collection[str],
-) -> Iterator[tuple[str | None, dict[str, Values]]]:
-    """Each row's time stamp, and its `wanted` columns by their group."""
-    above, delimiter, width = "", ",", 0
-    columns: dict[str, dict[str, int]] = {}
-    clock_columns: list[int] = []
-    before: list[str] = []
-    for line in lines:
-        if cells.is_blank(line):
-            continue
-        if width and _DATA.match(line):
-            values = cells.split_row(line, delimiter)
-            if not is_whole(values, width, before, notes):
-                notes.drop(DAMAGED)
-                continue
-            before = values
-            groups = {
-                group: {
-                    name: cells.read_log_decimal(values[at], delimiter) for name, at in own.items()
-                }
-                for group, own in columns.items()
-            }
-            yield " ".join(values[index] for index in clock_columns) or None, groups
-        elif is_names_row(line):
-            delimiter, names = cells.find_delimiter(line), cells.trimmed(cells.header_keys(line))
-            width, columns = len(names), _columns(cells.split_row(above, delimiter), names, wanted)
-            clock_columns = [names.index(name) for name in ("date", "time") if name in names]
-            if not any(re.match("system|socket|skt|core", group) for group in columns):
-                raise InputError(
-                    f"line {notes.line}: the header row above this one is missing; "
-                    "it says which socket each column belongs to"
-                )
-        else:
-            above = line
-
-
-def _columns(
-    above: list[str], names: list[str], wanted: Collection[str]
-) -> dict[str, dict[str, int]]:
-    columns: dict[str, dict[str, int]] = {}
-    group = ""
-    for index, name in enumerate(names):
-        if index < len(above) and above[index]:  # old releases name a group only once
-            group = cells.column_key(above[index])
-        if name in wanted:
-            columns.setdefault(group, {}).setdefault(name, index)
-    return columns

@@ -6,7 +6,7 @@ from itertools import chain, islice
 from dcamodel.base.errors import InputError
 from dcamodel.traces.counters import pqos
 from dcamodel.traces.counters.notes import LogNotes
-from dcamodel.traces.counters.pcm import iio, memory, pcie, system
+from dcamodel.traces.counters.pcm import iio, pcie, system
 from dcamodel.traces.counters.perf import stat
 from dcamodel.traces.counters.samples import Sample
 from dcamodel.traces.counters.screening import screened
@@ -19,8 +19,8 @@ Reader = Callable[[Iterable[str], LogNotes], Iterator[Sample]]
 # A tool, the test for the line at which its log starts, and the reader of that layout.
 _LAYOUTS: tuple[tuple[str, Callable[[str], object], Reader], ...] = (
     ("pcm-pcie", pcie.recognises, pcie.read),
-    ("pcm-memory", memory.recognises_csv, memory.read_csv),
-    ("pcm-memory", memory.recognises_text, memory.read_text),
+    ("pcm-memory", system.recognises_memory_csv, system.read_memory_csv),
+    ("pcm-memory", system.recognises_memory_text, system.read_memory_text),
     ("pcm-iio", iio.recognises, iio.read),
     ("pcm", system.recognises_text, system.read_text),
     ("pcm", system.recognises_csv, system.read_csv),

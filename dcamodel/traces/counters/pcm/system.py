@@ -1,10 +1,16 @@
-"""pcm, as text or CSV. READ and WRITE are GB per interval; CSV gives misses in millions."""
+"""pcm and pcm-memory, as text or as the CSV that names each column's socket in a row above it.
+
+pcm's READ and WRITE are GB per interval, and its CSV gives misses in millions. pcm-memory's values
+are already per second, in 10^6 bytes.
+"""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator
 
-from dcamodel.traces.counters.notes import LogNotes
-from dcamodel.traces.counters.rows import Mark, Values, gather, read_grouped, with_intervals
+from dcamodel.base.errors import InputError
+from dcamodel.traces.counters.notes import DAMAGED, WRAPPED, LogNotes
+from dcamodel.traces.counters.rows import Mark, Values, gather, is_whole, with_intervals
 from dcamodel.traces.counters.samples import (
     MEMORY_TRAFFIC,
     CoreSample,
@@ -14,7 +20,6 @@ from dcamodel.traces.counters.samples import (
 )
 from dcamodel.traces.text import cells
 
-_UNUSABLE = "dropped dead counters, which pcm marks with an IPC of -1"
 _ASSUMED = "the log does not give its interval, so pcm's default of 1 s is assumed; see --interval"
 _UNKNOWN = "the log's interval is not 1 s and is not given, so it has no rates; pass --interval"
 _TSC_HZ = (1.4e9, 4.3e9)  # the nominal frequencies that Xeons have
@@ -26,6 +31,18 @@ _SOCKET = re.compile(r"(?:socket|skt)(\d{1,4})")
 _CORE = re.compile(r"core(\d{1,5})(?:socket\d{1,4})?")
 _TEXT_ROW = re.compile(r"\s*(\d{1,5}|skt|total) +(\d{1,4}|\*) ", re.IGNORECASE)
 _TEXT_TICKS = re.compile(r"Time \(TSC\): *(\d+ ?[KMGT]?) ?ticks")
+_CSV_ROW = re.compile(r'[\s",;]*-?\d')
+
+_MEGABYTE = 1e6
+_NOT_MEASURED = -1
+_READ, _WRITE = "memreadmbs", "memwritembs"
+_MEMORY_SOCKET = re.compile(r"(?:skt|socket|node)(\d{1,4})")
+_MEMORY_VALUE = re.compile(
+    r"(?:node|skt) {0,9}(\d{1,4}) +mem (read|write) {0,9}\(mb/s\) {0,9}: *(-?[\w.,+]*)( *-)?",
+    re.IGNORECASE,
+)
+
+_Columns = dict[tuple[str, str], int]  # positions, by group and name
 
 
 def recognises_csv(line: str) -> bool:
@@ -38,7 +55,7 @@ def recognises_text(line: str) -> bool:
 
 
 def read_csv(lines: Iterable[str], notes: LogNotes) -> Iterator[Sample]:
-    rows = read_grouped(lines, notes, recognises_csv, _WANTED)
+    rows = _csv_rows(lines, notes, recognises_csv, _WANTED)
     samples = (_sample(timestamp, groups, _MILLION, notes) for timestamp, groups in rows)
     for sample in with_intervals(samples, notes):
         yield _per_second(sample, None if notes.interval_assumed else sample.interval_s, notes)
@@ -50,6 +67,52 @@ def read_text(lines: Iterable[str], notes: LogNotes) -> Iterator[Sample]:
         for (_, group), values in rows.items():
             groups.setdefault(group, {}).update(values)
         yield _per_second(_sample(None, groups, 1.0, notes), notes.stated_interval_s, notes)
+
+
+def _csv_rows(
+    lines: Iterable[str],
+    notes: LogNotes,
+    is_names_row: Callable[[str], bool],
+    wanted: Collection[str],
+) -> Iterator[tuple[str | None, dict[str, Values]]]:
+    """Each row's time stamp, and its `wanted` columns by their group."""
+    above, delimiter = "", ","
+    names: list[str] = []
+    columns: _Columns = {}
+    before: list[str] = []
+    for line in lines:
+        if names and _CSV_ROW.match(line):
+            values = cells.split_row(line, delimiter)
+            if not is_whole(values, len(names), before, notes):
+                notes.drop(DAMAGED)
+                continue
+            before = values
+            groups: dict[str, Values] = defaultdict(dict)
+            for (group, name), index in columns.items():
+                groups[group][name] = cells.read_log_decimal(values[index], delimiter)
+            clock = (values[names.index(name)] for name in ("date", "time") if name in names)
+            yield " ".join(clock) or None, groups
+        elif is_names_row(line):
+            delimiter, names = cells.find_delimiter(line), cells.trimmed(cells.header_keys(line))
+            columns = _columns(cells.split_row(above, delimiter), names, wanted)
+            if not any(re.match("system|socket|skt|core", group) for group, _ in columns):
+                raise InputError(
+                    f"line {notes.line}: the header row above this one is missing; "
+                    "it says which socket each column belongs to"
+                )
+        elif not cells.is_blank(line):
+            above = line
+
+
+def _columns(above: list[str], names: list[str], wanted: Collection[str]) -> _Columns:
+    columns: _Columns = {}
+    group = ""
+    for index, name in enumerate(names):
+        if index < len(above) and above[index]:  # old releases name a group only once
+            group = cells.column_key(above[index])
+        if name in wanted:
+            columns.setdefault((group, name), index)
+    return columns
 
 
 def _per_second(sample: Sample, known_interval_s: float | None, notes: LogNotes) -> Sample:
@@ -117,7 +180,7 @@ def _sample(time: str | None, groups: dict[str, Values], unit: float, notes: Log
     sample = Sample(None, timestamp=time, ticks=scaled(ticks, unit))
     for group, values in groups.items():
         if (values.get("ipc") or 0) < 0:
-            notes.drop(_UNUSABLE)
+            notes.drop("dropped dead counters, which pcm marks with an IPC of -1")
             values = {}
         core = CoreSample(
             ipc=values.get("ipc"),
@@ -143,3 +206,67 @@ def _sample(time: str | None, groups: dict[str, Values], unit: float, notes: Log
         notes.sum_of_sockets()
         sample.sockets[0], sample.system = sample.system, None
     return sample
+
+
+def recognises_memory_csv(line: str) -> bool:
+    return "mem" in line.lower() and _READ in cells.header_keys(line)
+
+
+def recognises_memory_text(line: str) -> bool:
+    return _MEMORY_VALUE.search(line) is not None
+
+
+def read_memory_csv(lines: Iterable[str], notes: LogNotes) -> Iterator[Sample]:
+    rows = _csv_rows(lines, notes, recognises_memory_csv, (_READ, _WRITE))
+    return with_intervals((_memory_sample(time, groups, notes) for time, groups in rows), notes)
+
+
+def read_memory_text(lines: Iterable[str], notes: LogNotes) -> Iterator[Sample]:
+    for values in gather(_memory_rows(lines, notes), notes):
+        numbers = sorted({socket for socket, _ in values})
+        if len(values) < 2 * len(numbers):
+            notes.drop(DAMAGED)
+            continue
+        sockets = {n: _memory_socket(values[n, "read"], values[n, "write"], notes) for n in numbers}
+        yield Sample(notes.interval_or_default_s(), sockets=sockets)
+
+
+def _memory_rows(
+    lines: Iterable[str], notes: LogNotes
+) -> Iterator[tuple[tuple[int, str], float | None] | Mark]:
+    begun = False  # a sample's frame has been printed, but none of its values
+    for line in lines:
+        lowered = line.lower()
+        if "throughput" in lowered:  # the system's lines, which include persistent memory
+            yield Mark.BOUNDARY
+        elif "socket" in lowered and "|" in line:
+            begun = True
+        elif "mem read" in lowered or "mem write" in lowered:
+            for socket, direction, number, frame in _MEMORY_VALUE.findall(lowered):
+                begun = False
+                if frame or notes.line_ended or re.search(r"[.,]\d\d$", number):
+                    yield (int(socket), direction), cells.read_decimal(number)
+                else:
+                    yield Mark.BAD_ROW
+    if begun:
+        yield Mark.BAD_ROW
+
+
+def _memory_sample(time: str | None, groups: dict[str, Values], notes: LogNotes) -> Sample:
+    sockets = {
+        int(match[1]): _memory_socket(values.get(_READ), values.get(_WRITE), notes)
+        for group, values in groups.items()
+        if (match := _MEMORY_SOCKET.fullmatch(group))
+    }
+    return Sample(None, timestamp=time, sockets=sockets)
+
+
+def _memory_socket(read_mb: float | None, write_mb: float | None, notes: LogNotes) -> SocketSample:
+    if read_mb is None or write_mb is None:
+        notes.drop(WRAPPED)
+        return SocketSample()
+    if read_mb == write_mb == _NOT_MEASURED:
+        read_mb = write_mb = 0.0  # which is screened as a dead counter
+    return SocketSample(
+        memory_read_bytes_per_s=read_mb * _MEGABYTE, memory_write_bytes_per_s=write_mb * _MEGABYTE
+    )
