@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 
 from dcamodel.base.errors import InputError, located
-from dcamodel.drafting import traffic, workload
+from dcamodel.drafting import workload
 from dcamodel.drafting.entries import Draft, Entries, Entry, read
 from dcamodel.drafting.machine import machine_table
 from dcamodel.host.inspect.topology import describe_cpu, read_places, read_topology
@@ -74,11 +74,21 @@ def read_machine(sources: Sources, warn: Warn) -> tuple[Entries, dict[int, Place
         with open_lines(sources.lscpu, warn) as lines:
             cpu = read_lscpu(lines)
             source = sources.host.cpu_source if sources.host else "lscpu"
-            return machine_table(cpu, source, warn), workload.places_of(cpu)
+            return machine_table(cpu, source, warn), _places_of(cpu)
     text, source = describe_cpu(sources.root)
     root = sources.root or Path("/")
     table = machine_table(read_lscpu(text.splitlines()), source, warn)
     return table, read_places(root, read_topology(root))
+
+
+def _places_of(cpu: CpuFacts) -> dict[int, Place]:
+    """From `lscpu` alone, taking it that nodes and threads are numbered in Linux's usual order."""
+    cores = max(1, sum(map(len, cpu.node_cpus)) // (cpu.threads_per_core or 1))
+    return {
+        number: Place(node // (cpu.nodes_per_socket or 1), node, number % cores)
+        for node, numbers in enumerate(cpu.node_cpus)
+        for number in numbers
+    }
 
 
 def make_drafts(sources: Sources, warn: Warn) -> list[Draft]:
@@ -91,7 +101,7 @@ def make_drafts(sources: Sources, warn: Warn) -> list[Draft]:
     for load, host in ports:
         host = msgspec.structs.replace(host, places=host.places or places)
         own_warn = about(load.name, warn) if len(ports) > 1 else warn
-        draft = traffic.draft_of(machine, load, host, sources.stack, outlet, own_warn)
+        draft = workload.draft_of(machine, load, host, sources.stack, outlet, own_warn)
         if len(ports) > 1:
             draft.workload["name"] = read(re.sub(r"\W", "-", load.name), "its port")
         cpus = workload.add_cpus(draft, load)
@@ -105,8 +115,8 @@ def make_drafts(sources: Sources, warn: Warn) -> list[Draft]:
             share = (load.packets_per_s or 1.0) / all_packets_per_s
             workload.add_sockets(draft, sockets, share)
             load = with_socket_drops(load, sockets, sources.seconds, share)
-        traffic.check_link(draft, load, own_warn)
-        traffic.add_observed(draft, load)
+        workload.check_link(draft, load, own_warn)
+        workload.add_observed(draft, load)
         _forget_if_changed(draft, as_read, sources.typed)
         drafts.append(draft)
     return drafts
@@ -135,7 +145,7 @@ def _grouped(ports: list[Port], cores_are_typed: bool, warn: Warn) -> list[Port]
     def share_cores(one: Load, other: Load) -> bool:
         if one.cpus and other.cpus and not cores_are_typed:
             return not one.cpus.isdisjoint(other.cpus)
-        return cores_are_typed or one.report.format == other.report.format == "dpdk"
+        return cores_are_typed or one.report.tool == other.report.tool == "DPDK"
 
     groups: list[Port] = []
     for load, host in ports:

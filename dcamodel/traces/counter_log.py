@@ -13,7 +13,7 @@ from dcamodel.traces.counters.notes import LogNotes, parse_interval, parse_snc
 from dcamodel.traces.counters.stream import read_samples
 from dcamodel.traces.counters.totals import summarise
 from dcamodel.traces.nic import ports
-from dcamodel.traces.nic.traffic import size_buckets, sizes_of
+from dcamodel.traces.nic.traffic import size_buckets
 from dcamodel.traces.text.streams import open_lines
 
 _HEAD_LINES = 12
@@ -80,16 +80,15 @@ def read_counters(
 
 def _summarise_nic(report: ports.NicReport) -> dict[str, Any]:
     counts, traffic = report.counters, report.traffic
-    sizes = sizes_of(counts, traffic)
     return {
-        "format": report.format,
+        "format": report.tool.lower(),
         "samples": max(1, report.readings),
         "sockets": {},
-        "current": report.rings | report.channels,
+        "current": report.current,
         "rx_ring": report.rx_ring,
         "rx_queues": report.rx_queues,
         "rx_buckets": {name: bucket.packets for name, bucket in size_buckets(counts).items()},
-        "packet_bytes": {str(size): packets for size, packets in sizes.items()},
+        "packet_bytes": {str(size): packets for size, packets in traffic.sizes.items()},
         "rx_packets": traffic.packets if counts else None,
         "warnings": [*report.doubts, *traffic.doubts],
     }
@@ -114,9 +113,8 @@ def _log_blocks(summary: Mapping[str, Any]) -> Iterator[Block]:
     yield f"{summary['format']}: {count:,} sample{'' if count == 1 else 's'}{length}{assumed}"
     yield _table("socket", summary["sockets"])
     yield _table("core", summary.get("cores", {}))
-    yield _table(
-        "port", {n: row for n, row in summary.get("ports", {}).items() if any(row.values())}
-    )
+    busy = {name: row for name, row in summary.get("ports", {}).items() if any(row.values())}
+    yield _table("port", busy)
     if "events" in summary and not summary["sockets"]:
         totals = [[event, f"{total:,.15g}"] for event, total in summary["events"].items()]
         yield Table(["event", "total"], totals)

@@ -11,15 +11,7 @@ from dcamodel.traces.nic.drivers import counts_traffic
 from dcamodel.traces.text.cells import plain_line, read_count
 
 Kind = Literal[
-    "counters",
-    "rings",
-    "channels",
-    "settings",
-    "facts",
-    "application",
-    "cycles",
-    "cleared",
-    "skipped",
+    "counters", "rings", "channels", "settings", "facts", "application", "cleared", "skipped"
 ]
 
 COUNTERS_LIMIT = 200_000
@@ -229,9 +221,8 @@ def _json_blocks(document: object, port: str) -> Iterator[Block]:
             yield from _telemetry_blocks(command, reply, port)
         if not replies:
             own = _listed_port(table, position) if len(tables) > 1 else None
-            yield _filled(
-                Block(_json_kind(table), str(table.get("ifname", own or port))[:64]), table
-            )
+            name = str(table.get("ifname", own or port))[:64]
+            yield _filled(Block(_json_kind(table), name), table)
 
 
 def _listed_port(table: Mapping[str, object], position: int) -> str | None:
@@ -260,8 +251,8 @@ def _telemetry_blocks(command: str, reply: object, port: str) -> Iterator[Block]
     if command == "/eal/app_params" and isinstance(reply, list):
         yield Block("application", facts=_testpmd_facts(" ".join(map(str, reply))))
     elif isinstance(reply, dict) and command == "/eal/lcore/usage":
-        cycles = _filled(Block("counters"), reply).values
-        yield Block("cycles", values={name: n for name, n in cycles.items() if "_cycles" in name})
+        usage = _filled(Block("counters"), reply).values
+        yield Block("application", values={key: n for key, n in usage.items() if "_cycles" in key})
     elif isinstance(reply, dict) and command == "/ethdev/tx_queue":
         yield _filled(Block("facts", port), {"number of txds": reply.get("nb_desc")})
     elif isinstance(reply, dict):

@@ -8,9 +8,7 @@ from statistics import median_high
 
 from dcamodel.base import limits
 from dcamodel.base.errors import InputError
-from dcamodel.traces.nic import drivers
 from dcamodel.traces.nic.ports import NicOutputs, NicReport
-from dcamodel.traces.nic.traffic import sizes_of
 from dcamodel.traces.text.streams import Warn, ignore
 
 _IDLE_QUEUE_SHARE = 0.01  # of the busiest queue's packets
@@ -56,10 +54,6 @@ def load_between(before: str, after: str, seconds: float) -> Load:
     return load_of(outputs.report(), seconds, may_be_idle=True)
 
 
-def tool_of(report: NicReport) -> str:
-    return "DPDK" if report.format == "dpdk" else "ethtool"
-
-
 def rate_text(packets_per_s: float) -> str:
     return f"{packets_per_s / 1e6:.4g} Mpps" if packets_per_s >= 1e4 else f"{packets_per_s:.4g} pps"
 
@@ -70,7 +64,6 @@ def load_of(
     """`seconds` lie between the first reading and the last. Without them testpmd's rates serve."""
     sends = _mostly_sends(report)
     traffic, way = (report.sent, "tx") if sends else (report.traffic, "rx")
-    counters = drivers.as_received(report.counters) if sends else report.counters
     doubts = report.traffic.doubts
     if sends:  # a sender's RX rings can overflow too
         doubts = doubts if report.traffic.dropped else ()
@@ -78,10 +71,9 @@ def load_of(
     for doubt in (*report.doubts, *doubts):
         warn(doubt)
     dropped = 0 if sends else traffic.dropped
-    offered, tool = traffic.packets + dropped, tool_of(report)
-    sizes = sizes_of(counters, traffic)
+    offered = traffic.packets + dropped
     least = _IDLE_QUEUE_SHARE * max(traffic.queue_packets.values(), default=0)
-    how = "size buckets" if len(sizes) > 1 else "mean size"
+    how = "size buckets" if len(traffic.sizes) > 1 else "mean size"
     shows_loss = dropped or (offered and traffic.shows_loss and not sends)
     load = Load(
         name=f"port {report.port}" if report.port.isdigit() else report.port,
@@ -89,8 +81,8 @@ def load_of(
         has_packets=bool(offered),
         sends=sends,
         drop_rate=dropped / offered if shows_loss else None,
-        sizes=dict(sizes),
-        sizes_source=f"{tool}'s {how}, less the FCS",
+        sizes=dict(traffic.sizes),
+        sizes_source=f"{report.tool}'s {how}, less the FCS",
         queue_packets={queue: n for queue, n in traffic.queue_packets.items() if n >= least},
         polling_cpus=tuple(sorted(report.application.cpus)),
         busy=report.application.busy,
@@ -114,8 +106,8 @@ def load_of(
         warn(f"{both}; check --seconds")
     elif rate * (traffic.mean_bytes or 60) > _FASTEST_BYTES_PER_S:
         warn(f"{rate_text(rate)} is more than any port carries; check --seconds and the readings")
-    source = f"{tool}, {offered:,} packets {'sent' if sends else 'offered'} in {seconds:.4g} s"
-    return replace(load, packets_per_s=rate, rate_source=source)
+    counted = f"{offered:,} packets {'sent' if sends else 'offered'} in {seconds:.4g} s"
+    return replace(load, packets_per_s=rate, rate_source=f"{report.tool}, {counted}")
 
 
 def _are_alike(one: float, other: float) -> bool:

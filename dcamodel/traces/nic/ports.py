@@ -125,11 +125,10 @@ class NicReport:
     """What the outputs say of one port."""
 
     port: str  # empty if they do not name it
-    format: str
+    tool: str  # "DPDK" or "ethtool"
     driver: str | None  # its name, if that was given or printed
     version: str | None  # by `ethtool -i`: the kernel's release, for a driver in its tree
-    rings: dict[str, int]  # the current settings, by ethtool's names
-    channels: dict[str, int]
+    current: dict[str, int]  # the settings of the rings and channels, by ethtool's names
     rx_ring: int | None
     tx_ring: int | None
     rx_queues: int | None
@@ -168,7 +167,7 @@ class NicOutputs:
     def _add(self, block: Block) -> bool:
         """Returns whether the block held anything of use."""
         kind, values = block.kind, block.values
-        if kind in ("application", "cycles"):
+        if kind == "application":
             self._application.take(block)
             return bool(values or block.facts)
         if kind == "cleared":
@@ -220,11 +219,10 @@ class NicOutputs:
         queues = channels.get("Combined", 0) + channels.get("RX", 0)
         return NicReport(
             port=port,
-            format="dpdk" if by_dpdk or "rx_queues" in facts else "ethtool",
+            tool="DPDK" if by_dpdk or "rx_queues" in facts else "ethtool",
             driver=driver,
             version=str(settings.facts.get("version", "")) or None,
-            rings=settings.rings,
-            channels=channels,
+            current=settings.rings | channels,
             rx_ring=facts.get("rx_ring") or settings.rings.get("RX"),
             tx_ring=facts.get("tx_ring") or settings.rings.get("TX"),
             rx_queues=facts.get("rx_queues") or queues or None,

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from dcamodel.base import limits
 from dcamodel.traces.nic import drivers
-from dcamodel.traces.nic.drivers import GENERIC, Counters, DriverNames, Pair, tally
+from dcamodel.traces.nic.drivers import GENERIC, Counters, Pair, tally
 
 FCS_BYTES = 4
 _FULL_PACKET_BYTES, _LARGEST_JUMBO_BYTES = 1522, 9728
@@ -54,9 +54,9 @@ class Count(NamedTuple):
 class Traffic:
     """What the NIC wrote to the host's buffers."""
 
-    names: DriverNames
     packets: int
     mean_bytes: float | None  # without the FCS
+    sizes: dict[int, int]  # packets by size, less the FCS: the buckets', or else the mean alone
     queue_packets: dict[int, int]  # empty unless the queues' counters cover the traffic
     dropped: int  # in full rings, or in the port's buffer
     shows_loss: bool  # whether a loss would have been counted
@@ -92,9 +92,8 @@ def read_traffic(
     count, doubts = _against_port(host, port, lost + port_lost)
     doubts += _losses(count.packets, lost, port_lost, counters)
     doubts += [names.caution] if names.caution else []
-    frames = (
-        _as_frames(count, counters, mtu_bytes, doubts) if count.packets == host.packets else count
-    )
+    by_host = count.packets == host.packets
+    frames = _as_frames(count, counters, mtu_bytes, doubts) if by_host else count
     if names is GENERIC and count.mean_bytes and not (count.by_queue or kernel or port.packets):
         doubts.append(
             "these counters are of no driver that dcamodel knows, so they were read by their "
@@ -103,16 +102,16 @@ def read_traffic(
         )
     by_queue = _with_xdp(queues, uncounted, counters).by_queue or Counter()
     complete = by_queue.total() >= _AGREEING * host.packets > _STRAY_SHARE * count.packets
-    if by_queue.total() and not complete and count.packets == host.packets:
+    if by_queue.total() and not complete and by_host:
         doubts.append(
             f"the queues' counters hold {by_queue.total() / host.packets:.0%} of the packets, "
             "so they give neither the cores nor their shares"
         )
     fates = {fate: _total(pattern, counters) for fate, pattern in drivers.XDP_FATES.items()}
     return Traffic(
-        names=names,
         packets=frames.packets,
         mean_bytes=frames.mean_bytes,
+        sizes=_sizes(counters, frames, lost + port_lost),
         queue_packets=dict(sorted(by_queue.items())) if complete else {},
         dropped=lost + port_lost,
         shows_loss=any(tally(pattern, counters) for pattern in ring_full)
@@ -228,31 +227,26 @@ class Bucket(NamedTuple):
 
 def size_buckets(counters: Counters) -> dict[str, Bucket]:
     """The receive buckets, by counter name."""
-    bounds = {name: _bounds(name) for name in counters}
-    return {name: Bucket(*each, counters[name]) for name, each in bounds.items() if each}
-
-
-def _bounds(name: str) -> tuple[int, int] | None:
-    if match := _UPPER_BOUND.fullmatch(name):
-        return _BY_UPPER_BOUND[match[1]]
-    for pattern in _RANGES:
-        if match := pattern.fullmatch(name):
+    buckets = {}
+    for name, packets in counters.items():
+        if match := _UPPER_BOUND.fullmatch(name):
+            least, most = _BY_UPPER_BOUND[match[1]]
+            buckets[name] = Bucket(least, most, packets)
+        for match in filter(None, (pattern.fullmatch(name) for pattern in _RANGES)):
             least = _LEAST_BYTES.get(match["least"]) or int(match["least"])
             most = max(least, _MOST_BYTES.get(match["most"]) or int(match["most"] or least))
-            return (least, most) if least > FCS_BYTES and most <= limits.PACKET_BYTES else None
-    return None
+            if least > FCS_BYTES and most <= limits.PACKET_BYTES:
+                buckets[name] = Bucket(least, most, packets)
+    return buckets
 
 
-def sizes_of(counters: Counters, traffic: Traffic) -> dict[int, int]:
-    """Packets by size, less the FCS: the buckets', or else the mean alone."""
+def _sizes(counters: Counters, frames: Count, dropped: int) -> dict[int, int]:
     buckets = [bucket for bucket in size_buckets(counters).values() if bucket.packets > 0]
     bucketed = sum(bucket.packets for bucket in buckets)
-    mean = traffic.mean_bytes
+    mean = frames.mean_bytes
     if mean is not None and not _SHORTEST_FRAME / 2 <= mean <= limits.PACKET_BYTES:
         mean = None
-    same = (
-        _COVERING * traffic.packets <= bucketed <= (traffic.packets + traffic.dropped) / _COVERING
-    )
+    same = _COVERING * frames.packets <= bucketed <= (frames.packets + dropped) / _COVERING
     if not buckets or (mean and not same):
         return {round(mean): 1} if mean else {}
     port_bytes = next((counters[name] for name in _PORT_BYTES if counters.get(name)), None)

@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 
 from dcamodel import InputError
 from dcamodel.traces.nic.ports import NicOutputs
-from dcamodel.traces.nic.traffic import sizes_of
 from tests.traces.mangling import mangled
 from tests.traces.nic.outputs import DRIVERS, counters, reading, two_readings
 
@@ -26,8 +25,7 @@ def report(*texts, port=None):
 
 
 def seen(nic):
-    traffic = nic.traffic
-    return traffic.packets, sizes_of(nic.counters, traffic)
+    return nic.traffic.packets, nic.traffic.sizes
 
 
 def port_stats(port, packets, size):
@@ -90,7 +88,7 @@ def test_dpdk_telemetry():
         {"/ethdev/tx_queue": {"nb_desc": 512}},
     )
     dpdk = report("".join(f"--> {json.dumps(reply, indent=2)}\n" for reply in replies))
-    assert (dpdk.format, dpdk.rx_ring, dpdk.tx_ring) == ("dpdk", 2048, 512)
+    assert (dpdk.tool, dpdk.rx_ring, dpdk.tx_ring) == ("DPDK", 2048, 512)
     assert (dpdk.traffic.queue_packets, seen(dpdk)) == ({0: 4, 1: 6}, (10, {800: 1}))
     assert report(json.dumps(replies[0])).tx_ring == 128
 

@@ -2,7 +2,7 @@ import pytest
 
 from dcamodel.spec.workload.drivers import DRIVERS as MODELLED
 from dcamodel.traces.nic import drivers
-from dcamodel.traces.nic.traffic import read_traffic, sizes_of
+from dcamodel.traces.nic.traffic import read_traffic
 from tests.traces.nic.outputs import (
     DRIVERS,
     LOST,
@@ -15,7 +15,7 @@ from tests.traces.nic.outputs import (
 
 
 def sizes(counts, driver=None):
-    return sizes_of(counts, read_traffic(counts, driver))
+    return read_traffic(counts, driver).sizes
 
 
 @pytest.mark.parametrize("lost", [0, LOST])
@@ -23,7 +23,7 @@ def sizes(counts, driver=None):
 def test_each_driver_gives_the_same_traffic(driver, lost):
     counts = counters((DRIVERS | NOT_IN_THE_TABLE)[driver], lost)
     traffic = read_traffic(counts)
-    assert traffic.names.name == (driver if driver in DRIVERS else "unknown")
+    assert drivers.names_in(counts).name == (driver if driver in DRIVERS else "unknown")
     assert (traffic.packets, traffic.queue_packets) == (PACKETS, dict(enumerate(QUEUES)))
     assert list(sizes(counts)) == [SIZE]
     assert [doubt[:21] for doubt in traffic.doubts] == ["the NIC dropped 20.0%"] * bool(lost)
