@@ -16,10 +16,8 @@ BLOCK_LIMIT = 1 << 24
 JUMBO_BYTES = 9728  # the largest frame that common NICs take
 _FULL_FRAME_BYTES = 1522  # of the usual MTU, with two VLAN tags
 # TCP over IPv4 and IPv6, with and without time stamps and a VLAN tag; then tunnels and UDP.
-_USUAL_SEGMENTS, _USUAL_HEADERS = (
-    (1448, 1460, 1428, 1440, 8948, 8960),
-    (54, 58, 66, 70, 74, 78, 86, 90),
-)
+_USUAL_SEGMENTS = (1448, 1460, 1428, 1440, 8948, 8960)
+_USUAL_HEADERS = (54, 58, 66, 70, 74, 78, 86, 90)
 _OTHER_SEGMENTS, _HEADERS = range(1200, 1473), range(42, 161)
 _SIZES_TRIED = 200
 _BUFFER_BYTES = 1 << 18  # small enough to stay in the CPU's cache
@@ -37,12 +35,9 @@ _SMALLEST_BLOCK = {_PACKET: 32, _OLD_PACKET: 32, _SIMPLE_PACKET: 16, _INTERFACE:
 _EMPTY_BLOCK_BYTES = 12
 _ETHERNET = 1
 
-# Takes the buffer, adds each whole record's wire length to the list, and returns the bytes used.
-Walker = Callable[[memoryview, list[int]], int]
-
-
-class _BadRecord(Exception):
-    """Carries the record's place in the buffer, and what is wrong with it."""
+# Takes the buffer and its place in the file, adds each whole record's wire length to the list,
+# and returns the bytes used.
+Walker = Callable[[memoryview, int, list[int]], int]
 
 
 def read_packet_sizes(path: StrPath, warn: Warn = ignore) -> dict[int, int]:
@@ -120,11 +115,7 @@ def _walk_chunks(
     while added := stream.readinto1(buffer[rest:]):
         filled = rest + added
         lengths: list[int] = []
-        try:
-            used = walk(buffer[:filled], lengths)
-        except _BadRecord as error:
-            position, cause = error.args
-            raise InputError(f"byte {offset + position:,}: {cause}; the file is damaged") from None
+        used = walk(buffer[:filled], offset, lengths)
         rest, offset = filled - used, offset + used
         if rest == len(buffer):  # one record fills it
             buffer = memoryview(bytearray(buffer) * 2)
@@ -147,7 +138,7 @@ def _pcap_walker(stream: io.BufferedReader, link_types: set[int]) -> Walker:
     header_bytes = _PCAP_MAGICS[magics[order]]
     read_lengths = struct.Struct(f"{order}8xII").unpack_from
 
-    def walk(buffer: memoryview, lengths: list[int]) -> int:
+    def walk(buffer: memoryview, offset: int, lengths: list[int]) -> int:
         position = captured = 0
         with suppress(struct.error):  # the buffer's end, which is cheaper to hit than to look for
             while True:
@@ -158,10 +149,14 @@ def _pcap_walker(stream: io.BufferedReader, link_types: set[int]) -> Walker:
             del lengths[-1]
             position -= header_bytes + captured
             if captured > PACKET_RECORD_LIMIT:
-                raise _BadRecord(position, _too_long(captured, PACKET_RECORD_LIMIT))
+                raise _damaged(offset + position, _too_long(captured, PACKET_RECORD_LIMIT))
         return position
 
     return walk
+
+
+def _damaged(byte: int, cause: str) -> InputError:
+    return InputError(f"byte {byte:,}: {cause}; the file is damaged")
 
 
 def _too_long(record_bytes: int, limit: int) -> str:
@@ -171,24 +166,24 @@ def _too_long(record_bytes: int, limit: int) -> str:
 def _pcapng_walker(link_types: set[int]) -> Walker:
     order = "<"  # each section has its own
 
-    def walk(buffer: memoryview, lengths: list[int]) -> int:
+    def walk(buffer: memoryview, offset: int, lengths: list[int]) -> int:
         nonlocal order
         position = 0
         while position + _EMPTY_BLOCK_BYTES <= len(buffer):
             position = _walk_packet_blocks(buffer, position, order, lengths)
             if buffer[position : position + 4] == _SECTION.to_bytes(4, "big"):
                 if (mark := bytes(buffer[position + 8 : position + 12])) not in _SECTION_ORDERS:
-                    raise _BadRecord(position, "a section has no byte-order mark")
+                    raise _damaged(offset + position, "a section has no byte-order mark")
                 order = _SECTION_ORDERS[mark]
             kind, size, first_word = struct.unpack_from(f"{order}III", buffer, position)
             if size > BLOCK_LIMIT:
-                raise _BadRecord(position, _too_long(size, BLOCK_LIMIT))
+                raise _damaged(offset + position, _too_long(size, BLOCK_LIMIT))
             if size < _SMALLEST_BLOCK.get(kind, _EMPTY_BLOCK_BYTES) or size % 4:
-                raise _BadRecord(position, f"a block cannot be {size} bytes long")
+                raise _damaged(offset + position, f"a block cannot be {size} bytes long")
             if position + size > len(buffer):
                 break
             if struct.unpack_from(f"{order}I", buffer, position + size - 4)[0] != size:
-                raise _BadRecord(position, "a block's two lengths differ")
+                raise _damaged(offset + position, "a block's two lengths differ")
             if kind in (_PACKET, _OLD_PACKET):
                 lengths.append(struct.unpack_from(f"{order}I", buffer, position + 24)[0])
             elif kind == _SIMPLE_PACKET:

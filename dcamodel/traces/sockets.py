@@ -45,46 +45,35 @@ class Sockets(NamedTuple):
 
 
 @dataclass(slots=True)
-class _Total:
-    """A socket's own running total. What it held in the first listing came before the watch."""
-
-    before: int = 0
-    last: int | None = None
-
-    def add(self, count: int, in_first_listing: bool) -> None:
-        self.before, self.last = (count if in_first_listing else self.before), count
-
-    def gain(self, listings: int) -> int:
-        return max(0, (self.last or 0) - (self.before if listings > 1 else 0))
-
-
-@dataclass(slots=True)
 class _Socket:
     is_udp: bool
     is_login: bool
     unread: int = 0  # added over the listings
     unsent: int = 0
     rtt_s: float | None = None
-    moved: _Total = field(default_factory=_Total)
-    drops: _Total = field(default_factory=_Total)
+    totals: dict[str, int] = field(default_factory=dict)  # its own running ones
+    before: dict[str, int] = field(default_factory=dict)  # what came before the watch
 
-    def read_details(self, text: str, in_first_listing: bool) -> None:
+    def read_details(self, text: str) -> None:
         if drops := _DROPS.search(text):
-            self.drops.add(int(drops[1]), in_first_listing)
+            self.totals["drops"] = int(drops[1])
         if moved := _MOVED.findall(text):
-            self.moved.add(sum(map(int, moved)), in_first_listing)
+            self.totals["moved"] = sum(map(int, moved))
         if rtt := _RTT_MS.search(text):
             self.rtt_s = (read_decimal(rtt[1].replace(",", ".")) or 0) / 1000 or None
 
+    def gain(self, total: str) -> int:
+        return max(0, self.totals.get(total, 0) - self.before.get(total, 0))
+
     def weight(self, listings: int) -> float:
         """About the bytes that it carried or lost, or 0 if it is idle."""
-        queued, moved = (self.unread + self.unsent) / listings, self.moved.gain(listings)
+        queued, moved = (self.unread + self.unsent) / listings, self.gain("moved")
         moved = 0 if self.is_login and listings == 1 else moved  # that may be of weeks ago
-        lost = self.drops.gain(listings) * _BUFFER_BYTES if self.is_udp else 0
+        lost = self.gain("drops") * _BUFFER_BYTES if self.is_udp else 0
         if queued >= _BUSY_QUEUE_BYTES or moved + lost >= _BUSY_MOVED_BYTES:
             return queued + moved + lost
         # An old kernel counts no bytes, so a flow that keeps up is known only by not being ssh.
-        is_uncounted = self.rtt_s and self.moved.last is None and not self.is_login
+        is_uncounted = self.rtt_s and "moved" not in self.totals and not self.is_login
         return _BUSY_QUEUE_BYTES if is_uncounted else 0
 
 
@@ -97,6 +86,9 @@ def read_sockets(lines: Iterable[str]) -> Sockets:
         text = plain_line(line[:2000]).replace("\t", " ")
         if "recv-q" in text.lower():
             listings, listed, socket = listings + 1, Counter(), None
+            if listings == 2:
+                for each in sockets.values():
+                    each.before = dict(each.totals)
         elif row := _ROW.match(text):
             socket, is_ip = None, row["kind"] in (None, "tcp", "mptcp", "udp")
             has_rows |= is_ip
@@ -109,7 +101,7 @@ def read_sockets(lines: Iterable[str]) -> Sockets:
                 socket.unread += int(row["unread"])
                 socket.unsent += int(row["unsent"])
         if socket:
-            socket.read_details(text, listings <= 1)
+            socket.read_details(text)
         if len(sockets) > _SOCKETS_LIMIT:
             raise InputError(f"has over {_SOCKETS_LIMIT:,} sockets")
     if not has_rows and not listings:
@@ -133,5 +125,5 @@ def _summed(sockets: list[_Socket], listings: int) -> Sockets:
         transport="udp" if by_udp > by_tcp else "tcp" if busy else None,
         flows=len(busy),
         rtt_s=sum(rtt * w for rtt, w in timed) / sum(w for _, w in timed) if timed else None,
-        udp_drops=sum(each.drops.gain(listings) for each in udp),
+        udp_drops=sum(each.gain("drops") for each in udp),
     )

@@ -41,7 +41,16 @@ class Column(NamedTuple):
     workload: str | None = None  # None is the first
 
 
-_SHORT_NAMES = {
+_MACHINE = {name: Column("machine", name) for name in ("preset", *keys.MACHINE)}
+_WORKLOAD = ["kind", *(name for table in keys.WORKLOAD.values() for name in table)]
+_WORKLOAD += [f"{outer}.{name}" for outer, table in _NESTED.items() for name in table]
+_BY_NAME = {
+    "case": Column("case", "case"),
+    **{f"machine.{name}": column for name, column in _MACHINE.items()},
+    **_MACHINE,
+    **{name: Column("workload", name) for name in _WORKLOAD if name not in _NESTED},
+    **{name: Column("measured", name) for name in FIGURES},
+    **{name: Column("outcome", name) for name in keys.OBSERVED if name != "under"},
     "cpu": Column("machine", "preset"),
     "rate_mpps": Column("workload", "rate", "Mpps"),
     "rate_gbps": Column("workload", "rate", "Gbps"),
@@ -53,16 +62,17 @@ _SHORT_NAMES = {
     "memory_write_mb_per_s": Column("measured", "memory_write_bytes_per_s", "MB/s"),
     "memory_read_mb_per_s": Column("measured", "memory_read_bytes_per_s", "MB/s"),
     "memory_mb_per_s": Column("measured", "memory_bytes_per_s", "MB/s"),
+    **{name: Column("remark", name) for name in (*_REMARKS, "format_version")},
 }
+# Case and punctuation do not matter.
+COLUMNS = {column_key(name): column for name, column in _BY_NAME.items()}
 
 
 def read_measurements(path: StrPath, warn: Warn = ignore) -> list[Measurement]:
     measurements: list[Measurement] = []
     value_of = cache(partial(value_from_text, folder=Path(path).parent))  # a capture is read once
     with open_lines(path, warn) as lines:
-        sheet = read_sheet(
-            lines, lambda keys: len(known_columns().keys() & keys) >= 2, warn, _is_a_run
-        )
+        sheet = read_sheet(lines, lambda keys: len(COLUMNS.keys() & keys) >= 2, warn, _is_a_run)
         columns = _read_columns(sheet.header or [], sheet.units, warn)
         for count, (line, row) in enumerate(sheet.rows):
             with located(f"line {line}"):
@@ -140,39 +150,15 @@ def _measurement(values: Mapping[Column, Any], default_case: str) -> Measurement
     return Measurement(tables["case"].get("case", default_case), scenario, measured, outcome)
 
 
-@cache
-def _by_name() -> dict[str, Column]:
-    machine = {name: Column("machine", name) for name in ("preset", *keys.MACHINE)}
-    workload = ["kind", *(name for table in keys.WORKLOAD.values() for name in table)]
-    workload += [f"{outer}.{name}" for outer, table in _NESTED.items() for name in table]
-    return {
-        "case": Column("case", "case"),
-        **{f"machine.{name}": column for name, column in machine.items()},
-        **machine,
-        **{name: Column("workload", name) for name in workload if name not in _NESTED},
-        **{name: Column("measured", name) for name in FIGURES},
-        **{name: Column("outcome", name) for name in keys.OBSERVED if name != "under"},
-        **_SHORT_NAMES,
-        **{name: Column("remark", name) for name in (*_REMARKS, "format_version")},
-    }
-
-
-@cache
-def known_columns() -> dict[str, Column]:
-    """By `column_key`, so that case and punctuation do not matter."""
-    return {column_key(name): column for name, column in _by_name().items()}
-
-
 def _unqualified(title: str) -> Column | None:
-    known = known_columns()
-    if column := known.get(column_key(title)):
+    if column := COLUMNS.get(column_key(title)):
         return column
     if not (match := _UNIT.fullmatch(title)):
         return None
     name, unit = column_key(match[1]), (match[2] or match[3]).strip()
-    column = known.get(name)
+    column = COLUMNS.get(name)
     if column is None and name.startswith("memory"):  # `memory writes (GB/s)`
-        column = known.get(f"{name.removesuffix('s')}bytespers")
+        column = COLUMNS.get(f"{name.removesuffix('s')}bytespers")
     if column is None or _NO_UNIT.fullmatch(unit.lower()):
         return column
     return column._replace(unit=unit)
@@ -205,7 +191,7 @@ def _read_columns(header: list[str], units: list[str], warn: Warn) -> list[Colum
     titles: dict[Column, str] = {}
     for title, column in zip(header, columns, strict=True):
         if column is None and title:
-            close = difflib.get_close_matches(title.lower()[:99], _by_name(), n=1)
+            close = difflib.get_close_matches(title.lower()[:99], _BY_NAME, n=1)
             hint = f"; did you mean {close[0]!r}?" if close else ""
             warn(f"the column {shown(title)} is not read{hint}")
         elif column and column.role != "remark":

@@ -8,7 +8,7 @@ from dcamodel import InputError, Scenario
 from dcamodel.spec import keys
 from dcamodel.spec.measurements import BUNDLED_TABLE, bundled_measurements
 from dcamodel.traces.tables.histogram import read_histogram
-from dcamodel.traces.tables.measurements import Column, known_columns, read_measurements
+from dcamodel.traces.tables.measurements import COLUMNS, Column, read_measurements
 from dcamodel.traces.tables.queue_samples import read_queue_lengths
 from dcamodel.traces.text.cells import column_key, read_count, read_decimal
 from tests.traces.mangling import mangled
@@ -113,9 +113,9 @@ def test_keys_units_and_further_workloads(tmp_path):
 
 def test_every_scenario_key_has_a_column_of_its_own():
     for name in {*keys.NETWORK, *keys.STORAGE, *keys.MEMORY} - {"queues", "service"}:
-        assert known_columns()[column_key(name)] == Column("workload", name)
+        assert COLUMNS[column_key(name)] == Column("workload", name)
     for name in keys.MACHINE:
-        assert known_columns()[column_key(f"machine.{name}")] == Column("machine", name)
+        assert COLUMNS[column_key(f"machine.{name}")] == Column("machine", name)
 
 
 @pytest.mark.parametrize(
