@@ -97,7 +97,8 @@ def preview_plan(host: Host, plan: Plan, permissions: Permissions) -> Changes:
     """Check the whole plan and list its writes, creating not even a lock file."""
     with resctrl.locked(host, exclusive=False):
         checked = CheckedPlan(host, plan, permissions, _originals(host))
-        writes = [write for setting in checked.settings for write in setting.writes(host)]
+        applied = records.read_applied(host)
+        writes = [w for each in checked.settings for w in records.writes_for(host, each, applied)]
     return Changes(writes, checked.warnings)
 
 
@@ -108,7 +109,8 @@ def _apply_locked(
     with resctrl.locked(host, exclusive=True):
         earlier, applied = _originals(host), records.read_applied(host)
         checked = CheckedPlan(host, plan, permissions, earlier)
-        pending = [(each, writes) for each in checked.settings if (writes := each.writes(host))]
+        needed = ((each, records.writes_for(host, each, applied)) for each in checked.settings)
+        pending = [(each, writes) for each, writes in needed if writes]
         before = [setting.current(host) for setting, _ in pending]
         originals = _journalled(host, earlier, before)
         writes = [write for _, some in pending for write in some]

@@ -203,7 +203,7 @@ def _share_classes(
     if len(workloads) <= free:
         return [[workload] for workload in workloads]
     by_mask: dict[tuple[object, ...], list[WorkloadPlan]] = {}
-    # Threads leave a group only with its removal, and traffic is counted by group: neither shares.
+    # A group follows one cgroup, and traffic is counted by group: neither shares.
     for workload in workloads:
         limited = workload.bandwidth_limit and workload.name
         alike = workload.cat_mask, _followed_cgroup(host, workload), limited

@@ -21,7 +21,7 @@ from dcamodel.base.errors import InputError
 from dcamodel.base.files import atomic_write, os_errors_named, read_text
 from dcamodel.base.masks import format_cpu_list
 from dcamodel.host import resctrl
-from dcamodel.host.change.settings import Group, NoGroup, Rings, Setting, outlasts_plans
+from dcamodel.host.change.settings import Group, NoGroup, Rings, Setting, Write, outlasts_plans
 from dcamodel.host.inspect import cgroups
 from dcamodel.host.inspect.topology import read_attribute
 from dcamodel.host.kernel import Host, opened, publish, take_lock
@@ -157,6 +157,14 @@ class Applied(NamedTuple):
             return setting
         followed = {each.name: each.cgroup for each in self.settings if isinstance(each, Group)}
         return replace_fields(setting, cgroup=followed.get(setting.name))
+
+
+def writes_for(host: Host, setting: Setting, applied: Applied | None) -> list[Write]:
+    """With those that only the record of the last plan calls for."""
+    former = getattr(applied and applied.with_members(setting), "cgroup", None)
+    if isinstance(setting, Group) and former and former != setting.cgroup:
+        return setting.releases(host, former) + setting.writes(host)
+    return setting.writes(host)
 
 
 class _Record(msgspec.Struct):

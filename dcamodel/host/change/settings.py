@@ -213,6 +213,19 @@ class Group(_NamedGroup, frozen=True, tag="group"):
             writes.append(Write(folder.path / "tasks", change, gather, lambda: not outside()))
         return writes
 
+    def releases(self, host: Host, former: str) -> list[Write]:
+        """Of the threads that joined for a cgroup which it no longer follows."""
+
+        def strays() -> set[int]:
+            own = cgroups.threads_of(host, self.cgroup) if self.cgroup else set()
+            return GroupFolder(host, self.name).threads() - own
+
+        root, change = GroupFolder(host), f"the threads that joined for the cgroup {former}"
+        release = partial(_move_threads, root, strays)
+        return (
+            [Write(root.path / "tasks", change, release, lambda: not strays())] if strays() else []
+        )
+
     def threads_outside(self, host: Host) -> set[int]:
         if self.cgroup is None:
             return set()
@@ -221,10 +234,15 @@ class Group(_NamedGroup, frozen=True, tag="group"):
         return outside and outside & cgroups.threads_of(host, self.cgroup)
 
     def gather_threads(self, host: Host) -> None:
-        for _ in range(_MOVING_PASSES):
-            if not (outside := self.threads_outside(host)):
-                break
-            GroupFolder(host, self.name).take_threads(outside)
+        _move_threads(GroupFolder(host, self.name), partial(self.threads_outside, host))
+
+
+def _move_threads(to: GroupFolder, waiting: Callable[[], set[int]]) -> None:
+    """In several passes, as one that has not moved yet may start another."""
+    for _ in range(_MOVING_PASSES):
+        if not (threads := waiting()):
+            break
+        to.take_threads(threads)
 
 
 Setting = DdioWays | PortDdio | Rings | Group | NoGroup

@@ -95,6 +95,20 @@ def test_a_cgroup_that_is_not_pinned_gives_its_threads(root):
     assert snapshot(root) == start
 
 
+@pytest.mark.parametrize(("cgroup", "members"), [("other", {74}), (None, set())])
+def test_a_workload_that_leaves_a_cgroup_frees_its_threads(root, cgroup, members):
+    fake.add_cgroup(root, "batch", threads=[71, 72])
+    fake.add_cgroup(root, "other", threads=[74])
+    host = FakeHost(root)
+    apply(plan(cache(cpus=None, cgroup="batch")), yes=True, root=host)
+    later = plan(cache(cpus=None, cgroup=cgroup))
+    assert "joined for the cgroup batch" in str(apply(later, root=host))
+    assert host.threads("dcamodel-cache") == {71, 72}
+    apply(later, yes=True, root=host)
+    assert host.threads("dcamodel-cache") == members
+    assert apply(later, root=host).writes == []
+
+
 def test_a_thread_that_ends_before_it_is_moved_is_no_failure(root):
     fake.add_cgroup(root, "batch", threads=[71, 72])
 
