@@ -5,12 +5,12 @@ with no content renders as nothing. No text is ever markup, so users' names stay
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
+from dcamodel.base.record import Record
 
-@dataclass(frozen=True)
-class Verdict:
+
+class Verdict(Record):
     """The answer, which comes first."""
 
     headline: str
@@ -18,28 +18,24 @@ class Verdict:
     good: bool = False
 
 
-@dataclass(frozen=True)
-class Note:
+class Note(Record):
     """A paragraph in small print."""
 
     text: str
 
 
-@dataclass(frozen=True)
-class Code:
+class Code(Record):
     """Lines that are never wrapped: commands, a file, a diagram."""
 
     lines: Sequence[str]
     indent: int = 0  # on a terminal
 
 
-@dataclass(frozen=True)
-class Bullets:
+class Bullets(Record):
     items: Sequence[str]
 
 
-@dataclass(frozen=True)
-class Fields:
+class Fields(Record):
     """Labels such as "Why" and "Undo", each beside its text or its commands."""
 
     rows: Sequence[tuple[str, str | Code]]
@@ -53,8 +49,7 @@ class Bar(NamedTuple):
     high: float | None = None
 
 
-@dataclass(frozen=True)
-class Cell:
+class Cell(Record):
     """A table's cell. A terminal shows its text and note, and a page shows it all."""
 
     text: str
@@ -64,24 +59,21 @@ class Cell:
     marks: Sequence[str] = ()  # classes of `page.css`
 
 
-@dataclass(frozen=True)
-class Table:
+class Table(Record):
     header: Sequence[str]
     rows: Sequence[Sequence[str | Cell]]
     left: int = 1  # the first columns hold words, and the others figures
     dense: bool = False  # a map of cells, more than rows to read
 
 
-@dataclass(frozen=True)
-class Picture:
+class Picture(Record):
     """On a page only."""
 
     png: bytes
     description: str
 
 
-@dataclass(frozen=True)
-class Section:
+class Section(Record):
     """Left out, title and all, if its blocks say nothing."""
 
     title: str

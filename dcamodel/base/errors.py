@@ -1,6 +1,5 @@
 """The one exception that users see, and helpers that say where it arose."""
 
-import difflib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -33,6 +32,8 @@ def shown(value: object) -> str:
 
 def unknown(what: str, name: object, known: Iterable[str]) -> InputError:
     """An error for a misspelt name, with the closest known one."""
+    import difflib  # only a failing command pays for it
+
     names, given = list(known), str(name)[:100].lower()
     close = sorted(  # of equally close names, the one that is listed first
         difflib.get_close_matches(given, names),

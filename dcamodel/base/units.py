@@ -2,11 +2,11 @@
 
 import math
 import re
-from dataclasses import dataclass
 from typing import Literal
 
 from dcamodel.base import limits
 from dcamodel.base.errors import InputError, OutOfRangeError, shown
+from dcamodel.base.record import Record
 
 LINE_BYTES = 64
 WIRE_OVERHEAD_BYTES = 24  # preamble, frame check sequence and inter-frame gap
@@ -18,8 +18,7 @@ _PER_SECOND = re.compile(r"(ps|/s|/sec)$", re.IGNORECASE)
 _SECONDS = {"s": 1.0, "sec": 1.0, "ms": 1e-3, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ns": 1e-9}
 
 
-@dataclass(frozen=True)
-class NetworkRate:
+class NetworkRate(Record):
     """A rate in the unit it was given in, so that it holds when the packet size changes."""
 
     value: float

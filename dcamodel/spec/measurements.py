@@ -3,11 +3,12 @@
 import csv
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cache
 from pathlib import Path
 from typing import Any
 
+from dcamodel.base.record import Record
 from dcamodel.spec import keys
 from dcamodel.spec.machine.presets import generation_of
 from dcamodel.spec.observed import Measured
@@ -26,8 +27,7 @@ _FIGURE_COLUMNS = {
 Run = dict[str, Any]  # as in runs.json: a measurement whose scenario is still tables
 
 
-@dataclass(frozen=True)
-class Measurement:
+class Measurement(Record):
     case: str
     scenario: Scenario
     measured: Mapping[str, float]  # by figure; only those that were measured

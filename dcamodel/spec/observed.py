@@ -1,9 +1,9 @@
 """What a host shows about one network workload: its loss, throughput, latency and load."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from dcamodel.base.record import Record
 from dcamodel.base.units import NetworkRate, format_packets_per_s, format_seconds
 
 if TYPE_CHECKING:
@@ -14,8 +14,7 @@ NO_LOSS = 1e-5  # a host that loses a smaller share of its packets is healthy
 _SLACK = 1.05  # rates are rounded, and are rarely read in the same second
 
 
-@dataclass(frozen=True, kw_only=True)
-class Measured:
+class Measured(Record, kw_only=True):
     """One look at a host. None is a figure that was not read."""
 
     drop_rate: float | None = None  # of the offered rate
@@ -34,8 +33,7 @@ class Measured:
         return keys.dump_table(self, keys.MEASURED)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Observed(Measured):
+class Observed(Measured, kw_only=True):
     """`[workload.observed]`. It keeps the settings that it was seen under, whatever changes later.
 
     So what the figures imply carries over to other settings, and the figures themselves do not.

@@ -4,13 +4,14 @@ import difflib
 import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from typing import Any, Protocol
 
 from dcamodel.base import limits
 from dcamodel.base.errors import InputError, check_format_version, located, shown, unknown
 from dcamodel.base.files import StrPath, read_text
 from dcamodel.base.masks import format_cpu_list, format_mask, parse_cpu_list, parse_mask, top_ways
+from dcamodel.base.record import Record
 from dcamodel.base.units import parse_count
 from dcamodel.spec import keys
 from dcamodel.spec.machine.machine import MIN_DDIO_WAYS
@@ -21,8 +22,7 @@ _PLAN_BYTES = 16 << 20
 _MISSPELLING_LIKENESS = 0.8
 
 
-@dataclass(frozen=True, kw_only=True)
-class WorkloadPlan:
+class WorkloadPlan(Record, kw_only=True):
     name: str
     cat_mask: int
     ddio: bool = True
@@ -38,8 +38,7 @@ class WorkloadPlan:
     bandwidth_percent: int | None = None  # the MBA step that was measured to hold it
 
 
-@dataclass(frozen=True, kw_only=True)
-class RingPlan:
+class RingPlan(Record, kw_only=True):
     """The descriptors in each ring of a kernel driver. None leaves a ring as it is."""
 
     device: str
@@ -47,8 +46,7 @@ class RingPlan:
     tx_ring: int | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
-class Plan:
+class Plan(Record, kw_only=True):
     """Masks for one LLC geometry. With no workloads, only the DDIO ways and rings change.
 
     A plan written by hand may leave the geometry out; its masks must still fit the host.

@@ -2,12 +2,12 @@
 
 import tomllib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from enum import IntEnum
 from functools import cache
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from dcamodel.base.record import Record
 from dcamodel.base.units import LINE_BYTES
 
 MIB = 1 << 20
@@ -51,8 +51,7 @@ class Settable(NamedTuple):
     mba: bool = True  # Memory Bandwidth Allocation, which came with Skylake
 
 
-@dataclass(frozen=True, kw_only=True)
-class Generation:
+class Generation(Record, kw_only=True):
     """What a generation's parts have in common: the `[parts]` table of its file."""
 
     name: str

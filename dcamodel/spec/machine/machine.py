@@ -1,10 +1,10 @@
 """A socket's cache geometry, and the constants of its CPU generation."""
 
-from dataclasses import dataclass
 from typing import Literal
 
 from dcamodel.base.errors import Faults, located, refuse_faults
 from dcamodel.base.masks import low_ways, top_ways
+from dcamodel.base.record import Record
 from dcamodel.base.units import LINE_BYTES
 from dcamodel.spec.machine.generations import Settable, find_generation
 from dcamodel.spec.machine.pcie import SLOT_LANES, Link
@@ -14,8 +14,7 @@ MIN_DDIO_WAYS = 2  # the fewest that the register is known to take
 RETIRED_KEYS = ("retention", "parked", "header_lines", "range_floor", "range_scale", "range_cap")
 
 
-@dataclass(frozen=True, kw_only=True)
-class Machine:
+class Machine(Record, kw_only=True):
     """One socket. `docs/reference/scenario.md` explains each key, and `data/` its source."""
 
     preset: str

@@ -3,13 +3,14 @@
 import tomllib
 from collections.abc import Mapping
 from copy import deepcopy
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from dcamodel.base.errors import InputError, check_format_version, located, shown, unknown
 from dcamodel.base.files import read_toml
+from dcamodel.base.record import Record
 
 FORMAT_VERSION = 1
 MEMORY = "memory"
@@ -42,8 +43,7 @@ class State(NamedTuple):
     dirty: bool = False
 
 
-@dataclass(frozen=True)
-class Protocol:
+class Protocol(Record):
     """A checked transition table. `read_protocol` makes one."""
 
     name: str
@@ -103,8 +103,7 @@ class Protocol:
         }
 
 
-@dataclass(frozen=True)
-class Amendment:
+class Amendment(Record):
     """A table that is `like = "measured"`: changes to whichever table the CPU would obey."""
 
     name: str

@@ -1,12 +1,12 @@
 """Which LLC slice holds an address, and how far each slice is from each core."""
 
-from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dcamodel.base.errors import InputError
+from dcamodel.base.record import Record
 from dcamodel.base.units import LINE_BYTES
 from dcamodel.spec.machine.machine import Machine
 
@@ -32,8 +32,7 @@ PUBLISHED_CLOCK_HZ = 3.2e9  # the nominal clock of both
 _MESH_NEAREST = ((0, 2, 6), (4, 1), (8, 11), (12, 13), (10, 7, 9), (14, 16), (3, 5), (15, 17))
 
 
-@dataclass(frozen=True, kw_only=True)
-class SliceHash:
+class SliceHash(Record, kw_only=True):
     """A map from physical addresses to slices.
 
     Each mask gives one bit of a number p. With masks alone, p is the slice. With a table too, the
@@ -60,8 +59,7 @@ class SliceHash:
         return np.asarray(np.take(self.table, (lines % len(self.table)) ^ parities), np.int64)
 
 
-@dataclass(frozen=True, kw_only=True)
-class CoreLatency:
+class CoreLatency(Record, kw_only=True):
     """One core's view of the slices."""
 
     home: int  # the nearest slice
@@ -69,8 +67,7 @@ class CoreLatency:
     source: Source
 
 
-@dataclass(frozen=True, kw_only=True)
-class SliceMap:
+class SliceMap(Record, kw_only=True):
     """A machine's slice hash, and each core's latencies. `slice_map` makes a preset's."""
 
     hash: SliceHash

@@ -1,11 +1,11 @@
 """The three kinds of workload. `docs/reference/scenario.md` explains each key."""
 
 import math
-from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
 from dcamodel.base import limits
 from dcamodel.base.errors import Faults, InputError, refuse_faults
+from dcamodel.base.record import Record
 from dcamodel.base.units import LINE_BYTES, NetworkRate
 from dcamodel.spec.machine.pcie import Link
 from dcamodel.spec.observed import Observed
@@ -45,8 +45,7 @@ def _record(stack: str | Stack) -> Stack:
 STREAM_MISS_OVERLAP = 16.0
 
 
-@dataclass(frozen=True, kw_only=True)
-class Queues:
+class Queues(Record, kw_only=True):
     """Mean packets per core, as given. None stands for the default."""
 
     rx: PerCore | None = None
@@ -56,8 +55,7 @@ class Queues:
     swing: PerCore | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
-class CoreQueues:
+class CoreQueues(Record, kw_only=True):
     """One core's share of the traffic and its buffers, queue by queue, with defaults filled in."""
 
     share: float
@@ -71,8 +69,7 @@ class CoreQueues:
     served: float = 0.0  # of `rx`, those that a batch has touched but not yet handed on
 
 
-@dataclass(frozen=True, kw_only=True)
-class Service:
+class Service(Record, kw_only=True):
     """How packets arrive and what they cost, from which the RX queue emerges."""
 
     cost_s: float  # per packet, when every line is a hit
@@ -94,8 +91,7 @@ class Service:
             raise InputError("stall_every: must be given, and be longer than stall")
 
 
-@dataclass(frozen=True, kw_only=True)
-class _Tenant:
+class _Tenant(Record, kw_only=True):
     name: str
     cores: int
     cpus: tuple[int, ...] | None = None  # known only if `cores` was given as a CPU list
@@ -132,8 +128,7 @@ class _Tenant:
         return CoreQueues(share=1 / self.cores)
 
 
-@dataclass(frozen=True, kw_only=True)
-class _DeviceUser(_Tenant):
+class _DeviceUser(_Tenant, kw_only=True):
     ddio: bool = True
     device: str | None = None
     device_socket: int | None = None  # None is `socket`
@@ -161,8 +156,7 @@ class _DeviceUser(_Tenant):
         return smaller(self.offered_per_s, self.link_per_s) if self.pcie else self.offered_per_s
 
 
-@dataclass(frozen=True, kw_only=True)
-class Network(_DeviceUser):
+class Network(_DeviceUser, kw_only=True):
     kind: ClassVar[Literal["network"]] = "network"
 
     stack: str | Stack = "dpdk"  # a name, or the user's own record; ask `io_stack` about either
@@ -381,8 +375,7 @@ class Network(_DeviceUser):
         )
 
 
-@dataclass(frozen=True, kw_only=True)
-class Storage(_DeviceUser):
+class Storage(_DeviceUser, kw_only=True):
     """Blocks that a disk delivers to a core or a NIC, or that a core writes to a disk."""
 
     kind: ClassVar[Literal["storage"]] = "storage"
@@ -413,8 +406,7 @@ class Storage(_DeviceUser):
         return link.buffers_per_s(((self.block_bytes, 1.0),), writes=reads, reads=not reads)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Memory(_Tenant):
+class Memory(_Tenant, kw_only=True):
     """A neighbour with no I/O. Its cores split the working set, unless it is `shared`."""
 
     kind: ClassVar[Literal["memory"]] = "memory"
