@@ -17,7 +17,7 @@ class Record:
     __match_args__: ClassVar[tuple[str, ...]]  # the fields that may be given by position
     _defaults: ClassVar[dict[str, Any]]  # of every field, in order
     _required: ClassVar[set[str]]
-    _compared: ClassVar["attrgetter[Any]"]
+    _compared: ClassVar[Any]  # gets the values that equality goes by
 
     def __init_subclass__(cls, kw_only: bool = False) -> None:
         dataclass(init=False, repr=False, eq=False, kw_only=kw_only)(cls)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import pickle
+import typing
 
 import pytest
 
@@ -58,3 +59,7 @@ def test_a_record_changes_only_by_a_checked_copy():
     assert dataclasses.asdict(dataclasses.replace(ring, slots=8))["slots"] == 8
     with pytest.raises(ValueError, match="no slots"):
         dataclasses.replace(ring, slots=0)
+
+
+def test_the_annotations_resolve_as_cyclopts_and_msgspec_need():
+    assert typing.get_type_hints(SharedRing)["slots"] is int
