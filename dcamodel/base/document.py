@@ -4,8 +4,8 @@ A document is a sequence of blocks. A plain `str` is a paragraph, whose lines st
 with no content renders as nothing. No text is ever markup, so users' names stay text.
 """
 
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from dcamodel.base.record import Record
 
@@ -82,6 +82,17 @@ class Section(Record):
 
 Block = str | Verdict | Note | Code | Bullets | Fields | Table | Picture | Section
 Document = Iterable[Block]
+
+
+@runtime_checkable
+class HasDict(Protocol):
+    """A result, whose `to_dict` is its command's JSON."""
+
+    def to_dict(self) -> Mapping[str, Any]: ...
+
+
+def as_dict(result: HasDict | Mapping[str, Any]) -> Mapping[str, Any]:
+    return result.to_dict() if isinstance(result, HasDict) else result
 
 
 class Reported:

@@ -1,6 +1,6 @@
 """The one exception that users see, and helpers that say where it arose."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -41,6 +41,18 @@ def unknown(what: str, name: object, known: Iterable[str]) -> InputError:
     )
     hint = f"did you mean {close[0]!r}?" if close else f"choose from {', '.join(names)}"
     return InputError(f"unknown {what} {shown(name)}; {hint}")
+
+
+def require_known(what: str, names: Iterable[object], known: Collection[str]) -> None:
+    for name in names:
+        if name not in known:
+            raise unknown(what, name, known)
+
+
+def require_table(value: object) -> Mapping[str, Any]:
+    if not isinstance(value, Mapping):
+        raise InputError(f"expected a table of keys, got {shown(value)}")
+    return value
 
 
 def check_format_version(found: object, newest: int) -> None:

@@ -38,17 +38,15 @@ def _split(value: object, example: str) -> tuple[float, str]:
     malformed = InputError(f"expected a value such as {example}, got {shown(value)}")
     if isinstance(value, bool):
         raise malformed
+    digits, unit = value, ""
+    if isinstance(value, str):
+        match = _QUANTITY.fullmatch(" ".join(value.split())) if len(value) < 100 else None
+        if match is None:
+            raise malformed
+        unit = match[2].replace(" ", "")
+        digits = _without_commas(match[1], unit)
     try:
-        if isinstance(value, str):
-            match = _QUANTITY.fullmatch(" ".join(value.split())) if len(value) < 100 else None
-            if match is None:
-                raise malformed
-            unit = match[2].replace(" ", "")
-            number = float(_without_commas(match[1], unit))
-        else:
-            number, unit = float(value), ""  # type: ignore[arg-type]
-    except InputError:
-        raise
+        number = float(digits)  # type: ignore[arg-type]
     except (TypeError, ValueError, OverflowError):
         raise malformed from None
     if not math.isfinite(number):
@@ -62,10 +60,8 @@ def _without_commas(digits: str, unit: str) -> str:
     if not _GROUPED.fullmatch(digits):
         return digits.replace(",", ".")
     if digits.count(",") == 1 and "." not in digits and unit.lower() not in ("", "b", "bytes"):
-        raise InputError(
-            f"{digits!r} is ambiguous; write {digits.replace(',', '')} "
-            f"or {digits.replace(',', '.')}"
-        )
+        whole, decimal = digits.replace(",", ""), digits.replace(",", ".")
+        raise InputError(f"{digits!r} is ambiguous; write {whole} or {decimal}")
     return digits.replace(",", "")
 
 

@@ -5,9 +5,10 @@ import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
-from typing import Any, Protocol
+from typing import Any
 
 from dcamodel.base import limits
+from dcamodel.base.document import HasDict, as_dict
 from dcamodel.base.errors import InputError, check_format_version, located, shown, unknown
 from dcamodel.base.files import StrPath, read_text
 from dcamodel.base.masks import format_cpu_list, format_mask, parse_cpu_list, parse_mask, top_ways
@@ -106,18 +107,14 @@ class Plan(Record, kw_only=True):
         return cls(**_parse_known(document, _PLAN_KEYS))
 
 
-class _HasPlan(Protocol):
-    def to_dict(self) -> Mapping[str, Any]: ...
-
-
-PlanLike = _HasPlan | Mapping[str, Any] | StrPath
+PlanLike = HasDict | Mapping[str, Any] | StrPath
 
 
 def plan_from(given: PlanLike) -> tuple[Plan, list[str]]:
     """The plan in a result, in its JSON or in a file, and warnings about it."""
     if isinstance(given, str | os.PathLike):
         return read_plan(given)
-    document = given.to_dict() if hasattr(given, "to_dict") else given
+    document = as_dict(given)
     return Plan.from_dict(document), _untried(document)
 
 
@@ -135,14 +132,12 @@ def read_plan(path: StrPath) -> tuple[Plan, list[str]]:
                 "make a plan with `dcamodel plan --json` or `dcamodel recommend --json`"
             ) from None
         plan = Plan.from_dict(document)
-    ways = plan.ddio_mask.bit_count()
-    if document.get("ddio_ways") in (None, ways, str(ways)):
-        return plan, _untried(document)
-    return plan, [
-        *_untried(document),
-        f"{path}: ddio_ways is {shown(document['ddio_ways'])}, but ddio_mask has {ways} ways; "
-        "the mask decides",
-    ]
+    ways, warnings = plan.ddio_mask.bit_count(), _untried(document)
+    if (stated := document.get("ddio_ways")) not in (None, ways, str(ways)):
+        warnings.append(
+            f"{path}: ddio_ways is {shown(stated)}, but ddio_mask has {ways} ways; the mask decides"
+        )
+    return plan, warnings
 
 
 def _untried(document: Mapping[str, Any]) -> list[str]:
@@ -166,14 +161,13 @@ def require_distinct(workloads: Sequence[WorkloadPlan]) -> None:
                     raise InputError("name: is used twice")
                 if both := set(workload.cpus or ()) & set(other.cpus or ()):
                     raise InputError(f"cpus: {format_cpu_list(both)} also run {other.name!r}")
-                if _is_within(workload.cgroup, other.cgroup) or _is_within(
-                    other.cgroup, workload.cgroup
-                ):
+                if _are_nested(workload.cgroup, other.cgroup):
                     raise InputError(f"cgroup: has threads in common with that of {other.name!r}")
 
 
-def _is_within(inner: str | None, outer: str | None) -> bool:
-    return bool(inner and outer and f"{inner.strip('/')}/".startswith(f"{outer.strip('/')}/"))
+def _are_nested(*cgroups: str | None) -> bool:
+    outer, inner = sorted(f"{(cgroup or '').strip('/')}/" for cgroup in cgroups)
+    return all(cgroups) and inner.startswith(outer)
 
 
 def _once(pairs: list[tuple[str, object]]) -> dict[str, object]:
@@ -231,14 +225,11 @@ _RING_KEYS = {
     "rx_ring": keys.NETWORK["rx_ring"]._replace(required=False),
     "tx_ring": keys.NETWORK["tx_ring"],
 }
+_AS_IN_A_SCENARIO = ("ddio", "device", "cgroup", "socket", "device_socket")
 _WORKLOAD_KEYS = {
     "name": keys.NETWORK["name"]._replace(required=True),
     "cat_mask": keys.NETWORK["cat_mask"]._replace(required=True),
-    "ddio": keys.NETWORK["ddio"],
-    "device": keys.NETWORK["device"],
-    "cgroup": keys.NETWORK["cgroup"],
-    "socket": keys.NETWORK["socket"],
-    "device_socket": keys.NETWORK["device_socket"],
+    **{name: keys.NETWORK[name] for name in _AS_IN_A_SCENARIO},
     "bandwidth_limit": keys.MEMORY["bandwidth_limit"],
     "kind": keys.Key("kind", lambda value: parse_choice(value, keys.WORKLOAD)),
     "cores": keys.Key("cores", lambda value: parse_count(value, 1, limits.CORES)),

@@ -93,25 +93,23 @@ def _network(flow: Network, factor: int) -> Network:
     queues = {
         name: tuple(getattr(core, name) / factor for core in cores) for name in vars(flow.queues)
     }
-    slots, copies = ring * flow.rings_per_core, flow.io_stack.copies_into == "user_buffer_bytes"
+    slots, copies_into = ring * flow.rings_per_core, flow.io_stack.copies_into
     rx = None if flow.service else tuple(min(length, slots) for length in queues.pop("rx"))
     # Behind a cache that works, the pool never circulates. A scaled cache would be bypassed.
     pool = flow.pool_buffers if flow.pool_cache < REFILL_BUFFERS else None
     if pool is None and flow.io_stack.default_pool:
         pool = round(next(stack_pools(flow, cores[0])).buffers)
+    circulates_tx_ring = flow.mode == "transmit" or flow.inlines
+    user_factor = factor if copies_into == "user_buffer_bytes" else 1
     return replace(
         flow,
         rx_ring=ring,
-        tx_ring=_divided(flow.tx_slots, factor)
-        if flow.mode == "transmit" or flow.inlines
-        else None,
+        tx_ring=_divided(flow.tx_slots, factor) if circulates_tx_ring else None,
         queues=replace(Queues(**queues), rx=rx),
         pool_buffers=pool and max(_divided(pool, factor), slots),
         pool_cache=0,
-        user_buffer_bytes=_divided(flow.user_buffer_bytes, factor if copies else 1, LINE_BYTES),
-        guest_ring=_divided(
-            flow.guest_ring, factor if flow.io_stack.copies_into == "guest_ring" else 1
-        ),
+        user_buffer_bytes=_divided(flow.user_buffer_bytes, user_factor, LINE_BYTES),
+        guest_ring=_divided(flow.guest_ring, factor if copies_into == "guest_ring" else 1),
         app_working_set_bytes=_divided(flow.app_working_set_bytes, factor, LINE_BYTES),
         service=flow.service and _service(flow.service, factor),
     )

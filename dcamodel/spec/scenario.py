@@ -5,20 +5,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from dcamodel.base import limits
-from dcamodel.base.errors import (
-    Faults,
-    InputError,
-    check_format_version,
-    located,
-    refuse_faults,
-    shown,
-    unknown,
-)
+from dcamodel.base import errors, limits
+from dcamodel.base.errors import Faults, InputError, located, refuse_faults, shown, unknown
 from dcamodel.base.masks import format_cpu_list
 from dcamodel.spec import keys
 from dcamodel.spec.machine.machine import Machine
-from dcamodel.spec.machine.presets import find_preset, preset_under
+from dcamodel.spec.machine.presets import find_preset
 from dcamodel.spec.observed import Measured, contradictions
 from dcamodel.spec.values import parse_choice
 from dcamodel.spec.workload.kinds import Memory, Network, Storage, Workload, implied_defaults
@@ -41,8 +33,8 @@ class Scenario:
             with located(f"workload {workload.name!r}"):
                 refuse_faults(workload, self.misfits(workload))
                 self._check_apart(workload, self.workloads[:index])
-        object.__setattr__(self, "workloads", tuple(map(self._plugged_in, self.workloads)))
-        object.__setattr__(self, "workloads", tuple(map(self._placed, self.workloads)))
+        settled = (self._placed(self._plugged_in(workload)) for workload in self.workloads)
+        object.__setattr__(self, "workloads", tuple(settled))
 
     def _placed(self, flow: Workload) -> Workload:
         """Figures that do not yet say where they were seen were seen here."""
@@ -124,7 +116,7 @@ class Scenario:
     @classmethod
     def from_dict(cls, tables: Mapping[str, Any]) -> "Scenario":
         """A scenario from the tables of a scenario file."""
-        check_format_version(tables.get("format_version", FORMAT_VERSION), FORMAT_VERSION)
+        errors.check_format_version(tables.get("format_version", FORMAT_VERSION), FORMAT_VERSION)
         for name in tables:
             if name not in ("format_version", "machine", "workload"):
                 raise unknown("table", name, ("machine", "workload"))
@@ -138,11 +130,7 @@ class Scenario:
     def to_dict(self) -> dict[str, Any]:
         """The tables of a scenario file that gives this scenario."""
         preset = find_preset(self.machine.preset)
-        overrides = {
-            name: key.dump(getattr(self.machine, key.field))
-            for name, key in keys.MACHINE.items()
-            if getattr(self.machine, key.field) != getattr(preset, key.field)
-        }
+        overrides = keys.dump_table(self.machine, keys.MACHINE, preset)
         return {
             "format_version": FORMAT_VERSION,
             "machine": {"preset": preset.preset, **overrides},
@@ -230,13 +218,13 @@ def _check_count(workloads: int) -> None:
 def _parse_machine(table: object) -> Machine:
     fields = keys.parse_table(table, {"preset": keys.PRESET, **keys.MACHINE})
     with located("preset"):
-        preset = preset_under(fields, fields.pop("preset"))
+        preset = find_preset(fields.pop("preset"), fields.get("llc_sets"), fields.get("llc_ways"))
     return dataclasses.replace(preset, **fields)
 
 
 def _parse_workload(number: int, table: object) -> Workload:
-    if not isinstance(table, Mapping):
-        raise InputError(f"workload {number}: expected a table of keys, got {shown(table)}")
+    with located(f"workload {number}"):
+        table = errors.require_table(table)
     with located(f"workload {shown(table.get('name', number))}"):
         with located("kind"):
             kind = parse_choice(table.get("kind", "network"), _KINDS)

@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from dcamodel.base.errors import InputError, located, unknown
+from dcamodel.base.errors import InputError, located, require_known
 from dcamodel.base.files import StrPath
 from dcamodel.base.masks import format_mask, top_ways
 from dcamodel.spec.plan import Plan, RingPlan, WorkloadPlan, read_plan
@@ -76,6 +76,4 @@ def _check_fit(scenario: Scenario, plan: Plan) -> None:
             "ways, which is where a scenario has DDIO"
         )
     names = [workload.name for workload in scenario.workloads]
-    for workload in plan.workloads:
-        if workload.name not in names:
-            raise unknown("workload", workload.name, names)
+    require_known("workload", [workload.name for workload in plan.workloads], names)

@@ -6,16 +6,8 @@ from collections.abc import Iterable, Mapping
 from dcamodel.base import limits
 from dcamodel.base.errors import InputError, located, shown, unknown
 from dcamodel.base.masks import PCI_ADDRESS, parse_cpu_list
-from dcamodel.base.units import (
-    parse_bytes,
-    parse_count,
-    parse_fraction,
-    parse_number,
-)
-from dcamodel.spec.workload.kinds import (
-    PacketSizes,
-    PerCore,
-)
+from dcamodel.base.units import parse_bytes, parse_count, parse_fraction, parse_number
+from dcamodel.spec.workload.kinds import PacketSizes, PerCore
 from dcamodel.spec.workload.pools import ALL_LINES, Touch
 from dcamodel.spec.workload.stack import Stack
 from dcamodel.spec.workload.stacks import STACKS
@@ -58,21 +50,23 @@ def parse_cores(value: object) -> int | tuple[int, ...]:
     return cpus
 
 
+def _is_word(value: object) -> bool:
+    return isinstance(value, str) and value.strip()[:1].isalpha()
+
+
 def parse_touch(value: object) -> Touch:
-    if isinstance(value, str) and value.strip()[:1].isalpha():
+    if _is_word(value):
         return parse_choice(value, ("none", "header", "all"))  # type: ignore[return-value]
     return parse_count(value, 0, ALL_LINES)
 
 
 def parse_packet_sizes(value: object) -> PacketSizes:
-    if isinstance(value, str) and value.strip()[:1].isalpha():
+    if _is_word(value):
         parse_choice(value, ("imix",))
         value = IMIX
     weights: dict[int, float] = {}
-    for size, weight in (value if isinstance(value, Mapping) else {0: 1}).items():
-        size_bytes = parse_bytes(
-            size if isinstance(value, Mapping) else value, 1, limits.BLOCK_BYTES
-        )
+    for size, weight in value.items() if isinstance(value, Mapping) else [(value, 1)]:
+        size_bytes = parse_bytes(size, 1, limits.BLOCK_BYTES)
         with located(size):
             weights[size_bytes] = weights.get(size_bytes, 0.0) + parse_number(weight, most=1e30)
     total = sum(weights.values())
@@ -114,7 +108,7 @@ def parse_device(value: object) -> str:
 
 
 def parse_node(value: object) -> int | str:
-    if isinstance(value, str) and value.strip()[:1].isalpha():
+    if _is_word(value):
         return parse_choice(value, ("interleave",))
     return parse_count(value, 0, limits.CLUSTERS - 1)
 

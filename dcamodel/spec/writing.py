@@ -7,12 +7,7 @@ from functools import partial
 from typing import Any
 
 from dcamodel.base import limits
-from dcamodel.base.units import (
-    parse_bytes,
-    parse_bytes_per_s,
-    parse_network_rate,
-    parse_seconds,
-)
+from dcamodel.base.units import parse_bytes, parse_bytes_per_s, parse_network_rate, parse_seconds
 from dcamodel.spec.keys import key_named
 
 _TIMES = {"s": 1, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}

@@ -1,36 +1,17 @@
 """Machines by name: a part of the table, or an unlisted one, with its generation's constants."""
 
 import re
-from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
 from dcamodel.base.errors import InputError, shown
 from dcamodel.base.units import LINE_BYTES
 from dcamodel.spec import keys
-from dcamodel.spec.machine.cpu_names import (
-    CpuName,
-    family_channels,
-    likely_generation,
-    named_generation,
-    parse_cpu_name,
-    require_ddio,
-)
-from dcamodel.spec.machine.generations import (
-    MIB,
-    Generation,
-    find_generation,
-    generation_file,
-    machine_keys,
-)
+from dcamodel.spec.machine import cpu_names, generations, parts
+from dcamodel.spec.machine.cpu_names import CpuName, likely_generation, parse_cpu_name
+from dcamodel.spec.machine.generations import MIB, Generation, find_generation
 from dcamodel.spec.machine.machine import Machine
-from dcamodel.spec.machine.parts import (
-    Part,
-    listed_part,
-    listed_parts,
-    search_parts,
-    similar_parts,
-)
+from dcamodel.spec.machine.parts import Part, listed_part, listed_parts
 
 SIZE_ROUNDING = 0.02  # lscpu and Intel's catalogue print about three digits
 _LARGEST_LLC_MIB = 1024
@@ -54,15 +35,16 @@ def presets(search: str = "") -> tuple[Machine, ...]:
     >>> [machine.preset for machine in presets("ice lake 6338")]
     ['xeon-gold-6338', 'xeon-gold-6338n', 'xeon-gold-6338t']
     """
-    return tuple(map(_machine, search_parts(search)))
+    return tuple(map(_machine, parts.search_parts(search)))
 
 
-def find_preset(name: object) -> Machine:
+def find_preset(name: object, llc_sets: int | None = None, llc_ways: int | None = None) -> Machine:
     """The machine for a CPU's name in any usual spelling.
 
-    A part that the table lacks needs its LLC's size after its name, as in `6781P 336MiB`.
+    A part that the table lacks needs its LLC's size: after its name, as in `6781P 336MiB`, or else
+    as `llc_sets` and perhaps `llc_ways`.
     """
-    return _find_preset(str(name), None)
+    return _find_preset(str(name), llc_sets, llc_ways)
 
 
 @cache
@@ -71,14 +53,8 @@ def generation_of(name: str) -> str:
     return (listed_part(parse_cpu_name(name)) or find_preset(name)).generation
 
 
-def preset_under(overrides: Mapping[str, Any], name: object) -> Machine:
-    """As `find_preset`, but an unlisted part may take its size from `llc_sets` and `llc_ways`."""
-    sets, ways = overrides.get("llc_sets"), overrides.get("llc_ways")
-    return _find_preset(str(name), (sets, ways) if sets else None)
-
-
 @cache
-def _find_preset(text: str, sets_and_ways: tuple[int, int | None] | None) -> Machine:
+def _find_preset(text: str, sets: int | None, ways: int | None) -> Machine:
     name = parse_cpu_name(text)
     if part := listed_part(name):
         if name.llc_mib is not None and not same_size(name.llc_mib, part.llc_mib):
@@ -87,7 +63,7 @@ def _find_preset(text: str, sets_and_ways: tuple[int, int | None] | None) -> Mac
                 "leave the size out, and set llc_sets to try another"
             )
         return _machine(part)
-    require_ddio(name)
+    cpu_names.require_ddio(name)
     if not (likely := likely_generation(name)):
         raise InputError(
             f"unknown preset {shown(text)}; {_suggestion(name)}`dcamodel presets WORD` searches "
@@ -96,9 +72,8 @@ def _find_preset(text: str, sets_and_ways: tuple[int, int | None] | None) -> Mac
     generation = find_generation(likely)
     if name.llc_mib is not None:
         return _machine(_sized_part(name, generation, name.llc_mib))
-    if sets_and_ways is None:
+    if sets is None:
         raise _size_is_missing(name, generation)
-    sets, ways = sets_and_ways
     llc_mib = sets * (ways or generation.llc_ways) * LINE_BYTES / MIB
     ways = generation.llc_slice(llc_mib, ways).llc_ways
     return _machine(unlisted_part(name, generation, sets * ways * LINE_BYTES / MIB, ways))
@@ -113,7 +88,7 @@ def unlisted_part(
 ) -> Part:
     """A part of the nearest whole number of slices. Its preset's name finds it again."""
     llc_mib = generation.llc_slice(llc_mib, llc_ways).rounded_mib(min(llc_mib, _LARGEST_LLC_MIB))
-    by_model = likely_generation(name) == generation.name and not named_generation(name)
+    by_model = likely_generation(name) == generation.name and not cpu_names.named_generation(name)
     model = name.model if by_model else generation.name
     return Part(f"xeon-{model}-{llc_mib:.7g}mib", model, generation.name, llc_mib)
 
@@ -129,12 +104,12 @@ def _sized_part(name: CpuName, generation: Generation, llc_mib: float) -> Part:
 
 
 def _suggestion(name: CpuName) -> str:
-    similar = [repr(part.preset) for part in similar_parts(name)[:_MOST_SUGGESTIONS]]
+    similar = [repr(part.preset) for part in parts.similar_parts(name)[:_MOST_SUGGESTIONS]]
     return f"did you mean {' or '.join(similar)}? Otherwise, " if similar else ""
 
 
 def _size_is_missing(name: CpuName, generation: Generation) -> InputError:
-    if named_generation(name):
+    if cpu_names.named_generation(name):
         model = generation.name
         opening = (
             f"{shown(name.text)} names a generation, {generation.title}, but no part. Pick one "
@@ -157,7 +132,7 @@ def _evidence(part: Part, generation: Generation) -> tuple[Any, str]:
     if generation.validation == "none":
         donor = generation
         while not donor.validation_note:
-            donor = find_generation(generation_file(donor.name)["like"])
+            donor = find_generation(generations.generation_file(donor.name)["like"])
         borrowed = f"No measurement of this generation; it is modelled as {donor.title} is."
         return "none", generation.validation_note or borrowed
     if part.model == generation.typical_part:
@@ -170,13 +145,10 @@ def _machine(part: Part) -> Machine:
     generation = find_generation(part.generation)
     llc_slice = generation.llc_slice(part.llc_mib, part.llc_ways)
     slices = llc_slice.count_in(part.llc_mib)
-    channels = (
-        part.memory_channels
-        or family_channels(parse_cpu_name(part.model).key)
-        or generation.memory_channels
-    )
+    family_channels = cpu_names.family_channels(parse_cpu_name(part.model).key)
+    channels = part.memory_channels or family_channels or generation.memory_channels
     peak_mb_per_s = channels * (part.memory_mts or generation.memory_mts) * _BYTES_PER_TRANSFER
-    table = machine_keys(part.generation) | {
+    table = generations.machine_keys(part.generation) | {
         "cores": part.cores or slices * generation.cores_per_l2,
         "llc_slices": slices,
         "llc_sets": slices * llc_slice.sets_per_slice,

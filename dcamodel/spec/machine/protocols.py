@@ -8,7 +8,8 @@ from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from dcamodel.base.errors import InputError, check_format_version, located, shown, unknown
+from dcamodel.base import errors
+from dcamodel.base.errors import InputError, located, require_known, require_table, shown
 from dcamodel.base.files import read_toml
 from dcamodel.base.record import Record
 
@@ -170,36 +171,27 @@ def _own(tables: Mapping[str, Any], name: str) -> Protocol | Amendment:
     return Amendment(str(tables.get("name", name)), repr(changes), changes)
 
 
-def _table(value: object) -> Mapping[str, Any]:
-    if not isinstance(value, Mapping):
-        raise InputError(f"expected a table of keys, got {shown(value)}")
-    return value
-
-
 def _parse(tables: Mapping[str, Any], name: str, base: Protocol | None = None) -> Protocol:
-    for key in tables:
-        if key not in (known := ("format_version", "name", "like", "states", "rules")):
-            raise unknown("key", key, known)
-    check_format_version(tables.get("format_version", FORMAT_VERSION), FORMAT_VERSION)
+    require_known("key", tables, ("format_version", "name", "like", "states", "rules"))
+    errors.check_format_version(tables.get("format_version", FORMAT_VERSION), FORMAT_VERSION)
     states, rows = {MEMORY: State()}, {}
     if base is None and "like" in tables:
         if tables["like"] not in bundled_names():
-            raise unknown("table for `like`", tables["like"], (MEASURED, *bundled_names()))
+            raise errors.unknown("table for `like`", tables["like"], (MEASURED, *bundled_names()))
         base = bundled(tables["like"])
     if base:
         states, rows = dict(base.states), {event: dict(row) for event, row in base.listed_rules}
     with located("states"):
-        for state, fields in _table(tables.get("states", {})).items():
+        for state, fields in require_table(tables.get("states", {})).items():
             with located(state):
-                states[state] = _parse_state(state, _table(fields))
+                states[state] = _parse_state(state, require_table(fields))
         if len(states) > MOST_STATES:
             raise InputError(f"has {len(states)}, above the limit of {MOST_STATES}")
     with located("rules"):
-        for event, cells in _table(tables.get("rules", {})).items():
-            if event not in EVENTS:
-                raise unknown("event", event, EVENTS)
+        for event, cells in require_table(tables.get("rules", {})).items():
+            require_known("event", [event], EVENTS)
             with located(event):
-                rows[event] = _merged_row(_inherited(rows, event), _table(cells), states)
+                rows[event] = _merged_row(_inherited(rows, event), require_table(cells), states)
         if missing := [event for event in _REQUIRED if event not in rows]:
             raise InputError(f"{missing[0]}: this row is required")
         protocol = Protocol(
@@ -219,11 +211,10 @@ def _inherited(rows: Mapping[str, dict[str, str]], event: str) -> dict[str, str]
 
 def _parse_state(name: str, fields: Mapping[str, Any]) -> State:
     for key, value in fields.items():
-        if key not in State._fields:
-            raise unknown("key", key, State._fields)
-        if key == "llc" and value not in WAYS:
-            raise unknown("ways", value, WAYS)
-        if key != "llc" and not isinstance(value, bool):
+        require_known("key", [key], State._fields)
+        if key == "llc":
+            require_known("ways", [value], WAYS)
+        elif not isinstance(value, bool):
             raise InputError(f"{key}: expected true or false, got {shown(value)}")
     state = State(**fields)
     if (name == MEMORY) != (not state.llc and not state.l2) or (name == MEMORY and state.dirty):
@@ -237,9 +228,9 @@ def _merged_row(
     """Cells replace those of the row that they are `like`; a "*" replaces all, and "" is none."""
     for old, new in cells.items():
         if old != "*" and old not in states:
-            raise unknown("state", old, states)
+            raise errors.unknown("state", old, states)
         if not isinstance(new, str) or (new and new not in states):
-            raise unknown("state", new, states)
+            raise errors.unknown("state", new, states)
     return {**({} if "*" in cells else row), **cells}
 
 

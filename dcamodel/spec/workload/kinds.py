@@ -202,14 +202,9 @@ class Network(_DeviceUser, kw_only=True):
 
     def faults(self) -> Faults:
         pool, rx, stack = self.pool_buffers, self.queues.rx, self.io_stack
-        yield (
-            "pool_cache: needs pool_buffers, the pool behind it",
-            (pool is None) & (self.pool_cache > 0),
-        )
-        yield (
-            "pool_cache: only DPDK's pools have one",
-            (stack.rings != "dpdk") & (self.pool_cache > 0),
-        )
+        cached = self.pool_cache > 0
+        yield "pool_cache: needs pool_buffers, the pool behind it", cached & (pool is None)
+        yield "pool_cache: only DPDK's pools have one", cached & (stack.rings != "dpdk")
         if pool is not None:
             yield "pool_cache: {0.pool_cache} is more than pool_buffers", self.pool_cache > pool
         if self.writes:
@@ -230,10 +225,8 @@ class Network(_DeviceUser, kw_only=True):
         yield "rx_ring: is required in {0.mode} mode", self.rx_ring < 1
         rings = "the rx_ring of {0.rx_ring}" if self.rings_per_core == 1 else "all the core's rings"
         if rx is not None:
-            yield (
-                "queues.rx: give either this or a [workload.service] to predict it",
-                bool(self.service),
-            )
+            both = bool(self.service)
+            yield "queues.rx: give either this or a [workload.service] to predict it", both
             overfull = self.longest_rx > self.rx_slots
             yield f"queues.rx: {{0.longest_rx:g}} is longer than {rings}", overfull
         if pool is not None:

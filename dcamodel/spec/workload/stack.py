@@ -4,7 +4,9 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING, Literal
 
-from dcamodel.spec.workload.pools import Pool
+from dcamodel.base.errors import InputError, located, require_known
+from dcamodel.spec.machine.protocols import EVENTS
+from dcamodel.spec.workload.pools import Pool, larger
 
 if TYPE_CHECKING:
     from dcamodel.spec.workload.kinds import CoreQueues, Network
@@ -60,3 +62,12 @@ class Stack:
 
     def __str__(self) -> str:
         return self.name
+
+
+def checked_pools(stack: Stack, pools: list[Pool]) -> list[Pool]:
+    """Those of a user's own stack. Even with empty queues, a pool has the buffer in use."""
+    with located(f"stack {stack.name!r}"):
+        if not pools or not all(isinstance(pool, Pool) and pool.steps for pool in pools):
+            raise InputError("must yield one Pool or more, each with steps")
+        require_known("event", [step.event for pool in pools for step in pool.steps], EVENTS)
+    return [pool._replace(buffers=larger(1, pool.buffers)) for pool in pools]

@@ -8,9 +8,7 @@ from dataclasses import replace
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
-from dcamodel.base.errors import InputError, located, unknown
 from dcamodel.base.units import LINE_BYTES
-from dcamodel.spec.machine.protocols import EVENTS
 from dcamodel.spec.workload.drivers import DRIVERS, REFILL_BUFFERS, Layout
 from dcamodel.spec.workload.pools import (
     ALL_LINES,
@@ -24,7 +22,7 @@ from dcamodel.spec.workload.pools import (
     smaller,
     touched_lines,
 )
-from dcamodel.spec.workload.stack import Stack
+from dcamodel.spec.workload.stack import Stack, checked_pools
 
 if TYPE_CHECKING:
     from dcamodel.spec.workload.kinds import CoreQueues, Memory, Network, Storage, Workload
@@ -139,18 +137,13 @@ def rdma(flow: Network, queues: CoreQueues) -> Iterator[Pool]:
 
 
 _RINGS = ("rx_ring", "rings_per_core", "cores")
+_DPDK_KNOBS = (*_RINGS, "tx_ring", "pool_buffers", "pool_cache")
 _READS_ALL: dict[str, object] = {"mode": "receive", "touch": "all", "access": "read"}
 # Each least_packet_s is below the best published figure, so that only the impossible is flagged.
 STACKS = {
     stack.name: stack
     for stack in (
-        Stack(
-            "dpdk",
-            dpdk,
-            title="DPDK",
-            evidence="header",
-            knobs=(*_RINGS, "tx_ring", "pool_buffers", "pool_cache"),
-        ),
+        Stack("dpdk", dpdk, title="DPDK", evidence="header", knobs=_DPDK_KNOBS),
         Stack(
             "xdp",
             xdp,
@@ -205,7 +198,7 @@ STACKS = {
             vhost,
             title="a switch with virtio guests",
             least_packet_s=25e-9,
-            knobs=(*_RINGS, "tx_ring", "pool_buffers", "pool_cache"),
+            knobs=_DPDK_KNOBS,
             backlog_bytes=32 << 10,  # about one burst of large packets
             copies_into="guest_ring",
         ),
@@ -342,16 +335,14 @@ def storage(disk: Storage) -> Iterator[Pool]:
 def neighbour(user: Memory) -> Iterator[Pool]:
     """A Zipf working set is bands of lines, each used evenly."""
     lines = larger(1.0, user.working_set_bytes / LINE_BYTES / (1 if user.shared else user.cores))
-    bands = [(lines, 1.0)] if user.pattern != "zipf" else _zipf_bands(lines, user.zipf_exponent)
+    bands = _zipf_bands(lines, user.zipf_exponent, 1) if user.pattern == "zipf" else [(lines, 1.0)]
     for number, (count, share) in enumerate(bands):
         shared = f"{user.name} {number}" if user.shared else ""
         pool = _working_set(count, user.access, share, shared)
         yield pool._replace(random=user.pattern != "sequential")
 
 
-def _zipf_bands(
-    lines: float, exponent: float, item_lines: float = 1.0
-) -> list[tuple[float, float]]:
+def _zipf_bands(lines: float, exponent: float, item_lines: float) -> list[tuple[float, float]]:
     def up_to(line: float) -> float:
         log = math.log(2 * line / item_lines + 1)  # of the integral of x^−s from ½ to rank + ½
         return log if exponent == 1 else math.expm1((1 - exponent) * log) / (1 - exponent)
@@ -382,16 +373,6 @@ def _application(flow: Network, queues: CoreQueues) -> Iterator[Pool]:
         yield _working_set(count, flow.app_access, uses * share, shared, lag)
 
 
-def _checked(flow: Network, pools: list[Pool]) -> list[Pool]:
-    """Those of a user's own stack. Even with empty queues, a pool has the buffer in use."""
-    with located(f"stack {flow.io_stack.name!r}"):
-        if not pools or not all(isinstance(pool, Pool) and pool.steps for pool in pools):
-            raise InputError("must yield one Pool or more, each with steps")
-        for event in {step.event for pool in pools for step in pool.steps}.difference(EVENTS):
-            raise unknown("event", event, EVENTS)
-    return [pool._replace(buffers=larger(1, pool.buffers)) for pool in pools]
-
-
 def _forwarded(pools: list[Pool], queues: CoreQueues) -> Iterator[Pool]:
     """Another device, such as an SSD or a GPU, reads the data from where the stack leaves it."""
     last_role = "copy" if any(pool.role == "copy" for pool in pools) else "payload"
@@ -412,8 +393,8 @@ def stack_pools(workload: Workload, queues: CoreQueues) -> Iterator[Pool]:
         yield from neighbour(workload)
     else:
         pools = list(workload.io_stack.pools(workload, queues))
-        if not isinstance(workload.stack, str):
-            pools = _checked(workload, pools)
+        if isinstance(workload.stack, Stack):
+            pools = checked_pools(workload.stack, pools)
         yield from _forwarded(pools, queues) if workload.then else pools
         if is_given(workload.app_working_set_bytes):
             yield from _application(workload, queues)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.workload.drivers import DRIVERS, MOST_POOL_CACHE, REFILL_BUFFERS
-from dcamodel.spec.workload.kinds import Memory, Network, Storage, Workload
+from dcamodel.spec.workload.kinds import Memory, Network, Workload
 from dcamodel.spec.workload.pools import PAGE_LINES, lines_in, touched_lines
 
 _CROWDED_SHARE = 0.5  # of the sets
@@ -32,18 +32,13 @@ def _ignored(each: Workload) -> Iterator[tuple[str, object, str]]:
 
     if isinstance(each, Memory):
         yield "zipf_exponent", given("zipf_exponent") and each.pattern != "zipf", "it needs zipf"
-        return
-    if isinstance(each, Storage):
+    if not isinstance(each, Network):
         return
     stack = each.io_stack
     sockets, sends_only = stack.sockets, each.mode == "transmit"
     tx_ring = each.tx_slots != each.rings.tx and not sends_only
     yield "tx_ring", tx_ring and each.queues.recycle is not None, "queues.recycle is given"
-    yield (
-        "tx_ring",
-        tx_ring and each.io_stack.rings != "dpdk",
-        "only DPDK's drivers hold sent buffers",
-    )
+    yield "tx_ring", tx_ring and stack.rings != "dpdk", "only DPDK's drivers hold sent buffers"
     yield "tx_ring", tx_ring and each.mode == "receive", "nothing is sent"
     yield "rings_per_core", given("rings_per_core") and sends_only, "nothing is received"
     small = 0 < each.pool_cache < REFILL_BUFFERS
