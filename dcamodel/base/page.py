@@ -6,32 +6,19 @@ from html import escape
 from pathlib import Path
 
 from dcamodel import __version__
-from dcamodel.base.document import (
-    Bar,
-    Block,
-    Bullets,
-    Cell,
-    Code,
-    Document,
-    Fields,
-    Note,
-    Picture,
-    Section,
-    Table,
-    Verdict,
-)
+from dcamodel.base import document as doc
 from dcamodel.base.files import StrPath, atomic_write
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
 PREDICTED = "Predicted, not measured on this host."
 
 
-def as_html(document: Document, level: int = 2) -> str:
+def as_html(document: doc.Document, level: int = 2) -> str:
     """`level` is that of its sections' headings."""
     return "".join(_block(block, level) for block in document)
 
 
-def as_page(title: str, document: Document, source: str = PREDICTED) -> str:
+def as_page(title: str, document: doc.Document, source: str = PREDICTED) -> str:
     style = Path(__file__).with_name("page.css").read_text("utf-8")
     footer = _text("footer", f"{source} Written by dcamodel {__version__}.")
     return (
@@ -59,34 +46,34 @@ def _text(name: str, text: str, **attributes: str | None) -> str:
     return _tag(name, escape(text), **attributes) if text else ""
 
 
-def _block(block: Block, level: int) -> str:
+def _block(block: doc.Block, level: int) -> str:
     match block:
         case str(text):
             return "".join(_text("p", line) for line in text.splitlines())
-        case Note(text):
+        case doc.Note(text):
             return _text("p", text, class_="note")
-        case Verdict(headline, details, good):
+        case doc.Verdict(headline, details, good):
             lines = _tag("p", _text("strong", headline)), as_html(details)
             return _tag("div", *lines, class_="verdict good" if good else "verdict")
-        case Code(lines):
+        case doc.Code(lines):
             return _text("pre", "\n".join(lines))
-        case Bullets(items) if items:
+        case doc.Bullets(items) if items:
             return _tag("ul", *(_text("li", item) for item in items))
-        case Fields(rows):
+        case doc.Fields(rows):
             filled = [(label, html) for label, content in rows if (html := _block(content, level))]
             return _tag("dl", *(_text("dt", label) + _tag("dd", html) for label, html in filled))
-        case Table(rows=rows) if rows:
+        case doc.Table(rows=rows) if rows:
             return _table(block)
-        case Picture(png, description):
+        case doc.Picture(png, description):
             source = f"data:image/png;base64,{b64encode(png).decode()}"
             return f'<img src="{source}" alt="{escape(description)}">'
-        case Section(title, blocks) if body := as_html(blocks, level + 1):
+        case doc.Section(title, blocks) if body := as_html(blocks, level + 1):
             return _tag("section", _text(f"h{level}", title), body)
     return ""
 
 
-def _table(table: Table) -> str:
-    def row(name: str, cells: Sequence[str | Cell]) -> str:
+def _table(table: doc.Table) -> str:
+    def row(name: str, cells: Sequence[str | doc.Cell]) -> str:
         kinds = ["words"] * table.left + ["figure"] * len(cells)
         tags = (_tag(name, _cell(c), class_=kind) for c, kind in zip(cells, kinds, strict=False))
         return _tag("tr", *tags)
@@ -96,7 +83,7 @@ def _table(table: Table) -> str:
     return _tag("div", whole, class_="scroll map" if table.dense else "scroll")
 
 
-def _cell(cell: str | Cell) -> str:
+def _cell(cell: str | doc.Cell) -> str:
     if isinstance(cell, str):
         return escape(cell)
     parts = escape(cell.text), _bar(cell.bar) if cell.bar else "", _text("small", cell.note)
@@ -104,7 +91,7 @@ def _cell(cell: str | Cell) -> str:
     return _tag("span", *parts, class_=" ".join(["cell", *cell.marks]), style=style)
 
 
-def _bar(bar: Bar) -> str:
+def _bar(bar: doc.Bar) -> str:
     def span(kind: str, *edges: float) -> str:
         start, end = (100 * min(1.0, max(0.0, edge)) for edge in edges)
         return _tag("span", class_=kind, style=f"left:{start:.1f}%;width:{end - start:.1f}%")

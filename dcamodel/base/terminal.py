@@ -3,23 +3,12 @@
 import textwrap
 from collections.abc import Iterator
 
-from dcamodel.base.document import (
-    Block,
-    Bullets,
-    Cell,
-    Code,
-    Document,
-    Fields,
-    Note,
-    Section,
-    Table,
-    Verdict,
-)
+from dcamodel.base import document as doc
 
 COLUMNS = 100
 
 
-def as_text(document: Document) -> str:
+def as_text(document: doc.Document) -> str:
     return "\n\n".join(filter(None, ("\n".join(_lines(block)) for block in document)))
 
 
@@ -38,25 +27,25 @@ def wrapped(text: str, label: str = "") -> Iterator[str]:
         label = " " * len(label)
 
 
-def _lines(block: Block) -> Iterator[str]:
+def _lines(block: doc.Block) -> Iterator[str]:
     match block:
-        case str(text) | Note(text):
+        case str(text) | doc.Note(text):
             yield from wrapped(text)
-        case Verdict(headline, details):
+        case doc.Verdict(headline, details):
             yield from wrapped("\n".join(filter(None, [headline, *details])))
-        case Code(lines, indent):
+        case doc.Code(lines, indent):
             yield from (" " * indent + line for line in lines)
-        case Bullets(items):
+        case doc.Bullets(items):
             yield from (line for item in items for line in wrapped(item, "- "))
-        case Fields():
+        case doc.Fields():
             yield from _fields(block)
-        case Table(rows=rows) if rows:
+        case doc.Table(rows=rows) if rows:
             yield from _table(block)
-        case Section(title, blocks) if body := as_text(blocks):
+        case doc.Section(title, blocks) if body := as_text(blocks):
             yield from (*wrapped(title), body)
 
 
-def _fields(fields: Fields) -> Iterator[str]:
+def _fields(fields: doc.Fields) -> Iterator[str]:
     width = 2 + max((len(label) for label, _ in fields.rows), default=0)
     for label, content in fields.rows:
         if isinstance(content, str):
@@ -66,9 +55,9 @@ def _fields(fields: Fields) -> Iterator[str]:
                 yield ("" if number else label).ljust(width) + line
 
 
-def _table(table: Table) -> Iterator[str]:
+def _table(table: doc.Table) -> Iterator[str]:
     rows = [
-        [f"{cell.text} {cell.note}".strip() if isinstance(cell, Cell) else cell for cell in row]
+        [f"{cell.text} {cell.note}".strip() if isinstance(cell, doc.Cell) else cell for cell in row]
         for row in table.rows
     ]
     widths = [max(map(len, column)) for column in zip(table.header, *rows, strict=True)]

@@ -12,8 +12,7 @@ from cyclopts import App, CycloptsError, Parameter
 
 from dcamodel import __version__
 from dcamodel.base.errors import InputError
-from dcamodel.cli.output import EXIT_BAD_INPUT, print_error, warn
-from dcamodel.cli.terminal import guard_streams
+from dcamodel.cli.output import EXIT_BAD_INPUT, guard_streams, print_error, warn
 
 # Each command is the function of that name in the module of that name.
 COMMANDS = {

@@ -7,6 +7,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from dcamodel.base.errors import InputError, located, shown
+from dcamodel.base.record import Record
 from dcamodel.spec.scenario import Scenario
 from dcamodel.traces.scenario_file import load, value_from_text
 
@@ -19,29 +20,15 @@ def _check_picture(_: object, path: Path | None) -> None:
         raise ValueError("Name a .png, .svg or .pdf file.")
 
 
-PlotFlag = Annotated[
-    Path | None,
-    Parameter(
-        name="--plot",
-        help="Also draw a picture: a .png, .svg or .pdf file.",
-        validator=_check_picture,
-    ),
-]
-
-
 def _check_page(_: object, path: Path | None) -> None:
     if path and path.suffix.lower() not in (".html", ".htm"):
         raise ValueError("Name an .html file.")
 
 
-ReportFlag = Annotated[
-    Path | None,
-    Parameter(
-        name="--report",
-        help="Also write one self-contained .html page, to attach to a change review.",
-        validator=_check_page,
-    ),
-]
+_PLOT_HELP = "Also draw a picture: a .png, .svg or .pdf file."
+_REPORT_HELP = "Also write one self-contained .html page, to attach to a change review."
+PlotFlag = Annotated[Path | None, Parameter(help=_PLOT_HELP, validator=_check_picture)]
+ReportFlag = Annotated[Path | None, Parameter(help=_REPORT_HELP, validator=_check_page)]
 
 
 @Parameter(name="*", group="Scenario")
@@ -137,8 +124,7 @@ class ScenarioFlags:
 
 
 @Parameter(name="*", group="Goals")
-@dataclass(frozen=True, kw_only=True)
-class GoalFlags:
+class GoalFlags(Record, kw_only=True):
     """What a setting must meet, and what may change. The fields are arguments of `recommend`.
 
     Parameters

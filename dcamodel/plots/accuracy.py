@@ -7,21 +7,21 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from dcamodel.base.document import HasDict
 from dcamodel.base.errors import InputError
 from dcamodel.plots import style
-from dcamodel.plots.style import Result
 from dcamodel.spec.figures import FIGURES, is_traffic
 
 
 def predicted_against_measured(
-    rows: Result | Iterable[Mapping[str, Any]], ax: Axes | None = None
+    rows: HasDict | Iterable[Mapping[str, Any]], ax: Axes | None = None
 ) -> Axes:
     """Each estimate and its range against the measurement: hit rates, or traffic if there are none.
 
     `rows` is a result of `validate`, or objects as its JSON has them: `rows` for a table, and the
     whole object for traces.
     """
-    document = rows.to_dict() if isinstance(rows, Result) else {"rows": list(rows)}
+    document = rows.to_dict() if isinstance(rows, HasDict) else {"rows": list(rows)}
     rows = document.get("rows", [document])
     scored = [
         (row.get("preset"), metric, score)

@@ -1,4 +1,4 @@
-"""Any metric against any scenario key."""
+"""Curves: any metric against any scenario key, and latency against its percentile."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -7,13 +7,14 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
-from matplotlib.ticker import MaxNLocator, NullLocator
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, NullLocator
 
 from dcamodel.base.errors import InputError, unknown
 from dcamodel.grids.table import Sweep, label
 from dcamodel.model.results.types import HIT_METRICS, TRAFFIC_METRICS
 from dcamodel.plots import style
 from dcamodel.plots.quantities import key_quantity, metric_quantity
+from dcamodel.sim.results import Latencies, Simulation
 from dcamodel.spec.measurements import bundled_measurements
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.workload.kinds import Network
@@ -24,6 +25,9 @@ _SIMILAR_BACKLOG_PACKETS = 64
 _TOGETHER = {"%": "share of accesses", "GB/s": "memory traffic", "Mpps": "packet rate"}
 _BOUNDS: dict[str, Any] = {"lru": (0, (1, 2)), "bip": (0, (6, 3))}
 _MEASURED: dict[str, Any] = {"ms": 4.5, "mec": "black", "mew": 0.7, "ls": "", "zorder": 3}
+_PERCENTILES = (0, 50, 90, 99, 99.9, 99.99, 99.999)
+_FEWEST_PACKETS_BEYOND = 10  # of a percentile that is drawn
+_LATENCY_POINTS = 120
 
 
 def metric_curves(
@@ -60,7 +64,7 @@ def metric_curves(
     title = f"{shown.words[0].upper()}{shown.words[1:]} against {along.words}"
     style.name_axes(ax, title, str(along), str(shown))
     if amounts:
-        scale_x(ax, x)
+        _scale_x(ax, x)
     else:
         _name_ticks(ax, [label(value) for value in values])
     if others:
@@ -109,7 +113,7 @@ def drawable_metrics(metrics: Sequence[str], columns: Sequence[str]) -> list[str
     return list(dict.fromkeys(names))
 
 
-def scale_x(ax: Axes, x: Any) -> None:
+def _scale_x(ax: Axes, x: Any) -> None:
     """Few enough ticks to read, on a logarithmic axis if the values grow by multiples."""
     if x.min() > 0 and np.median(x) < (x.min() + x.max()) / 3:
         ax.set_xscale("log", base=2)
@@ -226,3 +230,48 @@ def _bundled(scenario: Scenario, key: str) -> Iterator[tuple[str, float, float]]
         value = setup.get(name)
         if wanted and isinstance(value, int) and setup == wanted | {name: value}:
             yield from ((metric, value, hit) for metric, hit in row.measured.items())
+
+
+def latency_distributions(
+    simulations: Simulation | Mapping[str, Simulation], ax: Axes | None = None
+) -> Axes:
+    """Latency at each percentile, for every workload with a `service`, in simulations by label.
+
+    The percentiles are stretched so that the tail is as easy to read as the median.
+    """
+    curves = _by_label(simulations if isinstance(simulations, Mapping) else {"": simulations})
+    if not curves:
+        raise InputError("no packet was timed: give a network workload a service.cost")
+    ax = style.axes_or_new(ax)
+    style.name_axes(ax, "Simulated packet latency", "percentile of packets (%)", "latency (µs)")
+    deepest = 1.0
+    looks = style.line_styles(_LATENCY_POINTS)
+    for (name, latencies), look in zip(curves.items(), looks, strict=False):
+        nines = max(1.0, np.log10(sum(latencies.counts) / _FEWEST_PACKETS_BEYOND))
+        x = np.linspace(0.01, nines, _LATENCY_POINTS)
+        latency_us = [1e6 * (latencies.quantile_s(1 - 10**-each) or 0) for each in x]
+        ax.plot(x, latency_us, label=style.short(name, 32), **look)
+        deepest = max(deepest, nines)
+    ax.set_xticks(-np.log10(1 - np.array(_PERCENTILES) / 100), [f"{p:g}" for p in _PERCENTILES])
+    ax.set_xlim(0, deepest * 1.02)
+    if ax.dataLim.y1 > 30 * ax.dataLim.y0:
+        ax.set_yscale("log")
+        ax.yaxis.set_major_locator(LogLocator(subs=(1, 3)))
+        ax.yaxis.set_major_formatter("{x:,g}")
+        ax.yaxis.set_minor_formatter(NullFormatter())
+    else:
+        ax.set_ylim(bottom=0)
+    ax.grid(alpha=0.25)
+    style.legend_below(ax, ax.lines)
+    return ax
+
+
+def _by_label(simulations: Mapping[str, Simulation]) -> dict[str, Latencies]:
+    curves = {}
+    for title, simulation in simulations.items():
+        timed = {w.name: w.timing.latencies for w in simulation.workloads if w.timing}
+        for name, latencies in timed.items():
+            if sum(latencies.counts):
+                parts = [title, name] if len(timed) > 1 or not title else [title]
+                curves[": ".join(filter(None, parts))] = latencies
+    return curves

@@ -14,6 +14,7 @@ from matplotlib.ticker import MaxNLocator
 
 from dcamodel.advice.result import Recommendation
 from dcamodel.advice.telling.details import format_cell, map_rows
+from dcamodel.base.document import HasDict, as_dict
 from dcamodel.base.errors import InputError
 from dcamodel.base.units import format_bytes_per_s, format_seconds
 from dcamodel.plots import style
@@ -51,10 +52,8 @@ def ring_map(recommendation: Recommendation, ax: Axes | None = None) -> Axes:
             ax.add_patch(Rectangle((column - 0.5, row - 0.5), 1, 1, **_STRUCK))
 
     handles: list[Any] = []
-    for label, cell in (
-        ("now", recommendation.present_cell),
-        ("advised", recommendation.advised_cell),
-    ):
+    cells = {"now": recommendation.present_cell, "advised": recommendation.advised_cell}
+    for label, cell in cells.items():
         if cell and cell[0] in rings and cell[1] in ways:
             corner = ways.index(cell[1]) - 0.44, rings.index(cell[0]) - 0.42
             look = {"fill": False, "zorder": 3, "label": label, **_MARKS[label]}
@@ -66,11 +65,9 @@ def ring_map(recommendation: Recommendation, ax: Axes | None = None) -> Axes:
         handles.append(Patch(label="loses more, or beyond a limit", **_STRUCK))
     style.legend_below(ax, handles)
     ax.set_xticks(range(0, len(ways), every), map(str, ways[::every]))
-    absorbs = [format_seconds(row[0].absorbed_stall_s or 0) for row in rows]
-    labels = [
-        f"{ring} ({time})" if ring else "-" for ring, time in zip(rings, absorbs, strict=True)
-    ]
-    ax.set_yticks(range(len(rings)), labels)
+    absorbs = (format_seconds(row[0].absorbed_stall_s or 0) for row in rows)
+    ticks = [f"{ring} ({time})" if ring else "-" for ring, time in zip(rings, absorbs, strict=True)]
+    ax.set_yticks(range(len(rings)), ticks)
     return ax
 
 
@@ -85,12 +82,12 @@ def _contour(ax: Axes, traffic: np.ndarray, budget_bytes_per_s: float) -> Line2D
     return Line2D([], [], label=f"budget of {format_bytes_per_s(budget_bytes_per_s)}", **look)
 
 
-def way_map(decisions: Iterable[style.Result | Mapping[str, Any]], ax: Axes | None = None) -> Axes:
+def way_map(decisions: Iterable[HasDict | Mapping[str, Any]], ax: Axes | None = None) -> Axes:
     """A band for DDIO and for each workload, showing which ways it held at each step.
 
     `decisions` are those of a result of `run` or `plan`, or the parsed lines of a log.
     """
-    steps = [style.as_json(each) for each in decisions]
+    steps = [as_dict(each) for each in decisions]
     if not steps:
         raise InputError("there are no decisions to draw")
     llc_ways = steps[0]["plan"]["llc_ways"]
@@ -113,10 +110,8 @@ def way_map(decisions: Iterable[style.Result | Mapping[str, Any]], ax: Axes | No
                 hatch=None if ddio else "////",
                 antialiased=False,
             )
-    bands = range(len(names))
-    ax.set_yticks(
-        [llc_ways / 2 - b * pitch for b in bands], [style.short(n or "DDIO", 10) for n in names]
-    )
+    middles = llc_ways / 2 - pitch * np.arange(len(names))
+    ax.set_yticks(middles, [style.short(name or "DDIO", 10) for name in names])
     last = steps[-1]["plan"]
     masks = {None: last["ddio_mask"]} | {w["name"]: w["cat_mask"] for w in last["workloads"]}
     edges = ax.secondary_yaxis("right")
@@ -127,10 +122,7 @@ def way_map(decisions: Iterable[style.Result | Mapping[str, Any]], ax: Axes | No
     ax.set_ylim(-(len(names) - 1) * pitch - 1, llc_ways + 1)
     _label_states(ax, steps, ends[-1] - steps[0]["step"])
     if not all(w["ddio"] for step in steps for w in step["plan"]["workloads"]):
-        off = Patch(
-            facecolor=GREY, edgecolor="white", hatch="////", label="its device's DDIO is off"
-        )
-        style.legend_below(ax, [off])
+        style.legend_below(ax, [style.ddio_off_patch(GREY)])
     return ax
 
 

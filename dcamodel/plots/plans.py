@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.patches import Patch
 
-from dcamodel.base.errors import InputError, unknown
+from dcamodel.base.document import HasDict, as_dict
+from dcamodel.base.errors import InputError, require_known
 from dcamodel.plots import style
 from dcamodel.plots.quantities import metric_quantity
-from dcamodel.plots.style import GREY, SERIES, SMALL_PT, Result, as_json
+from dcamodel.plots.style import GREY, SERIES, SMALL_PT
 
 
-def plan_map(planned: Result | Mapping[str, Any], ax: Axes | None = None) -> Axes:
+def plan_map(planned: HasDict | Mapping[str, Any], ax: Axes | None = None) -> Axes:
     """A plan's masks, way by way, and each workload's predicted LLC misses without and with it."""
-    plan = as_json(planned)
+    plan = as_dict(planned)
     llc_ways = plan["llc_ways"]
     rows = [{"name": "DDIO", "cat_mask": plan["ddio_mask"], "ddio": True}, *plan["workloads"]]
     ax = style.axes_or_new(ax, height_in=1.0 + 0.28 * len(rows))
@@ -38,8 +38,7 @@ def plan_map(planned: Result | Mapping[str, Any], ax: Axes | None = None) -> Axe
         right.set_yticks(range(len(rows)), gains, size=SMALL_PT)
         right.set_ylabel("LLC misses (%), default → plan", size=SMALL_PT)
     if not all(row["ddio"] for row in rows):
-        look: dict[str, Any] = {"facecolor": SERIES[0], "edgecolor": "white", "hatch": "////"}
-        style.legend_below(ax, [Patch(label="its device's DDIO is off", **look)])
+        style.legend_below(ax, [style.ddio_off_patch(SERIES[0])])
     return ax
 
 
@@ -49,10 +48,10 @@ def _gain(row: Mapping[str, Any]) -> str:
 
 
 def planners_compared(
-    plans: Result | Iterable[Result], ax: Axes | None = None, *, metric: str = "llc_miss"
+    plans: HasDict | Iterable[HasDict], ax: Axes | None = None, *, metric: str = "llc_miss"
 ) -> Axes:
     """One figure of each workload under each plan, from `compare_plans` or results of `plan`."""
-    documents = [as_json(each) for each in ([plans] if isinstance(plans, Result) else plans)]
+    documents = [as_dict(each) for each in ([plans] if isinstance(plans, HasDict) else plans)]
     if not documents:
         raise InputError("there are no plans to draw")
     source = "Simulated" if documents[0].get("source") == "simulator" else "Predicted"
@@ -62,8 +61,7 @@ def planners_compared(
         figures = {plan["planner"]: list(map(_estimates, plan["workloads"])) for plan in documents}
     rows = [row for workloads in figures.values() for row in workloads]
     known = {key for row in rows for key, value in row.items() if isinstance(value, float)}
-    if metric not in (known := known - {"llc_references_per_s", "work_per_s"}):
-        raise unknown("metric", metric, sorted(known))
+    require_known("metric", [metric], sorted(known - {"llc_references_per_s", "work_per_s"}))
     shown = metric_quantity(metric)
     bars = {
         label: {w["name"]: shown.scale * w[metric] for w in workloads if w[metric] is not None}

@@ -4,16 +4,8 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from dcamodel.base import limits
+from dcamodel.base import limits, units
 from dcamodel.base.errors import InputError
-from dcamodel.base.units import (
-    parse_bytes,
-    parse_bytes_per_s,
-    parse_fraction,
-    parse_network_rate,
-    parse_number,
-    parse_seconds,
-)
 from dcamodel.spec.figures import LABELS
 from dcamodel.spec.keys import key_named
 
@@ -29,9 +21,9 @@ class Quantity(NamedTuple):
 
 _TABLES = ("machine", "queues", "service")
 _PARSERS: dict[str, Callable[[Any], float]] = {
-    "bytes": lambda value: parse_bytes(value, 0, limits.WORKING_SET_BYTES),
-    "s": parse_seconds,
-    "B/s": parse_bytes_per_s,
+    "bytes": lambda value: units.parse_bytes(value, 0, limits.WORKING_SET_BYTES),
+    "s": units.parse_seconds,
+    "B/s": units.parse_bytes_per_s,
 }
 # Larger units, each for values that reach its threshold: (unit, size, threshold).
 _MULTIPLES = {
@@ -92,10 +84,10 @@ def key_quantity(
 
 def _amounts(values: Sequence[Any], unit: str, on_wire: bool) -> tuple[str, list[float]]:
     if on_wire and not all(str(value).endswith("B/s") for value in values):
-        rates = [parse_network_rate(value) for value in values]
+        rates = [units.parse_network_rate(value) for value in values]
         if len({rate.unit for rate in rates}) > 1:
             raise InputError("bits and packets share no axis")
         return rates[0].unit, [rate.value for rate in rates]
     with suppress(InputError):
-        return unit, [_PARSERS.get(unit, parse_number)(value) for value in values]
-    return unit, [parse_fraction(value) for value in values]
+        return unit, [_PARSERS.get(unit, units.parse_number)(value) for value in values]
+    return unit, [units.parse_fraction(value) for value in values]

@@ -3,14 +3,15 @@
 import re
 import textwrap
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import cycle
 from pathlib import Path
-from typing import Any, Protocol, runtime_checkable
+from typing import Any
 
 from matplotlib import pyplot, rcParams
 from matplotlib.axes import Axes
 from matplotlib.font_manager import FontProperties
+from matplotlib.patches import Patch
 from matplotlib.textpath import text_to_path
 from matplotlib.transforms import offset_copy
 
@@ -35,15 +36,6 @@ _SCREEN_DPI, _SAVED_DPI = 170, 260
 # for the process: the caller's own `savefig` needs it too.
 _TRUETYPE: Any = {"pdf.fonttype": 42, "ps.fonttype": 42}
 rcParams.update(_TRUETYPE)
-
-
-@runtime_checkable
-class Result(Protocol):
-    def to_dict(self) -> dict[str, Any]: ...
-
-
-def as_json(result: Result | Mapping[str, Any]) -> Mapping[str, Any]:
-    return result.to_dict() if isinstance(result, Result) else result
 
 
 def panels(rows: int, columns: int = 1, height_in: float = 2.8) -> list[Axes]:
@@ -102,14 +94,9 @@ def legend_below(ax: Axes, handles: Sequence[Any] = (), title: str = "") -> None
         return
     widths = [width_in(str(handle.get_label())) + _LEGEND_HANDLE_IN for handle in handles]
     room = 0.95 * size_in(ax)[0]
-    rows = next(
-        (
-            rows
-            for rows in range(1, len(widths))
-            if sum(max(widths[at : at + rows]) for at in range(0, len(widths), rows)) <= room
-        ),
-        len(widths),
-    )
+    for rows in range(1, len(widths) + 1):
+        if sum(max(widths[at : at + rows]) for at in range(0, len(widths), rows)) <= room:
+            break
     drop_pt = 14 + 1.25 * LABEL_PT * len(ax.get_xlabel().splitlines())
     slanted = [width_in(tick.get_text()) for tick in ax.get_xticklabels() if tick.get_rotation()]
     drop_pt += 0.65 * 72 * max(slanted, default=0)
@@ -143,6 +130,11 @@ def line_styles(points: int = 1) -> Iterator[dict[str, Any]]:
 def bar_styles(colours: Sequence[str] = SERIES) -> Iterator[dict[str, Any]]:
     for colour, hatch in zip(cycle(colours), cycle(HATCHES)):
         yield {"facecolor": colour, "hatch": hatch, "edgecolor": "white", "lw": 0}
+
+
+def ddio_off_patch(colour: str) -> Patch:
+    label = "its device's DDIO is off"
+    return Patch(facecolor=colour, edgecolor="white", hatch="////", label=label)
 
 
 def literal(text: str) -> str:
