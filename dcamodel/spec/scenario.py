@@ -13,7 +13,14 @@ from dcamodel.spec.machine.machine import Machine
 from dcamodel.spec.machine.presets import find_preset
 from dcamodel.spec.observed import Measured, contradictions
 from dcamodel.spec.values import parse_choice
-from dcamodel.spec.workload.kinds import Memory, Network, Storage, Workload, implied_defaults
+from dcamodel.spec.workload.kinds import (
+    IMPLIABLE,
+    Memory,
+    Network,
+    Storage,
+    Workload,
+    implied_defaults,
+)
 
 FORMAT_VERSION = 1
 _KINDS: dict[str, type[Workload]] = {"network": Network, "storage": Storage, "memory": Memory}
@@ -158,6 +165,8 @@ class Scenario:
         tables, changes = self.to_dict(), {**(changes or {}), **more}
         named = [locate_key(tables, key) for key in changes if "observed." in key]
         for index, table in enumerate(tables["workload"]):
+            workload = self.workloads[index]  # what it states stays, whatever a new stack implies
+            table |= {key: getattr(workload, key) for key in workload.stated}
             if "under" not in table.get("observed", {"under": None}):
                 table["observed"]["under"] = self.unobserved()
             elif any(owner == index for owner, _ in named):
@@ -231,4 +240,5 @@ def _parse_workload(number: int, table: object) -> Workload:
         fields = keys.parse_table(table, {"kind": keys.Key("kind", str), **keys.WORKLOAD[kind]})
         fields.pop("kind", None)
         fields.setdefault("name", f"{kind}{number}")
+        fields["stated"] = tuple(key for key in IMPLIABLE if key in fields)
         return _KINDS[kind](**implied_defaults(fields) | fields)

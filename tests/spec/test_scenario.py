@@ -53,6 +53,16 @@ def test_cores_are_a_count_or_a_cpu_list():
         router(cores="2-5").with_workload(**NEIGHBOUR | {"cores": "5-6"})
 
 
+def test_a_key_that_was_given_outlasts_a_change_of_stack():
+    keys = {"cores": 2, "rx_ring": 512, "packet_bytes": 1500, "rate": "10G"}
+    proxy = Scenario.build("6140", mode="forward", **keys)
+    changed = proxy.replace(rx_ring=512).replace(stack="kernel")
+    assert changed == Scenario.build("6140", mode="forward", stack="kernel", **keys)
+    assert (changed.workloads[0].mode, changed.workloads[0].touch) == ("forward", "all")
+    assert proxy.replace(stack="kernel", mode=None).workloads[0].mode == "receive"
+    assert proxy == Scenario.build("6140", **keys)
+
+
 def test_replace_leaves_the_original_and_needs_a_name_where_a_key_is_ambiguous():
     mix = router().with_workload(**NEIGHBOUR)
     changed = mix.replace({"cache.cores": 8}, rx_ring=64, ddio_ways=4)

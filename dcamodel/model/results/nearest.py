@@ -90,7 +90,8 @@ def nearest_measurement(scenario: Scenario) -> NearestMeasurement | None:
 
 def _essence(scenario: Scenario) -> object:
     """Without the names, and with the queues' defaults filled in."""
-    return [vars(each) | {"name": "", "queues": each.core_queues()} for each in scenario.workloads]
+    labels = {"name": "", "stated": ()}
+    return [vars(each) | labels | {"queues": each.core_queues()} for each in scenario.workloads]
 
 
 def _described(scenario: Scenario) -> str:

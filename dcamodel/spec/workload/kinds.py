@@ -1,6 +1,7 @@
 """The three kinds of workload. `docs/reference/scenario.md` explains each key."""
 
 import math
+from dataclasses import field
 from typing import Any, ClassVar, Literal
 
 from dcamodel.base import limits
@@ -22,6 +23,7 @@ _ROUND_TRIP_S = 100e-6  # within a data centre
 PerCore = float | tuple[float, ...]
 PacketSizes = tuple[tuple[int, float], ...]  # (bytes, probability), ascending
 
+IMPLIABLE = ("mode", "touch", "access")  # their defaults depend on other keys
 # The defaults that a key's value gives to other keys, over its stack's. Later rows win.
 IMPLIED: dict[tuple[str, object], dict[str, object]] = {
     ("verb", "read"): {"mode": "transmit", "touch": "none"},
@@ -104,6 +106,7 @@ class _Tenant(Record, kw_only=True):
     socket: int = 0
     memory_socket: int | None = None  # None is `socket`
     node: int | Literal["interleave"] = 0
+    stated: tuple[str, ...] = field(default=(), compare=False, repr=False)  # of IMPLIABLE
 
     def __post_init__(self) -> None:
         refuse_faults(self, self.faults())
