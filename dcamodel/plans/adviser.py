@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 from dcamodel.base import limits
 from dcamodel.base.errors import InputError
@@ -24,7 +24,7 @@ from dcamodel.model.results.estimates import estimate_roughly
 from dcamodel.model.results.types import Estimate, WorkloadEstimate
 from dcamodel.plans.costs import ESTIMATE, LRU, Judge
 from dcamodel.plans.judgements import JUDGED
-from dcamodel.plans.search import Stage, search
+from dcamodel.plans.search import INTERVAL_S, Choice, search
 from dcamodel.plans.space import Setting, Space
 from dcamodel.spec.machine.machine import Machine
 from dcamodel.spec.plan import Plan
@@ -33,7 +33,6 @@ from dcamodel.spec.under_plan import under_plan
 from dcamodel.spec.workload.kinds import Memory, Network, Workload
 
 MOST_STEPS = 2000  # far more than demoting every workload in turn takes
-INTERVAL_S = 1.0
 _SIZE_FACTORS = [2 ** (step / 4) for step in range(-20, 21)]
 _RESTING_STEPS = 3
 
@@ -102,29 +101,20 @@ def run_to_rest(
     return decisions
 
 
-class Found(NamedTuple):
-    space: Space
-    judge: Judge
-    stages: list[Stage]
-
-
 @dataclass(frozen=True)
 class ModelAdviser:
     machine: Machine
     allow_unverified: bool = False
 
-    def search(self, tenants: Sequence[Tenant], settings: ModelSettings) -> Found:
+    def search(self, tenants: Sequence[Tenant], settings: ModelSettings) -> Choice:
         # Readings become a service, whose queue is quick to judge under thousands of plans.
         served = with_inferred(Scenario(self.machine, tuple(_workloads_of(tenants)))).workloads
         tenants = [replace(t, workload=own) for t, own in zip(tenants, served, strict=True)]
         space = Space(self.machine, tenants, self.allow_unverified)
-        rival = _a4_setting(space)
-        judge = Judge(space, settings.objective, settings.budget, rival)
-        return Found(space, judge, search(space, judge))
+        return search(space, Judge(space, settings.objective, settings.budget, _a4_setting(space)))
 
     def plan(self, tenants: Sequence[Tenant], settings: ModelSettings) -> Plan:
-        space, _, stages = self.search(tenants, settings)
-        return space.plan(stages[-1].setting)
+        return self.search(tenants, settings).decisions[-1].plan
 
     def expect(self, tenants: Sequence[Tenant], plan: Plan) -> dict[str, Expected]:
         [views] = self._views([_workloads_of(tenants)], plan)
@@ -157,10 +147,8 @@ class ModelAdviser:
         """For each trial and workload, the estimate and LRU."""
         scenarios = [under_plan(Scenario(self.machine, tuple(each)), plan) for each in trials]
         solved = (estimate_roughly(scenarios, policy=policy) for policy in (ESTIMATE, LRU))
-        return [
-            list(zip(estimate.workloads, lru.workloads, strict=True))
-            for estimate, lru in zip(*solved, strict=True)
-        ]
+        pairs = zip(*solved, strict=True)
+        return [list(zip(one.workloads, lru.workloads, strict=True)) for one, lru in pairs]
 
 
 def _a4_setting(space: Space) -> Setting | None:

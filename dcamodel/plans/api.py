@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from dcamodel.base.errors import InputError, located, unknown
 from dcamodel.base.units import parse_bytes_per_s
@@ -15,7 +15,6 @@ from dcamodel.control.baselines import Default
 from dcamodel.control.decision import Decision
 from dcamodel.control.iat.planner import Iat
 from dcamodel.control.inputs import Geometry, by_socket, tenants_of
-from dcamodel.control.modelled import ModelSettings
 from dcamodel.control.registry import (
     ALL_NAMES,
     MODEL,
@@ -29,12 +28,12 @@ from dcamodel.control.step import Planner
 from dcamodel.model.diagnosis.belief import with_inferred
 from dcamodel.model.results.estimates import estimate_all
 from dcamodel.model.results.prediction import predict
-from dcamodel.plans.adviser import INTERVAL_S, MOST_STEPS, ModelAdviser, run_to_rest
+from dcamodel.plans.adviser import MOST_STEPS, ModelAdviser, run_to_rest
 from dcamodel.plans.comparison import PlanComparison
-from dcamodel.plans.costs import IN_FULL
 from dcamodel.plans.judgements import JUDGED
 from dcamodel.plans.outcomes import Outcome, predicted_outcome, simulated_outcome
 from dcamodel.plans.result import PREDICTED, Planned
+from dcamodel.plans.search import Choice
 from dcamodel.plans.space import obstacles
 from dcamodel.sim.options import Progress
 from dcamodel.spec.machine.dram import LOWEST_MBA_BYTES_PER_S
@@ -47,12 +46,6 @@ from dcamodel.spec.under_plan import under_plan
 
 Contender = str | StepFunction | PlanLike
 _Assessor = Callable[[str, Plan], tuple[Outcome, Sequence[str]]]  # and its warnings
-
-
-class _Choice(NamedTuple):
-    decisions: list[Decision]
-    traffic_by_ddio_ways: dict[int, float]
-    left_out: list[str]
 
 
 def plan(
@@ -76,7 +69,8 @@ def plan(
         settings = model_settings(parameters)
         limit = settings.budget if limit is None else limit
         settings = replace(settings, budget=limit)
-        choice, objective = _searched(scenario, settings, allow_unverified), settings.objective
+        adviser = ModelAdviser(scenario.machine, allow_unverified)
+        choice, objective = adviser.search(tenants_of(scenario), settings), settings.objective
     else:
         choice = _replayed(scenario, lambda sized: make_planner(planner, sized, parameters), limit)
     chosen = choice.decisions[-1].plan
@@ -104,34 +98,9 @@ def default_plan(scenario: Scenario) -> Plan:
     return Default(Geometry.of(scenario.machine)).start(tenants_of(scenario)).plan
 
 
-def _searched(scenario: Scenario, settings: ModelSettings, allow_unverified: bool) -> _Choice:
-    adviser = ModelAdviser(scenario.machine, allow_unverified)
-    space, judge, stages = adviser.search(tenants_of(scenario), settings)
-    decisions = [
-        Decision(
-            step=number,
-            time_s=number * INTERVAL_S,
-            state=stage.name,
-            at_rest=stage is stages[-1],
-            reason=stage.reason,
-            changed=not number or stage.setting != stages[number - 1].setting,
-            plan=space.plan(stage.setting),
-            sample=None,
-        )
-        for number, stage in enumerate(stages)
-    ]
-    best = stages[-1].setting
-    traffic = {
-        setting.ddio_ways: estimate.high_memory_bytes_per_s
-        for setting, estimate in sorted(judge.solved[IN_FULL].items(), key=lambda x: x[0].ddio_ways)
-        if setting._replace(ddio_ways=best.ddio_ways) == best
-    }
-    return _Choice(decisions, traffic, list(space.left_out()))
-
-
 def _replayed(
     scenario: Scenario, make: Callable[[Geometry], Planner[Any]], limit: float | None
-) -> _Choice:
+) -> Choice:
     """With a limit on traffic, the plan with the fewest DDIO ways that meets it."""
     geometry, tenants = Geometry.of(scenario.machine), tenants_of(scenario)
     estimate = cache(lambda settings: estimate_all([under_plan(scenario, settings)])[0])
@@ -152,7 +121,7 @@ def _replayed(
         least = min(traffic for traffic, _ in tried) * (1 + JUDGED.traffic_resolution)
         decisions = next(some for traffic, some in tried if traffic <= least)
     traffic = {some[-1].plan.ddio_mask.bit_count(): high for high, some in tried}
-    return _Choice(decisions, traffic, list(_switches_left_out(scenario, decisions[-1].plan)))
+    return Choice(decisions, traffic, list(_switches_left_out(scenario, decisions[-1].plan)))
 
 
 def _ddio_choices(planner: Planner[Any], geometry: Geometry) -> range:

@@ -37,7 +37,8 @@ class Judge:
     def __init__(
         self, space: Space, objective: str, budget_bytes_per_s: float | None, rival: Setting | None
     ) -> None:
-        self._space, self._weights, self.rival = space, _WEIGHTS[objective], rival
+        self._space, self._weights = space, _WEIGHTS[objective]
+        self.references = [space.default, rival or space.default]
         self._budget_bytes_per_s = budget_bytes_per_s
         self._matched = rival if objective == "priority" else None
         self.solved: dict[str, dict[Setting, Estimate]] = {ESTIMATE: {}, LRU: {}}
@@ -51,10 +52,9 @@ class Judge:
 
     def solve(self, settings: Iterable[Setting], view: str) -> None:
         """Costs are relative to the default and the rival, so those are solved too."""
-        space, known = self._space, self.solved[view]
-        wanted = dict.fromkeys([space.default, self.rival or space.default, *settings])
+        known, wanted = self.solved[view], dict.fromkeys([*self.references, *settings])
         if new := [setting for setting in wanted if setting not in known]:
-            scenarios = [space.scenario(setting, sketched=view != IN_FULL) for setting in new]
+            scenarios = [self._space.scenario(setting, sketched=view != IN_FULL) for setting in new]
             solved = estimate_roughly(scenarios, policy=LRU if view == LRU else ESTIMATE)
             known.update(zip(new, solved, strict=True))
 
@@ -191,13 +191,9 @@ class Judge:
         masks = sum(new != old for new, old in zip(setting.masks, default.masks, strict=True))
         changes = masks / 4 + len(setting.bypassing) + abs(setting.ddio_ways - default.ddio_ways)
         below_ddio = low_ways(space.machine.llc_ways - setting.ddio_ways)
-        squats = any(t.does_io for t in space.tenants) and not all(
-            m & below_ddio for m in setting.masks
-        )
+        confined = not all(mask & below_ddio for mask in setting.masks)
+        squats = confined and any(tenant.does_io for tenant in space.tenants)
         taken = sum(self.hogs[index] - limit for index, limit in setting.limits)
         throttled = taken and taken / sum(self.hogs.values())
-        return (
-            JUDGED.change * changes
-            + JUDGED.ddio_squatter * squats
-            + JUDGED.throttle_weight * throttled
-        )
+        price = JUDGED.change * changes + JUDGED.ddio_squatter * squats
+        return price + JUDGED.throttle_weight * throttled

@@ -1,6 +1,5 @@
 """What a plan does to each workload, in the same terms from the model and from the simulator."""
 
-from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from statistics import fmean
@@ -127,13 +126,7 @@ class Outcome:
 
 def predicted_outcome(label: str, plan: Plan, scenario: Scenario, found: Prediction) -> Outcome:
     planned = under_plan(scenario, plan)
-    traffic: dict[int, Any] = defaultdict(float)  # by the socket whose memory it is, and view
-    for workload, own in zip(planned.workloads, found.workloads, strict=True):
-        traffic[workload.memory_home] += _by_view(own.memory_bytes_per_s)
-    workloads = (
-        _predicted(planned, index, own, traffic[planned.workloads[index].memory_home])
-        for index, own in enumerate(found.workloads)
-    )
+    workloads = (_predicted(planned, found, index) for index in range(len(found.workloads)))
     return Outcome(label=label, plan=plan, workloads=tuple(workloads))
 
 
@@ -178,10 +171,10 @@ def _work_by_view(
     return np.array([work_per_s, *works[1:]])
 
 
-def _predicted(
-    planned: Scenario, index: int, found: WorkloadPrediction, traffic: Array
-) -> WorkloadOutcome:
-    machine, workload = planned.machine, planned.workloads[index]
+def _predicted(planned: Scenario, whole: Prediction, index: int) -> WorkloadOutcome:
+    machine, workload, found = planned.machine, planned.workloads[index], whole.workloads[index]
+    near = [each.memory_home == workload.memory_home for each in planned.workloads]
+    traffic = np.array([_by_view(own.memory_bytes_per_s) for own in whole.workloads])[near].sum(0)
     metrics = {"llc_miss": found.llc_miss, "pcie_write_hit": found.pcie_write_hit}
     intervals = {name: (each.low, each.high) for name, each in metrics.items() if each}
     works = _work_by_view(planned, index, found, traffic)

@@ -152,12 +152,11 @@ class Planned(Reported):
         for last, decision in pairwise(self.news):
             if [w.zone for w in last.plan.workloads] != [w.zone for w in decision.plan.workloads]:
                 yield f"{decision.reason.removesuffix(RESTARTING)}."
+        peak = self.scenario.machine.memory_peak_bytes_per_s
         for old in self.default.workloads:
             own = self.plan.workload(old.name)
             if own.bandwidth_limit != self.default_plan.workload(own.name).bandwidth_limit:
-                share = (
-                    old.memory_bytes_per_s.estimate / self.scenario.machine.memory_peak_bytes_per_s
-                )
+                share = old.memory_bytes_per_s.estimate / peak
                 yield (
                     f"{own.name} is limited because it takes {share:.0%} of the memory channels, "
                     "which slows every other miss. No mask can prevent that."

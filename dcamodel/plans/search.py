@@ -5,33 +5,40 @@ at a time, so it only chooses among the plans that the estimate likes.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from itertools import chain, islice
 from typing import NamedTuple
 
 from dcamodel.base.units import format_percent
+from dcamodel.control.decision import Decision
+from dcamodel.control.step import Step
 from dcamodel.plans.costs import ESTIMATE, IN_FULL, LRU, Judge
 from dcamodel.plans.judgements import JUDGED
 from dcamodel.plans.space import Setting, Space
 
-_Cost = Callable[[Setting], float]
+INTERVAL_S = 1.0  # between the decisions of an offline plan
+
 _Moves = Mapping[object, Sequence[Setting]]  # by what moves; of each set only one can be taken
 
 
 class Stage(NamedTuple):
-    name: str
-    setting: Setting
-    reason: str
+    phase: str
+    at_rest: bool
 
 
-def search(space: Space, judge: Judge) -> list[Stage]:
-    """The best setting after each stage. The last is the plan."""
-    cost = partial(judge.cost, view=ESTIMATE)
-    known = _allowed(space, [space.default, judge.rival or space.default])
+class Choice(NamedTuple):
+    decisions: list[Decision]  # the last has the plan
+    traffic_by_ddio_ways: dict[int, float]
+    left_out: list[str]
+
+
+def search(space: Space, judge: Judge) -> Choice:
+    """Its decisions have the best setting after each stage."""
+    known = _allowed(space, judge.references)
     zonings = _allowed(space, chain(known, space.zonings()))
     judge.solve(zonings, ESTIMATE)
-    zonings.sort(key=cost)
+    zonings.sort(key=partial(judge.cost, view=ESTIMATE))
     checks = max(12, min(48, JUDGED.lru_effort // len(space.tenants)))
     judge.solve([*known, *zonings[: checks // 4]], LRU)
     start = _ranked(space, judge)[0]
@@ -40,17 +47,25 @@ def search(space: Space, judge: Judge) -> list[Stage]:
     finalists = [*_ranked(space, judge)[: JUDGED.finalists], *known, *limits]
     best = judge.best_in_full(finalists)
 
-    def stage(name: str, setting: Setting, what: str, view: str = ESTIMATE) -> Stage:
-        miss = format_percent(judge.high_priority_miss(setting, view))
-        return Stage(name, setting, f"{what}: high priority misses {miss}")
-
     tried, checked = (len(judge.solved[view]) for view in (ESTIMATE, LRU))
-    return [
-        stage("default", space.default, "a sketch of the workloads, with every way shared"),
-        stage("zones", start, f"the best of {len(zonings)} layouts by priority"),
-        stage("refine", refined, f"the best of {tried:,} plans, {checked} of them also under LRU"),
-        stage("check", best, f"the best of {len(set(finalists))} on the whole scenario", IN_FULL),
-    ]
+    stages = {
+        "default": (space.default, "a sketch of the workloads, with every way shared"),
+        "zones": (start, f"the best of {len(zonings)} layouts by priority"),
+        "refine": (refined, f"the best of {tried:,} plans, {checked} of them also under LRU"),
+        "check": (best, f"the best of {len(set(finalists))} on the whole scenario"),
+    }
+    decisions: list[Decision] = []
+    for number, (name, (setting, what)) in enumerate(stages.items()):
+        miss = judge.high_priority_miss(setting, IN_FULL if name == "check" else ESTIMATE)
+        reason = f"{what}: high priority misses {format_percent(miss)}"
+        step = Step(Stage(name, at_rest=name == "check"), space.plan(setting), reason)
+        decisions.append(Decision.of(step, decisions[-1] if number else None, number * INTERVAL_S))
+    traffic = {
+        setting.ddio_ways: estimate.high_memory_bytes_per_s
+        for setting, estimate in judge.solved[IN_FULL].items()
+        if setting._replace(ddio_ways=best.ddio_ways) == best
+    }
+    return Choice(decisions, dict(sorted(traffic.items())), list(space.left_out()))
 
 
 def _allowed(space: Space, settings: Iterable[Setting]) -> list[Setting]:
