@@ -5,14 +5,15 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 from typing import Any
 
-from dcamodel.advice import commands, knobs, ring_map
-from dcamodel.advice.knobs import Move
-from dcamodel.advice.ranking import outlooks
-from dcamodel.advice.requirements import Requirements, worst
+from dcamodel.advice import knobs, ring_map
+from dcamodel.advice.commands.changes import check, commands, settings, undo
+from dcamodel.advice.knobs import Move, Moves
+from dcamodel.advice.limits import Requirements, worst
+from dcamodel.advice.ranking import outlook
 from dcamodel.advice.result import Change, Option, Outlook, Recommendation
-from dcamodel.advice.search import Moves, Search, Trial, edits_of
+from dcamodel.advice.search import Search, Trial, edits_of
 from dcamodel.advice.sensitivity import doubts
-from dcamodel.advice.telling import trust, verdict, wording
+from dcamodel.advice.telling import verdict, wording
 from dcamodel.advice.telling.explanation import why_packets_are_lost, why_traffic_leaks
 from dcamodel.base.errors import InputError, unknown
 from dcamodel.base.masks import format_mask
@@ -20,6 +21,7 @@ from dcamodel.model.diagnosis.belief import overall
 from dcamodel.model.results.estimates import estimate_all
 from dcamodel.model.results.evidence import ddio_ways_warnings
 from dcamodel.model.results.prediction import diagnose, predict
+from dcamodel.model.results.throughput import capacities
 from dcamodel.spec.edits import as_keys
 from dcamodel.spec.machine.machine import MIN_DDIO_WAYS
 from dcamodel.spec.scenario import Scenario
@@ -85,7 +87,7 @@ def _explored(
 ) -> list[Trial]:
     """`row` has every number of ways, if they may turn."""
     progress("trying each knob", 0.0)
-    search.offer([*((move,) for move in singles), *knobs.bundles(singles)], beside=row)
+    search.offer(knobs.alone_and_bundled(singles), beside=row)
     if search.required.has_budget and not ring_map.choose_ways(search, bool(row)).feasible:
         rings = [move for move in singles if (move.owner, move.knob) == (search.tuned, "rx_ring")]
         search.offer((ring, *ways) for ring in rings for ways in row)
@@ -112,23 +114,22 @@ def _recommendation(
     matters = not search.present.feasible or any(map(search.matters, best))
     of_budget = bool(chosen and chosen.feasible and chosen.moves)
     advised = best[0] if best and (matters or of_budget) else search.present
-    settled = chosen or advised
-    ways = max(MIN_DDIO_WAYS, settled.scenario.machine.ddio_ways)
+    settled, flow = chosen or advised, advised.flow
+    ways = max(MIN_DDIO_WAYS, settled.ways)
     with_ways = Scenario(dataclasses.replace(machine, ddio_ways=ways), scenario.workloads)
-    most_ways = max(ways, advised.scenario.machine.ddio_ways)
 
-    trials = [search.present, *best]
-    first_ways = max(ways, trials[bool(best)].scenario.machine.ddio_ways)
-    present, *after = outlooks([t.scenario for t in trials], [t.estimate for t in trials])
-    changes = tuple(_change(search, *pair, file) for pair in zip(best, after, strict=True))
-    before, now, then = diagnose(scenario), _cell(search, scenario), _cell(search, advised.scenario)
+    trials, first = [search.present, *best], best[0] if best else search.present
+    scenarios, estimates = [t.scenario for t in trials], [t.estimate for t in trials]
+    present, *after = map(outlook, scenarios, estimates, capacities(scenarios))
+    before, now = diagnose(scenario), search.present.cell
+    leaks = why_traffic_leaks(search, before, max(ways, first.ways))
     options = cache(partial(ring_map.options, search))
-    doubted = cache(lambda: list(doubts(search, trials[bool(best)], turns_ways)))
+    doubted = cache(lambda: list(doubts(search, first, turns_ways)))
 
     def alternative() -> Option | None:
         return ring_map.alternative_to(now[0], ways if settled.feasible else None, options())
 
-    warnings = (*before.warnings, *ddio_ways_warnings(machine, most_ways), *_warnings(search))
+    of_ways = ddio_ways_warnings(machine, max(ways, advised.ways))
     return Recommendation(
         feasible=settled.feasible,
         ddio_ways=ways,
@@ -141,42 +142,30 @@ def _recommendation(
         write_budget_bytes_per_s=required.write_budget_bytes_per_s,
         diagnosis=overall(goal.diagnosis for goal in search.goals if goal.diagnosis),
         matters=matters,
-        summary=verdict.summary(search, chosen, advised, best, present),
-        reason=" ".join(
-            [*why_packets_are_lost(search, present), why_traffic_leaks(search, before, first_ways)]
-        ),
+        summary="\n".join(filter(None, verdict.summary(search, chosen, advised, best, present))),
+        reason=" ".join([*why_packets_are_lost(search, present), leaks]),
         cost=verdict.cost(present, _misses_without_io(scenario)),
-        confidence=partial(trust.confidence, search, advised, doubted),
+        confidence=partial(verdict.confidence, search, advised, doubted),
         present=present,
         causes=before.causes,
-        changes=changes,
-        warnings=tuple(dict.fromkeys(warnings)),
+        changes=tuple(_change(search, *pair, file) for pair in zip(best, after, strict=True)),
+        warnings=tuple(dict.fromkeys([*before.warnings, *of_ways, *_warnings(search)])),
         rings=partial(_rings, scenario, advised.scenario),
         alternative=alternative,
-        settings=partial(_settings, search, advised),
+        settings=lambda: settings(advised.scenario, flow) if flow and advised.feasible else {},
         options=options,
         prediction=partial(predict, with_ways),
         sensitivity=lambda: tuple(doubt.row for doubt in doubted()),
-        measure=lambda: trust.measurement(search, doubted()),
+        measure=lambda: verdict.measurement(search, doubted()),
         present_cell=now,
-        advised_cell=None if then == now else then,
+        advised_cell=None if advised.cell == now else advised.cell,
     )
-
-
-def _cell(search: Search, scenario: Scenario) -> tuple[int | None, int]:
-    flow = ring_map.tuned_flow(search, scenario)
-    return flow.rx_ring if flow else None, scenario.machine.ddio_ways
 
 
 def _rings(before: Scenario, after: Scenario) -> Any:
     from dcamodel.spec.under_plan import ring_changes  # which the short answer need not load
 
     return tuple(ring_changes(before, after))
-
-
-def _settings(search: Search, advised: Trial) -> dict[str, str]:
-    flow = ring_map.tuned_flow(search, advised.scenario)
-    return commands.settings(advised.scenario, flow) if flow and advised.feasible else {}
 
 
 def allowed_moves(
@@ -228,14 +217,14 @@ def _change(search: Search, trial: Trial, outlook: Outlook, file: str) -> Change
     needs_trial = search.needs_trial(trial)
     return Change(
         **vars(outlook),
-        title=wording.title(trial.moves, before, after),
+        title=wording.title(search, trial),
         keys=as_keys(before, edits_of(trial.moves)),
         feasible=trial.feasible,
         needs_msr=trial.needs_msr,
         price="; ".join(dict.fromkeys(prices)),
-        commands=commands.commands(before, after),
-        undo=commands.undo(before, after),
-        check=commands.check(before, after, file),
+        commands=commands(before, after),
+        undo=undo(before, after),
+        check=check(before, after, file),
         needs_trial=needs_trial,
         trial=wording.tune_line(trial.moves, before, file) if needs_trial else None,
     )
@@ -252,7 +241,7 @@ def _misses_without_io(scenario: Scenario) -> list[float | None]:
 
 
 def _warnings(search: Search) -> Iterator[str]:
-    required, flow, now = search.required, ring_map.tuned_flow(search), search.present
+    required, flow, now = search.required, search.present.flow, search.present
     unknown_to = "give the workload a [workload.observed] or a [workload.service]"
     if not search.converged:
         yield "The solver did not converge for some of the other settings."

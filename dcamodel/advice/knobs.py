@@ -1,8 +1,7 @@
 """What an operator can turn under each stack, to which values, and at what price."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from dcamodel.advice import limits
@@ -19,6 +18,7 @@ from dcamodel.spec.workload.pace import least_packet_s
 RINGS = tuple(2**power for power in range(6, 14))
 
 _POOL_CACHE = 256  # as l2fwd has
+_FRAME_ROOM = 2048 - 256  # the bytes of a half frame, less its headroom
 _SOCKET_BYTES = tuple(1 << power for power in range(17, 22))
 _MOST_TUNED = 4  # workloads; `plan` is for larger mixes
 
@@ -26,25 +26,22 @@ _MOST_TUNED = 4  # workloads; `plan` is for larger mixes
 class Move(NamedTuple):
     """One knob turned to one value."""
 
-    owner: int | None  # the workload's index; None is the machine
-    knob: str  # the scenario key that it is known by
-    keys: dict[str, Any]
-    price: float
-    risky: bool = False  # it may cost packets or throughput in a way that the model does not see
-
-
-class Turn(NamedTuple):
     keys: dict[str, Any]  # the first names the knob
     price: float
-    risky: bool = False
+    risky: bool = False  # it may cost packets or throughput in a way that the model does not see
+    owner: int | None = None  # the workload's index; None is the machine
+
+    @property
+    def knob(self) -> str:
+        return next(iter(self.keys))
 
 
-Knob = Callable[[Scenario, Any], Iterator[Turn]]
+Moves = tuple[Move, ...]
 
 
-def _by_factor(key: str, present: float, value: float) -> Turn:
+def _by_factor(key: str, present: float, value: float) -> Move:
     each = JUDGED.growth if value > present else JUDGED.setting
-    return Turn({key: value}, each * max(1.0, abs(math.log2(value / present))), value < present)
+    return Move({key: value}, each * max(1.0, abs(math.log2(value / present))), value < present)
 
 
 def _register_price(machine: Machine) -> float:
@@ -52,19 +49,17 @@ def _register_price(machine: Machine) -> float:
     return JUDGED.register + (0.0 if verified else JUDGED.unverified)
 
 
-def rx_ring(_: Scenario, flow: Network) -> Iterator[Turn]:
+def rx_ring(flow: Network) -> Iterator[Move]:
     """Whether a smaller ring is a risk depends on what was observed, so `Search` says."""
-    if flow.mode == "transmit" or flow.verb == "write":
-        return
     for ring in offered_rings(flow):
-        keys, price, _risky = _by_factor("rx_ring", flow.rx_ring, ring)
+        keys, price, *_ = _by_factor("rx_ring", flow.rx_ring, ring)
         added = (ring - flow.rx_ring) * flow.rings_per_core
         if added > 0 and 0 < flow.pool_size < enough_buffers(flow) + added:
             keys["pool_buffers"] = ENOUGH
         if added > 0 and limits.given_backlog(flow) >= flow.rx_slots:
             keys["queues.rx"] = flow.queues.rx  # the hope is that it does not fill up again
         if added:
-            yield Turn(keys, price)
+            yield Move(keys, price)
 
 
 def offered_rings(flow: Network) -> list[int]:
@@ -77,10 +72,8 @@ def takes_ring(flow: Network, size: int) -> bool:
     return flow.io_stack.rings == "posted" or flow.rings.accepts(size)
 
 
-def tx_ring(_: Scenario, flow: Network) -> Iterator[Turn]:
+def tx_ring(flow: Network) -> Iterator[Move]:
     """Smaller only where the driver holds sent buffers, and never below a given backlog."""
-    if flow.mode == "receive":
-        return
     least, queues = limits.least_tx_slots(flow), flow.core_queues()
     given = flow.queues.tx is not None or flow.queues.recycle is not None
     backlog = max(core.tx + core.recycle for core in queues) if given else 0.0
@@ -92,29 +85,7 @@ def tx_ring(_: Scenario, flow: Network) -> Iterator[Turn]:
         yield from (_by_factor("tx_ring", flow.tx_slots, ring) for ring in smaller)
 
 
-def pool(_: Scenario, flow: Network) -> Iterator[Turn]:
-    if flow.pool_size > enough_buffers(flow) and flow.pool_cache < REFILL_BUFFERS:
-        yield Turn({"pool_buffers": ENOUGH}, 2 * JUDGED.setting, risky=True)
-
-
-def pool_cache(_: Scenario, flow: Network) -> Iterator[Turn]:
-    spare = (flow.pool_buffers or 0) - flow.rx_slots
-    if flow.pool_cache < REFILL_BUFFERS and spare >= 2 * _POOL_CACHE:
-        yield Turn({"pool_cache": _POOL_CACHE}, JUDGED.setting)
-
-
-def frame_size(_: Scenario, flow: Network) -> Iterator[Turn]:
-    headroom_bytes = 256
-    if not flow.stride_given and flow.packet_sizes[-1][0] <= 2048 - headroom_bytes:
-        yield Turn({"stride_bytes": 2048}, JUDGED.setting)
-
-
-def rings_per_core(_: Scenario, flow: Network) -> Iterator[Turn]:
-    if flow.rings_per_core > 1 and flow.mode != "transmit":
-        yield Turn({"rings_per_core": 1}, JUDGED.rework)
-
-
-def cores(scenario: Scenario, flow: Network) -> Iterator[Turn]:
+def cores(scenario: Scenario, flow: Network) -> Iterator[Move]:
     """One queue a core. Only a known cost for each packet justifies more than a cautious step."""
     if flow.core_shares or any(isinstance(each, tuple) for each in vars(flow.queues).values()):
         return  # nothing says how the flows would spread again
@@ -127,17 +98,15 @@ def cores(scenario: Scenario, flow: Network) -> Iterator[Turn]:
         counts |= {now - 1, now + 1, now + 2, now * 5 // 4, now * 3 // 2, min(most, 2 * now)}
     for count in sorted(counts - {now}):
         if now < count <= most:
-            yield Turn({"cores": count}, JUDGED.core * (count - now))
+            yield Move({"cores": count}, JUDGED.core * (count - now))
         elif flow.packets_per_s * least_packet_s(flow) < count < now and count > 0:
             kept = format_cpu_list(flow.cpus[:count]) if flow.cpus else count
             kept = f"{kept}-{kept}" if flow.cpus and count == 1 else kept
-            yield Turn({"cores": kept}, JUDGED.rework if flow.service else JUDGED.core, risky=True)
+            yield Move({"cores": kept}, JUDGED.rework if flow.service else JUDGED.core, risky=True)
 
 
-def socket_buffer(name: str, _: Scenario, flow: Network) -> Iterator[Turn]:
+def socket_buffer(flow: Network, name: str) -> Iterator[Move]:
     """A limit of TCP's buffers, as the backlog that it allows. It holds rate × round trip."""
-    if not flow.is_tcp:
-        return
     least_bytes = JUDGED.margin * flow.least_window_bytes * limits.flows_per_core(flow)
     longest = max(getattr(core, name) for core in flow.core_queues())
     for size_bytes in _SOCKET_BYTES:
@@ -146,13 +115,32 @@ def socket_buffer(name: str, _: Scenario, flow: Network) -> Iterator[Turn]:
             yield _by_factor(f"queues.{name}", longest, packets)
 
 
-def user_buffer(_: Scenario, flow: Network) -> Iterator[Turn]:
-    for size_bytes in _SOCKET_BYTES:
-        if size_bytes < flow.user_buffer_bytes:
-            yield _by_factor("user_buffer_bytes", flow.user_buffer_bytes, size_bytes)
+def of_stack(scenario: Scenario, flow: Network, knob: str) -> Iterator[Move]:
+    """One of the knobs that a stack names, where it applies to this workload."""
+    uncached, spare = flow.pool_cache < REFILL_BUFFERS, (flow.pool_buffers or 0) - flow.rx_slots
+    match knob:
+        case "rx_ring" if flow.mode != "transmit" and flow.verb != "write":
+            yield from rx_ring(flow)
+        case "tx_ring" if flow.mode != "receive":
+            yield from tx_ring(flow)
+        case "rings_per_core" if flow.mode != "transmit" and flow.rings_per_core > 1:
+            yield Move({knob: 1}, JUDGED.rework)
+        case "cores":
+            yield from cores(scenario, flow)
+        case "pool_buffers" if uncached and flow.pool_size > enough_buffers(flow):
+            yield Move({knob: ENOUGH}, 2 * JUDGED.setting, risky=True)
+        case "pool_cache" if uncached and spare >= 2 * _POOL_CACHE:
+            yield Move({knob: _POOL_CACHE}, JUDGED.setting)
+        case "stride_bytes" if not flow.stride_given and flow.packet_sizes[-1][0] <= _FRAME_ROOM:
+            yield Move({knob: 2048}, JUDGED.setting)
+        case "queues.software" | "queues.tx" if flow.is_tcp:
+            yield from socket_buffer(flow, knob.removeprefix("queues."))
+        case "user_buffer_bytes":
+            now = flow.user_buffer_bytes
+            yield from (_by_factor(knob, now, size) for size in _SOCKET_BYTES if size < now)
 
 
-def in_flight(_: Scenario, disk: Storage) -> Iterator[Turn]:
+def in_flight(disk: Storage) -> Iterator[Move]:
     """Fewer or smaller blocks, while enough stay in flight to keep the disks busy."""
     least_s = JUDGED.least_onward_in_flight_s if disk.then else JUDGED.least_in_flight_s
     room = disk.cores * disk.queue_depth / disk.work_per_s / least_s
@@ -164,12 +152,7 @@ def in_flight(_: Scenario, disk: Storage) -> Iterator[Turn]:
             yield _by_factor("block_bytes", disk.block_bytes, block_bytes)
 
 
-def streaming_stores(_: Scenario, disk: Storage) -> Iterator[Turn]:
-    if disk.then == "encrypt":
-        yield Turn({"streaming_stores": not disk.streaming_stores}, JUDGED.rework)
-
-
-def device_ddio(scenario: Scenario, user: Network | Storage) -> Iterator[Turn]:
+def device_ddio(scenario: Scenario, user: Network | Storage) -> Iterator[Move]:
     """Only Skylake's and Cascade Lake's ports have a known switch."""
     shares = any(
         each is not user and not isinstance(each, Memory) and each.device == user.device
@@ -177,10 +160,10 @@ def device_ddio(scenario: Scenario, user: Network | Storage) -> Iterator[Turn]:
     )
     known = scenario.machine.settable.port_switch is Support.VERIFIED
     if not user.ddio or (known and len(scenario.workloads) > 1 and not (user.device and shares)):
-        yield Turn({"ddio": not user.ddio}, _register_price(scenario.machine), risky=user.ddio)
+        yield Move({"ddio": not user.ddio}, _register_price(scenario.machine), risky=user.ddio)
 
 
-def placement(scenario: Scenario, user: Workload) -> Iterator[Turn]:
+def placement(scenario: Scenario, user: Workload) -> Iterator[Move]:
     """I/O goes to its device's socket, and a neighbour to another that the scenario has."""
     if isinstance(user, Memory):
         homes = {each.socket for each in scenario.workloads}
@@ -193,12 +176,12 @@ def placement(scenario: Scenario, user: Workload) -> Iterator[Turn]:
                 keys["memory_socket"] = home
             if user.cpus and home != user.socket:
                 keys["cores"] = user.cores
-            yield Turn(keys, JUDGED.rework)
+            yield Move(keys, JUDGED.rework)
     if scenario.machine.snc > 1 and user.node != "interleave":
-        yield Turn({"node": "interleave"}, JUDGED.rework)
+        yield Move({"node": "interleave"}, JUDGED.rework)
 
 
-def cat_mask(scenario: Scenario, user: Workload) -> Iterator[Turn]:
+def cat_mask(scenario: Scenario, user: Workload) -> Iterator[Move]:
     """Slide or narrow a mask, or give a first one. `plan` searches all masks together."""
     machine, present = scenario.machine, scenario.cat_mask(user)
     if user.pinned or sum(each.socket == user.socket for each in scenario.workloads) < 2:
@@ -213,36 +196,26 @@ def cat_mask(scenario: Scenario, user: Workload) -> Iterator[Turn]:
         masks |= {inner & ~low_ways(max(0, inner.bit_length() - ways)) for ways in (1, 2, 3)}
     for mask in sorted(masks - {present}):
         if mask.bit_count() >= user.min_ways and not splits_ddio_pair(mask, machine.llc_ways):
-            yield Turn({"cat_mask": format_mask(mask)}, JUDGED.rework, isinstance(user, Network))
+            yield Move({"cat_mask": format_mask(mask)}, JUDGED.rework, isinstance(user, Network))
 
 
-_BY_KEY: dict[str, Knob] = {
-    "rx_ring": rx_ring,
-    "rings_per_core": rings_per_core,
-    "cores": cores,
-    "tx_ring": tx_ring,
-    "pool_buffers": pool,
-    "pool_cache": pool_cache,
-    "stride_bytes": frame_size,
-    "queues.software": partial(socket_buffer, "software"),
-    "queues.tx": partial(socket_buffer, "tx"),
-    "user_buffer_bytes": user_buffer,
-}
-
-
-def _knobs_of(user: Workload) -> Iterator[Knob]:
+def _moves_of(scenario: Scenario, user: Workload) -> Iterator[Move]:
     if isinstance(user, Network):
-        yield from (_BY_KEY[key] for key in user.io_stack.knobs)
+        for knob in user.io_stack.knobs:
+            yield from of_stack(scenario, user, knob)
     elif isinstance(user, Storage):
-        yield from (in_flight, streaming_stores)
+        yield from in_flight(user)
+        if user.then == "encrypt":
+            yield Move({"streaming_stores": not user.streaming_stores}, JUDGED.rework)
     if not isinstance(user, Memory):
-        yield device_ddio
-    yield from (placement, cat_mask)
+        yield from device_ddio(scenario, user)
+    yield from placement(scenario, user)
+    yield from cat_mask(scenario, user)
 
 
 def ways_move(machine: Machine, ways: int) -> Move:
     price = _register_price(machine) + JUDGED.setting * max(0, ways - machine.ddio_ways)
-    return Move(None, "ddio_ways", {"ddio_ways": ways}, price)
+    return Move({"ddio_ways": ways}, price)
 
 
 def busiest(scenario: Scenario) -> list[int]:
@@ -256,14 +229,14 @@ def moves(scenario: Scenario) -> list[Move]:
     every_ways = range(MIN_DDIO_WAYS, machine.llc_ways + 1) if machine.settable.ddio_ways else ()
     found = [ways_move(machine, ways) for ways in every_ways if ways != machine.ddio_ways]
     for index in busiest(scenario):
-        user = scenario.workloads[index]
-        turns = (turn for knob in _knobs_of(user) for turn in knob(scenario, user))
-        found += [Move(index, next(iter(turn.keys)), *turn) for turn in turns]
+        own = _moves_of(scenario, scenario.workloads[index])
+        found += [move._replace(owner=index) for move in own]
     return found
 
 
-def bundles(singles: Sequence[Move]) -> Iterator[tuple[Move, ...]]:
-    """A ring with the TX ring and the pool that suit it: often none helps without the others."""
+def alone_and_bundled(singles: Sequence[Move]) -> Iterator[Moves]:
+    """A ring is bundled with the TX ring and pool that suit it, as often none helps alone."""
+    yield from ((move,) for move in singles)
     for ring in (move for move in singles if move.knob == "rx_ring"):
         own = [move for move in singles if move.owner == ring.owner]
         size = max(JUDGED.least_default_ring, ring.keys["rx_ring"])

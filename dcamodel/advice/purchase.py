@@ -118,6 +118,7 @@ def compare_cpus(
     origin: Scenario, names: Sequence[str], advise: Callable[[Scenario], Recommendation]
 ) -> Purchase:
     """`origin` is the scenario on the CPU that its costs and observations belong to."""
+    has_cost = any(isinstance(w, Network) and (w.service or w.observed) for w in origin.workloads)
     cpus, scenarios = [], []
     warned: dict[str, list[Candidate]] = {}
     for name in names:
@@ -136,7 +137,7 @@ def compare_cpus(
                 core_kind=machine.core_kind,
                 ddio_bytes=machine.ddio_ways * machine.way_bytes,
                 feasible=advice.feasible,
-                borrows_cost=_borrows_cost(origin, scenario),
+                borrows_cost=has_cost and machine.generation != origin.machine.generation,
                 is_measured=len(others) == len(advice.warnings),
                 present=advice.present,
                 changes=advice.changes,
@@ -152,12 +153,6 @@ def compare_cpus(
 def _named(warning: str, whose: Sequence[Candidate], cpus: Sequence[Candidate]) -> str:
     is_clear = len(whose) == len(cpus) or whose[0].preset in warning
     return warning if is_clear else f"{in_words([cpu.name for cpu in whose])}: {warning}"
-
-
-def _borrows_cost(origin: Scenario, scenario: Scenario) -> bool:
-    flows = [each for each in origin.workloads if isinstance(each, Network)]
-    has_cost = any(flow.service or flow.observed for flow in flows)
-    return has_cost and origin.machine.generation != scenario.machine.generation
 
 
 def _shared_warnings(origin: Scenario, cpus: Sequence[Candidate]) -> Iterator[str]:

@@ -11,7 +11,7 @@ from dcamodel.advice.judgements import JUDGED
 from dcamodel.advice.result import Outlook, WorkloadOutlook
 from dcamodel.model.arrays import Array
 from dcamodel.model.diagnosis.belief import Belief, diagnosis_of, infer, usable
-from dcamodel.model.results.throughput import capacities
+from dcamodel.model.results.throughput import Capacity
 from dcamodel.model.results.types import Estimate, WorkloadEstimate
 from dcamodel.model.waiting import miss_wait_s
 from dcamodel.spec.scenario import Scenario
@@ -52,22 +52,14 @@ def needs_queues(scenario: Scenario) -> bool:
     )
 
 
-def goals_of(scenario: Scenario, present: Estimate | None) -> list[Goal]:
-    goals = []
-    for index in range(len(scenario.workloads)):
-        states = present.workloads[index].queue_states if present else ()
-        diagnosis = diagnosis_of(scenario, index, states[-1] if states else None)
-        goals.append(_goal(scenario, index, diagnosis))
-    return goals
-
-
-def _goal(scenario: Scenario, index: int, diagnosis: str) -> Goal:
+def goal_of(scenario: Scenario, index: int, present: Estimate | None) -> Goal:
     user = scenario.workloads[index]
     if not isinstance(user, Network) or user.mode == "transmit":
         return Goal("")
     if limits.is_capped(user):
         return Goal("overload")
-    seen = usable(user)
+    states = present.workloads[index].queue_states if present else ()
+    seen, diagnosis = usable(user), diagnosis_of(scenario, index, states[-1] if states else None)
     goal = Goal(diagnosis, "drop_rate", belief=infer(scenario, index) if seen else None)
     if seen and diagnosis == "healthy":
         return goal
@@ -97,12 +89,11 @@ class Harm(NamedTuple):
         return self.felt + self.unfelt
 
 
-def _sockets(scenario: Scenario) -> int:
-    return len({each.memory_home for each in scenario.workloads})
-
-
-def channel_share(scenario: Scenario, memory_bytes_per_s: float) -> float:
-    return memory_bytes_per_s / (scenario.machine.memory_peak_bytes_per_s * _sockets(scenario))
+def _socket_traffic(scenario: Scenario, estimate: Estimate) -> tuple[float, float]:
+    """The mean over the sockets whose memory is used, and its share of their channels' peak."""
+    sockets = len({each.memory_home for each in scenario.workloads})
+    total, peak = estimate.memory_bytes_per_s, scenario.machine.memory_peak_bytes_per_s
+    return total / sockets, total / (peak * sockets)
 
 
 def _figures(own: WorkloadEstimate, name: str) -> Array:
@@ -113,9 +104,8 @@ def _figures(own: WorkloadEstimate, name: str) -> Array:
 
 
 def harm(scenario: Scenario, estimate: Estimate, goals: Sequence[Goal]) -> Harm:
-    unfelt = channel_share(scenario, estimate.memory_bytes_per_s)
+    socket_bytes_per_s, unfelt = _socket_traffic(scenario, estimate)
     packets, others = 0.0, max(0.0, unfelt - JUDGED.crowded_channels)
-    socket_bytes_per_s = estimate.memory_bytes_per_s / _sockets(scenario)
     for user, own, goal in zip(scenario.workloads, estimate.workloads, goals, strict=True):
         weight = JUDGED.low_priority if user.priority == "low" else 1.0
         wait_s = miss_wait_s(scenario.machine, user, socket_bytes_per_s)
@@ -188,35 +178,27 @@ def absorbed_s(flow: Network, own: WorkloadEstimate) -> float | None:
     return absorbed_stall_s(flow, flow.packets_per_s, backlog)
 
 
-def outlooks(scenarios: Sequence[Scenario], estimates: Sequence[Estimate]) -> list[Outlook]:
-    results = []
-    for scenario, estimate, most in zip(scenarios, estimates, capacities(scenarios), strict=True):
-        socket_bytes_per_s = estimate.memory_bytes_per_s / _sockets(scenario)
-        workloads = []
-        for user, own, limit in zip(scenario.workloads, estimate.workloads, most, strict=True):
-            figures = {}
-            if isinstance(user, Network):
-                wait_s = miss_wait_s(scenario.machine, user, socket_bytes_per_s)
-                figures = {
-                    "offered_packets_per_s": user.packets_per_s,
-                    "packet_interval_s": user.cores / user.packets_per_s,
-                    "miss_wait_s": wait_s * own.llc_misses_per_s / own.work_per_s,
-                    "absorbed_stall_s": absorbed_s(user, own),
-                    "drop_rate": own.drop_rate,
-                    "p99_s": own.p99_s,
-                }
-            if limit:
-                figures |= {
-                    "packets_per_s": own.work_per_s,
-                    **limit.above(own.work_per_s, own.drop_rate),
-                }
-            workloads.append(WorkloadOutlook(name=user.name, llc_miss=own.llc_miss, **figures))
-        results.append(
-            Outlook(
-                memory_bytes_per_s=estimate.memory_bytes_per_s,
-                high_memory_bytes_per_s=estimate.high_memory_bytes_per_s,
-                channel_share=channel_share(scenario, estimate.memory_bytes_per_s),
-                workloads=tuple(workloads),
-            )
-        )
-    return results
+def outlook(scenario: Scenario, estimate: Estimate, most: Sequence[Capacity | None]) -> Outlook:
+    socket_bytes_per_s, channel_share = _socket_traffic(scenario, estimate)
+    workloads = []
+    for user, own, limit in zip(scenario.workloads, estimate.workloads, most, strict=True):
+        figures = {}
+        if isinstance(user, Network):
+            wait_s = miss_wait_s(scenario.machine, user, socket_bytes_per_s)
+            figures = {
+                "offered_packets_per_s": user.packets_per_s,
+                "packet_interval_s": user.cores / user.packets_per_s,
+                "miss_wait_s": wait_s * own.llc_misses_per_s / own.work_per_s,
+                "absorbed_stall_s": absorbed_s(user, own),
+                "drop_rate": own.drop_rate,
+                "p99_s": own.p99_s,
+            }
+        if limit:
+            figures.update(limit.above(own.work_per_s, own.drop_rate), packets_per_s=own.work_per_s)
+        workloads.append(WorkloadOutlook(name=user.name, llc_miss=own.llc_miss, **figures))
+    return Outlook(
+        memory_bytes_per_s=estimate.memory_bytes_per_s,
+        high_memory_bytes_per_s=estimate.high_memory_bytes_per_s,
+        channel_share=channel_share,
+        workloads=tuple(workloads),
+    )

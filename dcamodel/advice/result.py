@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from dcamodel.base.document import Document, Reported
-from dcamodel.model.results.types import Cause, Prediction
+from dcamodel.model.results.types import Cause, Estimate, Prediction
 
 if TYPE_CHECKING:
     from dcamodel.spec.plan import RingPlan
@@ -101,6 +101,27 @@ class Measurement:
     how: str
 
 
+class Budgets:
+    """What follows from the two budgets, for the question and for its answer."""
+
+    budget_bytes_per_s: float | None
+    write_budget_bytes_per_s: float | None
+
+    @property
+    def is_about_writes(self) -> bool:
+        return self.budget_bytes_per_s is None and self.write_budget_bytes_per_s is not None
+
+    @property
+    def has_budget(self) -> bool:
+        return self.budget_bytes_per_s is not None or self.is_about_writes
+
+    def budgeted_bytes_per_s(self, option: Option | Estimate) -> float:
+        """The cautious figure that the budget is about."""
+        if self.is_about_writes:
+            return option.high_write_bytes_per_s
+        return option.high_memory_bytes_per_s
+
+
 class _OnDemand(Generic[Value]):
     """A field that takes its value, or a function that makes it when it is first read."""
 
@@ -120,7 +141,7 @@ class _OnDemand(Generic[Value]):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Recommendation(Reported):
+class Recommendation(Reported, Budgets):
     """What to change, why, and how sure that is. `docs/reference/recommend.md` has each field.
 
     What the short answer does not show is worked out when it is first read.
@@ -172,20 +193,6 @@ class Recommendation(Reported):
         first = next(iter(self.changes), None)
         of_budget = self.has_budget and first and first.keys == {"ddio_ways": self.ddio_ways}
         return first if self.matters or of_budget else None
-
-    @property
-    def is_about_writes(self) -> bool:
-        return self.budget_bytes_per_s is None and self.write_budget_bytes_per_s is not None
-
-    @property
-    def has_budget(self) -> bool:
-        return self.budget_bytes_per_s is not None or self.is_about_writes
-
-    def budgeted_bytes_per_s(self, option: Option) -> float:
-        """The cautious figure that the budget is about."""
-        if self.is_about_writes:
-            return option.high_write_bytes_per_s
-        return option.high_memory_bytes_per_s
 
     @property
     def answer(self) -> str:

@@ -8,20 +8,12 @@ from typing import Any
 import numpy as np
 
 from dcamodel.advice.judgements import JUDGED
-from dcamodel.advice.knobs import RINGS, Move, takes_ring, ways_move
+from dcamodel.advice.knobs import RINGS, Move, Moves, takes_ring, ways_move
+from dcamodel.advice.limits import worst
 from dcamodel.advice.ranking import absorbed_s
-from dcamodel.advice.requirements import worst
 from dcamodel.advice.result import Option
-from dcamodel.advice.search import Moves, Search, Trial
+from dcamodel.advice.search import Search, Trial
 from dcamodel.spec.machine.machine import MIN_DDIO_WAYS
-from dcamodel.spec.scenario import Scenario
-from dcamodel.spec.workload.kinds import Network
-
-
-def tuned_flow(search: Search, scenario: Scenario | None = None) -> Network | None:
-    """The workload whose ring the map shows, as it is in `scenario`."""
-    flow = None if search.tuned is None else (scenario or search.scenario).workloads[search.tuned]
-    return flow if isinstance(flow, Network) else None
 
 
 def own_row(search: Search) -> list[Moves]:
@@ -39,26 +31,24 @@ def choose_ways(search: Search, may_turn: bool) -> Trial:
         each
         for each in search.tried(own_row(search) if may_turn else [])
         if search.is_within_limits(each.scenario)
-        and required.allows_share(each.scenario.machine.ddio_ways / llc_ways)
+        and required.allows_share(each.ways / llc_ways)
         and not each.loses_more
     ] or [search.present]
     for fits in (lambda each: each.feasible, lambda each: required.allows_traffic(each.estimate)):
         if first := next(filter(fits, row), None):
             return first
     traffic = [required.budgeted_bytes_per_s(each.estimate) for each in row]
-    kept = next(
-        (figure for each, figure in zip(row, traffic, strict=True) if not each.moves), traffic[0]
-    )
+    kept = traffic[next((n for n, each in enumerate(row) if not each.moves), 0)]
     enough = 1.01 * min(traffic) if min(traffic) <= (1 - JUDGED.useful_cut) * kept else kept
     return next(each for each, figure in zip(row, traffic, strict=True) if figure <= enough)
 
 
 def options(search: Search) -> tuple[Option, ...]:
     """By ring, and then by ways."""
-    settings, flow = own_row(search), tuned_flow(search)
+    settings, flow = own_row(search), search.present.flow
     if flow:
         rings = [
-            () if ring == flow.rx_ring else (Move(search.tuned, "rx_ring", {"rx_ring": ring}, 0),)
+            () if ring == flow.rx_ring else (Move({"rx_ring": ring}, 0, owner=search.tuned),)
             for ring in sorted({*RINGS, flow.rx_ring})
         ]
         settings = [(*ways, *ring) for ring in rings for ways in settings]
@@ -68,14 +58,13 @@ def options(search: Search) -> tuple[Option, ...]:
 
 
 def _option(search: Search, trial: Trial) -> Option:
-    machine, estimate = trial.scenario.machine, trial.estimate
-    flow = tuned_flow(search, trial.scenario)
+    flow, estimate = trial.flow, trial.estimate
     dropped, drop_rate = search.required.drops(trial.scenario, estimate, search.tuned)
     return Option(
         rx_ring=flow.rx_ring if flow else None,
-        ddio_ways=machine.ddio_ways,
+        ddio_ways=trial.ways,
         feasible=trial.feasible,
-        llc_share=machine.ddio_ways / machine.llc_ways,
+        llc_share=trial.ways / trial.scenario.machine.llc_ways,
         memory_bytes_per_s=estimate.memory_bytes_per_s,
         high_memory_bytes_per_s=estimate.high_memory_bytes_per_s,
         high_write_bytes_per_s=estimate.high_write_bytes_per_s,
@@ -118,12 +107,9 @@ def alternative_to(ring: int | None, ways: int | None, every: Sequence[Option]) 
     `ways` is None where no number of them fits with `ring`.
     """
 
-    def distance(option: Option) -> float:
-        return abs(math.log((option.rx_ring or 1) / (ring or 1)))
+    def rank(option: Option) -> tuple[int, float]:
+        return option.ddio_ways, abs(math.log((option.rx_ring or 1) / (ring or 1)))
 
-    best = min(
-        (option for option in every if option.feasible and option.is_advisable),
-        key=lambda option: (option.ddio_ways, distance(option)),
-        default=None,
-    )
-    return best if best and (ways is None or best.ddio_ways < ways) else None
+    fitting = (option for option in every if option.feasible and option.is_advisable)
+    fewer = (option for option in fitting if ways is None or option.ddio_ways < ways)
+    return min(fewer, key=rank, default=None)

@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 
 from dcamodel.advice import limits, ranking
 from dcamodel.advice.judgements import JUDGED
-from dcamodel.advice.knobs import Move, offered_rings
-from dcamodel.advice.requirements import Requirements
+from dcamodel.advice.knobs import Move, Moves, offered_rings
 from dcamodel.base.errors import InputError
 from dcamodel.model.results.estimates import estimate_all
 from dcamodel.model.results.held import estimate_held
@@ -22,16 +21,28 @@ _MOST_MOVES = 4
 _MOST_CHANGES = 12
 _MOST_COMBINATIONS = 2
 
-Moves = tuple[Move, ...]
-
 
 class Trial(NamedTuple):
     moves: Moves
     scenario: Scenario
+    flow: Network | None  # the workload whose ring the map shows
     estimate: Estimate
     harm: ranking.Harm
     loses_more: bool  # than the present setting
-    feasible: bool
+    meets_requirements: bool
+
+    @property
+    def feasible(self) -> bool:
+        return self.meets_requirements and not self.loses_more
+
+    @property
+    def ways(self) -> int:
+        return self.scenario.machine.ddio_ways
+
+    @property
+    def cell(self) -> tuple[int | None, int]:
+        """Of the ring map: (ring, ways)."""
+        return self.flow.rx_ring if self.flow else None, self.ways
 
     @property
     def price(self) -> float:
@@ -60,7 +71,7 @@ class Search:
     def __init__(
         self,
         scenario: Scenario,
-        required: Requirements,
+        required: limits.Requirements,
         tuned: int | None,
         goals: Sequence[ranking.Goal] = (),
         estimate: Callable[[Sequence[Scenario]], list[Estimate]] = estimate_all,
@@ -70,7 +81,9 @@ class Search:
         self._trials: dict[frozenset[Any], Trial] = {}
         self._offered: dict[frozenset[Any], Moves] = {}
         known = None if goals or not ranking.needs_queues(scenario) else estimate([scenario])[0]
-        self.goals: Sequence[ranking.Goal] = goals or ranking.goals_of(scenario, known)
+        users = list(enumerate(scenario.workloads))
+        self.goals = list(goals) or [ranking.goal_of(scenario, index, known) for index, _ in users]
+        self.flows = [(n, user, self.goals[n]) for n, user in users if isinstance(user, Network)]
         if known:
             self._record((), scenario, known)
 
@@ -84,30 +97,28 @@ class Search:
 
     def offer(self, settings: Iterable[Moves], beside: Sequence[Moves] = ()) -> None:
         """Try those settings that are within the limits, and let them be advised."""
-        for moves in filter(None, settings):
-            with suppress(InputError):  # these moves exclude each other, or pass a scenario's limit
-                if self.is_within_limits(edited(self.scenario, edits_of(moves))):
-                    self._offered.setdefault(_identity(moves), moves)
+        for moves, _ in self.admitted(filter(None, settings)):
+            self._offered.setdefault(_identity(moves), moves)
         self.tried([*self._offered.values(), *beside])
+
+    def admitted(self, settings: Iterable[Moves]) -> Iterator[tuple[Moves, Scenario]]:
+        for moves in settings:
+            with suppress(InputError):  # these moves exclude each other, or pass a scenario's limit
+                if self.is_within_limits(changed := edited(self.scenario, edits_of(moves))):
+                    yield moves, changed
 
     def is_within_limits(self, changed: Scenario) -> bool:
         """Even where nothing fits, no advice takes too many ways or leaves a ring less room."""
         machine, ways = self.scenario.machine, changed.machine.ddio_ways
-        if ways > machine.ddio_ways and not (
-            ways <= limits.most_ways(machine)
-            and self.required.allows_share(ways / machine.llc_ways)
-        ):
+        fits = self.required.allows_share(ways / machine.llc_ways)
+        if ways > machine.ddio_ways and not (fits and ways <= limits.most_ways(machine)):
             return False
-        return all(
-            self._room(new, goal) >= self._room(old, goal)
-            for old, new, goal in self._changed_flows(changed)
-        )
+        flows = self._changed_flows(changed)
+        return all(self._room(new, goal) >= self._room(old, goal) for old, new, goal in flows)
 
     def _changed_flows(self, changed: Scenario) -> Iterator[tuple[Network, Network, ranking.Goal]]:
-        for old, new, goal in zip(
-            self.scenario.workloads, changed.workloads, self.goals, strict=True
-        ):
-            if old is not new and isinstance(old, Network) and isinstance(new, Network):
+        for index, old, goal in self.flows:
+            if (new := changed.workloads[index]) is not old and isinstance(new, Network):
                 yield old, new, goal
 
     def _room(self, flow: Network, goal: ranking.Goal) -> float:
@@ -124,8 +135,7 @@ class Search:
     @property
     def is_dear(self) -> bool:
         """Queues among neighbours take some thirty solves to settle, for each set of masks."""
-        users = self.scenario.workloads
-        return len(users) > 1 and any(getattr(each, "service", None) for each in users)
+        return len(self.goals) > 1 and any(flow.service for _, flow, _ in self.flows)
 
     def sketched(self, full_rings: bool) -> "Search":
         """One that only shortlists settings: it holds the queues and paces still."""
@@ -143,8 +153,7 @@ class Search:
     @property
     def fits_only_by_losing(self) -> bool:
         """Whether some setting that loses more packets would otherwise meet the requirements."""
-        worse = (each for each in self._trials.values() if each.loses_more)
-        return any(self.required.allows(each.scenario, each.estimate, self.tuned) for each in worse)
+        return any(each.loses_more and each.meets_requirements for each in self._trials.values())
 
     def gain(self, trial: Trial) -> float:
         return self.present.harm.total - trial.harm.total
@@ -185,11 +194,10 @@ class Search:
         is_option = after < (1 - JUDGED.useful_cut) * before and len(trial.moves) <= 1
         return self.gain(trial) >= max(JUDGED.worthwhile_gain, 0.0 if is_option else trial.price)
 
-    def _is_rash(self, trial: Trial, index: int) -> bool:
+    def _is_rash(self, trial: Trial, index: int, old: Network, goal: ranking.Goal) -> bool:
         """Whether it turns a workload's ring, or adds cores, against what is known of it."""
-        old, new = self.scenario.workloads[index], trial.scenario.workloads[index]
-        goal = self.goals[index]
-        if not (goal.figure and isinstance(old, Network) and isinstance(new, Network)):
+        new = trial.scenario.workloads[index]
+        if not (goal.figure and isinstance(new, Network)):
             return False
         now, then = (each.estimate.workloads[index] for each in (self.present, trial))
         shrinks = new.rx_slots < old.rx_slots
@@ -230,7 +238,7 @@ class Search:
 
     def _ranked(self) -> list[Trial]:
         def is_safe(trial: Trial) -> bool:
-            rash = any(self._is_rash(trial, index) for index in range(len(self.goals)))
+            rash = any(self._is_rash(trial, *flow) for flow in self.flows)
             return not trial.loses_more and (trial.feasible > self.present.feasible or not rash)
 
         return sorted(filter(is_safe, self.tried([*self._offered.values()])), key=self.rank)
@@ -248,7 +256,7 @@ class Search:
 
     def combine(self) -> None:
         """From the best so far, add, swap or drop one move at a time, while that pays."""
-        promising = self._promising()
+        promising = list(self._promising())
         for _ in range(_MOST_MOVES - 1):
             ranked = self._ranked()
             if not ranked or self._is_enough(ranked[0]):
@@ -258,20 +266,16 @@ class Search:
                 leaders.append(min(ranked, key=lambda each: each.estimate.high_memory_bytes_per_s))
             self.offer(moves for each in leaders for moves in _neighbours(each.moves, promising))
 
-    def _promising(self) -> list[Move]:
+    def _promising(self) -> Iterator[Move]:
         """Each knob's best value. Rings and ways help each other in steps, so all theirs stay."""
-        by_knob: dict[Any, list[Trial]] = {}
-        for trial in self.tried([*self._offered.values()]):
-            if len(trial.moves) == 1:
-                by_knob.setdefault(trial.knobs, []).append(trial)
-        found = []
-        for trials in by_knob.values():
+        singles = self.tried([moves for moves in self._offered.values() if len(moves) == 1])
+        for knobs in dict.fromkeys(each.knobs for each in singles):
+            trials = [each for each in singles if each.knobs == knobs]
             best = min(trials, key=lambda each: each.harm.total + each.price)
             if best.moves[0].knob in ("rx_ring", "ddio_ways"):
-                found += [each.moves[0] for each in trials]
+                yield from (each.moves[0] for each in trials)
             elif self.gain(best) > 0:
-                found.append(best.moves[0])
-        return found
+                yield best.moves[0]
 
     def _is_enough(self, trial: Trial) -> bool:
         moves = trial.moves
@@ -285,9 +289,10 @@ class Search:
         worse = any(new.rx_slots < limits.given_backlog(old) for old, new, _ in flows)
         if moves and ranking.loses_more(self.present.estimate, estimate, self.goals):
             worse = True
-        feasible = not worse and self.required.allows(scenario, estimate, self.tuned)
+        meets = self.required.allows(scenario, estimate, self.tuned)
         harm = ranking.harm(scenario, estimate, self.goals)
-        self._trials[_identity(moves)] = Trial(moves, scenario, estimate, harm, worse, feasible)
+        flow = limits.tuned_flow(scenario, self.tuned)
+        self._trials[_identity(moves)] = Trial(moves, scenario, flow, estimate, harm, worse, meets)
 
 
 def _neighbours(moves: Moves, singles: Sequence[Move]) -> Iterator[Moves]:

@@ -2,9 +2,7 @@
 
 import shlex
 import sys
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -67,9 +65,12 @@ def recommend(
             "--export prints one host's file, so it excludes --json and a second --cpu"
         )
     goals = goals or GoalFlags()
-    advise: Callable[[Scenario], Recommendation] = partial(
-        _advise, file=str(file or "scenario.toml"), **vars(goals)
-    )
+
+    def advise(scenario: Scenario) -> Recommendation:
+        with progress_on_stderr() as progress:
+            name = str(file or "scenario.toml")
+            return api.recommend(scenario, progress=progress, file=name, **vars(goals))
+
     if len(cpus) > 1:
         scenario = flags.on(None if file else cpus[0], file)  # whose costs carry over
         result: Recommendation | Purchase = compare_cpus(scenario, cpus, advise)
@@ -94,11 +95,6 @@ def recommend(
         ax = cpus_compared(result) if isinstance(result, Purchase) else maps.ring_map(result)
         style.save(ax, plot)
     return 0 if result.feasible else EXIT_NO_FIT
-
-
-def _advise(scenario: Scenario, **arguments: Any) -> Recommendation:
-    with progress_on_stderr() as progress:
-        return api.recommend(scenario, progress=progress, **arguments)
 
 
 def _export(form: str, scenario: Scenario, result: Recommendation, workload: str | None) -> None:

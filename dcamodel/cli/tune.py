@@ -20,9 +20,8 @@ from dcamodel.cli.output import EXIT_NO_FIT, JsonFlag, print_result, warn
 from dcamodel.cli.sweep import parse_vary
 from dcamodel.host.change.changes import Changes
 from dcamodel.runtime.trials import LiveTrials
-from dcamodel.trials import saving
 from dcamodel.trials.command import run_trial
-from dcamodel.trials.result import Tuning, words
+from dcamodel.trials.result import Tuning, digest, learned_text, save_text, table_text, words
 from dcamodel.trials.tuning import DEFAULT_TRIALS, TrialSearch
 
 _TABLE, _SCENARIO, _REPORT = "trials.csv", "tuned.toml", "report.html"
@@ -106,7 +105,7 @@ def tune(
             search.measure_present, trials = True, trials + 1
             measure = lambda keys: host.trial(_live_keys(keys))  # noqa: E731
         where = str(file and file.resolve())
-        checkpoint = out / f"{saving.digest(where, live, search.identity)[:12]}.partial"
+        checkpoint = out / f"{digest(where, live, search.identity)[:12]}.partial"
         result = _search(search, measure, trials, checkpoint)
     print_result(result, json)
     _leave(search, result, out, report or out / _REPORT)
@@ -150,7 +149,7 @@ def _search(
         return measure(keys)
 
     def keep(so_far: Tuning) -> None:
-        saving.save_text(table, saving.table_text(so_far))
+        save_text(table, table_text(so_far))
         _say(f"  {so_far.figures_text(so_far.trials[-1])}")
 
     try:
@@ -162,9 +161,9 @@ def _search(
 
 
 def _leave(search: TrialSearch, result: Tuning, out: Path, report: Path) -> None:
-    learned = saving.learned_text(search.scenario, result)
-    saving.save_text(out / _TABLE, saving.table_text(result))
-    saving.save_text(out / _SCENARIO, learned)
+    learned = learned_text(search.scenario, result)
+    save_text(out / _TABLE, table_text(result))
+    save_text(out / _SCENARIO, learned)
     pictures: list[Block] = []
     if result.compared:
         from dcamodel.plots.trials import trials_picture  # loads matplotlib

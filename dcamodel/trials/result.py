@@ -1,17 +1,26 @@
-"""What a search found: its trials, the best of them, and how to keep it."""
+"""What a search found, and what it leaves on disk: a checkpoint, a table and a tuned scenario."""
 
-from collections.abc import Mapping
+import dataclasses
+import hashlib
+import json
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
-from dcamodel.advice import commands
+from dcamodel.advice.commands.changes import commands, undo
+from dcamodel.base import limits
 from dcamodel.base.document import Code, Document, Fields, Note, Reported, Table, Verdict
-from dcamodel.compare import outcomes
-from dcamodel.compare.outcomes import OUTCOMES, Figures
-from dcamodel.spec.observed import Measured
+from dcamodel.base.errors import InputError, check_format_version, located
+from dcamodel.base.files import StrPath, atomic_write, read_text
+from dcamodel.compare.outcomes import OUTCOMES, Figures, differences, has_sets
+from dcamodel.grids.table import csv_line
+from dcamodel.model.diagnosis.belief import infer
+from dcamodel.spec import keys
+from dcamodel.spec.observed import Measured, parse_measurement
 from dcamodel.spec.scenario import Scenario
-from dcamodel.trials.space import Setting
+from dcamodel.spec.writing import readable, toml_text
+from dcamodel.trials.choosing import Setting
 
 FORMAT_VERSION = 1
 STOPS = {
@@ -105,8 +114,8 @@ class Tuning(Reported):
             "present": self.present.to_dict(),
             "trials": [trial.to_dict() for trial in self.trials],
             "stopped": self.stopped,
-            "commands": list(commands.commands(*self._ends)),
-            "undo": list(commands.undo(*self._ends)),
+            "commands": list(commands(*self._ends)),
+            "undo": list(undo(*self._ends)),
             "warnings": list(self.warnings),
         }
 
@@ -124,8 +133,7 @@ class Tuning(Reported):
         yield Table(["setting", *(OUTCOMES[name].title for name in names), ""], rows)
         yield Note(STOPS.get(self.stopped or "", ""))
         if self.changed:
-            do, undo = commands.commands(*self._ends), commands.undo(*self._ends)
-            yield Fields([("Do", Code(do)), ("Undo", Code(undo))])
+            yield Fields([("Do", Code(commands(*self._ends))), ("Undo", Code(undo(*self._ends)))])
 
     def _headline(self) -> str:
         if self.changed:
@@ -139,7 +147,93 @@ class Tuning(Reported):
         lines = [
             f"{title[0].upper()}{title[1:]} goes from {self.shown(name, old[name])} to "
             f"{self.shown(name, new[name])}."
-            for name, sign in outcomes.differences(old, new).items()
+            for name, sign in differences(old, new).items()
             if sign and (title := OUTCOMES[name].title)
         ]
         return lines if self.feasible else [*lines, "No measured setting meets the requirements."]
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=repr).encode()).hexdigest()
+
+
+def save_text(path: StrPath, text: str) -> None:
+    with atomic_write(path) as file:
+        file.write(text.encode(errors="replace"))
+
+
+def read_checkpoint(
+    path: StrPath, search: str, settings: Sequence[Setting]
+) -> list[tuple[Setting, Measured, dict[str, Expected]]]:
+    """The trials of an unfinished search."""
+    text, by_keys = read_text(path, limits.SCENARIO_BYTES), {digest(s.keys): s for s in settings}
+    with located(path):
+        try:
+            kept = json.loads(text)
+            check_format_version(kept["format_version"], FORMAT_VERSION)
+            if kept["search"] != search:
+                raise InputError("is the checkpoint of another search; delete it to start again")
+            return [
+                (
+                    by_keys[digest(each["keys"])],
+                    parse_measurement(each["measured"]),
+                    {name: Expected(**own) for name, own in each["predicted"].items()},
+                )
+                for each in kept["trials"]
+            ]
+        except (json.JSONDecodeError, LookupError, TypeError, AttributeError, RecursionError):
+            raise InputError("is damaged; delete it to start again") from None
+
+
+def write_checkpoint(path: StrPath, search: str, trials: Sequence[Trial]) -> None:
+    header = {"format_version": FORMAT_VERSION, "search": search}
+    save_text(path, json.dumps(header | {"trials": [trial.to_dict() for trial in trials]}))
+
+
+def table_text(tuning: Tuning) -> str:
+    """A row for each setting, with its whole scenario, as `validate --table` reads them."""
+    rows = []
+    for number, trial in enumerate(tuning.measured):
+        tables = trial.setting.scenario.to_dict()
+        own = tables["workload"].pop(tuning.workload)
+        row = {"case": f"trial {number}" if number else "present"}
+        row |= _cells(tables["machine"], "machine.")
+        row |= _cells(own | trial.measured.to_dict(), "")
+        for other in tables["workload"]:
+            row |= _cells(other, f"{other.pop('name')}.")
+        rows.append(row | {"format_version": str(FORMAT_VERSION)})
+    columns = list({key: None for row in rows for key in row})
+    lines = [columns, *([row.get(key, "") for key in columns] for row in rows)]
+    return b"".join(map(csv_line, lines)).decode()
+
+
+def _cells(table: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, str]]:
+    """As `--set` takes them."""
+    for key, value in table.items():
+        if key == "packet_bytes" and isinstance(value, Mapping):
+            yield prefix + key, ",".join(f"{size}:{share}" for size, share in value.items())
+        elif isinstance(value, Mapping):
+            yield from _cells(value, f"{prefix}{key}.")
+        else:
+            value = readable(key, value)
+            yield prefix + key, value if isinstance(value, str) else json.dumps(value)
+
+
+def learned_text(scenario: Scenario, tuning: Tuning) -> str:
+    """The best setting, with what it showed, and the service that fits all the trials."""
+    tables, index = tuning.winner.setting.scenario.to_dict(), tuning.workload
+    own = tables["workload"][index]
+    if has_sets(scenario.workloads[index]):
+        trials = [(each.setting.scenario, each.measured) for each in tuning.trials]
+        service = infer(scenario, index, trials).service()
+        short: Any = {k: float(f"{v:.4g}") for k, v in vars(service).items() if type(v) is float}
+        own["service"] = keys.dump_table(dataclasses.replace(service, **short), keys.SERVICE)
+        own.get("queues", {}).pop("rx", None)  # which a service predicts
+        seen = tuning.winner.measured.to_dict()
+        own["rate"] = seen.get("rate", own["rate"])
+        own["observed"] = {key: value for key, value in seen.items() if key in keys.OBSERVED}
+        try:
+            Scenario.from_dict(tables)
+        except InputError:  # the figures contradict the scenario, as a throughput above its rate
+            del own["observed"]
+    return f"# The best setting that `dcamodel tune` measured.\n{toml_text(tables)}"

@@ -1,30 +1,38 @@
 """`tune`: run a trial, fit the unknowns to all trials so far, and try the most promising next."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import astuple, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from dcamodel.advice.api import allowed_moves
-from dcamodel.advice.requirements import Requirements
+from dcamodel.advice.limits import Requirements
 from dcamodel.base.errors import InputError, located, shown, unknown
 from dcamodel.base.files import StrPath
 from dcamodel.base.units import parse_count
 from dcamodel.compare import outcomes
 from dcamodel.compare.outcomes import LOSS, MEMORY, OUTCOMES
-from dcamodel.model.arrays import Array
 from dcamodel.model.results.estimates import estimate_all
 from dcamodel.spec.observed import NO_LOSS, Measured
 from dcamodel.spec.scenario import Scenario
-from dcamodel.trials import space
-from dcamodel.trials.choosing import next_trial
-from dcamodel.trials.readings import as_measured
-from dcamodel.trials.result import Expected, Trial, Tuning, words
-from dcamodel.trials.saving import Checkpoint, digest
-from dcamodel.trials.space import Setting
+from dcamodel.trials import choosing
+from dcamodel.trials.choosing import Setting, next_trial
+from dcamodel.trials.result import (
+    Expected,
+    Trial,
+    Tuning,
+    digest,
+    read_checkpoint,
+    words,
+    write_checkpoint,
+)
+from dcamodel.trials.verifying import as_measured
 
 DEFAULT_TRIALS = 3
 _LIMITS = ("budget", "write_budget", "max_share", "stall", "stall_every", "max_drop", "max_p99")
+_QUANTILES = (0.1, 0.5, 0.9)
 _MOST_TRIALS = 200
 _MOST_CANDIDATES = 128  # that the model weighs before one trial
 
@@ -52,8 +60,8 @@ def tune(
 
 def _predicted_unfit(settings: list[Setting], required: Requirements, index: int) -> set[Scenario]:
     """By what the model knows well. Loss and latency are left for the trials to show."""
-    certain = required._replace(max_drop=None, max_p99_s=None)
-    if all(limit is None for limit in certain):
+    certain = replace(required, max_drop=None, max_p99_s=None)
+    if all(limit is None for limit in astuple(certain)):
         return set()
     scenarios = [each.scenario for each in settings]
     tuned = index if outcomes.has_sets(scenarios[0].workloads[index]) else None
@@ -81,11 +89,11 @@ class TrialSearch:
         self.required = Requirements.parse(scenario.machine, *map(limits.get, _LIMITS))
         if choices is None:
             moves = allowed_moves(scenario, only, keep)
-            settings = space.of_knobs(scenario, self.required, self.index, moves)
+            settings = choosing.of_knobs(scenario, self.required, self.index, moves)
         elif only or keep:
             raise InputError("--only and --keep pick among the knobs, which --vary replaces")
         else:
-            settings = space.listed(scenario.unobserved(), choices)
+            settings = choosing.listed(scenario.unobserved(), choices)
         self.unfit = _predicted_unfit(settings, self.required, self.index)
         self.present, *others = settings
         self.others = [each for each in others if each.scenario not in self.unfit] or others
@@ -101,16 +109,19 @@ class TrialSearch:
     ) -> Tuning:
         with located("trials"):
             trials = parse_count(trials, 0 if self._observed else 1, _MOST_TRIALS)
-        kept = Checkpoint(checkpoint, self.identity, [self.present, *self.others])
-        self.done = [self._trial(*entry) for entry in kept.read()]
+        if checkpoint and Path(checkpoint).exists():
+            kept = read_checkpoint(checkpoint, self.identity, [self.present, *self.others])
+            self.done = [self._trial(*entry) for entry in kept]
         while (chosen := self._choose(trials - len(self.done))) and len(self.done) < trials:
             setting, predicted = chosen
             with located(f"trial {len(self.done) + 1} ({words(setting.keys)})"):
                 measured = as_measured(trial(dict(setting.keys)))
                 self.done.append(self._trial(setting, measured, predicted))
-            kept.write(self.done)
+            if checkpoint:
+                write_checkpoint(checkpoint, self.identity, self.done)
             progress(self._result(None))
-        kept.remove()
+        if checkpoint:
+            Path(checkpoint).unlink(missing_ok=True)
         return self._result("trials" if chosen else "no_gain" if self._untried() else "exhausted")
 
     @property
@@ -128,9 +139,8 @@ class TrialSearch:
         figures = outcomes.figures_of(measured, setting.scenario.workloads[self.index])
         if not figures.keys() & OUTCOMES.keys():
             raise InputError("needs a figure to judge by: loss, throughput, latency or traffic")
-        return Trial(
-            setting, measured, figures, {n: predicted[n] for n in figures if n in predicted}
-        )
+        compared = {name: predicted[name] for name in figures if name in predicted}
+        return Trial(setting, measured, figures, compared)
 
     def _looks(self) -> list[Trial]:
         """The present setting, by its trial if it had one, and the trials under its load."""
@@ -162,19 +172,17 @@ class TrialSearch:
         trials = [(each.setting.scenario, each.measured) for each in self.done]
         scenarios = [each.scenario for each in settings]
         predicted = outcomes.forecast(self.scenario, self.index, trials, scenarios)
-        figures, places = [each.figures for each in looks], space.places(settings)
-        prices = np.array([each.price for each in settings])
-        chosen = next_trial(places, prices, predicted, figures, best)
+        figures = [each.figures for each in looks]
+        chosen = next_trial(settings, predicted, figures, best)
         if chosen is None and (not self.done or self._unmet(looks[best])):
             # The trials may report traffic, which `observed` does not.
             traffic = np.median(predicted[MEMORY], axis=0)
             figures = [{MEMORY: traffic[n], **each} for n, each in enumerate(figures)]
-            chosen = next_trial(places, prices, predicted, figures, best)
+            chosen = next_trial(settings, predicted, figures, best)
         if chosen is None:
             return None
-        return settings[chosen], {
-            name: _expected(sets[:, chosen]) for name, sets in predicted.items()
-        }
+        ends = {name: np.quantile(sets[:, chosen], _QUANTILES) for name, sets in predicted.items()}
+        return settings[chosen], {name: Expected(*each.tolist()) for name, each in ends.items()}
 
     def _needs_present(self, looks: list[Trial]) -> bool:
         """Where `observed` lacks the very figure that would decide, as no loss is left to cure."""
@@ -207,13 +215,12 @@ class TrialSearch:
         """Nothing excuses more loss. Short of that, the requirements come first."""
         signs = outcomes.differences(other.figures, one.figures)
         name = outcomes.deciding(signs)
-        if not (name and OUTCOMES[name].rank == LOSS):
-            if any(
-                OUTCOMES[n].rank == LOSS for n in other.figures.keys() & OUTCOMES - signs.keys()
-            ):
-                return False  # its loss was not measured
-            if fewer := self._unmet(other) - self._unmet(one):
-                return fewer > 0
+        if name and OUTCOMES[name].rank == LOSS:
+            return signs[name] > 0
+        if any(OUTCOMES[n].rank == LOSS for n in other.figures.keys() & OUTCOMES - signs.keys()):
+            return False  # its loss was not measured
+        if fewer := self._unmet(other) - self._unmet(one):
+            return fewer > 0
         return bool(name and signs[name] > 0)
 
     def _winner(self, looks: list[Trial]) -> Trial:
@@ -223,7 +230,7 @@ class TrialSearch:
         def rank(trial: Trial) -> tuple[int, list[float], float]:
             figures = [name for name in OUTCOMES if name in trial.figures]
             steps = [-float(OUTCOMES[name].steps(trial.figures[name])) for name in figures]
-            distance = np.ptp(space.places([self.present, trial.setting]), axis=0).sum()
+            distance = np.ptp(choosing.places([self.present, trial.setting]), axis=0).sum()
             return sum(self._beats(other, trial) for other in better), steps, distance
 
         return min(better, key=rank, default=looks[0])
@@ -257,7 +264,3 @@ def _candidates(untried: list[Setting], best: Setting) -> list[Setting]:
     order = np.random.default_rng(len(untried)).permutation(len(untried))
     ranked = sorted(order, key=lambda n: len(untried[n].changes_from(best)) > 1)
     return [untried[n] for n in sorted(ranked[:_MOST_CANDIDATES])]
-
-
-def _expected(values: Array) -> Expected:
-    return Expected(*np.quantile(values, [0.1, 0.5, 0.9]).tolist())

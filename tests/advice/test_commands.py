@@ -9,7 +9,7 @@ import subprocess
 import pytest
 
 from dcamodel import Scenario
-from dcamodel.advice.commands import check, commands, settings, undo
+from dcamodel.advice.commands.changes import check, commands, settings, undo
 from dcamodel.spec.plan import Plan
 from tests.scenarios import router
 

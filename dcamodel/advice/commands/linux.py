@@ -4,6 +4,7 @@ import math
 import shlex
 from collections.abc import Iterator, Set
 
+from dcamodel.advice.limits import flows_per_core
 from dcamodel.base.masks import PCI_ADDRESS
 from dcamodel.base.units import LINE_BYTES, format_seconds
 from dcamodel.spec.workload.drivers import DRIVERS
@@ -48,7 +49,7 @@ def _charged_bytes(flow: Network) -> float:
 
 def _sysctls(flow: Network, changed: Set[str]) -> Iterator[tuple[str, str, str]]:
     """(name, value, what to know) for each limit that holds the workload's queues to length."""
-    core, sockets_a_core = flow.queues_of(0), max(1.0, (flow.flows or flow.cores) / flow.cores)
+    core, sockets_a_core = flow.queues_of(0), flows_per_core(flow)
 
     def limit_bytes(packets: float, packet_bytes: float) -> int:
         return math.ceil(packets * packet_bytes / sockets_a_core / _PAGE_BYTES) * _PAGE_BYTES

@@ -36,12 +36,9 @@ def _sensitivity(advice: Recommendation) -> list[Block]:
         ]
         for row in advice.sensitivity
     ]
-    how = (
-        f"To settle it, measure {advice.measure.key}. {advice.measure.how}"
-        if advice.measure
-        else ""
-    )
-    return [Table(["if", "then", "traffic now", "after the first change"], rows, left=2), how]
+    table = Table(["if", "then", "traffic now", "after the first change"], rows, left=2)
+    measure = advice.measure
+    return [table, f"To settle it, measure {measure.key}. {measure.how}" if measure else ""]
 
 
 def _ring(option: Option) -> list[str]:

@@ -27,13 +27,11 @@ _HUMP = 0.2  # a rise that is worth a warning
 
 def why_packets_are_lost(search: Search, present: Outlook) -> Iterator[str]:
     """Of the first workload that loses any, and of those before it that nearly do."""
-    estimates = search.present.estimate.workloads
-    for user, goal, own, now in zip(
-        search.scenario.workloads, search.goals, estimates, present.workloads, strict=True
-    ):
-        if not (isinstance(user, Network) and goal.figure):
+    for index, user, goal in search.flows:
+        if not goal.figure:
             continue
-        state = own.queue_states[-1]
+        now = present.workloads[index]
+        state = search.present.estimate.workloads[index].queue_states[-1]
         if goal.diagnosis == "healthy":
             if state.utilisation > SATURATED and now.max_packets_per_s:
                 yield f"Packets queue, since {user.name} keeps its cores all but fully busy."
@@ -75,22 +73,18 @@ def why_traffic_leaks(search: Search, prediction: Prediction, ways: int) -> str:
     start = f"With {present} ways" if present else "With DDIO off"
     if total <= _NEGLIGIBLE_SHARE * incoming + 1:
         return f"{start} the buffers stay in the cache, and next to nothing leaks."
-    first, *others = leading_causes(causes)
-    shares = [f"{_share(first, total)} is {_explained(scenario, prediction, first)}"]
-    shares += [
-        f"{_share(cause, total)} is {_words(scenario, prediction, cause)}" for cause in others
-    ]
-    settings = own_row(search)
-    estimates = search.tried(settings if all(map(search.has_tried, settings)) else [])
-    row = {
-        each.scenario.machine.ddio_ways: each.estimate.high_write_bytes_per_s
-        if of_writes
-        else each.estimate.memory_bytes_per_s
-        for each in estimates
-    }
-    whole = f"About {format_bytes_per_s(total)} {'is written to' if of_writes else 'reaches'}"
-    sentences = [f"{whole} memory, and {shares[0]}.", *(f"{share}." for share in shares[1:])]
-    return " ".join(filter(None, [*sentences, _effect_of_ways(row, present, ways)]))
+    verb = "is written to" if of_writes else "reaches"
+    shares: list[str] = []
+    for cause in leading_causes(causes):
+        share, words = cause.bytes_per_s / total, _words if shares else _explained
+        part = "all of it" if share > 0.995 else f"{share:.0%}"
+        shares.append(f"{part} is {words(scenario, prediction, cause)}.")
+    row = own_row(search)
+    trials = search.tried(row if all(map(search.has_tried, row)) else [])
+    figure = "high_write_bytes_per_s" if of_writes else "memory_bytes_per_s"
+    effect = _effect_of_ways({t.ways: getattr(t.estimate, figure) for t in trials}, present, ways)
+    whole = f"About {format_bytes_per_s(total)} {verb} memory, and"
+    return " ".join(filter(None, [whole, *shares, effect]))
 
 
 def _joined(causes: tuple[Cause, ...]) -> list[Cause]:
@@ -109,14 +103,8 @@ def _words(scenario: Scenario, prediction: Prediction, cause: Cause) -> str:
     words = CAUSE_WORDS[cause.cause].replace("{}'s", whose)
     same = (each for each in prediction.causes if each.workload == cause.workload)
     alone = sum(each.bytes_per_s for each in same if each.cause == cause.cause)
-    return (
-        words.replace("evicted", "mostly evicted") if alone < _MOSTLY * cause.bytes_per_s else words
-    )
-
-
-def _share(cause: Cause, total: float) -> str:
-    share = cause.bytes_per_s / total
-    return "all of it" if share > 0.995 else f"{share:.0%}"
+    is_joined = alone < _MOSTLY * cause.bytes_per_s
+    return words.replace("evicted", "mostly evicted") if is_joined else words
 
 
 def _write_causes(prediction: Prediction) -> list[Cause]:
@@ -178,17 +166,14 @@ def _effect_of_ways(figures: Mapping[int, float], present: int, chosen: int) -> 
     more = {ways: figure for ways, figure in figures.items() if ways > present}
     if present not in figures or not more:
         return ""
-    helpful = [
-        ways for ways, figure in more.items() if figure < (1 - JUDGED.useful_cut) * figures[present]
-    ]
-    before = [ways for ways in more if not helpful or ways < helpful[0]]
+    enough = (1 - JUDGED.useful_cut) * figures[present]
+    helpful = next((ways for ways, figure in more.items() if figure < enough), None)
+    before = [ways for ways in more if not helpful or ways < helpful]
     worst = max(before, key=more.__getitem__, default=None)
     if worst and more[worst] > (1 + _HUMP) * figures[present]:
-        recovery = f", and it falls below today's only from {helpful[0]}" if helpful else ""
-        return (
-            f"A few more ways make it worse: {format_bytes_per_s(more[worst])} with {worst}"
-            f"{recovery}."
-        )
+        recovery = f", and it falls below today's only from {helpful}" if helpful else ""
+        peak = format_bytes_per_s(more[worst])
+        return f"A few more ways make it worse: {peak} with {worst}{recovery}."
     if helpful:
         return ""
     return "More DDIO ways will not help." if chosen <= present else "Ways alone cut little of it."

@@ -9,14 +9,10 @@ from dcamodel.advice.telling.details import details
 from dcamodel.advice.telling.screen import answer
 from dcamodel.base.document import Bar, Block, Bullets, Cell, Code, Note, Section, Table
 from dcamodel.base.page import as_page
-from dcamodel.base.units import (
-    format_bytes,
-    format_bytes_per_s,
-    format_percent,
-)
+from dcamodel.base.units import format_bytes, format_bytes_per_s, format_percent
 from dcamodel.model.results.prediction import predict
 from dcamodel.model.results.report import CAUSE_WORDS, format_figure
-from dcamodel.model.results.types import HIT_METRICS, METRICS, Metric, Prediction, StepFigures
+from dcamodel.model.results.types import METRICS, TRAFFIC_METRICS, Metric, Prediction, StepFigures
 from dcamodel.spec.figures import LABELS
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.writing import toml_text
@@ -41,30 +37,23 @@ def _depth(scenario: Scenario, advice: Recommendation) -> Iterator[Block]:
     scenarios = [scenario, scenario.replace(advice.advised.keys)] if advice.advised else [scenario]
     predictions = [predict(each) for each in scenarios]
     columns = ["now", "after"][: len(scenarios)]
-    figures = Table(["", *columns], list(_metrics(predictions)))
-    yield Section(
-        "The cache", [figures, Note("Bars are estimates, and the dark line is the range.")]
-    )
+    note = Note("Bars are estimates, and the dark line is the range.")
+    yield Section("The cache", [Table(["", *columns], list(_metrics(predictions))), note])
     yield Section("Where the traffic comes from", [_causes(advice)])
     yield from details(advice)
     yield Section("The life of a line", [*_life(predictions, columns)])
-    yield Section("Assumptions", [_assumptions(advice)])
+    assumed = {row.key: row.assumed for row in advice.sensitivity}
+    lines = [f"{key} was not given, so it assumes {what}." for key, what in assumed.items()]
+    yield Section("Assumptions", [Bullets(lines)])
 
 
 def _metrics(predictions: Sequence[Prediction]) -> Iterator[list[str | Cell]]:
+    most = max(getattr(each, name).high for each in predictions for name in TRAFFIC_METRICS)
     for name in METRICS:
         metrics: list[Metric | None] = [getattr(each, name) for each in predictions]
         if any(metrics):
-            full = 1.0 if name in HIT_METRICS else _most_traffic(predictions)
+            full = max(1.0, most) if name in TRAFFIC_METRICS else 1.0
             yield [LABELS[name], *(_ranged(name, metric, full) for metric in metrics)]
-
-
-def _most_traffic(predictions: Sequence[Prediction]) -> float:
-    return max(
-        1.0,
-        *(each.memory_write_bytes_per_s.high for each in predictions),
-        *(each.memory_read_bytes_per_s.high for each in predictions),
-    )
 
 
 def _ranged(name: str, metric: Metric | None, full: float) -> str | Cell:
@@ -112,8 +101,3 @@ def _step(step: StepFigures | None) -> Cell:
         return Cell("-")
     lost = f"{format_bytes_per_s(step.written_back_bytes_per_s)} written back before it"
     return Cell(f"{format_percent(step.hit)} hit", lost, Bar(step.hit))
-
-
-def _assumptions(advice: Recommendation) -> Bullets:
-    assumed = {row.key: row.assumed for row in advice.sensitivity}
-    return Bullets([f"{key} was not given, so it assumes {what}." for key, what in assumed.items()])

@@ -17,6 +17,7 @@ from dcamodel.base.units import (
 
 SCREEN_LINES = 30
 _WARNING_LINES = 4  # the most that are left free for them
+_EVER_SHORTER = (9, 7, 9), (3, 5, 9), (2, 4, 7), (2, 4, 4), (1, 3, 3), (1, 2, 1)  # for `answer`
 _NOTABLE_MISSES = 0.02
 _SEE_VERBOSE = Code(["# Too long for this screen: see --verbose"])
 
@@ -34,15 +35,8 @@ def one_screen(advice: Recommendation) -> list[Block]:
     """Sentences, rows and at last commands give way until it fits."""
     warned = sum(len([*wrapped(each, "warning: ")]) for each in advice.warnings)
     room = SCREEN_LINES - min(_WARNING_LINES, warned)
-    for sentences, rows, commands in (
-        (9, 7, 9),
-        (3, 5, 9),
-        (2, 4, 7),
-        (2, 4, 4),
-        (1, 3, 3),
-        (1, 2, 1),
-    ):
-        blocks = answer(advice, sentences, rows, commands)
+    for most in _EVER_SHORTER:
+        blocks = answer(advice, *most)
         if len(as_text(blocks).splitlines()) <= room:
             break
     return blocks
@@ -63,9 +57,8 @@ def answer(
     fields: list[tuple[str, str | Code]] = [
         (label, " ".join(re.split(r"(?<=\.) ", text)[:sentences])) for label, text in prose if text
     ]
-    fields += [
-        (label, _shortened(code, commands)) for label, code in (steps(change) if change else ())
-    ]
+    if change:
+        fields += [(label, _shortened(code, commands)) for label, code in steps(change)]
     headline, *more = advice.summary.splitlines()
     return [
         Verdict(headline, more, good=not advice.matters),

@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from dcamodel.advice import limits
-from dcamodel.advice.knobs import Move
-from dcamodel.advice.search import edits_of
+from dcamodel.advice.knobs import Move, Moves
+from dcamodel.advice.search import Search, Trial, edits_of
 from dcamodel.base.masks import format_mask
 from dcamodel.base.units import format_bytes, format_seconds
 from dcamodel.spec.edits import as_keys
@@ -62,6 +62,7 @@ _WORDS = {
     "node": ("interleave {the} buffers over the socket's clusters", "a longer path to some slices"),
     "cat_mask": ("set {the} CAT mask to {mask}", "it takes a resctrl group, which needs root"),
 }
+KNOB_NAMES = tuple(_WORDS)
 
 
 def possessive(name: str) -> str:
@@ -143,11 +144,11 @@ def describe(move: Move, before: Scenario, after: Scenario) -> tuple[str, str]:
     return action.format(**fields), price.format(**fields)
 
 
-def title(moves: tuple[Move, ...], before: Scenario, after: Scenario) -> str:
-    return in_words([describe(move, before, after)[0] for move in moves])
+def title(search: Search, trial: Trial) -> str:
+    return in_words([describe(move, search.scenario, trial.scenario)[0] for move in trial.moves])
 
 
-def tune_line(moves: tuple[Move, ...], before: Scenario, file: str) -> str:
+def tune_line(moves: Moves, before: Scenario, file: str) -> str:
     """The trials that would show whether these moves help. A ring is tried halfway too."""
     words, live = [], True
     for move in moves:
@@ -158,15 +159,7 @@ def tune_line(moves: tuple[Move, ...], before: Scenario, file: str) -> str:
         if move.knob == "rx_ring":
             values.add(2 ** round(math.log2(math.prod(values)) / 2))
         words += ["--vary", f"{name}={','.join(str(each).lower() for each in sorted(values))}"]
-        is_ring = move.knob in ("rx_ring", "tx_ring")
-        live &= (
-            is_ring
-            and isinstance(part, Network)
-            and part.io_stack.rings == "linux"
-            and bool(part.device)
-        )
+        on_linux = isinstance(part, Network) and part.io_stack.rings == "linux" and part.device
+        live &= bool(on_linux) and move.knob in ("rx_ring", "tx_ring")
     how = ["--live"] if live else ["--trial", "./measure.sh"]
     return shlex.join(["dcamodel", "tune", file, *how, *words])
-
-
-KNOB_NAMES = tuple(_WORDS)
