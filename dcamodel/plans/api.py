@@ -213,19 +213,20 @@ def _is_planner(contender: Contender) -> bool:
 
 def _read(scenario: Scenario, given: Any) -> tuple[str, Plan, list[str]]:
     """A plan's label, the whole of it, and what to know about it."""
+    if isinstance(given, Planned):
+        with located(given.planner):
+            under_plan(scenario, given.plan)  # it may have been made for another scenario
+        return given.planner, given.plan, _notes(given)
     if isinstance(given, str) and not os.path.lexists(given) and not {".", os.sep} & set(given):
         raise unknown("planner or plan file", given, ALL_NAMES)
     settings, notes = plan_from(given)
-    if isinstance(given, Planned):
-        label, notes = given.planner, _notes(given)
-    else:
-        label = Path(given).name if isinstance(given, str | os.PathLike) else "plan"
+    label = Path(given).name if isinstance(given, str | os.PathLike) else "plan"
     with located(label):
         planned = under_plan(scenario, settings)
     whole = default_plan(planned)
     for workload in planned.workloads:
         whole = whole.with_workload(workload.name, cat_mask=planned.cat_mask(workload))
-    return label, settings if isinstance(given, Planned) else whole, notes
+    return label, whole, notes
 
 
 def _notes(made: Planned) -> list[str]:

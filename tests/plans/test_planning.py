@@ -76,3 +76,8 @@ def test_iat_rests_on_more_ddio_ways_for_a_leaking_ring():
 def test_resting_is_found_even_if_probes_follow_at_once():
     result = plan(dcamodel.load(MIX), parameters={"stable_samples": 1})
     assert result.plan == plan(dcamodel.load(MIX)).plan
+
+
+def test_a_plan_that_misses_its_budget_can_still_be_compared():
+    compared = dcamodel.compare_plans(FORWARDER, plan(FORWARDER, "a4", budget="1 kB/s"))
+    assert "a4: It does not meet the budget." in compared.warnings
