@@ -15,7 +15,7 @@ from dcamodel.advice.search import Search, Trial, edits_of
 from dcamodel.advice.sensitivity import doubts
 from dcamodel.advice.telling import verdict, wording
 from dcamodel.advice.telling.explanation import why_packets_are_lost, why_traffic_leaks
-from dcamodel.base.errors import InputError, unknown
+from dcamodel.base.errors import InputError, located, unknown
 from dcamodel.base.masks import format_mask
 from dcamodel.model.diagnosis.belief import overall
 from dcamodel.model.results.estimates import estimate_all
@@ -175,6 +175,9 @@ def allowed_moves(
     named, kept = _knob_names(scenario, only), _knob_names(scenario, keep)
     if both := named & kept:
         raise InputError(f"{min(both)}: is named by both only and keep")
+    for flow in (each for each in scenario.workloads if isinstance(each, Network)):
+        with located(flow.io_stack.title):
+            _knob_names(scenario, flow.io_stack.knobs)
 
     def names(move: Move, keys: Sequence[str]) -> set[str]:
         owner = "machine" if move.owner is None else scenario.workloads[move.owner].name

@@ -1,3 +1,4 @@
+import dataclasses
 import pickle
 from functools import cache
 
@@ -5,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dcamodel import Scenario, predict, recommend
+from dcamodel import InputError, Scenario, predict, recommend
 from dcamodel.advice import knobs
 from dcamodel.advice.search import edits_of
 from dcamodel.advice.telling import wording
@@ -102,6 +103,12 @@ def test_no_change_overflows_in_the_stall():
     changes = recommend(router(), stall="400us").changes
     assert changes[0].needs_msr
     assert all(change.keys.get("rx_ring", 1024) >= 1024 for change in changes)
+
+
+def test_a_misspelt_knob_of_a_users_stack_is_named():
+    stack = dataclasses.replace(router().workloads[0].io_stack, name="mine", knobs=("rx_rng",))
+    with pytest.raises(InputError, match="unknown knob 'rx_rng'; did you mean 'rx_ring'"):
+        recommend(router(stack=stack))
 
 
 def test_only_limits_the_knobs():
