@@ -174,11 +174,18 @@ class Sample:
     ddio_misses_per_s: float | None = None
     memory_bytes_per_s: float | None = None  # reads plus writes
 
+    @property
+    def ddio_writes_per_s(self) -> float:
+        return (self.ddio_hits_per_s or 0.0) + (self.ddio_misses_per_s or 0.0)
+
+    @property
+    def ddio_miss(self) -> float:
+        return (self.ddio_misses_per_s or 0.0) / (self.ddio_writes_per_s or 1.0)
+
     def to_dict(self) -> dict[str, object]:
         """As `dataclasses.asdict` would, which is too slow for every step of a service."""
-        return vars(self) | {
-            "workloads": {n: vars(own).copy() for n, own in self.workloads.items()}
-        }
+        workloads = {name: vars(own).copy() for name, own in self.workloads.items()}
+        return vars(self) | {"workloads": workloads}
 
     def missing(self, tenants: Sequence[Tenant], *, needs_ddio: bool) -> list[str]:
         absent = [tenant.name for tenant in tenants if tenant.name not in self.workloads]

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from enum import StrEnum
 from typing import Any, NamedTuple, Protocol
 
 from dcamodel.base.errors import InputError
@@ -60,24 +59,19 @@ class Adviser(Protocol):
         """The workloads that explain the sample best, and what had to change, in words."""
 
 
-class Phase(StrEnum):
-    CHECK = "check"  # a new plan, whose counters have not yet agreed with the model
-    FOLLOW = "follow"
-
-
 @dataclass(frozen=True, kw_only=True)
 class Following:
     tenants: tuple[Tenant, ...]  # with their workloads as last fitted
     plan: Plan
     expected: Mapping[str, Expected]
-    phase: Phase = Phase.CHECK
+    at_rest: bool = False  # the counters have agreed with the model since this plan was made
     samples: int = 0  # under this prediction
     parted_samples: int = 0  # in a row
     refits: int = 0  # since a prediction last held for `trusting_samples`
 
     @property
-    def at_rest(self) -> bool:
-        return self.phase is Phase.FOLLOW
+    def phase(self) -> str:
+        return "follow" if self.at_rest else "check"
 
 
 @dataclass(frozen=True)
@@ -102,7 +96,7 @@ class Modelled:
             return Step(state, state.plan, "waiting for the cache to settle")
         if not (gap := self._parting(state.expected, sample)):
             refits = state.refits * (state.samples < self.settings.trusting_samples)
-            state = replace(state, phase=Phase.FOLLOW, parted_samples=0, refits=refits)
+            state = replace(state, at_rest=True, parted_samples=0, refits=refits)
             return Step(state, state.plan, "the counters agree with the model")
         state = replace(state, parted_samples=state.parted_samples + 1)
         if state.parted_samples < self.settings.parting_samples:

@@ -1,8 +1,10 @@
 """The questions that A4 asks of a sample. Each answers with its evidence, or with None."""
 
+from collections.abc import Callable
+
 from dcamodel.base.units import LINE_BYTES, format_bytes_per_s, format_percent
 from dcamodel.control.a4.state import A4Settings, A4State, HitRates, Reading, Signature
-from dcamodel.control.inputs import Sample, Tenant
+from dcamodel.control.inputs import Sample, Tenant, TenantSample
 
 
 def signature_of(tenant: Tenant, sample: Sample) -> Signature:
@@ -18,9 +20,7 @@ def reading_of(state: A4State, sample: Sample) -> Reading:
     misses = {t.name: sample.workloads[t.name].llc_miss for t in state.high_priority}
     return Reading(
         hit_rates={name: None if miss is None else 1 - miss for name, miss in misses.items()},
-        antagonists={
-            t.name: signature_of(t, sample) for t in state.tenants if t.name in state.antagonists
-        },
+        antagonists={tenant.name: signature_of(tenant, sample) for tenant in state.demoted},
         memory_bytes_per_s=sample.memory_bytes_per_s,
     )
 
@@ -28,53 +28,50 @@ def reading_of(state: A4State, sample: Sample) -> Reading:
 def storage_share(state: A4State, sample: Sample) -> float:
     """All storage's part in the socket's inbound PCIe writes."""
     io = [(t.kind, sample.workloads[t.name].io_bytes_per_s or 0.0) for t in state.tenants]
-    counted = LINE_BYTES * ((sample.ddio_hits_per_s or 0.0) + (sample.ddio_misses_per_s or 0.0))
-    total = max(counted, sum(rate for _, rate in io))
+    total = max(LINE_BYTES * sample.ddio_writes_per_s, sum(rate for _, rate in io))
     return sum(rate for kind, rate in io if kind == "storage") / total if total else 0.0
 
 
-def leak(tenant: Tenant, state: A4State, sample: Sample, settings: A4Settings) -> str | None:
-    """Whether a storage workload's blocks leave the cache before it reads them (§5.4)."""
+def antagonism(tenant: Tenant, state: A4State, sample: Sample, settings: A4Settings) -> str | None:
+    """Whether what a workload puts in the LLC is of no use to it."""
     counters = sample.workloads[tenant.name]
-    writes = (sample.ddio_hits_per_s or 0.0) + (sample.ddio_misses_per_s or 0.0)
-    if not writes or not counters.io_bytes_per_s:
-        return None
-    ddio_miss, share = (sample.ddio_misses_per_s or 0.0) / writes, storage_share(state, sample)
+    if tenant.kind == "storage":
+        return _leak(counters, sample.ddio_miss, storage_share(state, sample), settings)
+    return _bloat(counters, settings) if tenant.does_io else _thrashing(counters, settings)
+
+
+def _leak(own: TenantSample, ddio_miss: float, share: float, settings: A4Settings) -> str | None:
+    """Whether a storage workload's blocks leave the cache before it reads them (§5.4)."""
     if (
-        ddio_miss <= settings.ddio_miss
+        not own.io_bytes_per_s
+        or ddio_miss <= settings.ddio_miss
         or share <= settings.storage_share
-        or (counters.llc_miss or 0.0) <= settings.storage_llc_miss
+        or (own.llc_miss or 0.0) <= settings.storage_llc_miss
     ):
         return None
     return (
-        f"{tenant.name} leaks (DDIO misses {format_percent(ddio_miss)}, storage is "
-        f"{format_percent(share)} of inbound writes, it misses the LLC "
-        f"{format_percent(counters.llc_miss)})"
+        f"leaks (DDIO misses {format_percent(ddio_miss)}, storage is {format_percent(share)} of "
+        f"inbound writes, it misses the LLC {format_percent(own.llc_miss)})"
     )
 
 
-def bloat(tenant: Tenant, sample: Sample, settings: A4Settings) -> str | None:
+def _bloat(own: TenantSample, settings: A4Settings) -> str | None:
     """Whether a network workload streams its packets through L2, and so into its own ways (§1)."""
-    counters = sample.workloads[tenant.name]
-    if not counters.io_bytes_per_s or (counters.l2_miss or 0.0) <= settings.antagonist_miss:
+    if not own.io_bytes_per_s or (own.l2_miss or 0.0) <= settings.antagonist_miss:
         return None
-    share = LINE_BYTES * counters.llc_references_per_s / counters.io_bytes_per_s
+    share = LINE_BYTES * own.llc_references_per_s / own.io_bytes_per_s
     if share <= settings.bloat_share:
         return None
-    return (
-        f"{tenant.name} bloats (it reads {format_percent(min(share, 1.0))} of what arrives, and "
-        f"misses L2 {format_percent(counters.l2_miss)})"
-    )
+    read, missed = map(format_percent, (min(share, 1.0), own.l2_miss))
+    return f"bloats (it reads {read} of what arrives, and misses L2 {missed})"
 
 
-def thrashing(name: str, now: Signature, settings: A4Settings) -> str | None:
+def _thrashing(own: TenantSample, settings: A4Settings) -> str | None:
     """Whether a workload without I/O gains nothing from either cache (§5.5)."""
-    if min(now.l2_miss, now.llc_miss) <= settings.antagonist_miss:
+    if min(own.l2_miss or 0.0, own.llc_miss or 0.0) <= settings.antagonist_miss:
         return None
-    return (
-        f"{name} gains nothing from the cache (it misses L2 {format_percent(now.l2_miss)} "
-        f"and the LLC {format_percent(now.llc_miss)})"
-    )
+    l2_miss, llc_miss = map(format_percent, (own.l2_miss, own.llc_miss))
+    return f"gains nothing from the cache (it misses L2 {l2_miss} and the LLC {llc_miss})"
 
 
 def recovery(tenant: Tenant, state: A4State, now: Reading, settings: A4Settings) -> str | None:
@@ -85,7 +82,7 @@ def recovery(tenant: Tenant, state: A4State, now: Reading, settings: A4Settings)
         before, after = detected.io_bytes_per_s, current.io_bytes_per_s
         if abs(after - before) <= settings.recovery_throughput * before:
             return None
-        return _went(f"{name}'s throughput", format_bytes_per_s(before), format_bytes_per_s(after))
+        return _went(f"{name}'s throughput", before, after, format_bytes_per_s)
     # Only a fall counts: the trash ways themselves make an antagonist miss more.
     settled = state.settled.antagonists[name] if state.settled else detected
     llc_miss, l2_miss = max(detected.llc_miss, settled.llc_miss), detected.l2_miss
@@ -94,7 +91,7 @@ def recovery(tenant: Tenant, state: A4State, now: Reading, settings: A4Settings)
         ("L2", l2_miss, current.l2_miss, settings.recovery_l2_miss),
     ):
         if after < before * (1 - margin):
-            return _went(f"{name}'s {cache} miss rate", *map(format_percent, (before, after)))
+            return _went(f"{name}'s {cache} miss rate", before, after)
     return None
 
 
@@ -102,7 +99,7 @@ def hit_drop(before: HitRates, after: HitRates, settings: A4Settings) -> str | N
     for name, old in before.items():
         new = after.get(name)
         if old is not None and new is not None and old - new > _margin(old, settings):
-            return _went(f"{name}'s LLC hit rate", format_percent(old), format_percent(new))
+            return _went(f"{name}'s LLC hit rate", old, new)
     return None
 
 
@@ -115,7 +112,7 @@ def phase_change(state: A4State, now: HitRates, settings: A4Settings) -> str | N
             if initial != new:
                 return f"{name} {'stopped' if new is None else 'began'} using the LLC"
         elif new - (best := max(initial, settled or 0.0)) > _margin(best, settings):
-            return _went(f"{name}'s LLC hit rate", format_percent(best), format_percent(new))
+            return _went(f"{name}'s LLC hit rate", best, new)
     return hit_drop(state.initial, now, settings)
 
 
@@ -124,14 +121,13 @@ def instability(before: Reading, after: Reading, settings: A4Settings) -> str | 
     for name, new in after.antagonists.items():
         old = before.antagonists.get(name, new)
         if new.llc_miss > old.llc_miss * (1 + settings.instability):
-            rates = map(format_percent, (old.llc_miss, new.llc_miss))
-            return _went(f"{name}'s LLC miss rate", *rates)
+            return _went(f"{name}'s LLC miss rate", old.llc_miss, new.llc_miss)
         if new.io_bytes_per_s < old.io_bytes_per_s * (1 - settings.instability):
-            rates = map(format_bytes_per_s, (old.io_bytes_per_s, new.io_bytes_per_s))
-            return _went(f"{name}'s throughput", *rates)
+            rates = old.io_bytes_per_s, new.io_bytes_per_s
+            return _went(f"{name}'s throughput", *rates, format_bytes_per_s)
     was, now = before.memory_bytes_per_s, after.memory_bytes_per_s
     if was is not None and now is not None and now > was * (1 + settings.instability):
-        return _went("memory traffic", format_bytes_per_s(was), format_bytes_per_s(now))
+        return _went("memory traffic", was, now, format_bytes_per_s)
     return None
 
 
@@ -139,5 +135,5 @@ def _margin(hit_rate: float, settings: A4Settings) -> float:
     return max(hit_rate * settings.hit_change, min(settings.hit_noise, settings.hit_change))
 
 
-def _went(what: str, before: str, after: str) -> str:
-    return f"{what} went from {before} to {after}"
+def _went(what: str, old: float, new: float, show: Callable[[float], str] = format_percent) -> str:
+    return f"{what} went from {show(old)} to {show(new)}"

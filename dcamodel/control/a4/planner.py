@@ -11,7 +11,6 @@ from dcamodel.control.a4.state import (
     A4State,
     Phase,
     Reading,
-    Seed,
     Signature,
     Variant,
     Zone,
@@ -25,6 +24,8 @@ from dcamodel.spec.plan import Plan
 RESTARTING = ": back to the initial partition"
 _Move = tuple[A4State, str]
 _FIRST_TO_WATCH = {"storage": "c", "memory": "d", "network": "e"}  # variants, by kind
+_STREAMING = ("memory", "network")  # the kinds whose own cores fill the LLC in vain
+_DDIO_NOTES = {True: ", with DDIO off", False: ", though its DDIO must stay on"}  # by switchable
 
 
 @dataclass(frozen=True)
@@ -72,10 +73,8 @@ class A4:
         if missing := self._missing(state, sample):
             return hold(state, plan_of(state, self.geometry, self.variant), no_counters(missing))
         state = replace(state, samples=state.samples + 1)
-        probing = state.phase is Phase.PROBE
-        if state.samples < (
-            self.settings.probe_samples if probing else self.settings.settle_samples
-        ):
+        settings, probing = self.settings, state.phase is Phase.PROBE
+        if state.samples < (settings.probe_samples if probing else settings.settle_samples):
             return self._step(state, "waiting for the cache to settle")
         handler = {
             Phase.SEED: self._seed,
@@ -107,31 +106,30 @@ class A4:
         return [*missing, "memory"] if had_memory and sample.memory_bytes_per_s is None else missing
 
     def _seed(self, state: A4State, sample: Sample, now: Reading) -> _Move:
-        confirmed = {}
-        for tenant in state.tenants:
-            if (signature := now.antagonists.get(tenant.name)) is None:
-                continue
-            # With its DDIO off, only the share of a storage workload can still be checked.
-            busy = detect.storage_share(state, sample) > self.settings.storage_share
-            if busy if tenant.kind == "storage" else self._streaming(tenant, sample):
-                confirmed[tenant.name] = signature
+        # With its DDIO off, only the share of a storage workload can still be checked.
+        busy = detect.storage_share(state, sample) > self.settings.storage_share
+        confirmed = {
+            t.name: now.antagonists[t.name]
+            for t in state.demoted
+            if (busy if t.kind == "storage" else detect.antagonism(t, state, sample, self.settings))
+        }
         if cleared := [name for name in state.antagonists if name not in confirmed]:
             return _restart(state, confirmed, f"{', '.join(cleared)} measures as no antagonist")
-        seed = Seed(low_ways=state.low_ways, trash_ways=state.trash_ways, reading=now)
+        seed = replace(state, settled=now)
         checking = A4State(tenants=state.tenants, antagonists=confirmed, seed=seed)
         return checking, "measured the given plan: comparing it with the initial partition"
 
     def _init(self, state: A4State, sample: Sample, now: Reading) -> _Move:
-        if move := self._demote_streaming(state, state.high_priority, sample):
+        if move := self._demote(state, sample, state.high_priority, _STREAMING):
             return move
         seed = state.seed
         state = replace(state, initial=now.hit_rates, seed=None)
-        if seed is None:
+        if seed is None or seed.settled is None:
             return self._grow(state, "measured the initial partition")
-        if harm := detect.hit_drop(now.hit_rates, seed.reading.hit_rates, self.settings):
+        if harm := detect.hit_drop(now.hit_rates, seed.settled.hit_rates, self.settings):
             return self._grow(state, f"under the given plan, {harm}, so it is dropped")
         state = replace(state, low_ways=seed.low_ways)
-        if harm := detect.instability(now, seed.reading, self.settings):
+        if harm := detect.instability(now, seed.settled, self.settings):
             return self._grow(state, f"on the given trash ways, {harm}, so they are dropped")
         return self._grow(replace(state, trash_ways=seed.trash_ways), "the given plan holds")
 
@@ -158,7 +156,7 @@ class A4:
         ways = state.trash_ways or state.low_ways
         if state.settled is None:
             # The low zone has just settled (§5.5). Shrinking would hide the other antagonists.
-            if move := self._demote_streaming(state, state.tenants, sample):
+            if move := self._demote(state, sample, state.tenants, _STREAMING):
                 return move
             state, because = replace(state, settled=now), "measured the antagonists"
         elif harm := detect.instability(state.settled, now, self.settings):
@@ -176,8 +174,8 @@ class A4:
         if arriving:
             state = replace(state, settled=now)
         if move := (
-            self._demote_leaking(state, sample)
-            or self._demote_streaming(state, state.tenants, sample)
+            self._demote(state, sample, state.tenants, ["storage"])
+            or self._demote(state, sample, state.tenants, _STREAMING)
             or self._recover(state, now)
         ):
             return move
@@ -193,44 +191,23 @@ class A4:
             return _restart(state, state.antagonists, f"from the probe to the stable masks, {loss}")
         return replace(state, phase=Phase.STABLE, samples=0), "the probe found no better hit rate"
 
-    def _suspects(self, state: A4State, tenants: Sequence[Tenant], kind: str) -> list[Tenant]:
-        watched = [tenant for tenant in tenants if tenant.kind == kind and self._watches(tenant)]
-        return [tenant for tenant in watched if tenant.name not in state.antagonists]
-
-    def _demote_leaking(self, state: A4State, sample: Sample) -> _Move | None:
-        evidence = {
-            tenant: f"{found}, so it is demoted"
-            + (", with DDIO off" if tenant.ddio_switchable else ", though its DDIO must stay on")
-            for tenant in self._suspects(state, state.tenants, "storage")
-            if (found := detect.leak(tenant, state, sample, self.settings))
-        }
-        return _demote(state, sample, evidence)
-
-    def _demote_streaming(
-        self, state: A4State, tenants: Sequence[Tenant], sample: Sample
+    def _demote(
+        self, state: A4State, sample: Sample, tenants: Sequence[Tenant], kinds: Sequence[str]
     ) -> _Move | None:
-        evidence = {
-            tenant: f"{found}, so it is demoted"
-            for kind in ("memory", "network")
-            for tenant in self._suspects(state, tenants, kind)
-            if (found := self._streaming(tenant, sample))
-        }
-        return _demote(state, sample, evidence)
-
-    def _streaming(self, tenant: Tenant, sample: Sample) -> str | None:
-        """The evidence that what a workload's cores put in the LLC is of no use to them."""
-        if tenant.does_io:
-            return detect.bloat(tenant, sample, self.settings)
-        return detect.thrashing(tenant.name, detect.signature_of(tenant, sample), self.settings)
+        suspects = [t for t in tenants if self._watches(t) and t.name not in state.antagonists]
+        antagonists, reasons = dict(state.antagonists), []
+        for tenant in (each for kind in kinds for each in suspects if each.kind == kind):
+            if evidence := detect.antagonism(tenant, state, sample, self.settings):
+                antagonists[tenant.name] = detect.signature_of(tenant, sample)
+                ddio = _DDIO_NOTES[tenant.ddio_switchable] if tenant.kind == "storage" else ""
+                reasons.append(f"{tenant.name} {evidence}, so it is demoted{ddio}")
+        return _restart(state, antagonists, "; ".join(reasons)) if reasons else None
 
     def _recover(self, state: A4State, now: Reading) -> _Move | None:
-        for tenant in state.tenants:
-            if tenant.name not in state.antagonists:
-                continue
+        for tenant in state.demoted:
             if change := detect.recovery(tenant, state, now, self.settings):
-                others = {
-                    name: was for name, was in state.antagonists.items() if name != tenant.name
-                }
+                others = dict(state.antagonists)
+                del others[tenant.name]
                 if tenant.high_priority or tenant.does_io:
                     return _restart(state, others, f"{change}, so its demotion ends")
                 state = _enter(replace(state, antagonists=others), Phase.STABLE)
@@ -251,12 +228,4 @@ def _enter(state: A4State, phase: Phase) -> A4State:
 
 
 def _restart(state: A4State, antagonists: Mapping[str, Signature], because: str) -> _Move:
-    restarted = A4State(tenants=state.tenants, antagonists=antagonists)
-    return restarted, because + RESTARTING
-
-
-def _demote(state: A4State, sample: Sample, evidence: Mapping[Tenant, str]) -> _Move | None:
-    if not evidence:
-        return None
-    found = {tenant.name: detect.signature_of(tenant, sample) for tenant in evidence}
-    return _restart(state, {**state.antagonists, **found}, "; ".join(evidence.values()))
+    return A4State(tenants=state.tenants, antagonists=antagonists), because + RESTARTING

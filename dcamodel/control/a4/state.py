@@ -77,13 +77,6 @@ class Reading:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Seed:
-    low_ways: int
-    trash_ways: int | None
-    reading: Reading
-
-
-@dataclass(frozen=True, kw_only=True)
 class A4State:
     tenants: tuple[Tenant, ...]
     phase: Phase = Phase.INIT
@@ -94,11 +87,15 @@ class A4State:
     initial: HitRates = field(default_factory=dict)  # under the initial partition
     settled: Reading | None = None  # before shrinking, or on becoming stable
     latest: HitRates = field(default_factory=dict)  # just before a probe
-    seed: Seed | None = None
+    seed: "A4State | None" = None  # a given plan, with its reading as `settled`
 
     @property
     def at_rest(self) -> bool:
         return self.phase in (Phase.STABLE, Phase.PROBE) and self.settled is not None
+
+    @property
+    def demoted(self) -> list[Tenant]:
+        return [tenant for tenant in self.tenants if tenant.name in self.antagonists]
 
     @property
     def high_priority(self) -> list[Tenant]:
@@ -132,7 +129,7 @@ def plan_of(state: A4State, geometry: Geometry, variant: Variant) -> Plan:
         Zone.TRASH: low_ways(trash) << first_way,
     }
     # The switch is the port's, so workloads on one device lose DDIO together.
-    leaking = [t for t in state.tenants if t.name in state.antagonists and t.kind == "storage"]
+    leaking = [tenant for tenant in state.demoted if tenant.kind == "storage"]
     devices_off = {tenant.device for tenant in leaking if tenant.device and tenant.ddio_switchable}
     workloads = []
     for tenant in state.tenants:

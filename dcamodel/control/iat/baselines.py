@@ -4,16 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from dcamodel.base.masks import low_ways
-from dcamodel.control.iat.planner import Iat, lend_on_trial, take_back
-from dcamodel.control.iat.state import (
-    IatState,
-    fewest_ways,
-    initial_ways,
-    plan_of,
-    room_for,
-    spare_ways,
-    trends_between,
-)
+from dcamodel.control.iat.planner import Iat
+from dcamodel.control.iat.state import IatState, Move, Trends, fewest_ways, initial_state
 from dcamodel.control.inputs import Sample, Tenant
 from dcamodel.control.step import Step, hold, no_counters
 
@@ -22,23 +14,17 @@ class CoreOnly(Iat):
     """IAT's allocator for cores alone: blind to DDIO, whose ways it takes to be idle."""
 
     def start(self, tenants: Sequence[Tenant], previous: IatState | None = None) -> Step[IatState]:
-        room = room_for(tenants, self.geometry, self._usable_mask())
-        state = IatState(
-            tenants=tuple(tenants),
-            room=room,
-            ways=initial_ways(tenants, self.geometry, room),
-            ddio_ways=self.geometry.ddio_ways,
-        )
-        return Step(state, plan_of(state, self.geometry), "starting: each has its initial ways")
+        state = initial_state(tenants, self.geometry, self._usable_mask())
+        return Step(state, state.plan, "starting: each has its initial ways")
 
     def step(self, state: IatState, sample: Sample) -> Step[IatState]:
         if missing := sample.missing(state.tenants, needs_ddio=False):
-            return hold(state, plan_of(state, self.geometry), no_counters(missing))
-        after, reason = self._allocate(state, sample)
+            return hold(state, state.plan, no_counters(missing))
+        after, reason = self._decide(state, sample)
         changed = after.ways != state.ways
         calm_samples = 0 if changed else state.calm_samples + 1
         after = replace(after, previous=sample, busy=changed, calm_samples=calm_samples)
-        return Step(after, plan_of(after, self.geometry), reason)
+        return Step(after, after.plan, reason)
 
     def needs_ddio_counters(self, tenants: Sequence[Tenant]) -> bool:
         return False
@@ -50,26 +36,21 @@ class CoreOnly(Iat):
         """Who gives up a way when none is idle."""
         return None
 
-    def _allocate(self, state: IatState, sample: Sample) -> tuple[IatState, str]:
-        trends = trends_between(state, sample, self.settings)
+    def _decide(self, state: IatState, sample: Sample) -> Move:
+        trends = Trends(state, sample, self.settings)
         if state.growing and not trends.our_doing:
             return self._grow_on(state, sample)
-        for name, direction in () if trends.our_doing else trends.core_misses.items():
-            if direction < 0 and state.loans.get(name):
-                state, action = take_back(state, name)
-                return state, f"{name}'s LLC misses fell: {action}"
-            if direction > 0 and (grown := self._grow(state, name, sample)):
-                return grown[0], f"{name}'s LLC misses rose: {grown[1]}"
-        return state, "no way to move"
+        movers = {} if trends.our_doing else trends.core_misses
+        return self._follow_misses(state, sample, movers) or (state, "no way to move")
 
-    def _grow(self, state: IatState, name: str, sample: Sample) -> tuple[IatState, str] | None:
-        [tenant], given = (each for each in state.tenants if each.name == name), ""
-        if not spare_ways(state, self.geometry) and (donor := self._donor(state, tenant)):
-            state, action = take_back(state, donor)
+    def _grow(self, state: IatState, name: str, sample: Sample) -> Move | None:
+        tenant, given = state.tenant(name), ""
+        if not state.spare_ways and (donor := self._donor(state, tenant)):
+            state, action = state.take_back(donor)
             given = f", as {action}"
-        if tenant.pinned_mask or spare_ways(state, self.geometry) <= 0:
+        if tenant.pinned_mask or state.spare_ways <= 0:
             return None
-        state, action = lend_on_trial(state, name, sample)
+        state, action = state.lend_on_trial(name, sample)
         return state, action + given
 
 

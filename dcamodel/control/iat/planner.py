@@ -5,35 +5,27 @@ take it back. So it remembers how many ways proved too few, and under what load,
 more ways for the cores did not help.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import product
 
 from dcamodel.base.errors import InputError, located, unknown
-from dcamodel.base.masks import top_ways
 from dcamodel.control.iat.state import (
     IatSettings,
     IatState,
+    Move,
     Phase,
     Shortage,
     Trends,
-    idle_ways,
-    initial_ways,
+    initial_state,
     load_changed,
-    masks_of,
-    miss_share,
-    plan_of,
-    room_for,
-    spare_ways,
     trend,
-    trends_between,
 )
 from dcamodel.control.inputs import Geometry, Sample, Tenant
 from dcamodel.control.step import Step, hold, no_counters
 from dcamodel.spec.machine.machine import MIN_DDIO_WAYS
 
 LOADS_REMEMBERED = 8
-
-_Move = tuple[IatState, str]
 
 
 @dataclass(frozen=True)
@@ -61,24 +53,22 @@ class Iat:
                 raise unknown("workload", self.settings.switch, names)
         # The traffic has not changed with the tenants, so DDIO keeps its ways for now.
         ddio_ways = previous.ddio_ways if previous else self.settings.min_ddio_ways
-        room = room_for(tenants, self.geometry, self.geometry.full_mask)
-        state = IatState(
+        state = replace(
+            initial_state(tenants, self.geometry, self.geometry.full_mask),
             tenants=tuple(sorted(tenants, key=lambda t: (not t.high_priority, t.demotable))),
-            room=room,
-            ways=initial_ways(tenants, self.geometry, room),
             ddio_ways=ddio_ways,
             phase=Phase.RECLAIM if ddio_ways > self.settings.min_ddio_ways else Phase.LOW_KEEP,
         )
         because = "the workloads changed" if previous else "starting"
-        return Step(state, plan_of(state, self.geometry), f"{because}: each has its initial ways")
+        return Step(state, state.plan, f"{because}: each has its initial ways")
 
     def step(self, state: IatState, sample: Sample) -> Step[IatState]:
         if missing := sample.missing(state.tenants, needs_ddio=True):
-            return hold(state, plan_of(state, self.geometry), no_counters(missing))
+            return hold(state, state.plan, no_counters(missing))
         after, reason = self._decide(state, sample)
         after, shuffled = self._shuffle(after, sample)
-        plan = plan_of(after, self.geometry)
-        changed = after is not state and plan != plan_of(state, self.geometry)
+        plan = after.plan
+        changed = after is not state and plan != state.plan
         after = replace(
             after,
             previous=sample,
@@ -91,8 +81,8 @@ class Iat:
     def needs_ddio_counters(self, tenants: Sequence[Tenant]) -> bool:
         return True
 
-    def _decide(self, state: IatState, sample: Sample) -> _Move:
-        trends = trends_between(state, sample, self.settings)
+    def _decide(self, state: IatState, sample: Sample) -> Move:
+        trends = Trends(state, sample, self.settings)
         if state.growing and not trends.our_doing:
             return self._grow_on(state, sample)
         if trends.misses_collapsed and not (trends.our_doing or trends.load_changed):
@@ -124,7 +114,7 @@ class Iat:
         # Taking a DDIO way turns hits into misses too, and that is not the cores' doing.
         cores_press = hits_fell and not (trends.our_doing and state.ddio_shrank)
         if state.tried_miss is not None:  # or each dip in a bursty load would repeat the trial
-            cores_press &= miss_share(sample) > state.tried_miss + self.settings.load_change
+            cores_press &= sample.ddio_miss > state.tried_miss + self.settings.load_change
         surplus = self._tenant_with_surplus(state, sample) is not None
         full = state.ddio_ways >= self._max_ddio_ways
         rows = {
@@ -157,7 +147,7 @@ class Iat:
         phase, because = next(matches, (state.phase, "are high" if pressed else "are low"))
         return phase, f"DDIO misses ({(sample.ddio_misses_per_s or 0) / 1e6:.3g} M/s) {because}"
 
-    def _act(self, state: IatState, sample: Sample, trends: Trends) -> _Move:
+    def _act(self, state: IatState, sample: Sample, trends: Trends) -> Move:
         if state.phase is Phase.IO_DEMAND and state.ddio_ways < self._max_ddio_ways:
             others = self._shortages(state, sample, same_load=False)
             shortages = (*others, Shortage(state.ddio_ways, sample))[-LOADS_REMEMBERED:]
@@ -165,13 +155,13 @@ class Iat:
             return state, f"DDIO grows to {state.ddio_ways} ways"
         if state.phase is Phase.CORE_DEMAND and self._can_give(state):
             name = max(self._borrowers(state), key=trends.miss_rate_rises.__getitem__)
-            return lend(replace(state, gifts=(*state.gifts, name)), name, sample)
+            return replace(state, gifts=(*state.gifts, name)).lend(name, sample)
         if state.phase is Phase.RECLAIM:
             if self._ddio_can_shrink(state, sample):
                 state = replace(state, ddio_ways=state.ddio_ways - 1)
                 return state, f"DDIO shrinks to {state.ddio_ways} ways"
             if borrower := self._tenant_with_surplus(state, sample):
-                return take_back(state, borrower)
+                return state.take_back(borrower)
             if not self._ddio_is_fewest(state):
                 return state, f"DDIO keeps {state.ddio_ways} ways, as fewer proved too few"
         return state, "no resizing"
@@ -192,11 +182,8 @@ class Iat:
         return not too_few and not self._ddio_is_fewest(state)
 
     def _can_give(self, state: IatState) -> bool:
-        return (
-            len(state.gifts) < self.settings.trial_ways
-            and spare_ways(state, self.geometry) > 0
-            and bool(self._borrowers(state))
-        )
+        on_trial = len(state.gifts) < self.settings.trial_ways
+        return on_trial and state.spare_ways > 0 and bool(self._borrowers(state))
 
     def _borrowers(self, state: IatState) -> list[str]:
         switch = self.settings.switch
@@ -211,36 +198,39 @@ class Iat:
                 return name
         return None
 
-    def _on_ddio_ways(self, state: IatState) -> list[str]:
-        ddio_mask = top_ways(state.ddio_ways, self.geometry.llc_ways)
-        return [name for name, mask in masks_of(state, self.geometry).items() if mask & ddio_mask]
-
     def _shuffles_first(self, state: IatState, sample: Sample, trends: Trends) -> bool:
-        moved = any(name in trends.core_misses for name in self._on_ddio_ways(state))
+        moved = any(name in trends.core_misses for name in state.on_ddio_ways)
         return moved and trends.ddio_moved and self._shuffle(state, sample)[0] is not state
 
-    def _allocate_for_cores(self, state: IatState, sample: Sample, trends: Trends) -> _Move | None:
+    def _allocate_for_cores(self, state: IatState, sample: Sample, trends: Trends) -> Move | None:
         """Stands in for the core-only allocators that the paper defers to."""
-        overlapping = self._on_ddio_ways(state)
+        overlapping = state.on_ddio_ways
         movers = {name: way for name, way in trends.core_misses.items() if name not in overlapping}
+        if not movers:
+            return None
+        move = self._follow_misses(state, sample, movers)
+        state, reason = move or (state, f"{', '.join(movers)} changed: no way to move")
+        return state, f"only {reason}"
+
+    def _follow_misses(
+        self, state: IatState, sample: Sample, movers: Mapping[str, int]
+    ) -> Move | None:
+        """Move one way, in the direction of a tenant's misses."""
         for name, direction in movers.items():
             if direction > 0 and (grown := self._grow(state, name, sample)):
-                state, action = grown
-                return state, f"only {name}'s LLC misses rose: {action}"
+                return grown[0], f"{name}'s LLC misses rose: {grown[1]}"
             if direction < 0 and state.loans.get(name):
-                state, action = take_back(state, name)
-                return state, f"only {name}'s LLC misses fell: {action}"
-        return (state, f"only {', '.join(movers)} changed: no way to move") if movers else None
-
-    def _grow(self, state: IatState, name: str, sample: Sample) -> _Move | None:
-        """Lend a way to a tenant without I/O, if one can be had."""
-        # For high priority, DDIO's ways count too: best effort is shuffled onto them (§VI-B).
-        urgent = any(tenant.name == name and tenant.high_priority for tenant in state.tenants)
-        if state.ways[name] and (spare_ways if urgent else idle_ways)(state, self.geometry) > 0:
-            return lend_on_trial(state, name, sample)
+                state, action = state.take_back(name)
+                return state, f"{name}'s LLC misses fell: {action}"
         return None
 
-    def _grow_on(self, state: IatState, sample: Sample) -> _Move:
+    def _grow(self, state: IatState, name: str, sample: Sample) -> Move | None:
+        """Lend a way to a tenant without I/O, if one can be had."""
+        # For high priority, DDIO's ways count too: best effort is shuffled onto them (§VI-B).
+        free = state.spare_ways if state.tenant(name).high_priority else state.idle_ways
+        return state.lend_on_trial(name, sample) if state.ways[name] and free > 0 else None
+
+    def _grow_on(self, state: IatState, sample: Sample) -> Move:
         """A tenant goes on borrowing for as long as each way lowers its misses."""
         assert state.growing
         (name, before), state = state.growing, replace(state, growing=None)
@@ -251,32 +241,28 @@ class Iat:
             return grown[0], f"the last way lowered {name}'s LLC misses: {grown[1]}"
         return state, f"{name} keeps {state.ways[name]} ways"
 
-    def _shuffle(self, state: IatState, sample: Sample) -> _Move:
+    def _shuffle(self, state: IatState, sample: Sample) -> Move:
         """Leave DDIO's ways to the best-effort tenants with the fewest LLC references."""
-        overlapping = self._on_ddio_ways(state)
-        if not overlapping:
-            return state, ""
+        overlapping = state.on_ddio_ways
         load = {t.name: sample.workloads[t.name].llc_references_per_s for t in state.tenants}
         best_effort = [tenant for tenant in state.tenants if not tenant.high_priority]
         best_effort = [t for t in best_effort if t.demotable and not t.pinned_mask]
-        if not any(
-            trend(load[clear.name], load[name], self.settings, self.settings.load_change) > 0
-            for clear in best_effort
-            for name in overlapping
-            if clear.name not in overlapping and any(t.name == name for t in best_effort)
-        ):
+        sharing = [load[tenant.name] for tenant in best_effort if tenant.name in overlapping]
+        clear = [load[tenant.name] for tenant in best_effort if tenant.name not in overlapping]
+        margin = self.settings.load_change
+        if not any(trend(*pair, self.settings, margin) > 0 for pair in product(clear, sharing)):
             return state, ""
         critical = [tenant for tenant in state.tenants if tenant not in best_effort]
         best_effort.sort(key=lambda tenant: -load[tenant.name])
         state = replace(state, tenants=(*critical, *best_effort))
-        return state, f"; shuffled, to leave {', '.join(self._on_ddio_ways(state))} on DDIO's ways"
+        return state, f"; shuffled, to leave {', '.join(state.on_ddio_ways)} on DDIO's ways"
 
 
 _CORES = "are high, and hits fell"
 _FEWEST = "ask for no more than the fewest ways"
 
 
-def _entering(state: IatState, phase: Phase, sample: Sample, trends: Trends) -> _Move:
+def _entering(state: IatState, phase: Phase, sample: Sample, trends: Trends) -> Move:
     """Core Demand is a trial. It is remembered, and the ways that did not help go back."""
     if not trends.pressed:
         state = replace(state, tried_miss=None)
@@ -284,25 +270,7 @@ def _entering(state: IatState, phase: Phase, sample: Sample, trends: Trends) -> 
         return state, ""
     futile = state.gifts if phase is Phase.IO_DEMAND else ()
     for name in futile:
-        state, _ = take_back(state, name)
-    tried_miss = miss_share(sample) if phase is Phase.CORE_DEMAND else state.tried_miss
+        state, _ = state.take_back(name)
+    tried_miss = sample.ddio_miss if phase is Phase.CORE_DEMAND else state.tried_miss
     undone = f"the ways lent to {', '.join(dict.fromkeys(futile))} go back; " if futile else ""
     return replace(state, phase=phase, gifts=(), tried_miss=tried_miss), undone
-
-
-def lend(state: IatState, name: str, sample: Sample) -> _Move:
-    loans = (*state.loans.get(name, ()), sample.workloads[name].llc_references_per_s)
-    ways = {**state.ways, name: state.ways[name] + 1}
-    state = replace(state, ways=ways, loans={**state.loans, name: loans})
-    return state, f"{name} grows to {ways[name]} ways"
-
-
-def lend_on_trial(state: IatState, name: str, sample: Sample) -> _Move:
-    growing = name, sample.workloads[name].llc_misses_per_s
-    return lend(replace(state, growing=growing), name, sample)
-
-
-def take_back(state: IatState, name: str) -> _Move:
-    ways = {**state.ways, name: state.ways[name] - 1}
-    state = replace(state, ways=ways, loans={**state.loans, name: state.loans.get(name, ())[:-1]})
-    return state, f"{name} shrinks to {ways[name]} ways"

@@ -1,11 +1,12 @@
 """IAT's parameters, its state and the masks that it stands for, and how the counters moved."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
+from functools import partial
 
 from dcamodel.base.errors import InputError
-from dcamodel.base.masks import low_ways
+from dcamodel.base.masks import low_ways, top_ways
 from dcamodel.control.inputs import Geometry, Sample, Tenant
 from dcamodel.spec.machine.machine import MIN_DDIO_WAYS
 from dcamodel.spec.plan import Plan
@@ -46,6 +47,7 @@ class Shortage:
 
 @dataclass(frozen=True, kw_only=True)
 class IatState:
+    geometry: Geometry
     tenants: tuple[Tenant, ...]  # in the order of their ways, from the lowest up
     room: int  # the mask of the ways that are handed out
     ways: Mapping[str, int]
@@ -66,61 +68,96 @@ class IatState:
     def at_rest(self) -> bool:
         return not (self.busy or self.growing)
 
+    @property
+    def spare_ways(self) -> int:
+        """Those that no tenant has, whether or not they are DDIO's."""
+        # Whoever is shuffled to the end must be wide enough to take the top pair whole.
+        top_is_usable = 1 not in self.ways.values()
+        usable = self.room.bit_count() if top_is_usable else _capacity(self.room, self.geometry)
+        return usable - sum(self.ways.values())
+
+    @property
+    def idle_ways(self) -> int:
+        """Negative when tenants overlap DDIO's ways."""
+        below_ddio = self.room & low_ways(self.geometry.llc_ways - self.ddio_ways)
+        return below_ddio.bit_count() - sum(self.ways.values())
+
+    @property
+    def masks(self) -> dict[str, int]:
+        """Packed from the lowest way, so a tenant overlaps DDIO only when no way is idle."""
+        masks, first_way = {}, self.room.bit_length() - self.room.bit_count()
+        for tenant in self.tenants:
+            count = self.ways[tenant.name]
+            if count and first_way + count == self.geometry.llc_ways - 1:
+                count += 1
+            masks[tenant.name] = tenant.pinned_mask or low_ways(count) << first_way
+            first_way += count
+        return masks
+
+    @property
+    def on_ddio_ways(self) -> list[str]:
+        ddio_mask = top_ways(self.ddio_ways, self.geometry.llc_ways)
+        return [name for name, mask in self.masks.items() if mask & ddio_mask]
+
+    @property
+    def plan(self) -> Plan:
+        masks = self.masks
+        workloads = [self.tenant(name).planned(masks[name]) for name in self.ways]
+        return self.geometry.plan(workloads, self.ddio_ways)
+
+    def tenant(self, name: str) -> Tenant:
+        return next(tenant for tenant in self.tenants if tenant.name == name)
+
+    def lend(self, name: str, sample: Sample) -> "Move":
+        loans = (*self.loans.get(name, ()), sample.workloads[name].llc_references_per_s)
+        ways = {**self.ways, name: self.ways[name] + 1}
+        state = replace(self, ways=ways, loans={**self.loans, name: loans})
+        return state, f"{name} grows to {ways[name]} ways"
+
+    def lend_on_trial(self, name: str, sample: Sample) -> "Move":
+        growing = name, sample.workloads[name].llc_misses_per_s
+        return replace(self, growing=growing).lend(name, sample)
+
+    def take_back(self, name: str) -> "Move":
+        ways = {**self.ways, name: self.ways[name] - 1}
+        state = replace(self, ways=ways, loans={**self.loans, name: self.loans.get(name, ())[:-1]})
+        return state, f"{name} shrinks to {ways[name]} ways"
+
+
+Move = tuple[IatState, str]  # the next state, and what was done
+
 
 def fewest_ways(tenant: Tenant, geometry: Geometry) -> int:
     """A pinned tenant has its own mask, and needs none of the ways that are handed out."""
     return 0 if tenant.pinned_mask else max(geometry.min_ways, tenant.min_ways)
 
 
-def room_for(tenants: Sequence[Tenant], geometry: Geometry, usable_mask: int) -> int:
-    """The ways to hand out: those clear of pinned masks, if they are enough."""
-    needed = sum(fewest_ways(tenant, geometry) for tenant in tenants)
-    room = geometry.unpinned_run(tenants, needed) & usable_mask
-    return room if _capacity(room, geometry) >= needed else usable_mask
-
-
-def initial_ways(tenants: Sequence[Tenant], geometry: Geometry, room: int) -> dict[str, int]:
-    """What each tenant asked for, with the widest cut until all fit side by side."""
+def initial_state(tenants: Sequence[Tenant], geometry: Geometry, usable_mask: int) -> IatState:
+    """Each tenant has what it asked for, with the widest cut until all fit side by side."""
     fewest = {tenant.name: fewest_ways(tenant, geometry) for tenant in tenants}
+    needed = sum(fewest.values())
+    room = geometry.unpinned_run(tenants, needed) & usable_mask
+    if _capacity(room, geometry) < needed:  # too few ways are clear of pinned masks
+        room = usable_mask
+    if _capacity(room, geometry) < needed:
+        raise InputError(
+            f"IAT gives each workload ways of its own, and {len(tenants)} workloads "
+            f"do not fit in {room.bit_count()} ways: they need {needed}"
+        )
     ways = {
         t.name: 0 if t.pinned_mask else max(t.ways or INITIAL_TENANT_WAYS, fewest[t.name])
         for t in tenants
     }
-    if sum(fewest.values()) > _capacity(room, geometry):
-        raise InputError(
-            f"IAT gives each workload ways of its own, and {len(tenants)} workloads "
-            f"do not fit in {room.bit_count()} ways: they need {sum(fewest.values())}"
-        )
     while sum(ways.values()) > _capacity(room, geometry):
         wider = [name for name in reversed(ways) if ways[name] > fewest[name]]
         ways[max(wider, key=ways.__getitem__)] -= 1
-    return ways
-
-
-def spare_ways(state: IatState, geometry: Geometry) -> int:
-    """Those that no tenant has, whether or not they are DDIO's."""
-    # Whoever is shuffled to the end must be wide enough to take the top pair whole.
-    top_is_usable = 1 not in state.ways.values()
-    usable = state.room.bit_count() if top_is_usable else _capacity(state.room, geometry)
-    return usable - sum(state.ways.values())
-
-
-def idle_ways(state: IatState, geometry: Geometry) -> int:
-    """Negative when tenants overlap DDIO's ways."""
-    below_ddio = state.room & low_ways(geometry.llc_ways - state.ddio_ways)
-    return below_ddio.bit_count() - sum(state.ways.values())
-
-
-def masks_of(state: IatState, geometry: Geometry) -> dict[str, int]:
-    """Packed from the lowest way, so a tenant overlaps DDIO only when no way is idle."""
-    masks, first_way = {}, state.room.bit_length() - state.room.bit_count()
-    for tenant in state.tenants:
-        count = state.ways[tenant.name]
-        if count and first_way + count == geometry.llc_ways - 1:
-            count += 1
-        masks[tenant.name] = tenant.pinned_mask or low_ways(count) << first_way
-        first_way += count
-    return masks
+    return IatState(
+        geometry=geometry,
+        tenants=tuple(tenants),
+        room=room,
+        ways=ways,
+        ddio_ways=geometry.ddio_ways,
+    )
 
 
 def _capacity(room: int, geometry: Geometry) -> int:
@@ -128,31 +165,39 @@ def _capacity(room: int, geometry: Geometry) -> int:
     return (room & low_ways(geometry.llc_ways - 1)).bit_count()
 
 
-def plan_of(state: IatState, geometry: Geometry) -> Plan:
-    masks = masks_of(state, geometry)
-    tenants = {tenant.name: tenant for tenant in state.tenants}
-    workloads = [tenants[name].planned(masks[name]) for name in state.ways]
-    return geometry.plan(workloads, state.ddio_ways)
-
-
-@dataclass(frozen=True, kw_only=True)
 class Trends:
-    """A direction is 1 for up, -1 for down and 0 for steady."""
+    """Since the previous sample. A direction is 1 for up, -1 for down and 0 for steady."""
 
-    pressed: bool  # DDIO misses are above the low threshold
-    hits: int
-    misses: int
-    misses_collapsed: bool  # they were high, and fell significantly or below the threshold
-    references: int  # all tenants' LLC references together
-    load_changed: bool
-    tenants_moved: bool
-    core_misses: Mapping[str, int]  # of tenants without I/O whose IPC and LLC counts both moved
-    miss_rate_rises: Mapping[str, float]
-    our_doing: bool  # the plan changed too lately to blame the workloads
-
-    @property
-    def ddio_moved(self) -> bool:
-        return bool(self.hits or self.misses)
+    def __init__(self, state: IatState, sample: Sample, settings: IatSettings) -> None:
+        before, direction = state.previous or sample, partial(trend, settings=settings)
+        old_misses, misses = before.ddio_misses_per_s or 0.0, sample.ddio_misses_per_s or 0.0
+        low = settings.low_misses_per_s
+        self.pressed = misses > low
+        self.hits = direction(before.ddio_hits_per_s or 0.0, sample.ddio_hits_per_s or 0.0)
+        self.misses = direction(old_misses, misses)
+        self.ddio_moved = bool(self.hits or self.misses)
+        collapsed_to = max(low, old_misses * (1 - settings.significant_drop))
+        self.misses_collapsed = old_misses > low and misses <= collapsed_to
+        old_references, references = (_references(each, state.tenants) for each in (before, sample))
+        self.references = direction(sum(old_references), sum(references))
+        self.load_changed = load_changed(state, before, sample, settings)
+        # The plan changed too lately to blame the workloads.
+        self.our_doing = state.previous is not None and state.calm_samples < settings.settle_samples
+        self.tenants_moved = False
+        # Of tenants without I/O whose IPC and LLC counts both moved.
+        self.core_misses: dict[str, int] = {}
+        self.miss_rate_rises: dict[str, float] = {}
+        for tenant in state.tenants:
+            old, new = before.workloads[tenant.name], sample.workloads[tenant.name]
+            self.miss_rate_rises[tenant.name] = (new.llc_miss or 0.0) - (old.llc_miss or 0.0)
+            counts = old.llc_misses_per_s, new.llc_misses_per_s
+            if direction(*counts) or direction(old.llc_references_per_s, new.llc_references_per_s):
+                self.tenants_moved = True
+                # Where IPC is not measured, the LLC counts alone must do.
+                same_ipc = old.ipc and new.ipc and abs(new.ipc / old.ipc - 1) <= settings.stability
+                if not tenant.does_io and not same_ipc:
+                    # With the narrow margin, noise alone would move a way back and forth.
+                    self.core_misses[tenant.name] = direction(*counts, margin=settings.load_change)
 
 
 def trend(before: float, after: float, settings: IatSettings, margin: float | None = None) -> int:
@@ -163,60 +208,12 @@ def trend(before: float, after: float, settings: IatSettings, margin: float | No
     return 1 if after > before else -1
 
 
-def trends_between(state: IatState, sample: Sample, settings: IatSettings) -> Trends:
-    before = state.previous or sample
-    old_misses, misses = before.ddio_misses_per_s or 0.0, sample.ddio_misses_per_s or 0.0
-    low = settings.low_misses_per_s
-    tenants_moved, core_misses, miss_rate_rises = False, {}, {}
-    for tenant in state.tenants:
-        old, new = before.workloads[tenant.name], sample.workloads[tenant.name]
-        miss_rate_rises[tenant.name] = (new.llc_miss or 0.0) - (old.llc_miss or 0.0)
-        misses_per_s = old.llc_misses_per_s, new.llc_misses_per_s
-        if trend(*misses_per_s, settings) or trend(
-            old.llc_references_per_s, new.llc_references_per_s, settings
-        ):
-            tenants_moved = True
-            # Where IPC is not measured, the LLC counts alone must do.
-            same_ipc = old.ipc and new.ipc and abs(new.ipc / old.ipc - 1) <= settings.stability
-            if not tenant.does_io and not same_ipc:
-                # With the narrow margin, noise alone would move a way back and forth.
-                core_misses[tenant.name] = trend(*misses_per_s, settings, settings.load_change)
-    return Trends(
-        pressed=misses > low,
-        hits=trend(before.ddio_hits_per_s or 0.0, sample.ddio_hits_per_s or 0.0, settings),
-        misses=trend(old_misses, misses, settings),
-        misses_collapsed=(
-            old_misses > low and misses <= max(low, old_misses * (1 - settings.significant_drop))
-        ),
-        references=trend(_references(state, before), _references(state, sample), settings),
-        load_changed=load_changed(state, before, sample, settings),
-        tenants_moved=tenants_moved,
-        core_misses=core_misses,
-        miss_rate_rises=miss_rate_rises,
-        our_doing=state.previous is not None and state.calm_samples < settings.settle_samples,
-    )
-
-
 def load_changed(state: IatState, before: Sample, after: Sample, settings: IatSettings) -> bool:
     """Whether the traffic differs, judged by counts that do not depend on the LLC's masks."""
-    pairs = [(_writes(before), _writes(after))] + [
-        (
-            before.workloads[t.name].llc_references_per_s,
-            after.workloads[t.name].llc_references_per_s,
-        )
-        for t in state.tenants
-        if t.does_io
-    ]
-    return any(trend(old, new, settings, settings.load_change) for old, new in pairs)
+    users = [tenant for tenant in state.tenants if tenant.does_io]
+    loads = ([each.ddio_writes_per_s, *_references(each, users)] for each in (before, after))
+    return any(map(partial(trend, settings=settings, margin=settings.load_change), *loads))
 
 
-def miss_share(sample: Sample) -> float:
-    return (sample.ddio_misses_per_s or 0.0) / (_writes(sample) or 1.0)
-
-
-def _references(state: IatState, sample: Sample) -> float:
-    return sum(sample.workloads[tenant.name].llc_references_per_s for tenant in state.tenants)
-
-
-def _writes(sample: Sample) -> float:
-    return (sample.ddio_hits_per_s or 0.0) + (sample.ddio_misses_per_s or 0.0)
+def _references(sample: Sample, tenants: Sequence[Tenant]) -> list[float]:
+    return [sample.workloads[tenant.name].llc_references_per_s for tenant in tenants]
