@@ -1,5 +1,6 @@
 """`dcamodel simulate`."""
 
+from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,23 +12,14 @@ from dcamodel.advice.slices.file import load_slice_map
 from dcamodel.base import limits
 from dcamodel.base.errors import InputError, located, shown
 from dcamodel.base.masks import parse_cpu_list
-from dcamodel.base.units import parse_bytes, parse_count, parse_number, parse_seconds
+from dcamodel.base.units import parse_bytes, parse_count, parse_seconds
 from dcamodel.cli.options import PlotFlag, Quantity, ScenarioFlags, split_assignment
 from dcamodel.cli.output import JsonFlag, print_result
 from dcamodel.cli.progress import progress_on_stderr
-from dcamodel.sim.options import (
-    L2_POLICIES,
-    LAYOUTS,
-    MOST_PACKETS,
-    MOST_RUNS,
-    POLICIES,
-    Slicing,
-    checked_seed,
-)
+from dcamodel.sim.options import PARSERS, Slicing, checked_seed
 from dcamodel.spec.machine.machine import Machine
 from dcamodel.spec.scaling import scaled_down
 from dcamodel.spec.under_plan import under_plan_file
-from dcamodel.spec.values import parse_choice
 
 
 @Parameter(name="*", group="Simulation")
@@ -81,23 +73,14 @@ class RunFlags:
         """The flags as keyword arguments of `dcamodel.simulate`."""
         if self.packets is not None and self.duration is not None:
             raise InputError("give either --packets or --duration, not both")
-        arguments: dict[str, Any] = {"seed": checked_seed(self.seed), "full_rings": self.full_rings}
-        arguments["slow_down"] = self.slow_down
-        # `simulate` checks these too, but its errors would blame the scenario's file.
-        for flag, argument, parse in (
-            ("policy", "policy", lambda text: parse_choice(text, POLICIES)),
-            ("l2_policy", "l2_policy", lambda text: parse_choice(text, L2_POLICIES)),
-            ("layout", "layout", lambda text: parse_choice(text, LAYOUTS)),
-            ("packets", "packets", lambda text: parse_count(text, 1, MOST_PACKETS)),
-            ("duration", "seconds", _parse_duration_s),
-            ("runs", "runs", lambda text: parse_count(text, 1, MOST_RUNS)),
-            ("warmup_laps", "warmup_laps", parse_number),
-            ("shuffle_window", "shuffle_window", lambda text: parse_count(text, 0, limits.BUFFERS)),
-            ("max_memory", "max_memory_bytes", lambda text: parse_bytes(text, 1, 1 << 50)),
-        ):
-            if (text := getattr(self, flag)) is not None:
+        checked_seed(self.seed)
+        arguments = {}
+        for flag, given in vars(self).items():
+            name, parse = _OWN_FLAGS.get(flag, (flag, PARSERS.get(flag)))
+            if given is not None:
+                # `simulate` checks these too, but its errors would blame the scenario's file.
                 with located(f"--{flag.replace('_', '-')}"):
-                    arguments[argument] = parse(text)
+                    arguments[name] = parse(given) if parse else given
         return arguments
 
 
@@ -105,6 +88,12 @@ def _parse_duration_s(text: str) -> float:
     if not (seconds := parse_seconds(text)):
         raise InputError(f"must be above 0, got {shown(text)}")
     return seconds
+
+
+_OWN_FLAGS: dict[str, tuple[str, Callable[[str], float]]] = {
+    "duration": ("seconds", _parse_duration_s),
+    "max_memory": ("max_memory_bytes", lambda text: parse_bytes(text, 1, 1 << 50)),
+}
 
 
 @Parameter(name="*", group="Slices")

@@ -1,10 +1,9 @@
 """What a span counted, as a controller would read it; and figures with intervals from several."""
 
-import dataclasses
 import math
 import statistics
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
@@ -12,19 +11,14 @@ from scipy.special import stdtrit
 
 from dcamodel.base.errors import unknown
 from dcamodel.base.units import LINE_BYTES
+from dcamodel.sim import results
 from dcamodel.sim.cycles import ticks_per_unit
 from dcamodel.sim.kernel import records
-from dcamodel.sim.kernel.records import Record, Records
-from dcamodel.sim.results import (
-    Interval,
-    Latencies,
-    MemoryAccesses,
-    PoolSimulation,
-    RxEvictions,
-    Timing,
-    WorkloadSimulation,
-)
+from dcamodel.sim.kernel.records import Records, Traffic
+from dcamodel.sim.results import Interval, Latencies, PoolSimulation, WorkloadSimulation
+from dcamodel.spec.machine.dram import loaded_latency_s
 from dcamodel.spec.machine.machine import Machine
+from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.workload.kinds import Network, Workload
 
 _EMPTY = np.zeros(1, np.int64)
@@ -130,6 +124,10 @@ class Counters:
         return Latencies(tuple(edges_s.tolist()), tuple(self.latency_histogram[first:end].tolist()))
 
 
+# A rule's `tallies` has a bit for each of these, set if its firing adds to that count.
+COUNTS = [counter.name for counter in fields(Counters) if counter.type is int]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Span:
     """The counters of one `Simulator.advance`. Index it by a workload's name."""
@@ -152,7 +150,7 @@ class Span:
 def added(parts: Sequence[Counters], *, name: str, seconds: float) -> Counters:
     sums: dict[str, Any] = {
         counter.name: sum(getattr(part, counter.name) for part in parts)
-        for counter in dataclasses.fields(Counters)
+        for counter in fields(Counters)
         if counter.name not in ("name", "seconds", "pools")
     }
     pools = {
@@ -164,39 +162,51 @@ def added(parts: Sequence[Counters], *, name: str, seconds: float) -> Counters:
     return Counters(name=name, seconds=seconds, pools=pools, **sums)
 
 
-def pool_counters(
-    name: str, seconds: float, counts: Mapping[str, int], machine: Machine, dram_latency_s: float
-) -> Counters:
-    """From the tallies of one pool's rules."""
-    tallies: dict[str, Any] = dict(counts)
-    slice_delay_s = tallies.pop("slice_delay_ps") * 1e-12
+def span_of(
+    scenario: Scenario, seconds: float, counts: Mapping[tuple[str, str], Records], traffic: Traffic
+) -> Span:
+    """`counts` is by workload and pool, as `Hierarchy.counts` gives it."""
+    machine = scenario.machine
+    pools = {key: _pool_counters(key[1], seconds, own, machine) for key, own in counts.items()}
+    moved = sum(pool.memory_read_bytes + pool.memory_write_bytes for pool in pools.values())
+    latency_s = float(loaded_latency_s(machine, moved / seconds))
+    workloads = []
+    for index, workload in enumerate(scenario.workloads):
+        totals = traffic.totals[index]
+        own = {
+            name: replace(pool, access_time_s=pool.access_time_s + pool.llc_misses * latency_s)
+            for (user, name), pool in pools.items()
+            if user == workload.name
+        }
+        counters = replace(
+            added(list(own.values()), name=workload.name, seconds=seconds),
+            pools=own,
+            inbound_bytes=int(totals["inbound_bytes"]),
+            work=float(totals["ticks"]) / ticks_per_unit(workload),
+            packets=int(totals["ticks"]) if isinstance(workload, Network) else 0,
+            dropped=int(totals["dropped"]),
+            completed=int(totals["completed"]),
+            latency_sum_s=float(totals["latency_sum_s"]),
+            queue_packet_s=float(totals["queue_packet_s"]),
+            latency_histogram=traffic.latencies[index].copy(),
+        )
+        workloads.append(counters)
+    return Span(seconds=seconds, workloads=tuple(workloads), memory_latency_s=latency_s)
+
+
+def _pool_counters(name: str, seconds: float, sums: Records, machine: Machine) -> Counters:
+    """Its access time still lacks the waits for DRAM, which depend on every pool's traffic."""
+    *tallies, slice_delay_ps = sums.tolist()
+    counts = dict(zip(COUNTS, tallies, strict=True))
     references, l2_misses = counts["l2_references"], counts["l2_misses"]
     return Counters(
         name=name,
         seconds=seconds,
-        **tallies,
+        **counts,
         access_time_s=(references - l2_misses) * machine.l2_latency_s
         + (l2_misses - counts["llc_misses"]) * machine.llc_latency_s
-        + slice_delay_s
-        + counts["llc_misses"] * dram_latency_s,
+        + slice_delay_ps * 1e-12,
         l2_time_s=references * machine.l2_latency_s,
-    )
-
-
-def workload_counters(
-    workload: Workload, pools: Sequence[Counters], totals: Record, latencies: Records
-) -> Counters:
-    return dataclasses.replace(
-        added(pools, name=workload.name, seconds=pools[0].seconds),
-        pools={pool.name: pool for pool in pools},
-        inbound_bytes=int(totals["inbound_bytes"]),
-        work=float(totals["ticks"]) / ticks_per_unit(workload),
-        packets=int(totals["ticks"]) if isinstance(workload, Network) else 0,
-        dropped=int(totals["dropped"]),
-        completed=int(totals["completed"]),
-        latency_sum_s=float(totals["latency_sum_s"]),
-        queue_packet_s=float(totals["queue_packet_s"]),
-        latency_histogram=latencies.copy(),
     )
 
 
@@ -240,7 +250,9 @@ def workload_figures(workload: Workload, samples: Sequence[Counters]) -> Workloa
     timing = None
     if isinstance(workload, Network) and workload.service:
         timed, timed_intervals = _estimates(_timed_ratios(workload), samples)
-        timing = Timing(**timed, p99_latency_s=whole.p99_latency_s, latencies=whole.latencies)
+        timing = results.Timing(
+            **timed, p99_latency_s=whole.p99_latency_s, latencies=whole.latencies
+        )
         intervals |= timed_intervals
     return WorkloadSimulation(
         name=workload.name,
@@ -310,14 +322,14 @@ def _per_packet(
     receivers = [counters for workload, counters in networks if workload.mode != "transmit"]
     evictions = accesses = None
     if packets := sum(counters.packets for counters in receivers):
-        evictions = RxEvictions(
+        evictions = results.RxEvictions(
             premature=sum(counters.premature_writebacks for counters in receivers) / packets,
             consumed=sum(each.consumed_writebacks - each.tx_writebacks for each in receivers)
             / packets,
         )
     if packets := sum(counters.packets for _, counters in networks):
         whole = _pooled([counters for _, counters in networks])
-        accesses = MemoryAccesses(
+        accesses = results.MemoryAccesses(
             nic_rx_writes=whole.dma_writes / packets,
             nic_rx_reads=whole.partial_write_reads / packets,
             nic_tx_reads=whole.device_read_misses / packets,

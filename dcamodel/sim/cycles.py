@@ -4,16 +4,40 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import accumulate, pairwise
+from itertools import accumulate, groupby, pairwise
+from operator import attrgetter
 from typing import NamedTuple
 
 from dcamodel.sim.kernel.codes import ON_ARRIVAL, ON_HANDOVER, ON_SERVICE
-from dcamodel.sim.rules import DONE, Event
 from dcamodel.spec.machine.machine import Machine
+from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.workload.kinds import CoreQueues, Network, Service, Storage, Workload
 from dcamodel.spec.workload.lifecycles import pools_of
 from dcamodel.spec.workload.pools import ALL_LINES, Pool, Step, lines_in
 from dcamodel.spec.workload.stacks import stack_pools
+
+DONE = "done"  # no access: it marks the end of a buffer's use
+
+
+class Use(NamedTuple):
+    """What a pool's rules depend on, besides the table."""
+
+    payload: bool
+    received: bool  # a device writes it
+    shared: bool
+    ideal: bool  # it lives in ideal DDIO's endless cache
+    real: bool
+
+
+class Event(NamedTuple):
+    """A row of the table, and what else decides how it counts."""
+
+    name: str
+    demanded: bool = True
+    first_touch: bool = False
+    last: bool = False  # it ends the buffer's use
+    partial: bool = False  # a write of less than a line
+    counted: bool = True  # by `pcie_write_hit`
 
 
 class RegionKey(NamedTuple):
@@ -39,16 +63,12 @@ class Cycle(NamedTuple):
     """A pool as the simulator runs it."""
 
     pool: Pool
+    use: Use
     number: int
     shape: Shape
     lags: tuple[int, ...]  # of each step, in ticks from the arrival, or the poll if that is timed
     phases: tuple[int, ...]
     queued: int  # the buffers that lie between the first step and the last
-
-    def key(self, workload: Workload, core: int) -> RegionKey:
-        if self.pool.shared:
-            return RegionKey(None, workload.socket, self.pool.shared, 0, workload.node)
-        return RegionKey(workload.name, core, self.pool.name, self.number, workload.node)
 
     @property
     def remembered_turns(self) -> int:
@@ -57,82 +77,6 @@ class Cycle(NamedTuple):
         if len(pool.sizes) > 1 or pool.reordered or (pool.random and len(pool.steps) > 1):
             return self.shape.buffers
         return 0
-
-
-def service_of(workload: Workload) -> Service | None:
-    return workload.service if isinstance(workload, Network) else None
-
-
-def ticks_per_unit(workload: Workload) -> int:
-    """A packet moves whole, but a block is so long that it must go line by line."""
-    return lines_in(workload.block_bytes) if isinstance(workload, Storage) else 1
-
-
-def core_cycles(machine: Machine, workload: Workload, real: bool) -> list[list[Cycle]]:
-    """By core. Cores with equal queues share one list."""
-    cores = workload.core_queues()
-    cycles = {queues: _cycles(machine, workload, queues, real) for queues in set(cores)}
-    return [cycles[queues] for queues in cores]
-
-
-def _cycles(machine: Machine, workload: Workload, queues: CoreQueues, real: bool) -> list[Cycle]:
-    if service_of(workload):
-        queues = replace(queues, rx=0.0)
-    cycles, seen = [], Counter[str]()
-    # A buffer that no core touches is still in use until the core has seen its descriptor.
-    last_lags = {pool.name: pool.steps[-1].lag for pool in stack_pools(workload, queues)}
-    for pool in pools_of(machine, workload, queues, real):
-        if pool.role == "payload" and any(step.event == "device_write" for step in pool.steps):
-            pool = pool._replace(steps=(*pool.steps, Step(DONE, lag=last_lags.get(pool.name, 0))))
-        if pool.uses:
-            cycles.append(_cycle(workload, pool, seen[pool.name]))
-        seen[pool.name] += 1
-    return cycles
-
-
-def _cycle(workload: Workload, pool: Pool, number: int) -> Cycle:
-    ticks = ticks_per_unit(workload)
-    lags = tuple(accumulate((max(0, round(step.lag * ticks)) for step in pool.steps), max))
-    phases = _phases(pool)
-    span = (lags[-1] - (0 if phases[0] == ON_ARRIVAL else lags[0])) / ticks
-    held = span
-    if isinstance(workload, Network) and workload.service:
-        if phases[0] == ON_ARRIVAL:
-            held += workload.rx_slots
-        elif phases[0] != phases[-1]:
-            held += min(workload.service.batch, workload.rx_slots)
-    # Rounding must not overfill it. Only a first step with no lag waits for the last one's tick.
-    least = math.ceil(held * pool.uses + (span and lags[0] > 0) / ticks)
-    shape = Shape(max(round(pool.buffers), least, 1), lines_in(math.ceil(pool.sizes[-1][0])))
-    return Cycle(pool, number, shape, lags, phases, math.ceil(span * pool.uses))
-
-
-def _phases(pool: Pool) -> tuple[int, ...]:
-    """With timed queues, what follows the core's last access waits for the end of the batch."""
-    by_core = [step.event.startswith(("core", "shared")) for step in pool.steps]
-    phases = [ON_SERVICE if any(by_core[at:]) else ON_HANDOVER for at in range(len(by_core))]
-    if pool.steps[0].event == "device_write":
-        phases[0] = ON_ARRIVAL
-    return tuple(phases)
-
-
-def accesses_per_s(workload: Workload, cycles: list[list[Cycle]]) -> float:
-    """Line accesses by the devices and the cores, if no packet is dropped."""
-    return workload.work_per_s * sum(
-        queues.share * _accesses_per_unit(cycle.pool)
-        for queues, own in zip(workload.core_queues(), cycles, strict=True)
-        for cycle in own
-    )
-
-
-def _accesses_per_unit(pool: Pool) -> float:
-    accesses: float = pool.uses * sum(
-        chance * max(0, min(step.lines, lines_in(size_bytes)) - step.first)
-        for size_bytes, chance in pool.sizes
-        for step in pool.steps
-        if step.event not in ("release", DONE)
-    )
-    return accesses
 
 
 class Stage(NamedTuple):
@@ -155,7 +99,104 @@ class Stage(NamedTuple):
         return self.event, short._replace(counted=False), short
 
 
-def stages_of(cycles: Sequence[Cycle], timed: bool) -> list[Stage]:
+class Core(NamedTuple):
+    workload: Workload
+    workload_index: int
+    number: int  # within its workload
+    share: float  # of its workload's rate
+    cycles: list[Cycle]
+    stages: list[Stage]
+
+    def key(self, cycle: Cycle) -> RegionKey:
+        workload, pool = self.workload, cycle.pool
+        if pool.shared:
+            return RegionKey(None, workload.socket, pool.shared, 0, workload.node)
+        return RegionKey(workload.name, self.number, pool.name, cycle.number, workload.node)
+
+
+def service_of(workload: Workload) -> Service | None:
+    return workload.service if isinstance(workload, Network) else None
+
+
+def ticks_per_unit(workload: Workload) -> int:
+    """A packet moves whole, but a block is so long that it must go line by line."""
+    return lines_in(workload.block_bytes) if isinstance(workload, Storage) else 1
+
+
+def cores_of(scenario: Scenario, real: bool) -> Iterator[Core]:
+    """Cores with equal queues share their cycles and stages."""
+    for index, workload in enumerate(scenario.workloads):
+        cores, timed = workload.core_queues(), bool(service_of(workload))
+        cycles = {each: _cycles(scenario.machine, workload, each, real) for each in set(cores)}
+        stages = {each: _stages(own, timed) for each, own in cycles.items()}
+        for number, queues in enumerate(cores):
+            yield Core(workload, index, number, queues.share, cycles[queues], stages[queues])
+
+
+def _cycles(machine: Machine, workload: Workload, queues: CoreQueues, real: bool) -> list[Cycle]:
+    if service_of(workload):
+        queues = replace(queues, rx=0.0)
+    cycles, seen = [], Counter[str]()
+    # A buffer that no core touches is still in use until the core has seen its descriptor.
+    last_lags = {pool.name: pool.steps[-1].lag for pool in stack_pools(workload, queues)}
+    for pool in pools_of(machine, workload, queues, real):
+        received = any(step.event == "device_write" for step in pool.steps)
+        ideal = machine.ideal_ddio and pool.io
+        use = Use(pool.role == "payload", received, bool(pool.shared), ideal, real)
+        if use.payload and received:
+            pool = pool._replace(steps=(*pool.steps, Step(DONE, lag=last_lags.get(pool.name, 0))))
+        if pool.uses:
+            cycles.append(_cycle(workload, pool, use, seen[pool.name]))
+        seen[pool.name] += 1
+    return cycles
+
+
+def _cycle(workload: Workload, pool: Pool, use: Use, number: int) -> Cycle:
+    ticks = ticks_per_unit(workload)
+    lags = tuple(accumulate((max(0, round(step.lag * ticks)) for step in pool.steps), max))
+    phases = _phases(pool)
+    span = (lags[-1] - (0 if phases[0] == ON_ARRIVAL else lags[0])) / ticks
+    held = span
+    if isinstance(workload, Network) and workload.service:
+        if phases[0] == ON_ARRIVAL:
+            held += workload.rx_slots
+        elif phases[0] != phases[-1]:
+            held += min(workload.service.batch, workload.rx_slots)
+    # Rounding must not overfill it. Only a first step with no lag waits for the last one's tick.
+    least = math.ceil(held * pool.uses + (span and lags[0] > 0) / ticks)
+    shape = Shape(max(round(pool.buffers), least, 1), lines_in(math.ceil(pool.sizes[-1][0])))
+    return Cycle(pool, use, number, shape, lags, phases, math.ceil(span * pool.uses))
+
+
+def _phases(pool: Pool) -> tuple[int, ...]:
+    """With timed queues, what follows the core's last access waits for the end of the batch."""
+    by_core = [step.event.startswith(("core", "shared")) for step in pool.steps]
+    phases = [ON_SERVICE if any(by_core[at:]) else ON_HANDOVER for at in range(len(by_core))]
+    if pool.steps[0].event == "device_write":
+        phases[0] = ON_ARRIVAL
+    return tuple(phases)
+
+
+def accesses_per_s(cores: Sequence[Core]) -> float:
+    """Line accesses by the devices and the cores, if no packet is dropped."""
+    return sum(
+        workload.work_per_s
+        * sum(core.share * _accesses_per_unit(cycle.pool) for core in own for cycle in core.cycles)
+        for workload, own in groupby(cores, attrgetter("workload"))
+    )
+
+
+def _accesses_per_unit(pool: Pool) -> float:
+    accesses: float = pool.uses * sum(
+        chance * max(0, min(step.lines, lines_in(size_bytes)) - step.first)
+        for size_bytes, chance in pool.sizes
+        for step in pool.steps
+        if step.event not in ("release", DONE)
+    )
+    return accesses
+
+
+def _stages(cycles: Sequence[Cycle], timed: bool) -> list[Stage]:
     """Stages that lag go first, because the buffer that they free may be the next one written."""
     stages = [stage for cycle in cycles for stage in _pool_stages(cycle)]
     return sorted(stages, key=lambda at: (at.phase * timed, at.lag == 0, at.lag, at.phase))

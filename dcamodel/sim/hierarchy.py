@@ -1,7 +1,8 @@
 """The caches and every line that can be in them, kept intact as the scenario changes."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,22 +11,21 @@ from dcamodel.base.errors import InputError
 from dcamodel.base.masks import format_mask, is_contiguous
 from dcamodel.base.units import format_bytes
 from dcamodel.sim import rules
-from dcamodel.sim.cycles import Cycle, RegionKey, Shape, Stage, stages_of
+from dcamodel.sim.counters import COUNTS
+from dcamodel.sim.cycles import Core, Cycle, Event, RegionKey, Shape, Stage, Use
 from dcamodel.sim.kernel import codes, records
 from dcamodel.sim.kernel.codes import OLD_RANK, QLRU, RRIP, XEON
 from dcamodel.sim.kernel.records import LINE_MASK, RANK_SHIFT, Cache, Level, Records
 from dcamodel.sim.options import POLICIES, Options
 from dcamodel.sim.placement import Placement
-from dcamodel.sim.rules import STATES, Counted, Event, Row, Rulebook
+from dcamodel.sim.rules import STATES, Rulebook
 from dcamodel.spec.machine.machine import Machine
 from dcamodel.spec.machine.protocols import MEMORY, WAYS
 from dcamodel.spec.scenario import Scenario
-from dcamodel.spec.workload.kinds import Workload
 from dcamodel.spec.workload.lifecycles import protocol_of, ways_of
 
 MOST_NUMBERED = 1 << 32  # lines and sets have 32-bit numbers
 HUGE_PAGE_BYTES = 2 << 20
-Cycles = Mapping[str, list[list[Cycle]]]  # by workload and core
 _EVICTIONS = (Event("l2_eviction"), Event("llc_eviction"))
 
 
@@ -41,41 +41,32 @@ class Region(NamedTuple):
 class Hierarchy:
     """Regions only grow, so that the lines a workload stops using age out as real ones do."""
 
-    def __init__(
-        self, scenario: Scenario, cycles: Cycles, options: Options, random: np.random.Generator
-    ) -> None:
+    def __init__(self, scenario: Scenario, options: Options, random: np.random.Generator) -> None:
         self._options = options
         self._machine = machine = scenario.machine
         self._placement = Placement(scenario, options, random)
         self._l2s: dict[tuple[str, int], int] = {}
-        self.owners: dict[tuple[str, str], int] = {}  # by workload and pool
+        self._owners: dict[tuple[str, str], int] = {}  # by workload and pool
         self.regions: dict[RegionKey, Region] = {}
-        self._rows: dict[tuple[int, rules.Use, Event], int] = {}
-        self._books: dict[str, Rulebook] = {}
-        self._row_owners: list[int] = []
-        self._row_tallies = np.zeros((0, STATES), np.int64)
-        self._eviction_tallies = np.zeros((0, len(_EVICTIONS), STATES), np.int64)
-        self.check(scenario, cycles)
-        l2 = empty_level(machine.l2_sets, machine.l2_ways, str(options.l2_policy), random)
+        self._rows: dict[tuple[int, Use, Event], int] = {}
         self.cache = Cache(
             lines=np.zeros(0, records.LINE),
-            rules=np.zeros(self._row_tallies.shape, records.RULE),
-            evictions=np.zeros(self._eviction_tallies.shape, records.RULE),
-            l2=l2,
+            rules=np.zeros((0, STATES), records.RULE),
+            evictions=np.zeros((0, len(_EVICTIONS), STATES), records.RULE),
+            l2=empty_level(machine.l2_sets, machine.l2_ways, str(options.l2_policy), random),
             llc=empty_level(machine.llc_sets, machine.llc_ways, options.policy, random),
         )
 
-    def check(self, scenario: Scenario, cycles: Cycles) -> None:
+    def _check(self, scenario: Scenario, cores: Sequence[Core], lines: int) -> None:
         """Refuse a scenario that cannot be simulated, before anything is allocated or changed."""
         for workload in scenario.workloads:
             if not is_contiguous(mask := scenario.cat_mask(workload)):
                 raise InputError(f"{workload.name}: cat_mask {format_mask(mask)} has a gap")
-        machine, shapes = self._machine, self._shapes(scenario, cycles)
-        lines = sum(shape.lines for shape in shapes.values())
-        l2_sets = len({*self._l2s, *self._l2_keys(scenario)}) * machine.l2_sets
+        machine = self._machine
+        l2_sets = len({*self._l2s, *map(self._l2_key, cores)}) * machine.l2_sets
         llc_sets = _sockets(scenario) * machine.llc_sets
         slots = l2_sets * machine.l2_ways + llc_sets * machine.llc_ways
-        turns = sum(cycle.remembered_turns for _, _, cycle in _in_order(scenario, cycles))
+        turns = sum(cycle.remembered_turns for core in cores for cycle in core.cycles)
         size_bytes = (
             lines * records.LINE.itemsize
             + slots * records.SLOT.itemsize
@@ -95,23 +86,28 @@ class Hierarchy:
             "Shrink the caches and the workloads together with --scale-down, or use predict"
         )
 
-    def fit(self, scenario: Scenario, cycles: Cycles) -> None:
+    def fit(self, scenario: Scenario, cores: Sequence[Core]) -> None:
         """Make room for a scenario's lines, and put its tables, masks and switches in force."""
-        for key in self._l2_keys(scenario):
-            self._l2s.setdefault(key, len(self._l2s))
-        for workload, _, cycle in _in_order(scenario, cycles):
-            self.owners.setdefault((workload.name, cycle.pool.name), len(self.owners))
+        shapes = {key: region.shape for key, region in self.regions.items()}
+        for core, cycle in _in_order(cores):
+            key = core.key(cycle)
+            shapes[key] = Shape(*map(max, cycle.shape, shapes.get(key, cycle.shape)))
+        self._check(scenario, cores, sum(shape.lines for shape in shapes.values()))
+        for core, cycle in _in_order(cores):
+            self._l2s.setdefault(self._l2_key(core), len(self._l2s))
+            self._owners.setdefault((core.workload.name, cycle.pool.name), len(self._owners))
         self.cache = self.cache._replace(
             l2=with_caches(self.cache.l2, len(self._l2s)),
             llc=with_caches(self.cache.llc, _sockets(scenario)),
         )
         self.cache.llc.policy["spare_decay"] = rules.spare_decay(scenario.machine)
-        shapes = self._shapes(scenario, cycles)
         if shapes != {key: region.shape for key, region in self.regions.items()}:
-            self._grow(scenario, cycles, shapes)
-        self._write_rules(scenario, cycles)
+            self._grow(cores, shapes)
+        self._write_rules(scenario, cores)
 
-    def start_up(self, scenario: Scenario, cycles: Cycles, random: np.random.Generator) -> None:
+    def start_up(
+        self, scenario: Scenario, cores: Sequence[Core], random: np.random.Generator
+    ) -> None:
         """Fill the empty LLC with what a real program leaves in the cores' ways as it starts."""
         machine, llc = scenario.machine, self.cache.llc
         for workload in scenario.workloads:
@@ -119,10 +115,9 @@ class Hierarchy:
             if machine.ideal_ddio or table.resident_state == MEMORY:
                 continue
             chances = np.zeros(len(self.cache.lines))
-            for core, own in enumerate(cycles[workload.name]):
-                for cycle in own:
-                    region = self.regions[cycle.key(workload, core)]
-                    region.of(chances)[:] = _resident_chances(cycle, machine, table.inclusive)
+            for core, cycle in _in_order([each for each in cores if each.workload is workload]):
+                region = self.regions[core.key(cycle)]
+                region.of(chances)[:] = _resident_chances(cycle, machine, table.inclusive)
             state = list(table.states).index(table.resident_state) << codes.STATE_SHIFT
             left = random.permutation(np.flatnonzero(chances))
             for way in range(machine.llc_ways):
@@ -148,96 +143,61 @@ class Hierarchy:
             options.policy == options.l2_policy == "lru"
             and options.slicing is None
             and len(cache.llc.slots) == self._machine.llc_sets
-            and not any(
-                (each["actions"] & codes.UNUSUAL).any() for each in (cache.rules, cache.evictions)
-            )
+            and not (cache.rules["actions"] & codes.UNUSUAL).any()
+            and not (cache.evictions["actions"] & codes.UNUSUAL).any()
         )
 
-    def l2_of(self, workload: Workload, core: int) -> int:
-        return self._l2s[self._l2_key(workload, core)]
+    def l2_of(self, core: Core) -> int:
+        return self._l2s[self._l2_key(core)]
 
-    def row_of(self, workload: Workload, stage: Stage) -> int:
-        return self._rows[self._row_key(workload, stage)]
+    def row_of(self, core: Core, stage: Stage) -> int:
+        return self._rows[self._owner_of(core, stage.cycle), stage.cycle.use, stage.event]
 
     def reset_counts(self) -> None:
         self.cache.rules["fired"] = self.cache.rules["slice_delay_ps"] = 0
         self.cache.evictions["fired"] = 0
 
-    def counts(self) -> dict[tuple[str, str], dict[str, int]]:
-        """Each pool's tallies, and its `slice_delay_ps`, since the last reset."""
-        sums = np.zeros((len(self.owners), len(Counted) + 1), np.int64)
-        for table, tallies, owners in (
-            (self.cache.rules, self._row_tallies, np.array(self._row_owners, np.int64)),
-            (self.cache.evictions, self._eviction_tallies, np.arange(len(self.owners))),
-        ):
-            fired = np.nonzero(table["fired"])
-            counted = (tallies[fired][:, np.newaxis] & np.array(list(Counted))) != 0
-            counts = counted * table["fired"][fired][:, np.newaxis]
-            delays_ps = table["slice_delay_ps"][fired]
-            np.add.at(sums, owners[fired[0]], np.column_stack([counts, delays_ps]))
-        names = [*Counted.__members__, "slice_delay_ps"]
-        rows = (dict(zip(names, row, strict=True)) for row in sums.tolist())
-        return dict(zip(self.owners, rows, strict=True))
+    def counts(self) -> dict[tuple[str, str], Records]:
+        """Each pool's COUNTS and then its slices' delay in ps, since the last reset."""
+        sums = np.zeros((len(self._owners), len(COUNTS) + 1), np.int64)
+        for table in (self.cache.rules, self.cache.evictions):
+            fired = table[table["fired"] > 0]
+            adds = fired["tallies"][:, np.newaxis] >> np.arange(len(COUNTS)) & 1
+            counts = adds * fired["fired"][:, np.newaxis]
+            np.add.at(sums, fired["owner"], np.column_stack([counts, fired["slice_delay_ps"]]))
+        return dict(zip(self._owners, sums, strict=True))
 
-    def llc_lines(self, workload_names: list[str]) -> list[int]:
+    def llc_lines(self) -> Counter[str]:
         """How many lines each workload has in the LLCs."""
-        owners = self.cache.lines["owner"][held_lines(self.cache.llc)]
-        held = np.bincount(owners, minlength=len(self.owners))
-        return [
-            sum(int(held[owner]) for (user, _), owner in self.owners.items() if user == name)
-            for name in workload_names
-        ]
+        owners, held = self.cache.lines["owner"][held_lines(self.cache.llc)], Counter[str]()
+        for (name, _), count in zip(self._owners, np.bincount(owners).tolist(), strict=False):
+            held[name] += count
+        return held
 
-    def _l2_key(self, workload: Workload, core: int) -> tuple[str, int]:
-        return workload.name, core // 2 if self._machine.smt else core
+    def _l2_key(self, core: Core) -> tuple[str, int]:
+        return core.workload.name, core.number // 2 if self._machine.smt else core.number
 
-    def _l2_keys(self, scenario: Scenario) -> list[tuple[str, int]]:
-        return [
-            self._l2_key(each, core) for each in scenario.workloads for core in range(each.cores)
-        ]
+    def _owner_of(self, core: Core, cycle: Cycle) -> int:
+        return self._owners[core.workload.name, cycle.pool.name]
 
-    def _row_key(self, workload: Workload, stage: Stage) -> tuple[int, rules.Use, Event]:
-        pool = stage.cycle.pool
-        use = self._books[workload.name].use_of(pool)
-        return self.owners[workload.name, pool.name], use, stage.event
-
-    def _write_rules(self, scenario: Scenario, cycles: Cycles) -> None:
+    def _write_rules(self, scenario: Scenario, cores: Sequence[Core]) -> None:
         """A pool that is no longer used keeps the rules that evict its lines."""
-        evictions = _extended(self.cache.evictions, len(self.owners))
-        self._eviction_tallies = _extended(self._eviction_tallies, len(self.owners))
-        self._rows, self._row_owners = {}, []
-        rows: list[Row] = []
-        for workload in scenario.workloads:
-            book = self._books[workload.name] = Rulebook(scenario, workload, self._options.real)
-            for own in {id(own): own for own in cycles[workload.name]}.values():
-                for stage in stages_of(own, timed=False):
-                    owner, use, _ = key = self._row_key(workload, stage)
-                    if key in self._rows:
-                        continue
-                    self._rows[key] = len(rows)
-                    rows += [book.row(use, event) for event in stage.events]
-                    self._row_owners += [owner] * len(stage.events)
-                    for level, event in enumerate(_EVICTIONS):
-                        row = book.row(use, event)
-                        evictions[owner, level], self._eviction_tallies[owner, level] = row
-        table = np.zeros((len(rows), STATES), records.RULE)
-        self._row_tallies = np.zeros(table.shape, np.int64)
-        for number, row in enumerate(rows):
-            table[number], self._row_tallies[number] = row
-        self.cache = self.cache._replace(rules=table, evictions=evictions)
+        evictions = _extended(self.cache.evictions, len(self._owners))
+        books = [Rulebook(scenario, each, self._options.real) for each in scenario.workloads]
+        self._rows = {}
+        rows: list[Records] = []
+        for core in cores:
+            book = books[core.workload_index]
+            for stage in core.stages:
+                owner, use = self._owner_of(core, stage.cycle), stage.cycle.use
+                if (owner, use, stage.event) not in self._rows:
+                    self._rows[owner, use, stage.event] = len(rows)
+                    rows += [book.row(owner, use, event) for event in stage.events]
+                    evictions[owner] = [book.row(owner, use, event) for event in _EVICTIONS]
+        self.cache = self.cache._replace(rules=np.array(rows, records.RULE), evictions=evictions)
 
-    def _shapes(self, scenario: Scenario, cycles: Cycles) -> dict[RegionKey, Shape]:
-        shapes = {key: region.shape for key, region in self.regions.items()}
-        for workload, core, cycle in _in_order(scenario, cycles):
-            key = cycle.key(workload, core)
-            shapes[key] = Shape(*map(max, cycle.shape, shapes.get(key, cycle.shape)))
-        return shapes
-
-    def _grow(self, scenario: Scenario, cycles: Cycles, shapes: dict[RegionKey, Shape]) -> None:
-        users = {
-            cycle.key(each, core): (each, core, cycle.pool)
-            for each, core, cycle in _in_order(scenario, cycles)
-        }
+    def _grow(self, cores: Sequence[Core], shapes: dict[RegionKey, Shape]) -> None:
+        users = {core.key(cycle): (core, cycle) for core, cycle in _in_order(cores)}
         lines = zeros(sum(shape.lines for shape in shapes.values()), records.LINE)
         new_numbers = np.zeros(len(self.cache.lines), np.uint32)
         regions, first_line = {}, 0
@@ -245,21 +205,21 @@ class Hierarchy:
             regions[key] = region = Region(first_line, shape)
             old, part = self.regions.get(key), region.of(lines)
             if old is None or old.shape != shape:
-                workload, core, pool = users[key]
-                l2_index = self.l2_of(workload, core)
-                cpu = workload.cpus[core] if workload.cpus else l2_index
-                self._placement.place(part.reshape(-1), workload, pool, key, shape, cpu)
+                core, cycle = users[key]
+                workload, l2_index = core.workload, self.l2_of(core)
+                cpu = workload.cpus[core.number] if workload.cpus else l2_index
+                self._placement.place(part.reshape(-1), workload, cycle.pool, key, shape, cpu)
                 part["l2_set"] += l2_index * self._machine.l2_sets
                 part["llc_set"] += workload.socket * self._machine.llc_sets
-                part["owner"] = self.owners[workload.name, pool.name]
+                part["owner"] = self._owner_of(core, cycle)
             if old is not None:
                 part[: old.shape.buffers, : old.shape.lines_each] = old.of(self.cache.lines)
                 starts = first_line + np.arange(old.shape.buffers) * shape.lines_each
                 old.of(new_numbers)[:] = np.add.outer(starts, np.arange(old.shape.lines_each))
             first_line += shape.lines
-        if self.regions:
-            renumber_lines(self.cache.l2, new_numbers)
-            renumber_lines(self.cache.llc, new_numbers)
+        for level in (self.cache.l2, self.cache.llc) if self.regions else ():
+            held = held_slots(level)
+            level.slots[held] = level.slots[held] & ~LINE_MASK | new_numbers[held_lines(level)]
         self.regions = regions
         self.cache = self.cache._replace(lines=lines)
 
@@ -273,14 +233,14 @@ def _resident_chances(cycle: Cycle, machine: Machine, inclusive: bool) -> Record
     return np.where(touched, inclusive and pool.io, kept * pool.prefilled)
 
 
-def _in_order(scenario: Scenario, cycles: Cycles) -> Iterator[tuple[Workload, int, Cycle]]:
+def _in_order(cores: Sequence[Core]) -> list[tuple[Core, Cycle]]:
     """Every core's pools. The cores' parts of one pool follow each other, as they do in memory."""
-    for workload in scenario.workloads:
-        cores = cycles[workload.name]
-        for index in range(max(map(len, cores))):
-            for core, own in enumerate(cores):
-                if index < len(own):
-                    yield workload, core, own[index]
+    parts = {
+        (core.workload_index, index, core.number): (core, cycle)
+        for core in cores
+        for index, cycle in enumerate(core.cycles)
+    }
+    return [parts[place] for place in sorted(parts)]
 
 
 def _sockets(scenario: Scenario) -> int:
@@ -340,11 +300,6 @@ def held_slots(level: Level) -> Records:
 
 def held_lines(level: Level) -> Records:
     return np.asarray(level.slots[held_slots(level)] & LINE_MASK)
-
-
-def renumber_lines(level: Level, new_numbers: Records) -> None:
-    held = held_slots(level)
-    level.slots[held] = level.slots[held] & ~LINE_MASK | new_numbers[held_lines(level)]
 
 
 def restart_clock(level: Level) -> None:

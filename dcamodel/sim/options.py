@@ -1,12 +1,14 @@
 """How to simulate, as opposed to what: the settings that a scenario does not hold."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from numbers import Integral
+from typing import Any
 
 from dcamodel.base import limits
 from dcamodel.base.errors import InputError, located, shown
-from dcamodel.base.units import parse_count
+from dcamodel.base.units import parse_count, parse_number
 from dcamodel.sim.kernel import codes
 from dcamodel.spec.machine.slices import SliceMap
 from dcamodel.spec.values import parse_choice
@@ -25,8 +27,15 @@ POLICIES = {
 L2_POLICIES = tuple(policy for policy in POLICIES if policy not in ("duel", "xeon"))
 LAYOUTS = ("random", "strided", "aligned")
 DEFAULT_MEMORY_BYTES = 2 << 30
-MOST_PACKETS = 10**18
-MOST_RUNS = 1000
+PARSERS: dict[str, Callable[[Any], Any]] = {
+    "policy": partial(parse_choice, choices=POLICIES),
+    "l2_policy": partial(parse_choice, choices=L2_POLICIES),
+    "layout": partial(parse_choice, choices=LAYOUTS),
+    "packets": partial(parse_count, least=1, most=10**18),
+    "runs": partial(parse_count, least=1, most=1000),
+    "warmup_laps": parse_number,
+    "shuffle_window": partial(parse_count, least=0, most=limits.BUFFERS),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,7 +48,7 @@ class Slicing:
     isolate: Mapping[str, Sequence[int]] = field(default_factory=dict)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass
 class Options:
     policy: str
     l2_policy: str | None  # None is the one that goes with `policy`
@@ -55,17 +64,18 @@ class Options:
         return self.policy == "xeon"
 
     def __post_init__(self) -> None:
-        self._choose("policy", self.policy, POLICIES)
-        usual = "random" if self.real else "lru"
-        self._choose("l2_policy", usual if self.l2_policy is None else self.l2_policy, L2_POLICIES)
-        self._choose("layout", self.layout, LAYOUTS)
-        if self.shuffle_window is not None:
-            with located("shuffle_window"):
-                parse_count(self.shuffle_window, 0, limits.BUFFERS)
+        self.policy = checked("policy", self.policy)
+        self.l2_policy = checked("l2_policy", self.l2_policy) or ("random" if self.real else "lru")
+        self.layout = checked("layout", self.layout)
+        self.shuffle_window = checked("shuffle_window", self.shuffle_window)
 
-    def _choose(self, name: str, given: str, choices: Collection[str]) -> None:
-        with located(name):
-            object.__setattr__(self, name, parse_choice(given, choices))
+
+def checked(name: str, given: object) -> Any:
+    """An option's value. All but the policy and the layout may be left open, as None."""
+    if given is None and name not in ("policy", "layout"):
+        return None
+    with located(name):
+        return PARSERS[name](given)
 
 
 def checked_seed(seed: object) -> int:

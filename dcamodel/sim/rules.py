@@ -4,12 +4,12 @@ The actions follow from a cell's two states. Every cache counter is a sum of the
 """
 
 import math
-from enum import IntFlag, auto
 from functools import lru_cache
-from typing import NamedTuple
 
 import numpy as np
 
+from dcamodel.sim.counters import COUNTS
+from dcamodel.sim.cycles import DONE, Event, Use
 from dcamodel.sim.kernel import codes
 from dcamodel.sim.kernel.records import RULE, Records
 from dcamodel.spec.machine.machine import Machine
@@ -17,63 +17,10 @@ from dcamodel.spec.machine.protocols import MOST_STATES, WAYS, WRITES, Protocol,
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.workload.kinds import Workload
 from dcamodel.spec.workload.lifecycles import protocol_of, ways_of
-from dcamodel.spec.workload.pools import Pool
 
 STATES = MOST_STATES << codes.STATE_SHIFT
-DONE = "done"  # no access: it marks the end of a buffer's use
 # Where cores never evict from it, the spare way's steady state depends on `spare` alone.
 USUAL_SPARE_DECAY = 0.02
-
-
-class Counted(IntFlag):
-    """The fields of `Counters` that a rule's firing adds to."""
-
-    l2_references = auto()
-    l2_misses = auto()
-    llc_misses = auto()
-    io_touches = auto()
-    io_touch_misses = auto()
-    prefetch_reads = auto()
-    ddio_hits = auto()
-    ddio_misses = auto()
-    dma_writes = auto()
-    full_writes = auto()
-    full_write_hits = auto()
-    partial_write_reads = auto()
-    device_reads = auto()
-    device_read_misses = auto()
-    premature_writebacks = auto()
-    consumed_writebacks = auto()
-    tx_writebacks = auto()
-    data_writebacks = auto()
-
-
-class Use(NamedTuple):
-    """What a pool's rules depend on, besides the table."""
-
-    payload: bool
-    received: bool  # a device writes it
-    shared: bool
-    ideal: bool  # it lives in ideal DDIO's endless cache
-    real: bool
-
-
-class Event(NamedTuple):
-    """A row of the table, and what else decides how it counts."""
-
-    name: str
-    demanded: bool = True
-    first_touch: bool = False
-    last: bool = False  # it ends the buffer's use
-    partial: bool = False  # a write of less than a line
-    counted: bool = True  # by `pcie_write_hit`
-
-
-class Row(NamedTuple):
-    """By state."""
-
-    rules: Records
-    tallies: Records
 
 
 def spare_decay(machine: Machine) -> float:
@@ -91,8 +38,7 @@ class Rulebook:
     """One workload's table, with its sockets and ways filled in."""
 
     def __init__(self, scenario: Scenario, workload: Workload, real: bool) -> None:
-        self._machine = machine = scenario.machine
-        self._real = real
+        machine = scenario.machine
         self._protocol = protocol_of(machine, workload, real)
         self._places = np.zeros(len(WAYS), RULE)
         for place, ways in zip(self._places, WAYS, strict=True):
@@ -105,30 +51,22 @@ class Rulebook:
         if real and machine.ddio_ways < machine.llc_ways:
             self._escape_chance = machine.spare * spare_decay(machine) * calm(machine, workload)
 
-    def use_of(self, pool: Pool) -> Use:
-        return Use(
-            payload=pool.role == "payload",
-            received=any(step.event == "device_write" for step in pool.steps),
-            shared=bool(pool.shared),
-            ideal=self._machine.ideal_ddio and pool.io,
-            real=self._real,
-        )
-
-    def row(self, use: Use, event: Event) -> Row:
-        rules, tallies, ways = _derive(self._protocol, use, event)
+    def row(self, owner: int, use: Use, event: Event) -> Records:
+        """The rules for one of its pools, by state."""
+        rules, ways = _derive(self._protocol, use, event)
         rules = rules.copy()
         for field in ("first_set", "first_way", "end_way"):
             rules[field] = self._places[field][ways]
-        rules["escape_chance"] = self._escape_chance
+        rules["owner"], rules["escape_chance"] = owner, self._escape_chance
         escapes = (rules["first_way"] > 0) & (self._escape_chance > 0)
         rules["actions"][~escapes] &= ~np.uint32(codes.MAY_ESCAPE)
-        return Row(rules, tallies)
+        return rules
 
 
 @lru_cache(maxsize=1024)
-def _derive(protocol: Protocol, use: Use, event: Event) -> tuple[Records, Records, Records]:
-    """Rules, their tallies, and the index in WAYS of where each allocates."""
-    rules, (tallies, ways) = np.zeros(STATES, RULE), np.zeros((2, STATES), np.int64)
+def _derive(protocol: Protocol, use: Use, event: Event) -> tuple[Records, Records]:
+    """Rules, and the index in WAYS of where each allocates."""
+    rules, ways = np.zeros(STATES, RULE), np.zeros(STATES, np.int64)
     names = list(protocol.states)
     copies = protocol.inclusive or use.shared  # L2 is then not part of the table's states
     for code in range(len(names) << codes.STATE_SHIFT):
@@ -145,21 +83,22 @@ def _derive(protocol: Protocol, use: Use, event: Event) -> tuple[Records, Record
         new = protocol.states[new_name]
         if copies and not ideal:
             new = new._replace(l2=_is_load_or_store(event) or (old.l2 and event.name == DONE))
-        actions, tally = _traffic(event, old, new, use, ideal, protocol.far_device)
+        actions, tallies = _traffic(event, old, new, use, ideal, protocol.far_device)
         if actions & codes.WRITE_MEMORY and event.name != "device_write":
-            tally |= _writeback(use, pending)
+            tallies |= _writeback(use, pending)
         actions |= _moves(event, old, new, listed)
         if use.shared and _is_load_or_store(event):
             actions |= codes.SHARED_LINE | codes.DROP_OTHER_COPIES * (event.name in WRITES)
         pending = not event.last and (pending or (event.name == "device_write" and use.payload))
-        rules[code]["actions"], tallies[code] = actions, tally
+        rules[code]["actions"] = actions
+        rules[code]["tallies"] = sum(adds << COUNTS.index(count) for count, adds in tallies.items())
         rules[code]["next_state"] = (
             names.index(new_name) << codes.STATE_SHIFT
             | codes.PENDING * pending
             | codes.IN_L2 * (new.l2 and not use.shared)
         )
         ways[code] = WAYS.index(new.llc or "cat")
-    return rules, tallies, ways
+    return rules, ways
 
 
 def _is_load_or_store(event: Event) -> bool:
@@ -190,7 +129,7 @@ def _moves(event: Event, old: State, new: State, listed: bool) -> int:
 
 def _traffic(
     event: Event, old: State, new: State, use: Use, ideal: bool, far_device: bool
-) -> tuple[int, int]:
+) -> tuple[int, dict[str, bool]]:
     """The actions that cost DRAM traffic or time, and the tallies of hits and misses."""
     cached, stays = ideal or bool(old.llc or old.l2), ideal or bool(new.llc or new.l2)
     if event.name in WRITES:
@@ -204,35 +143,35 @@ def _traffic(
         # A partial write needs the rest of its line, and a far one the line's directory bits.
         reads = missed and (event.partial or (far_device and use.real))
         tallies = {
-            Counted.ddio_hits: not missed,
-            Counted.ddio_misses: missed and stays,
-            Counted.dma_writes: not stays,
-            Counted.full_writes: event.counted,
-            Counted.full_write_hits: event.counted and not missed,
-            Counted.partial_write_reads: reads,
+            "ddio_hits": not missed,
+            "ddio_misses": missed and stays,
+            "dma_writes": not stays,
+            "full_writes": event.counted,
+            "full_write_hits": event.counted and not missed,
+            "partial_write_reads": reads,
         }
     elif event.name == "device_read":
         missed = reads = not cached or (far_device and not ideal)
-        tallies = {Counted.device_reads: True, Counted.device_read_misses: missed}
+        tallies = {"device_reads": True, "device_read_misses": missed}
     elif _is_load_or_store(event):
         missed = reads = not cached
-        tallies = {Counted.prefetch_reads: missed}
+        tallies = {"prefetch_reads": missed}
         if event.demanded:
             actions = codes.STALL if missed else codes.FROM_SLICE * bool(old.llc and not old.l2)
             tallies = {
-                Counted.l2_references: True,
-                Counted.l2_misses: not old.l2,
-                Counted.llc_misses: missed,
-                Counted.io_touches: event.first_touch,
-                Counted.io_touch_misses: event.first_touch and missed,
+                "l2_references": True,
+                "l2_misses": not old.l2,
+                "llc_misses": missed,
+                "io_touches": event.first_touch,
+                "io_touch_misses": event.first_touch and missed,
             }
     actions |= codes.MISS * missed | codes.READ_MEMORY * reads | codes.WRITE_MEMORY * writes
-    return actions, sum(tally for tally, counts in tallies.items() if counts)
+    return actions, tallies
 
 
-def _writeback(use: Use, pending: bool) -> int:
+def _writeback(use: Use, pending: bool) -> dict[str, bool]:
     if not use.payload:
-        return Counted.data_writebacks
+        return {"data_writebacks": True}
     if pending:
-        return Counted.premature_writebacks
-    return Counted.consumed_writebacks | Counted.tx_writebacks * (not use.received)
+        return {"premature_writebacks": True}
+    return {"consumed_writebacks": True, "tx_writebacks": not use.received}

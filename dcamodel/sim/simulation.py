@@ -2,23 +2,16 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
+from itertools import count
 
 import numpy as np
 
-from dcamodel.base.errors import InputError, located
-from dcamodel.base.units import format_seconds, parse_count, parse_number
+from dcamodel.base.errors import InputError
+from dcamodel.base.units import format_seconds
 from dcamodel.sim import counters, warmup
 from dcamodel.sim.counters import Counters, Span
-from dcamodel.sim.options import (
-    DEFAULT_MEMORY_BYTES,
-    MOST_PACKETS,
-    MOST_RUNS,
-    Progress,
-    Slicing,
-    checked_seed,
-)
+from dcamodel.sim.options import DEFAULT_MEMORY_BYTES, Progress, Slicing, checked, checked_seed
 from dcamodel.sim.results import Simulation, WorkloadSimulation
 from dcamodel.sim.simulator import Simulator, check_length, check_seconds
 from dcamodel.spec.machine.dram import loaded_latency_s
@@ -35,24 +28,6 @@ MEASURED_LAPS = 2  # of each run, by default, within the limits below
 LEAST_MEASURED_ACCESSES = 1e6
 MOST_MEASURED_ACCESSES = 25e6
 MIGRATED_MISSES = 3  # once the average line has missed this often, nearly every line has
-
-
-@dataclass
-class _Schedule:
-    """How long to run. The first run decides whatever the caller left open."""
-
-    runs: int | None
-    warmup_s: float | None
-    measured_s: float | None  # over all runs
-    packets: int | None  # in that time, if the length was given so
-    settled: bool | None = None
-
-    def part_of(self, run: int) -> float:
-        """The part of the measured time that falls to a run, in whole packets."""
-        assert self.runs
-        if not self.packets:
-            return 1 / self.runs
-        return len(range(run - 1, self.packets, self.runs)) / self.packets
 
 
 def simulate(
@@ -79,18 +54,14 @@ def simulate(
     long warm-up takes, unless `warmup_laps` says. The same arguments give the same result.
     """
     lap_s = warmup.lap_s(scenario)
-    if packets is not None:
-        with located("packets"):
-            packets = parse_count(packets, 1, MOST_PACKETS)
-    with located("runs"):
-        runs = None if runs is None else parse_count(runs, 1, MOST_RUNS)
-    with located("warmup_laps"):
-        warmup_s = None if warmup_laps is None else parse_number(warmup_laps) * lap_s
-    measured_s = _measured_s(scenario, packets, seconds)
-    schedule = _Schedule(runs, warmup_s, measured_s, packets if _packets_per_s(scenario) else None)
+    packets, runs = checked("packets", packets), checked("runs", runs)
+    warmup_s = None if warmup_laps is None else checked("warmup_laps", warmup_laps) * lap_s
+    measured_s = _measured_s(scenario, packets, seconds)  # over all runs
+    shared_packets = packets if _packets_per_s(scenario) else None
     seeds = np.random.default_rng(checked_seed(seed))
-
-    def run(number: int) -> list[Span]:
+    samples: list[Span] = []
+    settled = None
+    for run in count(1):  # the first decides whatever the caller left open
         simulator = Simulator(
             scenario,
             policy=policy,
@@ -104,14 +75,23 @@ def simulate(
         )
         if full_rings:
             warmup.start_backlogged(simulator)
-        return _run(simulator, schedule, number, progress)
+        check_length(((runs or 1) * (warmup_s or 0) + (measured_s or 0)) * simulator.accesses_per_s)
+        if warmup_s is None:
+            settled = warmup.warm_up(simulator, partial(_warm, simulator, progress, run))
+            warmup_s = simulator.now_s
+        elif warmup_s:
+            _warm(simulator, progress, run, warmup_s, 1)
+        cheap = warmup_s * simulator.accesses_per_s <= REPEATABLE_WARMUP_ACCESSES
+        runs = runs or (DEFAULT_RUNS if cheap else 1)
+        runs = min(runs, shared_packets or runs)
+        measured_s = measured_s or runs * _default_run_s(simulator)
+        run_s, pieces = measured_s * _part_of(run, runs, shared_packets), 1 if runs > 1 else BATCHES
+        samples += _advance(simulator, progress, f"Run {run} of {runs}: measuring", run_s, pieces)
+        if run == runs:
+            break
 
-    samples = run(1)
-    assert schedule.runs and schedule.measured_s and schedule.warmup_s is not None
-    for number in range(2, schedule.runs + 1):
-        samples += run(number)
-
-    policy, layout = policy.strip().lower(), layout.strip().lower()
+    assert runs and measured_s and warmup_s is not None
+    policy, layout = simulator.options.policy, simulator.options.layout
     by_workload = list(zip(*(span.workloads for span in samples), strict=True))
     figures = counters.machine_figures(scenario.workloads, by_workload)
     workloads = tuple(map(counters.workload_figures, scenario.workloads, by_workload))
@@ -119,12 +99,10 @@ def simulate(
     totals = [span.total for span in samples]
     warnings = [
         *_ignored(scenario, packets, full_rings, slicing, policy),
-        *_too_short(scenario, by_workload, schedule.measured_s / schedule.runs),
+        *_too_short(scenario, by_workload, measured_s / runs),
     ]
-    if schedule.settled is not None:
-        warnings += _unsettled(
-            scenario, workloads, schedule.warmup_s, schedule.settled, policy == "xeon"
-        )
+    if settled is not None:
+        warnings += _unsettled(simulator, workloads, warmup_s, settled)
     return Simulation(
         **figures,
         workloads=workloads,
@@ -132,45 +110,21 @@ def simulate(
         policy=policy,
         layout=layout,
         seed=int(seed),
-        runs=schedule.runs,
+        runs=runs,
         packets=sum(total.packets + total.dropped for total in totals),
-        seconds=schedule.measured_s,
+        seconds=measured_s,
         line_accesses=sum(total.line_accesses for total in totals),
-        warmup_s=schedule.warmup_s,
-        warmup_laps=schedule.warmup_s / lap_s,
-        settled=schedule.settled,
+        warmup_s=warmup_s,
+        warmup_laps=warmup_s / lap_s,
+        settled=settled,
         warnings=tuple(warnings),
         protocol=scenario.machine.protocol.name if scenario.machine.protocol else None,
     )
 
 
-def _run(
-    simulator: Simulator, schedule: _Schedule, number: int, progress: Progress | None
-) -> list[Span]:
-    """Warm up and measure, filling in what the schedule leaves open."""
-    warmups_s = (schedule.runs or 1) * (schedule.warmup_s or 0.0)
-    check_length((warmups_s + (schedule.measured_s or 0.0)) * simulator.accesses_per_s)
-
-    def warm(seconds: float, pieces: int) -> list[Span]:
-        lap = (simulator.now_s + seconds) / warmup.lap_s(simulator.scenario)
-        stage = f"Run {number}: warming up to lap {round(lap, 2):,g}"
-        return _advance(simulator, seconds, pieces, progress, stage)
-
-    if schedule.warmup_s is None:
-        schedule.settled = warmup.warm_up(simulator, warm)
-        schedule.warmup_s = simulator.now_s
-    elif schedule.warmup_s:
-        warm(schedule.warmup_s, 1)
-    if schedule.runs is None:
-        cheap = schedule.warmup_s * simulator.accesses_per_s <= REPEATABLE_WARMUP_ACCESSES
-        schedule.runs = DEFAULT_RUNS if cheap else 1
-    schedule.runs = min(schedule.runs, schedule.packets or MOST_RUNS)
-    if schedule.measured_s is None:
-        schedule.measured_s = schedule.runs * _default_run_s(simulator)
-    run_s = schedule.measured_s * schedule.part_of(number)
-    pieces = BATCHES if schedule.runs == 1 else 1
-    stage = f"Run {number} of {schedule.runs}: measuring"
-    return _advance(simulator, run_s, pieces, progress, stage)
+def _part_of(run: int, runs: int, packets: int | None) -> float:
+    """The part of the measured time that falls to a run, in whole packets."""
+    return len(range(run - 1, packets, runs)) / packets if packets else 1 / runs
 
 
 def _packets_per_s(scenario: Scenario) -> float:
@@ -198,8 +152,16 @@ def _default_run_s(simulator: Simulator) -> float:
     return lap_s * max(laps, math.ceil(LEAST_MEASURED_ACCESSES / lap_accesses))
 
 
+def _warm(
+    simulator: Simulator, progress: Progress | None, run: int, seconds: float, pieces: int
+) -> list[Span]:
+    lap = (simulator.now_s + seconds) / warmup.lap_s(simulator.scenario)
+    stage = f"Run {run}: warming up to lap {round(lap, 2):,g}"
+    return _advance(simulator, progress, stage, seconds, pieces)
+
+
 def _advance(
-    simulator: Simulator, seconds: float, pieces: int, progress: Progress | None, stage: str
+    simulator: Simulator, progress: Progress | None, stage: str, seconds: float, pieces: int
 ) -> list[Span]:
     """Run for `seconds` in equal pieces, reporting their progress as one stage."""
 
@@ -249,13 +211,10 @@ def _too_short(
 
 
 def _unsettled(
-    scenario: Scenario,
-    results: Sequence[WorkloadSimulation],
-    warmup_s: float,
-    settled: bool,
-    warm: bool,
+    simulator: Simulator, results: Sequence[WorkloadSimulation], warmup_s: float, settled: bool
 ) -> Iterator[str]:
     """Signs that a warm-up which chose its own length stopped before the steady state."""
+    scenario, machine = simulator.scenario, simulator.scenario.machine
     lap_s = warmup.lap_s(scenario)
     laps = warmup_s / lap_s
     if laps < 1:
@@ -265,7 +224,7 @@ def _unsettled(
         )
     elif not settled:
         yield f"the rates were still drifting after {laps:,.0f} laps; set warmup_laps to run longer"
-    if warm or not scenario.machine.inclusive or laps >= scenario.machine.migration_laps:
+    if simulator.options.real or not machine.inclusive or laps >= machine.migration_laps:
         return
     for workload, result in zip(scenario.workloads, results, strict=True):
         hit = result.cpu_first_touch_hit if isinstance(workload, Network) else None
@@ -273,5 +232,5 @@ def _unsettled(
             yield (
                 f"{result.name}: on an inclusive LLC, touched lines migrate out of the DDIO ways "
                 f"for a very long time, which raises hits. This is lap {laps:,.0f}, and predict "
-                f"gives lap {scenario.machine.migration_laps:,} (migration_laps)"
+                f"gives lap {machine.migration_laps:,} (migration_laps)"
             )

@@ -6,14 +6,12 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from dcamodel.base.errors import InputError, shown
-from dcamodel.sim import counters
-from dcamodel.sim.counters import Counters, Span
-from dcamodel.sim.cycles import accesses_per_s, core_cycles
-from dcamodel.sim.hierarchy import Cycles, Hierarchy, restart_clock
+from dcamodel.sim.counters import Span, span_of
+from dcamodel.sim.cycles import accesses_per_s, cores_of
+from dcamodel.sim.hierarchy import Hierarchy, restart_clock
 from dcamodel.sim.kernel.loop import run_plain_until, run_until
 from dcamodel.sim.options import DEFAULT_MEMORY_BYTES, Options, Slicing, checked_seed
 from dcamodel.sim.traffic import Sources, schedule
-from dcamodel.spec.machine.dram import loaded_latency_s
 from dcamodel.spec.scenario import Scenario
 
 ACCESSES_PER_CALL = 5e6  # Python sees Ctrl-C and reports progress only between calls
@@ -54,22 +52,16 @@ class Simulator:
         slow_down: bool = False,
     ) -> None:
         self.options = options = Options(
-            policy=policy,
-            l2_policy=l2_policy,
-            layout=layout,
-            shuffle_window=shuffle_window,
-            slicing=slicing,
-            max_memory_bytes=max_memory_bytes,
-            slow_down=slow_down,
+            policy, l2_policy, layout, shuffle_window, slicing, max_memory_bytes, slow_down
         )
         cache_random, traffic_random = np.random.default_rng(checked_seed(seed)).spawn(2)
-        self._hierarchy = Hierarchy(scenario, self._cycles_of(scenario), options, cache_random)
+        self._hierarchy = Hierarchy(scenario, options, cache_random)
         self._sources = Sources(options, traffic_random)
         self._scenario = scenario
         self._now_s = 0.0
         self.update(scenario)
         if options.real:
-            self._hierarchy.start_up(scenario, self._cycles_of(scenario), cache_random)
+            self._hierarchy.start_up(scenario, self._cores, cache_random)
 
     @property
     def scenario(self) -> Scenario:
@@ -94,14 +86,10 @@ class Simulator:
         for key in _GEOMETRY:
             if getattr(scenario.machine, key) != getattr(self._scenario.machine, key):
                 raise InputError(f"{key}: cannot change during a simulation")
-        cycles = self._cycles_of(scenario)
-        self._hierarchy.check(scenario, cycles)
-        self._hierarchy.fit(scenario, cycles)
-        self._traffic = self._sources.build(scenario, cycles, self._hierarchy, self._now_s)
-        self._scenario = scenario
-        self._accesses_per_s = sum(
-            accesses_per_s(workload, cycles[workload.name]) for workload in scenario.workloads
-        )
+        cores = list(cores_of(scenario, self.options.real))
+        self._hierarchy.fit(scenario, cores)
+        self._traffic = self._sources.build(scenario, cores, self._hierarchy, self._now_s)
+        self._scenario, self._cores, self._accesses_per_s = scenario, cores, accesses_per_s(cores)
 
     def change(self, changes: Mapping[str, object] | None = None, /, **more: object) -> None:
         """`update` with some keys changed, named as for `Scenario.replace`."""
@@ -118,8 +106,8 @@ class Simulator:
 
     def llc_lines(self) -> dict[str, int]:
         """Each workload's LLC occupancy in lines, much as resctrl's monitoring gives it."""
-        names = [workload.name for workload in self._scenario.workloads]
-        return dict(zip(names, self._hierarchy.llc_lines(names), strict=True))
+        held = self._hierarchy.llc_lines()
+        return {workload.name: held[workload.name] for workload in self._scenario.workloads}
 
     def advance(self, seconds: float, progress: Callable[[float], None] | None = None) -> Span:
         """Run for a span of simulated time. `progress` is told now and then what part is done."""
@@ -137,34 +125,7 @@ class Simulator:
                 restart_clock(cache.llc)
             if progress is not None:
                 progress(call / calls)
-        return self._span(seconds)
-
-    def _cycles_of(self, scenario: Scenario) -> Cycles:
-        machine, real = scenario.machine, self.options.real
-        return {each.name: core_cycles(machine, each, real) for each in scenario.workloads}
-
-    def _span(self, seconds: float) -> Span:
-        machine, traffic, counts = self._scenario.machine, self._traffic, self._hierarchy.counts()
-
-        def pools(dram_latency_s: float) -> dict[tuple[str, str], Counters]:
-            return {
-                key: counters.pool_counters(key[1], seconds, own, machine, dram_latency_s)
-                for key, own in counts.items()
-            }
-
-        moved = sum(pool.memory_read_bytes + pool.memory_write_bytes for pool in pools(0).values())
-        latency_s = float(loaded_latency_s(machine, moved / seconds))
-        loaded = pools(latency_s)
-        workloads = tuple(
-            counters.workload_counters(
-                workload,
-                [pool for (user, _), pool in loaded.items() if user == workload.name],
-                traffic.totals[index],
-                traffic.latencies[index],
-            )
-            for index, workload in enumerate(self._scenario.workloads)
-        )
-        return Span(seconds=seconds, workloads=workloads, memory_latency_s=latency_s)
+        return span_of(self._scenario, seconds, self._hierarchy.counts(), traffic)
 
 
 def check_seconds(seconds: float) -> None:

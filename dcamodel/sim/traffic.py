@@ -1,21 +1,21 @@
 """From workloads to the kernel's cores and stages, carrying queues over when a scenario changes."""
 
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from dcamodel.base.units import LINE_BYTES
-from dcamodel.sim.cycles import Cycle, Stage, service_of, stages_of, sweep_part, ticks_per_unit
-from dcamodel.sim.hierarchy import Cycles, Hierarchy
+from dcamodel.sim.cycles import Core, Cycle, Stage, sweep_part, ticks_per_unit
+from dcamodel.sim.hierarchy import Hierarchy
 from dcamodel.sim.kernel import codes, records
 from dcamodel.sim.kernel.records import Record, Records, Traffic
 from dcamodel.sim.options import Options
 from dcamodel.spec.machine import dram
 from dcamodel.spec.machine.machine import Machine
 from dcamodel.spec.scenario import Scenario
-from dcamodel.spec.workload.kinds import Memory, Network, Service, Storage, Workload
+from dcamodel.spec.workload.kinds import Memory, Network, Service, Storage
 
 Settings = dict[str, Any]  # some fields of a CORE or a STAGE
 
@@ -24,13 +24,10 @@ SETS_PER_LINE_AT_ONCE = 256  # keeps a step far smaller than a way, so that core
 SHUFFLED_PART = 4  # the default window is a quarter of the free buffers
 
 
-class _Core(NamedTuple):
+class _Running(NamedTuple):
     """One core, and its parts of the kernel's arrays."""
 
-    workload: Workload
-    number: int
-    cycles: list[Cycle]
-    stages: list[Stage]
+    core: Core
     record: Record
     stage_records: Records
     turns: dict[Hashable, Records]  # by `_identity`
@@ -43,67 +40,62 @@ class Sources:
     def __init__(self, options: Options, random: np.random.Generator) -> None:
         self._options = options
         self._random = random
-        self._running: dict[tuple[str, int], _Core] = {}
+        self._running: dict[tuple[str, int], _Running] = {}
         self._dram = np.zeros(1, records.DRAM)
         self._stall_phase = random.random()
 
     def build(
-        self, scenario: Scenario, cycles: Cycles, hierarchy: Hierarchy, now_s: float
+        self, scenario: Scenario, cores: Sequence[Core], hierarchy: Hierarchy, now_s: float
     ) -> Traffic:
         """The traffic for a scenario, carrying on from the traffic built before."""
         machine = scenario.machine
-        listed = [
-            (index, workload, number, own, stages_of(own, bool(service_of(workload))))
-            for index, workload in enumerate(scenario.workloads)
-            for number, own in enumerate(cycles[workload.name])
-        ]
-        cores = np.zeros(len(listed), records.CORE)
-        stages = _Parts(sum(len(each[-1]) for each in listed), records.STAGE)
-        pools = [cycle for *_, own, _ in listed for cycle in own]
+        pools = [cycle for core in cores for cycle in core.cycles]
+        core_records = np.zeros(len(cores), records.CORE)
+        for core, record in zip(cores, core_records, strict=True):
+            _fill(record, self._core_settings(machine, core))
+        stages = _Parts(sum(len(core.stages) for core in cores), records.STAGE)
         turns = _Parts(sum(cycle.remembered_turns for cycle in pools), records.TURN)
-        arrived_s = _Parts(sum(_timed_ring(each[1]) for each in listed), np.dtype(float))
+        arrived_s = _Parts(core_records["ring"].sum(), np.dtype(float))
         sizes, first_sizes = _size_table(pools)
-        running = {}
-        for record, (index, workload, number, own, steps) in zip(cores, listed, strict=True):
-            _fill(record, self._core_settings(machine, workload, number))
-            record["workload"], record["l2"] = index, hierarchy.l2_of(workload, number)
+        before, self._running = self._running, {}
+        for core, record in zip(cores, core_records, strict=True):
+            record["workload"], record["l2"] = core.workload_index, hierarchy.l2_of(core)
             record["first_arrival"] = arrived_s.used
-            phases = [stage.phase for stage in steps]
             record["stage_bounds"] = [
-                stages.used + sum(phase < bound for phase in phases) for bound in range(4)
+                stages.used + sum(stage.phase < bound for stage in core.stages)
+                for bound in range(4)
             ]
-            own_stages, ring = stages.take(len(steps)), arrived_s.take(record["ring"])
-            core = _Core(workload, number, own, steps, record, own_stages, {}, ring)
-            first_turns = {}
-            for cycle in own:
+            own_stages, own_turns, first_turns = stages.take(len(core.stages)), {}, {}
+            for cycle in core.cycles:
                 first_turns[id(cycle)] = turns.used if cycle.remembered_turns else records.NO_TURNS
-                core.turns[_identity(cycle)] = turns.take(cycle.remembered_turns)
-            for stage, stage_record in zip(steps, own_stages, strict=True):
+                own_turns[_identity(cycle)] = turns.take(cycle.remembered_turns)
+            for stage, stage_record in zip(core.stages, own_stages, strict=True):
                 _fill(stage_record, self._stage_settings(machine, hierarchy, core, stage))
                 stage_record["first_turn"] = first_turns[id(stage.cycle)]
                 stage_record["first_size"] = first_sizes[stage.cycle.pool.sizes]
-            self._resume(core, self._running.get((workload.name, number)), now_s)
-            running[workload.name, number] = core
-        self._running = running
+            new = _Running(core, record, own_stages, own_turns, arrived_s.take(record["ring"]))
+            self._resume(new, before.get((core.workload.name, core.number)), now_s)
+            self._running[core.workload.name, core.number] = new
         self._dram["peak_lines_per_s"] = machine.memory_peak_bytes_per_s / LINE_BYTES
         self._dram["idle_latency_s"] = machine.memory_latency_s
         self._dram["llc_latency_s"] = machine.llc_latency_s
         self._dram["most_load"], self._dram["queueing"] = dram.MOST_LOAD, dram.QUEUEING
         self._dram["queueing_power"] = dram.QUEUEING_POWER
         return Traffic(
-            cores=cores,
+            cores=core_records,
             stages=stages.whole,
             turns=turns.whole,
             arrived_s=arrived_s.whole,
             sizes=sizes,
-            due=schedule(cores),
-            accesses=np.zeros(max(map(_most_accesses, running.values())), records.ACCESS),
+            due=schedule(core_records),
+            accesses=np.zeros(max(map(_most_accesses, self._running.values())), records.ACCESS),
             totals=np.zeros(len(scenario.workloads), records.TOTALS),
             latencies=np.zeros((len(scenario.workloads), records.LATENCY_BINS), np.int64),
             dram=self._dram,
         )
 
-    def _core_settings(self, machine: Machine, workload: Workload, number: int) -> Settings:
+    def _core_settings(self, machine: Machine, core: Core) -> Settings:
+        workload = core.workload
         ticks_per_s = workload.work_per_s * ticks_per_unit(workload)
         if not isinstance(workload, Network):
             lines = min(MOST_LINES_AT_ONCE, max(1, machine.llc_sets // SETS_PER_LINE_AT_ONCE))
@@ -114,26 +106,24 @@ class Sources:
                 "miss_overlap": workload.misses_in_flight,
                 **(_pace_settings(workload) if isinstance(workload, Memory) else {}),
             }
-        share = workload.queues_of(number).share
-        settings = {"ticks_at_once": 1, "interval_s": 1 / (ticks_per_s * share)}
+        settings = {"ticks_at_once": 1, "interval_s": 1 / (ticks_per_s * core.share)}
         if workload.service:
-            phase = (self._stall_phase + number / workload.cores) % 1
+            phase = (self._stall_phase + core.number / workload.cores) % 1
             settings |= _service_settings(workload.service, workload.rx_slots, phase)
         return settings
 
     def _stage_settings(
-        self, machine: Machine, hierarchy: Hierarchy, core: _Core, stage: Stage
+        self, machine: Machine, hierarchy: Hierarchy, core: Core, stage: Stage
     ) -> Settings:
         workload, cycle, pool = core.workload, stage.cycle, stage.cycle.pool
-        region = hierarchy.regions[cycle.key(workload, core.number)]
+        region = hierarchy.regions[core.key(cycle)]
         free_buffers, window = cycle.shape.buffers - cycle.queued, self._options.shuffle_window
         if window is None:
             # In a fixed order, lines stop migrating out of an inclusive LLC's DDIO ways.
             window = free_buffers // SHUFFLED_PART if machine.inclusive else 0
         writes = stage.event.name == "device_write"
         settings = {
-            "row": hierarchy.row_of(workload, stage),
-            "owner": hierarchy.owners[workload.name, pool.name],
+            "row": hierarchy.row_of(core, stage),
             "first": stage.first,
             "end": stage.end,
             "device_write": writes,
@@ -144,7 +134,6 @@ class Sources:
             "pitch": region.shape.lines_each,
             "buffers": cycle.shape.buffers,
             "random": pool.random,
-            "turns": cycle.shape.buffers,
             "free_buffers": free_buffers,
             "shuffle_window": window * pool.reordered,
             "sizes": len(pool.sizes),
@@ -154,27 +143,27 @@ class Sources:
             settings["pace"] = cycle.shape.lines_each / (ticks * sweep_part(core.cycles))
         return settings
 
-    def _resume(self, core: _Core, old: _Core | None, now_s: float) -> None:
+    def _resume(self, new: _Running, old: _Running | None, now_s: float) -> None:
         """A core whose ring changes starts again with empty queues, and so does a changed pool."""
-        record = core.record
+        core, record = new.core, new.record
         if old is not None and old.record["ring"] == record["ring"]:
             _fill(record, {name: old.record[name] for name in records.CORE_PROGRESS})
-            core.arrived_s[:] = old.arrived_s
+            new.arrived_s[:] = old.arrived_s
+            progress = dict(zip(map(_place, old.core.stages), old.stage_records, strict=True))
             # What is left of the wait for the next arrival scales with the rate.
             if record["interval_s"] != old.record["interval_s"]:
                 stretch = record["interval_s"] / old.record["interval_s"]
                 record["next_arrival_s"] = now_s + (record["next_arrival_s"] - now_s) * stretch
         else:
-            old = None
-            self._start(core, now_s)
-        progress = dict(zip(map(_place, old.stages), old.stage_records, strict=True)) if old else {}
+            progress = {}
+            self._start(core, record, now_s)
         changed = {_identity(stage.cycle) for stage in core.stages if _place(stage) not in progress}
-        for identity, turns in core.turns.items():
+        for identity, turns in new.turns.items():
             if old is None or identity in changed:
                 turns["buffer"] = np.arange(len(turns))
             else:
                 turns[:] = old.turns[identity]
-        for stage, stage_record in zip(core.stages, core.stage_records, strict=True):
+        for stage, stage_record in zip(core.stages, new.stage_records, strict=True):
             if _identity(stage.cycle) not in changed:
                 before = progress[_place(stage)]
                 _fill(stage_record, {name: before[name] for name in records.STAGE_PROGRESS})
@@ -183,8 +172,7 @@ class Sources:
             else:
                 stage_record["waits_until"] = record["arrived"] + stage.lag
 
-    def _start(self, core: _Core, now_s: float) -> None:
-        record = core.record
+    def _start(self, core: Core, record: Record, now_s: float) -> None:
         record["random_state"] = self._random.integers(1 << 63)
         phase = (core.number + 0.5) / core.workload.cores  # the cores take evenly spaced turns
         if record["arrivals"] == codes.POISSON:
@@ -231,10 +219,6 @@ def _place(stage: Stage) -> Hashable:
     return _identity(stage.cycle), stage.lag, stage.phase
 
 
-def _timed_ring(workload: Workload) -> int:
-    return workload.rx_slots if isinstance(workload, Network) and workload.service else 0
-
-
 def _size_table(cycles: list[Cycle]) -> tuple[Records, dict[Hashable, int]]:
     """Every pool's sizes with their cumulative chances, and where each list of them starts."""
     rows: list[tuple[float, int]] = []
@@ -266,11 +250,11 @@ def _service_settings(service: Service, ring: int, stall_phase: float) -> Settin
     }
 
 
-def _most_accesses(core: _Core) -> int:
+def _most_accesses(running: _Running) -> int:
     """In one step. The kernel checks no bounds, so this must cover every kind of step."""
-    stages, total = core.stage_records, 1
-    for stage, in_tick in zip(core.stages, 2 * (np.ceil(stages["pace"]) + 1), strict=True):
+    stages, total = running.stage_records, 1
+    for stage, in_tick in zip(running.core.stages, 2 * (np.ceil(stages["pace"]) + 1), strict=True):
         # A batch taken before a change of scenario may be as long as the ring.
-        batch = core.record["ring"] * (stage.phase == codes.ON_HANDOVER)
-        total += int(in_tick) * int(max(batch, core.record["ticks_at_once"]))
+        batch = running.record["ring"] * (stage.phase == codes.ON_HANDOVER)
+        total += int(in_tick) * int(max(batch, running.record["ticks_at_once"]))
     return total

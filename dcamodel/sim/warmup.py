@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from dcamodel.base.units import LINE_BYTES
 from dcamodel.sim.counters import Counters, Span, added
-from dcamodel.sim.cycles import Cycle, core_cycles, service_of
+from dcamodel.sim.cycles import Cycle, cores_of, service_of
 from dcamodel.sim.rules import spare_decay
 from dcamodel.sim.simulator import Simulator
 from dcamodel.sim.traffic import MOST_LINES_AT_ONCE
@@ -31,9 +31,7 @@ MINOR_CORE = 0.01  # a core with less than this part of the busiest one's traffi
 
 def lap_s(scenario: Scenario) -> float:
     """The time in which every workload goes once through its memory, or else fills the caches."""
-    return max(
-        lap for each in scenario.workloads for _, lap in _pool_laps_s(each, scenario.machine)
-    )
+    return max(lap for _, lap in _pool_laps_s(scenario))
 
 
 def has_timed_queues(scenario: Scenario) -> bool:
@@ -88,12 +86,7 @@ def warm_up(simulator: Simulator, advance: Callable[[float, int], list[Span]]) -
 def _spare_filling_s(simulator: Simulator) -> float:
     """The spare way fills too slowly for a drift to show between short spans."""
     machine = simulator.scenario.machine
-    laps_s = [
-        lap
-        for workload in simulator.scenario.workloads
-        for cycle, lap in _pool_laps_s(workload, machine)
-        if any(step.event == "device_write" for step in cycle.pool.steps)
-    ]
+    laps_s = [lap for cycle, lap in _pool_laps_s(simulator.scenario) if cycle.use.received]
     if not (simulator.options.real and machine.spare and laps_s):
         return 0.0
     return max(LEAST_SPARE_LAPS, 1 / spare_decay(machine)) * min(laps_s)
@@ -119,16 +112,16 @@ def start_backlogged(simulator: Simulator) -> None:
         simulator.update(scenario)
 
 
-def _pool_laps_s(workload: Workload, machine: Machine) -> Iterator[tuple[Cycle, float]]:
-    cores, service = workload.core_queues(), service_of(workload)
-    busiest = max(queues.share for queues in cores)
-    for queues, cycles in zip(cores, core_cycles(machine, workload, real=False), strict=True):
-        if queues.share < MINOR_CORE * busiest:
+def _pool_laps_s(scenario: Scenario) -> Iterator[tuple[Cycle, float]]:
+    busiest = [max(queues.share for queues in each.core_queues()) for each in scenario.workloads]
+    for core in cores_of(scenario, real=False):
+        if core.share < MINOR_CORE * busiest[core.workload_index]:
             continue
-        interval_s = 1 / (workload.work_per_s * queues.share)
+        workload, cycles, service = core.workload, core.cycles, service_of(core.workload)
+        interval_s = 1 / (workload.work_per_s * core.share)
         for cycle in cycles:
             if cycle.pool.role == "working_set":
-                lines = _lines_to_fill(cycle, workload, machine)
+                lines = _lines_to_fill(cycle, workload, scenario.machine)
                 limit = getattr(workload, "bandwidth_limit", None) or math.inf
                 yield cycle, lines / min(cycle.pool.uses * workload.work_per_s, limit / LINE_BYTES)
                 continue

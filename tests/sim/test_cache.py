@@ -5,13 +5,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dcamodel import Scenario
-from dcamodel.sim.cycles import core_cycles
+from dcamodel.sim.counters import COUNTS
+from dcamodel.sim.cycles import DONE, Event, cores_of
 from dcamodel.sim.hierarchy import Hierarchy, held_slots, restart_clock
 from dcamodel.sim.kernel import codes, records
 from dcamodel.sim.kernel.cache import carry_out
 from dcamodel.sim.kernel.jit import entry_point
 from dcamodel.sim.options import DEFAULT_MEMORY_BYTES, L2_POLICIES, Options
-from dcamodel.sim.rules import DONE, Event, Rulebook
+from dcamodel.sim.rules import Rulebook
 from dcamodel.spec.workload.lifecycles import protocol_of
 from tests.sim import reference
 
@@ -77,10 +78,6 @@ def naive_level(level, policy):
     return reference.Level(*level.slots.shape, policy, level.policy["random_state"][0])
 
 
-def cycles_of(scenario):
-    return {each.name: core_cycles(scenario.machine, each, False) for each in scenario.workloads}
-
-
 def ways_by_line(level):
     sets, ways = np.nonzero(held_slots(level))
     return dict(
@@ -110,8 +107,8 @@ def test_every_access_matches_the_naive_reference(scenarios, policy, l2_policy, 
         slicing=None,
         max_memory_bytes=DEFAULT_MEMORY_BYTES,
     )
-    fast = Hierarchy(scenarios[0], cycles_of(scenarios[0]), options, random)
-    fast.fit(scenarios[0], cycles_of(scenarios[0]))
+    fast = Hierarchy(scenarios[0], options, random)
+    fast.fit(scenarios[0], list(cores_of(scenarios[0], False)))
     naive = reference.Hierarchy(
         None, naive_level(fast.cache.l2, l2_policy), naive_level(fast.cache.llc, policy)
     )
@@ -121,7 +118,7 @@ def test_every_access_matches_the_naive_reference(scenarios, policy, l2_policy, 
     ]
     for scenario in scenarios:
         naive.scenario = scenario
-        fast.fit(scenario, cycles := cycles_of(scenario))
+        fast.fit(scenario, cores := list(cores_of(scenario, False)))
         cache = fast.cache
         restart_clock(cache.l2)
         restart_clock(cache.llc)
@@ -130,17 +127,16 @@ def test_every_access_matches_the_naive_reference(scenarios, policy, l2_policy, 
             line = lines[number]
             events = IO_EVENTS if line.is_io else DATA_EVENTS
             event = list(events)[random.integers(len(events))]
-            pool = list(cycles.values())[line.workload][0][not line.is_io].pool
-            book = books[line.workload]
-            rules = book.row(book.use_of(pool), event).rules
+            use = cores[line.workload].cycles[not line.is_io].use
+            rules = books[line.workload].row(0, use, event)
             naive.reads = naive.writes = naive.premature = cache.evictions["fired"] = 0
             hit = events[event](naive, line)
-            access = np.array([(0, number, 1, 0)], records.ACCESS)
+            access = np.array([(0, number, 1)], records.ACCESS)
             reads, writes, *_ = replay(cache._replace(rules=rules[None]), access, line.workload)
 
             assert (reads, writes) == (naive.reads, naive.writes)
             assert hit is None or hit != (rules["actions"] * rules["fired"] & codes.MISS).any()
-            premature = sum(counts["premature_writebacks"] for counts in fast.counts().values())
+            premature = sum(fast.counts().values())[COUNTS.index("premature_writebacks")]
             assert premature == naive.premature
             assert places(cache) == [naive.places(line) for line in lines]
         states = list(protocol_of(scenario.machine, scenario.workloads[0], False).states.values())

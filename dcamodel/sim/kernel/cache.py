@@ -35,7 +35,7 @@ def carry_out(cache: Cache, accesses: Records, count: int, l2: int) -> tuple[int
         for number in range(first, first + access.lines):
             line = cache.lines[unsigned(number)]
             if _actions(cache, on_miss) & (codes.SHARED_LINE | codes.MAY_ESCAPE):
-                writes += _prepare(cache, access, number, on_miss, l2)
+                writes += _prepare(cache, number, on_miss, l2)
             rule = rules[line.state]
             rule.fired += 1
             line.state = rule.next_state
@@ -68,12 +68,12 @@ def _actions(cache: Cache, rule: Record) -> int:
 
 
 @inlined
-def _prepare(cache: Cache, access: Record, number: int, on_miss: Record, l2: int) -> int:
+def _prepare(cache: Cache, number: int, on_miss: Record, l2: int) -> int:
     """Bring a line's state up to date, where its record does not say all. Returns write-backs."""
     line = cache.lines[unsigned(number)]
     if on_miss.actions & codes.MAY_ESCAPE:
         return _decay_spare_line(cache, line, on_miss.first_way - 1)
-    line.owner = access.owner
+    line.owner = on_miss.owner
     _find_copy(cache, number, l2, (on_miss.actions & codes.DROP_OTHER_COPIES) != 0)
     return 0
 

@@ -44,13 +44,15 @@ RULE = _record(
     slice_delay_ps="i8",
     actions="u4",
     escape_chance="f4",
+    tallies="u4",  # a bit for each count that a firing adds to
     first_set="u4",  # the socket and the ways that the rule allocates in
     first_way="u1",
     end_way="u1",
     next_state="u1",
+    owner="u2",  # the pool that it counts for
 )
 
-ACCESS = _record(row="u4", first_line="u4", lines="u4", owner="u4")
+ACCESS = _record(row="u4", first_line="u4", lines="u4")
 FILL = _record(index="u4", first_way="u1", end_way="u1")
 LOOKAHEAD = 256
 
@@ -113,7 +115,6 @@ CORE = _record(**CORE_SETTINGS, **CORE_PROGRESS)
 # A stage takes one step of a pool's life cycle, for each of its buffers in turn.
 STAGE_SETTINGS = {
     "row": "i8",  # of rules; a device's write has two more, for a partial line and a short packet
-    "owner": "i8",
     "first": "i8",  # the lines of a buffer that it reaches
     "end": "i8",
     "device_write": "?",
@@ -124,9 +125,8 @@ STAGE_SETTINGS = {
     # The pool.
     "first_line": "i8",
     "pitch": "i8",  # line numbers from one buffer to the next
-    "buffers": "i8",
+    "buffers": "i8",  # and so turns in a cycle
     "random": "?",
-    "turns": "i8",  # in a cycle
     "first_turn": "i8",  # NO_TURNS if every use is alike, so that none need be remembered
     "free_buffers": "i8",
     "shuffle_window": "i8",

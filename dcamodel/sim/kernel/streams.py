@@ -23,9 +23,8 @@ def list_accesses(
             stage.credit += stage.pace
             while stage.credit >= 1:
                 stage.credit -= 1
-                count = _take_step(
-                    traffic, core, stage, 0 if fixed else tick - core.released, count
-                )
+                in_ring = 0 if fixed else tick - core.released
+                count = _take_step(traffic, core, stage, in_ring, count)
     return count
 
 
@@ -49,7 +48,7 @@ def _take_step(traffic: Traffic, core: Record, stage: Record, in_ring: int, coun
             stage.offset, stage.credit = 0, 0.0
             stage.waits_until += stage.sweep_every
     if not stage.offset:
-        stage.turn = stage.turn + 1 if stage.turn + 1 < stage.turns else 0
+        stage.turn = stage.turn + 1 if stage.turn + 1 < stage.buffers else 0
     if first >= end:
         return count
     start = stage.first_line + buffer * stage.pitch
@@ -69,7 +68,7 @@ def _start_turn(traffic: Traffic, core: Record, stage: Record, turn: Record, in_
     if stage.random:
         turn.buffer = below(core, stage.buffers)
     elif window > 1:
-        other = traffic.turns[stage.first_turn + (stage.turn + below(core, window)) % stage.turns]
+        other = traffic.turns[stage.first_turn + (stage.turn + below(core, window)) % stage.buffers]
         turn.buffer, other.buffer = other.buffer, turn.buffer
     low, high = stage.first_size, stage.first_size + stage.sizes - 1
     drawn = uniform(core)
@@ -87,6 +86,5 @@ def _append(
     accesses: Records, count: int, stage: Record, variant: int, first_line: int, lines: int
 ) -> int:
     access = accesses[unsigned(count)]
-    access.row, access.owner = stage.row + variant, stage.owner
-    access.first_line, access.lines = first_line, lines
+    access.row, access.first_line, access.lines = stage.row + variant, first_line, lines
     return count + (lines > 0)
