@@ -44,7 +44,7 @@ class Rulebook:
         for place, ways in zip(self._places, WAYS, strict=True):
             socket, mask = ways_of(scenario, workload, ways)
             mask = mask or scenario.cat_mask(workload)
-            place["first_set"] = socket * machine.llc_sets
+            place["first_set"], place["ways"] = socket * machine.llc_sets, mask
             place["first_way"] = mask.bit_length() - mask.bit_count()
             place["end_way"] = mask.bit_length()
         self._escape_chance = 0.0
@@ -55,7 +55,7 @@ class Rulebook:
         """The rules for one of its pools, by state."""
         rules, ways = _derive(self._protocol, use, event)
         rules = rules.copy()
-        for field in ("first_set", "first_way", "end_way"):
+        for field in ("first_set", "ways", "first_way", "end_way"):
             rules[field] = self._places[field][ways]
         rules["owner"], rules["escape_chance"] = owner, self._escape_chance
         escapes = (rules["first_way"] > 0) & (self._escape_chance > 0)

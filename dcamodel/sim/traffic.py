@@ -121,6 +121,7 @@ class Sources:
         if window is None:
             # In a fixed order, lines stop migrating out of an inclusive LLC's DDIO ways.
             window = free_buffers // SHUFFLED_PART if machine.inclusive else 0
+        in_order = not (pool.random or window * pool.reordered or isinstance(workload, Storage))
         writes = stage.event.name == "device_write"
         settings = {
             "row": hierarchy.row_of(core, stage),
@@ -132,6 +133,7 @@ class Sources:
             "pace": pool.uses,
             "first_line": region.first_line,
             "pitch": region.shape.lines_each,
+            "ahead": region.shape.lines_each * in_order,
             "buffers": cycle.shape.buffers,
             "random": pool.random,
             "free_buffers": free_buffers,

@@ -131,7 +131,7 @@ def test_every_access_matches_the_naive_reference(scenarios, policy, l2_policy, 
             rules = books[line.workload].row(0, use, event)
             naive.reads = naive.writes = naive.premature = cache.evictions["fired"] = 0
             hit = events[event](naive, line)
-            access = np.array([(0, number, 1)], records.ACCESS)
+            access = np.array([(0, number, 1, 0)], records.ACCESS)
             reads, writes, *_ = replay(cache._replace(rules=rules[None]), access, line.workload)
 
             assert (reads, writes) == (naive.reads, naive.writes)

@@ -27,7 +27,7 @@ def first_accesses(scenario, ticks, **options):
         scratch[:] = 0
         simulator.advance(1e-6)
         seen.append([])
-        for row, first, count, *_ in scratch[scratch["lines"] > 0].tolist():
+        for row, first, count, _ in scratch[scratch["lines"] > 0].tolist():
             key, region = [at for at in hierarchy.regions.items() if at[1].first_line <= first][-1]
             buffer, line = divmod(first - region.first_line, region.shape.lines_each)
             seen[-1].append(f"{key.pool} {buffer}: {events[row]} {line}-{line + count - 1}")

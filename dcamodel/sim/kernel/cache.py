@@ -2,7 +2,7 @@
 
 from dcamodel.sim.kernel import codes
 from dcamodel.sim.kernel.jit import inlined, signed, unsigned
-from dcamodel.sim.kernel.lookahead import prefetch_step
+from dcamodel.sim.kernel.lookahead import prefetch_next_buffer, prefetch_step
 from dcamodel.sim.kernel.primitives import uniform
 from dcamodel.sim.kernel.records import Cache, Level, Record, Records
 from dcamodel.sim.kernel.replacement import (
@@ -18,6 +18,7 @@ from dcamodel.sim.kernel.replacement import (
 
 HOLDER_BITS = 8
 NO_WAY = -1
+EVERY_WAY = -1  # as a mask
 
 
 @inlined
@@ -31,8 +32,10 @@ def carry_out(cache: Cache, accesses: Records, count: int, l2: int) -> tuple[int
     for index in range(count):
         access = accesses[index]
         first, rules = signed(access.first_line), cache.rules[access.row]
-        on_miss = rules[0]
-        for number in range(first, first + access.lines):
+        on_miss, end, ahead = rules[0], first + signed(access.lines), signed(access.ahead)
+        if end + ahead > len(cache.lines):
+            ahead = 0
+        for number in range(first, end):
             line = cache.lines[unsigned(number)]
             if _actions(cache, on_miss) & (codes.SHARED_LINE | codes.MAY_ESCAPE):
                 writes += _prepare(cache, number, on_miss, l2)
@@ -42,12 +45,14 @@ def carry_out(cache: Cache, accesses: Records, count: int, l2: int) -> tuple[int
             actions = _actions(cache, rule)
             if not actions:
                 continue
-            if actions & (codes.MISS | codes.WRITE_MEMORY):
+            if ahead:
+                prefetch_next_buffer(cache, number, ahead, actions)
+            if actions & (codes.READ_MEMORY | codes.WRITE_MEMORY):
                 reads += (actions & codes.READ_MEMORY) != 0
                 writes += (actions & codes.WRITE_MEMORY) != 0
                 stalls += (actions & codes.STALL) != 0
-                if kind_of(cache.llc) == codes.DUEL and actions & codes.MISS:
-                    note_miss(cache.llc, line.llc_set)
+            if kind_of(cache.llc) == codes.DUEL and actions & codes.MISS:
+                note_miss(cache.llc, line.llc_set)
             if actions & (codes.FROM_SLICE | codes.DROP_L2 | codes.DROP_LLC | codes.REFRESH_L2):
                 if actions & codes.FROM_SLICE:
                     rule.slice_delay_ps += line.slice_delay_ps
@@ -92,8 +97,8 @@ def _drop_and_refresh(cache: Cache, number: int, actions: int) -> None:
 @inlined
 def _place_in_l2(cache: Cache, number: int) -> int:
     """Put a line in its core's L2. Returns the number of lines written back."""
-    line = cache.lines[unsigned(number)]
-    line.l2_way, evicted = insert(cache.l2, line.l2_set, 0, cache.l2.slots.shape[1], number, True)
+    line, l2 = cache.lines[unsigned(number)], cache.l2
+    line.l2_way, evicted = insert(l2, line.l2_set, EVERY_WAY, 0, l2.slots.shape[1], number, True)
     if evicted == NO_LINE:
         return 0
     rule = _evict(cache, cache.lines[unsigned(evicted)], codes.L2_EVICTION)
@@ -105,7 +110,7 @@ def _place_in_l2(cache: Cache, number: int) -> int:
 def _place_in_llc(cache: Cache, number: int, rule: Record) -> int:
     """Put a line in the rule's ways. Returns the number of lines written back."""
     line, llc, actions = cache.lines[unsigned(number)], cache.llc, _actions(cache, rule)
-    first_way, end_way = signed(rule.first_way), signed(rule.end_way)
+    ways, first_way, end_way = signed(rule.ways), signed(rule.first_way), signed(rule.end_way)
     sets = llc.policy[0].sets_each
     same_socket = llc.plain or 0 <= signed(line.llc_set) - signed(rule.first_set) < sets
     if actions & codes.MOVE_IN_LLC:
@@ -115,17 +120,15 @@ def _place_in_llc(cache: Cache, number: int, rule: Record) -> int:
         vacate(llc, line.llc_set, line.llc_way)
     if not same_socket:
         line.llc_set = rule.first_set + line.llc_set % sets
-    if actions & (codes.IF_EMPTY | codes.MAY_ESCAPE) and not empty_ways(
-        llc, line.llc_set, first_way, end_way
-    ):
+    if actions & (codes.IF_EMPTY | codes.MAY_ESCAPE) and not empty_ways(llc, line.llc_set, ways):
         if actions & codes.IF_EMPTY:
             return _evict_from_llc(cache, line)
         if uniform(llc.policy[0]) < rule.escape_chance:
             spare = line_in(llc, line.llc_set, first_way - 1)
             if spare == NO_LINE or not _is_ddio_line(cache, cache.lines[unsigned(spare)]):
-                first_way, end_way = first_way - 1, first_way
+                ways, first_way, end_way = 1 << first_way - 1, first_way - 1, first_way
     by_core = (actions & codes.BY_CORE) != 0
-    line.llc_way, evicted = insert(llc, line.llc_set, first_way, end_way, number, by_core)
+    line.llc_way, evicted = insert(llc, line.llc_set, ways, first_way, end_way, number, by_core)
     return 0 if evicted == NO_LINE else _evict_from_llc(cache, cache.lines[unsigned(evicted)])
 
 

@@ -2,6 +2,7 @@
 
 Sets and victims are scattered over the host's memory, and each is found through the one before.
 Asking for a whole step's worth at once, link by link, lets the host's cache misses overlap.
+Where buffers are used in order, the next one's sets are asked for during the work on this one.
 """
 
 from dcamodel.sim.kernel import codes
@@ -11,6 +12,18 @@ from dcamodel.sim.kernel.records import LINE_MASK, LOOKAHEAD, Cache, Level, Reco
 from dcamodel.sim.kernel.replacement import empty_ways, kind_of, least_slot
 
 HOST_L2_BYTES = 512 << 10
+WRITES_LLC_SLOT = codes.TO_LLC | codes.REFRESH_LLC
+
+
+@inlined
+def prefetch_next_buffer(cache: Cache, number: int, ahead: int, actions: int) -> None:
+    """For the line `ahead` of this one, which will most likely need the same actions."""
+    later, l2, llc = cache.lines[unsigned(number + ahead)], cache.l2, cache.llc
+    prefetch(cache.lines, number + 2 * ahead)
+    if actions & WRITES_LLC_SLOT:
+        _prefetch_ways(llc, later.llc_set, 0, llc.slots.shape[1])
+    if actions & codes.TO_L2:
+        prefetch(l2.slots, signed(later.l2_set) * l2.slots.shape[1])
 
 
 @inlined
@@ -24,19 +37,22 @@ def prefetch_step(cache: Cache, accesses: Records, count: int) -> None:
     for index in range(count):
         access = accesses[index]
         first, rules = signed(access.first_line), cache.rules[access.row]
-        end = first + access.lines
-        if not rules[cache.lines[unsigned(end - 1)].state].actions:
-            continue  # most likely the lines before it need nothing either
-        for number in range(first, end):
-            line = cache.lines[unsigned(number)]
-            rule = rules[line.state]
-            if rule.actions & (codes.TO_LLC | codes.DROP_LLC):
-                prefetch(llc.empty, line.llc_set)
-            if rule.actions & (codes.TO_LLC | codes.REFRESH_LLC):
-                llc_fills = _expect_llc_fill(llc, llc_fills, line, rule)
-            if rule.actions & codes.TO_L2 and not l2.empty[line.l2_set]:
-                _prefetch_ways(l2, line.l2_set, 0, l2.slots.shape[1])
-                l2.expected[unsigned(l2_fills) % unsigned(LOOKAHEAD)].index = line.l2_set
+        end = first + signed(access.lines)
+        last = cache.lines[unsigned(end - 1)]  # most likely the lines before it fare alike
+        actions = rules[last.state].actions
+        if actions & WRITES_LLC_SLOT and not access.ahead:
+            for number in range(first, end):
+                line = cache.lines[unsigned(number)]
+                llc_fills = _expect_llc_fill(llc, llc_fills, line, rules[line.state])
+        elif actions & WRITES_LLC_SLOT and _likely_to_evict(cache, rules, first, end):
+            for number in range(first, end):  # their sets came with the buffer before
+                line = cache.lines[unsigned(number)]
+                _prefetch_llc_victim(cache, line.llc_set, rules[line.state])
+        if actions & codes.TO_L2 and not l2.empty[last.l2_set]:
+            for number in range(first, end):
+                set_index = cache.lines[unsigned(number)].l2_set
+                _prefetch_ways(l2, set_index, 0, l2.slots.shape[1])
+                l2.expected[unsigned(l2_fills) % unsigned(LOOKAHEAD)].index = set_index
                 l2_fills += 1
     l2_fills = 0 if kind_of(l2) == codes.RANDOM else min(l2_fills, LOOKAHEAD)
     for fill in range(l2_fills):
@@ -47,13 +63,27 @@ def prefetch_step(cache: Cache, accesses: Records, count: int) -> None:
         victim = cache.lines[l2.expected[fill].index]
         rule = cache.evictions[victim.owner, codes.L2_EVICTION, victim.state]
         if rule.actions & codes.TO_LLC:
-            prefetch(llc.empty, victim.llc_set)
             llc_fills = _expect_llc_fill(llc, llc_fills, victim, rule)
     for fill in range(min(llc_fills, LOOKAHEAD)):
-        expected = llc.expected[fill]
-        first_way, end_way = signed(expected.first_way), signed(expected.end_way)
-        if not empty_ways(llc, expected.index, first_way, end_way):
-            prefetch(cache.lines, least_slot(llc, expected.index, first_way, end_way) & LINE_MASK)
+        _prefetch_llc_victim(cache, llc.expected[fill].index, llc.expected[fill])
+
+
+@inlined
+def _likely_to_evict(cache: Cache, rules: Records, first: int, end: int) -> bool:
+    """Judged by three of the lines."""
+    evicts = False
+    for number in (first, (first + end) // 2, end - 1):
+        line = cache.lines[unsigned(number)]
+        rule = rules[line.state]
+        full = empty_ways(cache.llc, line.llc_set, rule.ways) == 0
+        evicts |= full & ((rule.actions & codes.TO_LLC) != 0)
+    return evicts
+
+
+@inlined
+def _prefetch_llc_victim(cache: Cache, set_index: int, fill: Record) -> None:
+    slot = least_slot(cache.llc, set_index, signed(fill.first_way), signed(fill.end_way))
+    prefetch(cache.lines, slot & LINE_MASK)
 
 
 @inlined
@@ -70,4 +100,6 @@ def _expect_llc_fill(llc: Level, fills: int, line: Record, rule: Record) -> int:
 def _prefetch_ways(level: Level, set_index: int, first_way: int, end_way: int) -> None:
     start = signed(set_index) * level.slots.shape[1]
     prefetch(level.slots, start + first_way)
+    prefetch(level.slots, start + (first_way + end_way - 1) // 2)
     prefetch(level.slots, start + end_way - 1)
+    prefetch(level.empty, set_index)

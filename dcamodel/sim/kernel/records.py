@@ -46,13 +46,14 @@ RULE = _record(
     escape_chance="f4",
     tallies="u4",  # a bit for each count that a firing adds to
     first_set="u4",  # the socket and the ways that the rule allocates in
+    ways="u4",  # as a mask, and then as a range
     first_way="u1",
     end_way="u1",
     next_state="u1",
     owner="u2",  # the pool that it counts for
 )
 
-ACCESS = _record(row="u4", first_line="u4", lines="u4")
+ACCESS = _record(row="u4", first_line="u4", lines="u4", ahead="u4")
 FILL = _record(index="u4", first_way="u1", end_way="u1")
 LOOKAHEAD = 256
 
@@ -125,6 +126,7 @@ STAGE_SETTINGS = {
     # The pool.
     "first_line": "i8",
     "pitch": "i8",  # line numbers from one buffer to the next
+    "ahead": "i8",  # the pitch if buffers are used in that order, or else 0; only for prefetching
     "buffers": "i8",  # and so turns in a cycle
     "random": "?",
     "first_turn": "i8",  # NO_TURNS if every use is alike, so that none need be remembered

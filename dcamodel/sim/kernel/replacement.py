@@ -26,10 +26,10 @@ def kind_of(level: Level) -> int:
 
 @inlined
 def insert(
-    level: Level, set_index: int, first_way: int, end_way: int, line: int, by_core: bool
+    level: Level, set_index: int, ways: int, first_way: int, end_way: int, line: int, by_core: bool
 ) -> tuple[int, int]:
-    """Put a line in a range of ways. Returns its way, and the line evicted or NO_LINE."""
-    empty = empty_ways(level, set_index, first_way, end_way)
+    """Put a line in a mask's range of ways. Returns its way, and the line evicted or NO_LINE."""
+    empty = empty_ways(level, set_index, ways)
     if empty:
         way, evicted = lowest_bit(empty), NO_LINE
         level.empty[unsigned(set_index)] ^= 1 << way
@@ -41,8 +41,8 @@ def insert(
 
 
 @inlined
-def empty_ways(level: Level, set_index: int, first_way: int, end_way: int) -> int:
-    return signed(level.empty[unsigned(set_index)]) & (1 << end_way) - (1 << first_way)
+def empty_ways(level: Level, set_index: int, ways: int) -> int:
+    return signed(level.empty[unsigned(set_index)]) & signed(ways)
 
 
 @inlined

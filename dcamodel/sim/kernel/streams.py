@@ -87,4 +87,5 @@ def _append(
 ) -> int:
     access = accesses[unsigned(count)]
     access.row, access.first_line, access.lines = stage.row + variant, first_line, lines
+    access.ahead = stage.ahead
     return count + (lines > 0)
