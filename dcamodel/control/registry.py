@@ -13,8 +13,7 @@ from dcamodel.base.units import parse_bytes_per_s, parse_count, parse_fraction, 
 from dcamodel.control.a4.planner import A4
 from dcamodel.control.a4.state import A4Settings, Variant
 from dcamodel.control.baselines import Default, Isolate
-from dcamodel.control.iat.baselines import CoreOnly, IoIso
-from dcamodel.control.iat.planner import Iat
+from dcamodel.control.iat.planner import CoreOnly, Iat, IoIso
 from dcamodel.control.iat.state import IatSettings
 from dcamodel.control.inputs import Geometry, Sample, Tenant
 from dcamodel.control.modelled import OBJECTIVES, Adviser, Modelled, ModelSettings
