@@ -233,15 +233,11 @@ _CORES: Ratios = {
 }
 
 
-def machine_figures(
-    workloads: Sequence[Workload], samples: Sequence[Sequence[Counters]]
-) -> dict[str, Any]:
-    """The fields that describe all workloads together. `samples` is by workload, then sample."""
-    totals = [
-        added(parts, name="", seconds=parts[0].seconds) for parts in zip(*samples, strict=True)
-    ]
-    values, intervals = _estimates(_METRICS, totals)
-    return {**values, "intervals": intervals, **_per_packet(workloads, samples)}
+def machine_figures(workloads: Sequence[Workload], spans: Sequence[Span]) -> dict[str, Any]:
+    """The fields that describe all workloads together."""
+    values, intervals = _estimates(_METRICS, [span.total for span in spans])
+    wholes = [_pooled([span[workload.name] for span in spans]) for workload in workloads]
+    return {**values, "intervals": intervals, **_per_packet(workloads, wholes)}
 
 
 def workload_figures(workload: Workload, samples: Sequence[Counters]) -> WorkloadSimulation:
@@ -257,7 +253,7 @@ def workload_figures(workload: Workload, samples: Sequence[Counters]) -> Workloa
     return WorkloadSimulation(
         name=workload.name,
         **values,
-        **_per_packet([workload], [samples]),
+        **_per_packet([workload], [whole]),
         ipc_proxy=whole.ipc_proxy,
         timing=timing,
         intervals=intervals,
@@ -310,23 +306,19 @@ def _pooled(samples: Sequence[Counters]) -> Counters:
     return added(samples, name="", seconds=sum(sample.seconds for sample in samples))
 
 
-def _per_packet(
-    workloads: Sequence[Workload], samples: Sequence[Sequence[Counters]]
-) -> dict[str, Any]:
+def _per_packet(workloads: Sequence[Workload], wholes: Sequence[Counters]) -> dict[str, Any]:
     """The figures per accepted packet, which cover network workloads alone."""
     networks = [
-        (workload, _pooled(own))
-        for workload, own in zip(workloads, samples, strict=True)
+        (workload, whole)
+        for workload, whole in zip(workloads, wholes, strict=True)
         if isinstance(workload, Network)
     ]
     receivers = [counters for workload, counters in networks if workload.mode != "transmit"]
     evictions = accesses = None
     if packets := sum(counters.packets for counters in receivers):
-        evictions = results.RxEvictions(
-            premature=sum(counters.premature_writebacks for counters in receivers) / packets,
-            consumed=sum(each.consumed_writebacks - each.tx_writebacks for each in receivers)
-            / packets,
-        )
+        whole = _pooled(receivers)
+        consumed = whole.consumed_writebacks - whole.tx_writebacks
+        evictions = results.RxEvictions(whole.premature_writebacks / packets, consumed / packets)
     if packets := sum(counters.packets for _, counters in networks):
         whole = _pooled([counters for _, counters in networks])
         accesses = results.MemoryAccesses(

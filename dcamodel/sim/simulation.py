@@ -85,7 +85,8 @@ def simulate(
         runs = runs or (DEFAULT_RUNS if cheap else 1)
         runs = min(runs, shared_packets or runs)
         measured_s = measured_s or runs * _default_run_s(simulator)
-        run_s, pieces = measured_s * _part_of(run, runs, shared_packets), 1 if runs > 1 else BATCHES
+        run_s = measured_s * _part_of(run, runs, shared_packets)
+        pieces = BATCHES if runs == 1 else 1
         samples += _advance(simulator, progress, f"Run {run} of {runs}: measuring", run_s, pieces)
         if run == runs:
             break
@@ -93,7 +94,7 @@ def simulate(
     assert runs and measured_s and warmup_s is not None
     policy, layout = simulator.options.policy, simulator.options.layout
     by_workload = list(zip(*(span.workloads for span in samples), strict=True))
-    figures = counters.machine_figures(scenario.workloads, by_workload)
+    figures = counters.machine_figures(scenario.workloads, samples)
     workloads = tuple(map(counters.workload_figures, scenario.workloads, by_workload))
     traffic = figures["memory_read_bytes_per_s"] + figures["memory_write_bytes_per_s"]
     totals = [span.total for span in samples]

@@ -11,7 +11,7 @@ from dcamodel.sim.cycles import accesses_per_s, cores_of
 from dcamodel.sim.hierarchy import Hierarchy, restart_clock
 from dcamodel.sim.kernel.loop import run_plain_until, run_until
 from dcamodel.sim.options import DEFAULT_MEMORY_BYTES, Options, Slicing, checked_seed
-from dcamodel.sim.traffic import Sources, schedule
+from dcamodel.sim.traffic import Sources
 from dcamodel.spec.scenario import Scenario
 
 ACCESSES_PER_CALL = 5e6  # Python sees Ctrl-C and reports progress only between calls
@@ -102,7 +102,6 @@ class Simulator:
         filled = (cores["ring"] > 0) & (room > 0)
         cores["burst_left"][filled] = room[filled]
         cores["next_arrival_s"][filled] = self._now_s
-        self._traffic = self._traffic._replace(due=schedule(cores))
 
     def llc_lines(self) -> dict[str, int]:
         """Each workload's LLC occupancy in lines, much as resctrl's monitoring gives it."""

@@ -81,13 +81,14 @@ class Sources:
         self._dram["llc_latency_s"] = machine.llc_latency_s
         self._dram["most_load"], self._dram["queueing"] = dram.MOST_LOAD, dram.QUEUEING
         self._dram["queueing_power"] = dram.QUEUEING_POWER
+        leaves = 1 << (len(cores) - 1).bit_length()
         return Traffic(
             cores=core_records,
             stages=stages.whole,
             turns=turns.whole,
             arrived_s=arrived_s.whole,
             sizes=sizes,
-            due=schedule(core_records),
+            due=np.array([(math.inf, 0)] * 2 * leaves, records.DUE),
             accesses=np.zeros(max(map(_most_accesses, self._running.values())), records.ACCESS),
             totals=np.zeros(len(scenario.workloads), records.TOTALS),
             latencies=np.zeros((len(scenario.workloads), records.LATENCY_BINS), np.int64),
@@ -97,19 +98,22 @@ class Sources:
     def _core_settings(self, machine: Machine, core: Core) -> Settings:
         workload = core.workload
         ticks_per_s = workload.work_per_s * ticks_per_unit(workload)
-        if not isinstance(workload, Network):
-            lines = min(MOST_LINES_AT_ONCE, max(1, machine.llc_sets // SETS_PER_LINE_AT_ONCE))
-            return {
-                "ticks_at_once": lines,
-                "interval_s": lines * workload.cores / ticks_per_s,
-                "slows_down": self._options.slow_down,
-                "miss_overlap": workload.misses_in_flight,
-                **(_pace_settings(workload) if isinstance(workload, Memory) else {}),
-            }
-        settings = {"ticks_at_once": 1, "interval_s": 1 / (ticks_per_s * core.share)}
-        if workload.service:
-            phase = (self._stall_phase + core.number / workload.cores) % 1
-            settings |= _service_settings(workload.service, workload.rx_slots, phase)
+        if isinstance(workload, Network):
+            settings = {"ticks_at_once": 1, "interval_s": 1 / (ticks_per_s * core.share)}
+            if workload.service:
+                phase = (self._stall_phase + core.number / workload.cores) % 1
+                settings |= _service_settings(workload.service, workload.rx_slots, phase)
+            return settings
+        lines = min(MOST_LINES_AT_ONCE, max(1, machine.llc_sets // SETS_PER_LINE_AT_ONCE))
+        settings = {
+            "ticks_at_once": lines,
+            "interval_s": lines * workload.cores / ticks_per_s,
+            "slows_down": self._options.slow_down,
+            "miss_overlap": workload.misses_in_flight,
+        }
+        if isinstance(workload, Memory):
+            line_s = LINE_BYTES * workload.cores / (workload.bandwidth_limit or math.inf)
+            settings.update(paced=True, dirties=workload.access == "write", dram_line_s=line_s)
         return settings
 
     def _stage_settings(
@@ -196,14 +200,6 @@ class _Parts:
         return self.whole[self.used - length : self.used]
 
 
-def schedule(cores: Records) -> Records:
-    """The cores in order of their next steps, which is a valid heap."""
-    due = np.zeros(len(cores), records.DUE)
-    due["time_s"] = np.minimum(cores["next_arrival_s"], cores["next_work_s"])
-    due["core"] = np.arange(len(cores))
-    return due[np.argsort(due["time_s"], kind="stable")]
-
-
 def _fill(record: Record, settings: Settings) -> None:
     for field, value in settings.items():
         record[field] = value
@@ -230,11 +226,6 @@ def _size_table(cycles: list[Cycle]) -> tuple[Records, dict[Hashable, int]]:
         size_bytes, chances = zip(*sizes, strict=True)
         rows += zip(np.cumsum(chances), map(math.ceil, size_bytes), strict=True)
     return np.array(rows, records.SIZE), starts
-
-
-def _pace_settings(neighbour: Memory) -> Settings:
-    line_s = LINE_BYTES * neighbour.cores / (neighbour.bandwidth_limit or math.inf)
-    return {"paced": True, "dirties": neighbour.access == "write", "dram_line_s": line_s}
 
 
 def _service_settings(service: Service, ring: int, stall_phase: float) -> Settings:

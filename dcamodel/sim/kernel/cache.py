@@ -1,9 +1,8 @@
 """Carrying out accesses. What each does is in the table of rules; nothing here knows a protocol."""
 
 from dcamodel.sim.kernel import codes
-from dcamodel.sim.kernel.jit import inlined, signed, unsigned
+from dcamodel.sim.kernel.jit import inlined, signed, uniform, unsigned
 from dcamodel.sim.kernel.lookahead import prefetch_next_buffer, prefetch_step
-from dcamodel.sim.kernel.primitives import uniform
 from dcamodel.sim.kernel.records import Cache, Level, Record, Records
 from dcamodel.sim.kernel.replacement import (
     NO_LINE,

@@ -6,8 +6,7 @@ Where buffers are used in order, the next one's sets are asked for during the wo
 """
 
 from dcamodel.sim.kernel import codes
-from dcamodel.sim.kernel.jit import inlined, signed, unsigned
-from dcamodel.sim.kernel.primitives import prefetch
+from dcamodel.sim.kernel.jit import inlined, prefetch, signed, unsigned
 from dcamodel.sim.kernel.records import LINE_MASK, LOOKAHEAD, Cache, Level, Record, Records
 from dcamodel.sim.kernel.replacement import empty_ways, kind_of, least_slot
 

@@ -175,7 +175,7 @@ class Traffic(NamedTuple):
     turns: Records
     arrived_s: Records  # for each slot of each timed ring
     sizes: Records
-    due: Records  # a heap of the cores, soonest first
+    due: Records  # a tournament: n is the sooner of 2n and 2n + 1, and the cores are its leaves
     accesses: Records  # scratch space for one step's accesses
     totals: Records  # by workload
     latencies: Records  # a histogram by workload

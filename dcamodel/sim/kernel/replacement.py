@@ -6,8 +6,7 @@ a core's fill makes the line old.
 """
 
 from dcamodel.sim.kernel.codes import BIP, DUEL, LRU, OLD_RANK, QLRU, RANDOM, RRIP, XEON
-from dcamodel.sim.kernel.jit import inlined, signed, unsigned
-from dcamodel.sim.kernel.primitives import below, lowest_bit, uniform
+from dcamodel.sim.kernel.jit import below, inlined, lowest_bit, signed, uniform, unsigned
 from dcamodel.sim.kernel.records import LINE_MASK, RANK_SHIFT, WAY_MASK, WAY_SHIFT, Level
 
 NO_LINE = -1

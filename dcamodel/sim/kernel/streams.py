@@ -1,8 +1,7 @@
 """From a core's stages to its accesses. Nothing here knows a stack or a kind of workload."""
 
 from dcamodel.sim.kernel import codes
-from dcamodel.sim.kernel.jit import inlined, signed, unsigned
-from dcamodel.sim.kernel.primitives import below, uniform
+from dcamodel.sim.kernel.jit import below, inlined, signed, uniform, unsigned
 from dcamodel.sim.kernel.records import NO_TURNS, Record, Records, Traffic
 
 LINE_BYTES = 64  # stated again, as the compiled code's cache watches this folder alone
