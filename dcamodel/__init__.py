@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from dcamodel.advice.api import recommend as recommend
     from dcamodel.base.errors import InputError as InputError
-    from dcamodel.compare.calibration.from_logs import calibrate as calibrate
+    from dcamodel.compare.calibration.api import calibrate as calibrate
     from dcamodel.compare.validation.api import validate as validate
     from dcamodel.grids.simulating import sweep_simulations as sweep_simulations
     from dcamodel.grids.single import simulate as simulate
@@ -49,7 +49,7 @@ _HOMES = {
     "Stack": "spec.workload.stack",
     "Step": "spec.workload.pools",
     "apply": "host.change.changes",
-    "calibrate": "compare.calibration.from_logs",
+    "calibrate": "compare.calibration.api",
     "chains": "model.results.chains",
     "line_states": "model.results.chains",
     "load": "traces.scenario_file",

@@ -8,9 +8,9 @@ from pathlib import Path
 import dcamodel
 from dcamodel.base.terminal import as_text
 from dcamodel.base.units import format_bytes_per_s, format_percent, format_seconds
-from dcamodel.control.decision import Decision, way_map
 from dcamodel.control.inputs import Geometry
 from dcamodel.control.registry import make_planner
+from dcamodel.control.step import Decision, way_map
 from dcamodel.plans.adviser import ModelAdviser
 from dcamodel.plans.api import plan
 from dcamodel.runtime.loop import control

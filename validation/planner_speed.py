@@ -13,9 +13,9 @@ from statistics import fmean, quantiles
 import pytest
 
 import dcamodel
-from dcamodel.control.decision import Decision
 from dcamodel.control.inputs import Geometry, Sample, tenants_of
 from dcamodel.control.registry import make_planner
+from dcamodel.control.step import Decision
 from dcamodel.runtime.loop import control
 from dcamodel.runtime.running import run
 from dcamodel.runtime.sources.live import Live

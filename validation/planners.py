@@ -13,9 +13,9 @@ import dcamodel
 from dcamodel.base.document import Cell
 from dcamodel.base.terminal import as_text
 from dcamodel.base.units import format_bytes_per_s, format_percent
-from dcamodel.control.decision import way_map
 from dcamodel.control.inputs import Geometry, tenants_of
 from dcamodel.control.modelled import Modelled
+from dcamodel.control.step import way_map
 from dcamodel.model.results.estimates import estimate_all
 from dcamodel.plans.adviser import ModelAdviser, sample_of
 from dcamodel.plans.comparison import PlanComparison

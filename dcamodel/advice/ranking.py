@@ -10,7 +10,8 @@ from dcamodel.advice import limits
 from dcamodel.advice.judgements import JUDGED
 from dcamodel.advice.result import Outlook, WorkloadOutlook
 from dcamodel.model.arrays import Array
-from dcamodel.model.diagnosis.belief import Belief, diagnosis_of, infer, usable
+from dcamodel.model.diagnosis.belief import Belief, diagnosis_of, infer
+from dcamodel.model.diagnosis.unknowns import usable
 from dcamodel.model.results.throughput import Capacity
 from dcamodel.model.results.types import Estimate, WorkloadEstimate
 from dcamodel.model.waiting import miss_wait_s

@@ -202,7 +202,7 @@ class Recommendation(Reported, Budgets):
     @property
     def details(self) -> str:
         """What `--verbose` adds."""
-        from dcamodel.advice.telling.details import details
+        from dcamodel.advice.telling.screen import details
         from dcamodel.base.terminal import as_text
 
         return as_text(details(self))
@@ -212,6 +212,6 @@ class Recommendation(Reported, Budgets):
 
         if not verbose:
             return screen.one_screen(self)
-        from dcamodel.advice.telling.details import details
+        from dcamodel.advice.telling.screen import details
 
         return [*screen.answer(self), *details(self)]

@@ -9,8 +9,7 @@ from dcamodel.advice import limits, ranking
 from dcamodel.advice.judgements import JUDGED
 from dcamodel.advice.knobs import Move, Moves, offered_rings
 from dcamodel.base.errors import InputError
-from dcamodel.model.results.estimates import estimate_all
-from dcamodel.model.results.held import estimate_held
+from dcamodel.model.results.estimates import estimate_all, estimate_held
 from dcamodel.model.results.types import Estimate
 from dcamodel.spec.edits import Edits, edited
 from dcamodel.spec.scenario import Scenario

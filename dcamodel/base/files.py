@@ -137,3 +137,8 @@ def atomic_write(path: StrPath) -> Iterator[BinaryIO]:
             os.fsync(folder)  # makes the rename itself survive a power cut
         finally:
             os.close(folder)
+
+
+def save_text(path: StrPath, text: str) -> None:
+    with atomic_write(path) as file:
+        file.write(text.encode(errors="replace"))

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from dcamodel import __version__
 from dcamodel.base import document as doc
-from dcamodel.base.files import StrPath, atomic_write
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
 PREDICTED = "Predicted, not measured on this host."
@@ -28,11 +27,6 @@ def as_page(title: str, document: doc.Document, source: str = PREDICTED) -> str:
         f"{_text('title', title)}\n<style>\n{style}</style></head>\n"
         f"<body><main>{_text('h1', title)}{as_html(document)}{footer}</main></body></html>\n"
     )
-
-
-def save_page(page: str, path: StrPath) -> None:
-    with atomic_write(path) as file:
-        file.write(page.encode("utf-8", "replace"))
 
 
 def _tag(name: str, *html: str, **attributes: str | None) -> str:

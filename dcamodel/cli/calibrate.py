@@ -8,10 +8,16 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from dcamodel.base.errors import InputError, shown
-from dcamodel.cli.log_options import IntervalOption, SamplesOption, SocketOption, TraceOption
-from dcamodel.cli.options import Quantity, ScenarioFlags
+from dcamodel.cli.options import (
+    IntervalOption,
+    Quantity,
+    SamplesOption,
+    ScenarioFlags,
+    SocketOption,
+    TraceOption,
+)
 from dcamodel.cli.output import JsonFlag, print_json, warn
-from dcamodel.compare.calibration import from_logs
+from dcamodel.compare.calibration import api
 from dcamodel.spec.calibration import load_calibration
 from dcamodel.traces.scenario_file import load
 
@@ -70,7 +76,7 @@ def calibrate(
     flags = flags or ScenarioFlags()
     described = file is not None or flags != ScenarioFlags()
     _check_replaceable(out)
-    report = from_logs.calibrate(
+    report = api.calibrate(
         flags.scenario(file) if described else None,
         trace,
         runs=[(load(scenario), logs) for scenario, logs in map(_parse_run, run)],

@@ -6,7 +6,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from dcamodel.base.errors import InputError
-from dcamodel.cli.log_options import IntervalOption, SncOption
+from dcamodel.cli.options import IntervalOption, SncOption
 from dcamodel.cli.output import EXIT_BAD_INPUT, JsonFlag, print_error, print_json, warn
 from dcamodel.traces.counter_log import read_counters
 from dcamodel.traces.counters.notes import parse_interval, parse_snc

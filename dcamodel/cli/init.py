@@ -8,9 +8,8 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from dcamodel.base.errors import InputError
-from dcamodel.base.files import atomic_write
-from dcamodel.cli.log_options import IntervalOption
-from dcamodel.cli.options import Quantity
+from dcamodel.base.files import save_text
+from dcamodel.cli.options import IntervalOption, Quantity
 from dcamodel.cli.output import EXIT_CHECK_FAILED, STANDARD_OUTPUT, JsonFlag, print_result, warn
 from dcamodel.cli.progress import progress_on_stderr
 from dcamodel.drafting.api import Watch, command_line, draft_scenario, watch_host
@@ -162,8 +161,7 @@ def init(
             sources = sources.with_readings(folder)
         drafted = draft_scenario(sources, out, readings_stay=folder != Path(scratch))
     if out != STANDARD_OUTPUT:
-        with atomic_write(out) as file:
-            file.write(drafted.text.encode())
+        save_text(out, drafted.text)
     if json or out != STANDARD_OUTPUT:
         print_result(drafted, json)
     else:

@@ -1,4 +1,4 @@
-"""The flags that describe a scenario, in place of a file or on top of one."""
+"""The flags that several commands share, above all those that describe a scenario."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +13,28 @@ from dcamodel.traces.scenario_file import load, value_from_text
 
 # Quantities are taken as text, so that units work and a leading minus gets a proper error.
 Quantity = Annotated[str | None, Parameter(allow_leading_hyphen=True)]
+TraceOption = Annotated[
+    tuple[Path, ...],
+    Parameter(
+        consume_multiple=True,
+        help="Logs of pcm-pcie -e, pcm-memory, pcm, pcm-iio or perf. --trace=- is standard input.",
+    ),
+]
+IntervalOption = Annotated[
+    str | None,
+    Parameter(help="The time between samples, such as 2s, for a log that does not give it."),
+]
+SocketOption = Annotated[
+    int | None, Parameter(help="The socket to read. By default, the one with the most I/O.")
+]
+SncOption = Annotated[
+    str | None,
+    Parameter(help="Sub-NUMA clusters in a socket, for a perf log that counts by node or by CPU."),
+]
+SamplesOption = Annotated[
+    str | None,
+    Parameter(help="The samples to use, from 1: 5..30, 5.. or all. By default, the steady part."),
+]
 
 
 def _check_picture(_: object, path: Path | None) -> None:

@@ -7,7 +7,7 @@ from cyclopts import Parameter
 
 from dcamodel.base import limits
 from dcamodel.base.errors import InputError, located
-from dcamodel.base.page import save_page
+from dcamodel.base.files import save_text
 from dcamodel.base.units import parse_count
 from dcamodel.cli.options import PlotFlag, Quantity, ReportFlag, ScenarioFlags
 from dcamodel.cli.output import EXIT_NO_FIT, JsonFlag, print_answer, print_result, warn
@@ -96,7 +96,7 @@ def plan(
         verdict, *details = result.document()
         print_answer(verdict, result.warnings, details)
     if report:
-        save_page(result.page(), report)
+        save_text(report, result.page())
     if plot:
         from dcamodel import plots  # loads matplotlib
 

@@ -7,8 +7,8 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from dcamodel.cli.options import split_assignment
-from dcamodel.control.decision import Decision
 from dcamodel.control.registry import ALL_NAMES
+from dcamodel.control.step import Decision
 
 PlannerName = Annotated[str, Parameter(help=f"One of {', '.join(ALL_NAMES)}. By default, a4.")]
 Tuning = Annotated[

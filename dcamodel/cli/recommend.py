@@ -12,6 +12,7 @@ from dcamodel.advice import api
 from dcamodel.advice.purchase import Purchase, compare_cpus
 from dcamodel.advice.result import Recommendation
 from dcamodel.base.errors import InputError
+from dcamodel.base.files import save_text
 from dcamodel.cli.options import GoalFlags, PlotFlag, ReportFlag, ScenarioFlags
 from dcamodel.cli.output import EXIT_NO_FIT, JsonFlag, print_answer, print_result, warn
 from dcamodel.cli.progress import progress_on_stderr
@@ -85,12 +86,11 @@ def recommend(
         print_answer(verdict, result.warnings, rest)
     if report:
         from dcamodel.advice.telling.page import advice_page
-        from dcamodel.base.page import save_page
 
-        save_page(advice_page(scenario, result, shlex.join(["dcamodel", *sys.argv[1:]])), report)
+        save_text(report, advice_page(scenario, result, shlex.join(["dcamodel", *sys.argv[1:]])))
     if plot:
         from dcamodel.plots import maps, style  # loads matplotlib
-        from dcamodel.plots.cpus import cpus_compared
+        from dcamodel.plots.plans import cpus_compared
 
         ax = cpus_compared(result) if isinstance(result, Purchase) else maps.ring_map(result)
         style.save(ax, plot)

@@ -17,8 +17,8 @@ from dcamodel.cli import host_options, output
 from dcamodel.cli.host_options import REAL_ROOT, AllowUnverified, Root, Unprotect, Yes
 from dcamodel.cli.options import PlotFlag, Quantity, ScenarioFlags, key_value, split_assignment
 from dcamodel.cli.planner_options import PlannerName, Tuning, draw_ways, parameters_from
-from dcamodel.control.decision import Decision
 from dcamodel.control.registry import MODEL, name_of
+from dcamodel.control.step import Decision
 from dcamodel.runtime import running
 from dcamodel.runtime.loop import KeysByStep
 from dcamodel.runtime.sources.live import Live

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from dcamodel.advice.slices.file import load_slice_map
+from dcamodel.advice.slices import load_slice_map
 from dcamodel.base import limits
 from dcamodel.base.errors import InputError, located, shown
 from dcamodel.base.masks import parse_cpu_list

@@ -6,8 +6,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from dcamodel.advice.slices.file import load_slice_map
-from dcamodel.advice.slices.placement import advise_slices, parse_address
+from dcamodel.advice.slices import advise_slices, load_slice_map, parse_address
 from dcamodel.base import limits
 from dcamodel.base.errors import InputError, located
 from dcamodel.base.units import parse_count

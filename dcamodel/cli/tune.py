@@ -10,8 +10,8 @@ from typing import Any
 from dcamodel.base import signals
 from dcamodel.base.document import Block, Bullets, Code, Note, Section
 from dcamodel.base.errors import InputError, located
-from dcamodel.base.files import os_errors_named
-from dcamodel.base.page import as_page, save_page
+from dcamodel.base.files import os_errors_named, save_text
+from dcamodel.base.page import as_page
 from dcamodel.base.units import parse_seconds
 from dcamodel.cli import host_options
 from dcamodel.cli.host_options import REAL_ROOT, AllowUnverified, Root, Yes
@@ -21,7 +21,7 @@ from dcamodel.cli.sweep import parse_vary
 from dcamodel.host.change.changes import Changes
 from dcamodel.runtime.trials import LiveTrials
 from dcamodel.trials.command import run_trial
-from dcamodel.trials.result import Tuning, digest, learned_text, save_text, table_text, words
+from dcamodel.trials.result import Tuning, digest, learned_text, table_text, words
 from dcamodel.trials.tuning import DEFAULT_TRIALS, TrialSearch
 
 _TABLE, _SCENARIO, _REPORT = "trials.csv", "tuned.toml", "report.html"
@@ -166,7 +166,7 @@ def _leave(search: TrialSearch, result: Tuning, out: Path, report: Path) -> None
     save_text(out / _SCENARIO, learned)
     pictures: list[Block] = []
     if result.compared:
-        from dcamodel.plots.trials import trials_picture  # loads matplotlib
+        from dcamodel.plots.accuracy import trials_picture  # loads matplotlib
 
         pictures = [trials_picture(result.compared), Note("Each was predicted before it ran.")]
     document = [
@@ -175,7 +175,7 @@ def _leave(search: TrialSearch, result: Tuning, out: Path, report: Path) -> None
         Section("Predicted against measured", pictures),
         Section("The tuned scenario", [Code(learned.splitlines())]),
     ]
-    save_page(as_page("Trials on the host", document, "Measured on the host."), report)
+    save_text(report, as_page("Trials on the host", document, "Measured on the host."))
     _say(f"Wrote {out / _TABLE}, {out / _SCENARIO} and {report}.")
 
 

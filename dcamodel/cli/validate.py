@@ -4,8 +4,14 @@ import dataclasses
 from pathlib import Path
 
 from dcamodel.base.errors import InputError
-from dcamodel.cli.log_options import IntervalOption, SamplesOption, SocketOption, TraceOption
-from dcamodel.cli.options import PlotFlag, ScenarioFlags
+from dcamodel.cli.options import (
+    IntervalOption,
+    PlotFlag,
+    SamplesOption,
+    ScenarioFlags,
+    SocketOption,
+    TraceOption,
+)
 from dcamodel.cli.output import EXIT_CHECK_FAILED, JsonFlag, print_result, warn
 from dcamodel.compare.validation import api as validating
 

@@ -6,7 +6,8 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from dcamodel.base.document import Bullets, Section
-from dcamodel.base.page import as_page, save_page
+from dcamodel.base.files import save_text
+from dcamodel.base.page import as_page
 from dcamodel.cli.options import ReportFlag, ScenarioFlags
 from dcamodel.cli.output import EXIT_CHECK_FAILED, JsonFlag, print_result
 from dcamodel.trials import verifying
@@ -57,5 +58,5 @@ def verify(
         read = [f"Before: {path}" for path in before] + [f"After: {path}" for path in after]
         more = Section("Warnings", [Bullets(result.warnings)]), Section("Read", [Bullets(read)])
         page = as_page("Did the change help?", [*result.document(), *more], "Measured on the host.")
-        save_page(page, report)
+        save_text(report, page)
     return 0 if result.verdict == "better" else EXIT_CHECK_FAILED

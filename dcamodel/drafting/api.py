@@ -20,7 +20,7 @@ from dcamodel.spec import readings
 from dcamodel.traces.text.streams import STANDARD_INPUT, ignore
 
 if TYPE_CHECKING:
-    from dcamodel.compare.validation.comparison import Comparison
+    from dcamodel.compare.validation.api import Comparison
 
 _WATCH_S = 10.0
 

@@ -7,7 +7,7 @@ from dcamodel.base.errors import InputError
 from dcamodel.base.units import WIRE_OVERHEAD_BYTES, format_bytes_per_s
 from dcamodel.compare.observation import busy_socket, observe
 from dcamodel.compare.series import Log, read_log
-from dcamodel.compare.validation.comparison import DEFAULT_TOLERANCE, Comparison, compare
+from dcamodel.compare.validation.api import DEFAULT_TOLERANCE, Comparison, compare
 from dcamodel.drafting.entries import Draft, read, scenario_of
 from dcamodel.model.results.prediction import predict
 from dcamodel.traces.text.streams import Warn

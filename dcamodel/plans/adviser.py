@@ -15,10 +15,9 @@ from dcamodel.base import limits
 from dcamodel.base.errors import InputError
 from dcamodel.base.units import LINE_BYTES, format_bytes
 from dcamodel.control.a4.planner import A4
-from dcamodel.control.decision import Decision
 from dcamodel.control.inputs import Sample, Tenant, TenantSample, by_socket
 from dcamodel.control.modelled import Expected, ModelSettings
-from dcamodel.control.step import Planner, Step
+from dcamodel.control.step import Decision, Planner, Step
 from dcamodel.model.diagnosis.belief import with_inferred
 from dcamodel.model.results.estimates import estimate_roughly
 from dcamodel.model.results.types import Estimate, WorkloadEstimate

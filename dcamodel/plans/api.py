@@ -12,7 +12,6 @@ from dcamodel.base.units import parse_bytes_per_s
 from dcamodel.control.a4.planner import A4
 from dcamodel.control.a4.state import INITIAL_LOW_WAYS, Zone
 from dcamodel.control.baselines import Default
-from dcamodel.control.decision import Decision
 from dcamodel.control.iat.planner import Iat
 from dcamodel.control.inputs import Geometry, by_socket, tenants_of
 from dcamodel.control.registry import (
@@ -24,7 +23,7 @@ from dcamodel.control.registry import (
     model_settings,
     name_of,
 )
-from dcamodel.control.step import Planner
+from dcamodel.control.step import Decision, Planner
 from dcamodel.model.diagnosis.belief import with_inferred
 from dcamodel.model.results.estimates import estimate_all
 from dcamodel.model.results.prediction import predict

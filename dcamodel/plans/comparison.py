@@ -19,7 +19,7 @@ from dcamodel.base.document import (
 from dcamodel.base.masks import format_mask
 from dcamodel.base.page import as_page
 from dcamodel.base.units import LINE_BYTES, format_bytes_per_s, format_percent, format_seconds
-from dcamodel.control.decision import way_map
+from dcamodel.control.step import way_map
 from dcamodel.plans.judgements import JUDGED
 from dcamodel.plans.outcomes import Outcome, WorkloadOutcome
 from dcamodel.spec.scenario import Scenario

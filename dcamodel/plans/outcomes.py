@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from dcamodel.model.arrays import Array
-from dcamodel.model.diagnosis.belief import SETS, infer, usable
+from dcamodel.model.diagnosis.belief import SETS, infer
+from dcamodel.model.diagnosis.unknowns import usable
 from dcamodel.model.neighbours import pace_per_s
 from dcamodel.model.results.types import Metric, Prediction, WorkloadPrediction
 from dcamodel.model.waiting import busiest_queue

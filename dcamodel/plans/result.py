@@ -11,7 +11,7 @@ from dcamodel.base.document import Bullets, Code, Document, Fields, Note, Report
 from dcamodel.base.page import as_page
 from dcamodel.base.units import format_bytes_per_s
 from dcamodel.control.a4.planner import RESTARTING
-from dcamodel.control.decision import Decision, way_map
+from dcamodel.control.step import Decision, way_map
 from dcamodel.model.results.types import TRAFFIC_METRICS, Metrics, Prediction
 from dcamodel.plans.comparison import PlanComparison
 from dcamodel.plans.outcomes import predicted_outcome

@@ -11,8 +11,7 @@ from itertools import chain, islice
 from typing import NamedTuple
 
 from dcamodel.base.units import format_percent
-from dcamodel.control.decision import Decision
-from dcamodel.control.step import Step
+from dcamodel.control.step import Decision, Step
 from dcamodel.plans.costs import ESTIMATE, IN_FULL, LRU, Judge
 from dcamodel.plans.judgements import JUDGED
 from dcamodel.plans.space import Setting, Space

@@ -13,7 +13,7 @@ from matplotlib.patches import Patch, Rectangle
 from matplotlib.ticker import MaxNLocator
 
 from dcamodel.advice.result import Recommendation
-from dcamodel.advice.telling.details import format_cell, map_rows
+from dcamodel.advice.telling.screen import format_cell, map_rows
 from dcamodel.base.document import HasDict, as_dict
 from dcamodel.base.errors import InputError
 from dcamodel.base.units import format_bytes_per_s, format_seconds

@@ -1,4 +1,4 @@
-"""Plans: the masks of one with what it gains, and several planners side by side."""
+"""Settings side by side: a plan's masks, several planners, and several CPUs."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from dcamodel.advice.purchase import Purchase, flat_out
 from dcamodel.base.document import HasDict, as_dict
 from dcamodel.base.errors import InputError, require_known
 from dcamodel.plots import style
@@ -98,3 +99,28 @@ def grouped_bars(
     ax.margins(x=0.12)
     style.legend_below(ax, ax.containers)
     return ax
+
+
+def cpus_compared(purchase: Purchase) -> Axes:
+    """Memory traffic with its range and, where a packet's cost is known, the flat-out rate."""
+    cpus = purchase.cpus
+    outlooks = {"as given": [cpu.present for cpu in cpus], "tuned": [cpu.tuned for cpu in cpus]}
+    names = [cpu.name for cpu in cpus]
+    has_rates = any(flat_out(cpu.present) for cpu in cpus)
+    upper, *lower = style.panels(1 + has_rates, height_in=1.2 + 0.36 * len(cpus))
+    traffic = {
+        setting: {name: o.memory_bytes_per_s / 1e9 for name, o in zip(names, own, strict=True)}
+        for setting, own in outlooks.items()
+    }
+    grouped_bars(traffic, "Predicted memory traffic, with its range", "GB/s", upper, labels=False)
+    for at, (bars, own) in enumerate(zip(upper.containers, outlooks.values(), strict=True)):
+        middles = [bar.get_y() + bar.get_height() / 2 for bar in bars]
+        lows = [cpu.low_memory_bytes_per_s[at] / 1e9 for cpu in cpus]
+        upper.hlines(middles, lows, [o.high_memory_bytes_per_s / 1e9 for o in own], "black", lw=0.9)
+    for ax in lower:
+        rates = {
+            setting: {name: flat_out(o) / 1e6 for name, o in zip(names, own, strict=True)}
+            for setting, own in outlooks.items()
+        }
+        grouped_bars(rates, "Predicted flat-out rate", "Mpps", ax)
+    return upper

@@ -12,8 +12,7 @@ from pathlib import Path
 
 from dcamodel.base.errors import InputError
 from dcamodel.base.files import StrPath, os_errors_named
-from dcamodel.control.decision import Decision
-from dcamodel.control.step import no_counters
+from dcamodel.control.step import Decision, no_counters
 from dcamodel.host.bandwidth import Throttle
 from dcamodel.host.change import records
 from dcamodel.host.kernel import publish

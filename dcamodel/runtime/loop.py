@@ -8,9 +8,8 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Protocol
 
 from dcamodel.base.errors import InputError, located
-from dcamodel.control.decision import Decision
 from dcamodel.control.inputs import Geometry, Sample, Tenant, by_socket, tenants_of
-from dcamodel.control.step import Planner, Step, hold
+from dcamodel.control.step import Decision, Planner, Step, hold
 from dcamodel.spec.plan import Plan
 from dcamodel.spec.scenario import Scenario
 

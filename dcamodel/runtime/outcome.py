@@ -13,8 +13,8 @@ from dcamodel.base.document import Document, Note, Reported, Table
 from dcamodel.base.files import os_errors_named
 from dcamodel.base.terminal import as_text
 from dcamodel.base.units import format_bytes_per_s, format_percent
-from dcamodel.control.decision import Decision, way_map
 from dcamodel.control.inputs import Sample, TenantSample
+from dcamodel.control.step import Decision, way_map
 from dcamodel.runtime.loop import SOCKET_FIGURES
 from dcamodel.spec.plan import Plan
 

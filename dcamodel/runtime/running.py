@@ -21,10 +21,9 @@ from dcamodel.base.units import (
     parse_seconds,
 )
 from dcamodel.control.a4.planner import require_resumable
-from dcamodel.control.decision import Decision
 from dcamodel.control.inputs import Geometry, Sample, tenants_of
 from dcamodel.control.registry import MODEL, StepFunction, make_planner, name_of
-from dcamodel.control.step import Planner
+from dcamodel.control.step import Decision, Planner
 from dcamodel.runtime.guard import Guard
 from dcamodel.runtime.health import Monitor
 from dcamodel.runtime.loop import KeysByStep, PerSocket, Schedule, Source, control

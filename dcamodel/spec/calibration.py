@@ -8,8 +8,8 @@ from typing import Any
 import msgspec
 
 from dcamodel.base import limits
-from dcamodel.base.errors import InputError, check_format_version, located, shown, unknown
-from dcamodel.base.files import StrPath, atomic_write, read_text
+from dcamodel.base.errors import InputError, check_format_version, located, require_known, shown
+from dcamodel.base.files import StrPath, read_text, save_text
 from dcamodel.spec.edits import as_keys
 from dcamodel.spec.keys import with_keys
 from dcamodel.spec.machine.machine import Machine
@@ -100,8 +100,7 @@ class Calibration:
         return {"format_version": FORMAT_VERSION, **vars(self)}
 
     def save(self, path: StrPath) -> None:
-        with atomic_write(path) as file:
-            file.write(json.dumps(self.to_dict(), indent=2, allow_nan=False).encode() + b"\n")
+        save_text(path, json.dumps(self.to_dict(), indent=2, allow_nan=False) + "\n")
 
 
 def _rings(flow: Network) -> dict[str, int]:
@@ -127,8 +126,7 @@ def load_calibration(path: StrPath) -> Calibration:
             if not {"format_version", "machine"} <= table.keys():
                 raise InputError("not a calibration; `dcamodel calibrate` writes one")
             check_format_version(table.pop("format_version"), FORMAT_VERSION)
-            for key in table.keys() - (known := [each.name for each in fields(Calibration)]):
-                raise unknown("key", key, known)
+            require_known("key", table, [each.name for each in fields(Calibration)])
             calibration = msgspec.convert(table, Calibration)
         except (msgspec.DecodeError, RecursionError) as error:
             raise InputError(f"not a calibration from `dcamodel calibrate`: {error}") from None

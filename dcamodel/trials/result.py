@@ -12,7 +12,7 @@ from dcamodel.advice.commands.changes import commands, undo
 from dcamodel.base import limits
 from dcamodel.base.document import Code, Document, Fields, Note, Reported, Table, Verdict
 from dcamodel.base.errors import InputError, check_format_version, located
-from dcamodel.base.files import StrPath, atomic_write, read_text
+from dcamodel.base.files import StrPath, read_text, save_text
 from dcamodel.compare.outcomes import OUTCOMES, Figures, differences, has_sets
 from dcamodel.grids.table import csv_line
 from dcamodel.model.diagnosis.belief import infer
@@ -155,11 +155,6 @@ class Tuning(Reported):
 
 def digest(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True, default=repr).encode()).hexdigest()
-
-
-def save_text(path: StrPath, text: str) -> None:
-    with atomic_write(path) as file:
-        file.write(text.encode(errors="replace"))
 
 
 def read_checkpoint(

@@ -10,7 +10,7 @@ The tail's gain grows with the load, so a match at the highest shows only that t
 from findings import Study, draw, falls, figure, listed, main, shape, shrunk
 
 from dcamodel import Scenario, plots, simulate
-from dcamodel.advice.slices.placement import Headroom, headroom_distribution
+from dcamodel.advice.slices import Headroom, headroom_distribution
 from dcamodel.plots.style import panels
 from dcamodel.sim.options import Slicing
 from dcamodel.spec.machine.presets import find_preset

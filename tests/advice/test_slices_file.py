@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from dcamodel import InputError, Scenario
-from dcamodel.advice.slices.file import load_slice_map
+from dcamodel.advice.slices import load_slice_map
 
 MACHINE = Scenario.build(
     "xeon-gold-6140", llc_slices=3, kind="memory", cores=1, working_set=64, rate=1

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dcamodel.compare.steady import steady_samples
+from dcamodel.compare.series import steady_samples
 
 
 def steady(load, hits=None):

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dcamodel import InputError, load
-from dcamodel.advice.slices.file import load_slice_map
+from dcamodel.advice.slices import load_slice_map
 from dcamodel.compare.series import read_log
 from dcamodel.grids.checkpoint import SweepIdentity, open_checkpoint
 from dcamodel.spec.calibration import load_calibration

@@ -5,8 +5,7 @@ from datetime import date
 
 from dcamodel.advice.purchase import Purchase
 from dcamodel.advice.result import Recommendation
-from dcamodel.advice.telling.details import details
-from dcamodel.advice.telling.screen import answer
+from dcamodel.advice.telling.screen import answer, details
 from dcamodel.base.document import Bar, Block, Bullets, Cell, Code, Note, Section, Table
 from dcamodel.base.page import as_page
 from dcamodel.base.units import format_bytes, format_bytes_per_s, format_percent

@@ -142,7 +142,7 @@ class Fit:
     def ends(self) -> Index:
         """[line, end]: the sets with that unknown as low and as high as the data allows."""
         good = np.flatnonzero(self.costs.sum(1) <= self.cost_limit)
-        return good[np.transpose([self.at[good].argmin(0), self.at[good].argmax(0)])]
+        return np.transpose([good[self.at[good].argmin(0)], good[self.at[good].argmax(0)]])
 
     def values(self, row: int | None = None) -> dict[Line, float]:
         """Of the best set, unless another is named."""

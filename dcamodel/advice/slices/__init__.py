@@ -1,1 +1,0 @@
-"""Slice-aware placement, after CacheDirector."""
