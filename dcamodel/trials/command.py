@@ -2,6 +2,7 @@
 
 import json
 import os
+import select
 import signal
 import subprocess
 import time
@@ -21,14 +22,22 @@ _CLEAN_UP_S = 5.0  # between SIGTERM and SIGKILL
 
 def run_trial(command: str, timeout_s: float, keys: Mapping[str, Any]) -> object:
     """Run a shell line. Its standard error is ours. If it is cut short, so are its children."""
-    # Files, since a pipe would stay open for as long as any child of the command lived.
-    with TemporaryFile() as given, TemporaryFile() as printed:
+    # A pipe stays open for as long as any child of the command lives. That tells when all have
+    # ended, but it means that the keys and the measurement must pass through files.
+    ended, held = os.pipe()
+    with TemporaryFile() as given, TemporaryFile() as printed, os.fdopen(ended):
         given.write(f"{json.dumps(keys)}\n".encode())
         given.seek(0)
         deadline_s = time.monotonic() + timeout_s
-        process = subprocess.Popen(
-            command, shell=True, stdin=given, stdout=printed, start_new_session=True
-        )
+        with os.fdopen(held, "w"):
+            process = subprocess.Popen(
+                command,
+                shell=True,
+                stdin=given,
+                stdout=printed,
+                pass_fds=[held],
+                start_new_session=True,
+            )
         try:
             while process.poll() is None:
                 if time.monotonic() > deadline_s:
@@ -40,7 +49,7 @@ def run_trial(command: str, timeout_s: float, keys: Mapping[str, Any]) -> object
                     raise InputError("the command was stopped, as it prints without end")
                 time.sleep(_POLL_S)
         except BaseException:
-            _stop(process)
+            _stop(process, ended)
             raise
         printed.seek(0)
         text = "".join(decoded([printed.read(_MOST_OUTPUT_BYTES)])).strip("\N{BYTE ORDER MARK} \n")
@@ -51,13 +60,14 @@ def run_trial(command: str, timeout_s: float, keys: Mapping[str, Any]) -> object
     return _last_object(text)
 
 
-def _stop(process: "subprocess.Popen[bytes]") -> None:
-    """The command's whole group, with time for its own clean-up."""
+def _stop(process: "subprocess.Popen[bytes]", ended: int) -> None:
+    """The command's whole group, with time for its own clean-up and its children's."""
     for number in (signal.SIGTERM, signal.SIGKILL):
         with suppress(OSError):
             os.killpg(process.pid, number)
         with suppress(subprocess.TimeoutExpired):
             process.wait(_CLEAN_UP_S)
+            select.select([ended], [], [], _CLEAN_UP_S)
 
 
 def _last_object(text: str) -> object:

@@ -87,8 +87,14 @@ def test_a_trial_that_goes_wrong(tune, trial, cause):
 def test_a_trial_that_hangs_is_stopped_with_its_children(tune):
     outcome = tune("sleep 600 & echo $! > child; wait", *RINGS, "--timeout", "0.3 s")
     assert outcome.status == 2 and "--timeout" in outcome.err
-    state = Path("/proc", Path("child").read_text().strip(), "stat")
-    assert not state.exists() or state.read_text().split()[2] == "Z"
+    files = Path("/proc", Path("child").read_text().strip(), "fd")
+    assert not files.exists() or not any(files.iterdir())  # it has ended, though none may reap it
+
+
+def test_the_children_of_a_stopped_trial_get_time_to_clean_up(tune):
+    child = "trap 'sleep 0.2; touch cleaned; exit' TERM; sleep 600 & wait"
+    assert tune(f"({child}) & wait", *RINGS, "--timeout", "0.5 s").status == 2
+    assert Path("cleaned").exists()
 
 
 def has_namespaces():
