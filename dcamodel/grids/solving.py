@@ -22,8 +22,9 @@ from dcamodel.model.tally import lanes_at_once
 from dcamodel.spec.scenario import Scenario
 
 _BATCHES_IN_A_BLOCK = 8
-_BATCHES_OF_A_LONG_SWEEP = 12  # which take several seconds
+_BATCHES_OF_A_LONG_SWEEP = 6  # which take several seconds
 _KEPT_BYTES = 30 << 20
+_BUFFERED_NUMBERS = 512  # NumPy copies any shorter row before it broadcasts it
 
 Solved = tuple[Array, NDArray[np.bool_]]  # [row, column], and whether each row converged
 Tasks = list[tuple[Index, Future[Solved]]]
@@ -88,7 +89,9 @@ def _gathered(block: Block, tasks: Tasks) -> Block:
 def _figures(columns: Columns, lanes: Lanes) -> Solved:
     # Once it has freed this much in one piece, glibc keeps freed memory for the next arrays.
     np.empty(_KEPT_BYTES, np.uint8)
-    return columns.figures(lanes)
+    with np.errstate():  # which restores the size
+        np.setbufsize(_BUFFERED_NUMBERS)
+        return columns.figures(lanes)
 
 
 def sweep(

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-import msgspec
 import numpy as np
+from msgspec.json import encode
 from numpy.typing import NDArray
 
 from dcamodel.base.document import Document, Reported, Table
@@ -23,6 +23,7 @@ OK = "ok"
 NOT_CONVERGED = "not converged"
 
 _CSV_BLOCK_ROWS = 4096
+_CSV_ROWS_AT_ONCE = 256  # whose Python objects stay in the CPU's cache
 _PRINTED_ROWS = 20
 
 
@@ -37,6 +38,11 @@ class Block:
     picks: NDArray[np.intp]  # [axis, row]: which of the axis's values
     figures: NDArray[np.float64]  # [row, column]; NaN where there is no figure
     status: NDArray[np.object_]
+
+    def pieces(self, size: int) -> Iterator["Block"]:
+        for start in range(0, len(self.status), size):
+            rows = slice(start, start + size)
+            yield Block(self.picks[:, rows], self.figures[rows], self.status[rows])
 
 
 def label(value: object) -> str:
@@ -68,14 +74,14 @@ def csv_chunks(
     """The header, then each block's rows. Figures are written so that they read back exactly."""
     yield csv_line([*coords, *columns, "status", "format_version"])
     cells = [np.array([_cell(label(value)) for value in axis], object) for axis in coords.values()]
-    for block in blocks:
+    for block in (piece for whole in blocks for piece in whole.pieces(_CSV_ROWS_AT_ONCE)):
         # msgspec's JSON encoder formats floats many times faster than Python does.
-        numbers = msgspec.json.encode(block.figures.tolist())[2:-2].replace(b"null", b"")
+        numbers = [encode(row)[1:-1] for row in block.figures.tolist()]
+        if not np.isfinite(block.figures).all():
+            numbers = [row.replace(b"null", b"") for row in numbers]
         endings = {text: b"%b,%d\n" % (_cell(text), FORMAT_VERSION) for text in set(block.status)}
         parts = [axis[picks] for axis, picks in zip(cells, block.picks, strict=True)]
-        rows = zip(
-            *parts, numbers.split(b"],["), map(endings.__getitem__, block.status), strict=True
-        )
+        rows = zip(*parts, numbers, map(endings.__getitem__, block.status), strict=True)
         yield b"".join(map(b",".join, rows))
 
 

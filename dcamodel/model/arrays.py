@@ -17,6 +17,7 @@ TINY = 1e-200
 _DENSE_CELLS = 50_000
 # Beyond these, gathering the few terms of each row is quicker than a product.
 _FEW_LANES, _FEW_ROWS, _FEW_TERMS = 64, 16, 8
+_LONG_ROW = 1000  # lanes, which repay a call of NumPy for each row
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +33,7 @@ class Laned:
                 value = value.take(lanes, -1)
             elif isinstance(value, Laned):
                 value = value.take(lanes)
-            elif isinstance(value, tuple):
+            elif type(value) is tuple:
                 value = tuple(x.take(lanes) if isinstance(x, Laned) else x for x in value)
             taken[field.name] = value
         return type(self)(**taken)
@@ -44,7 +45,7 @@ class Sum:
     def __init__(
         self, into: Index, rows: int, of: Index | None = None, sign: Array | None = None
     ) -> None:
-        self.into, self._rows, self.sign = into, rows, sign
+        self.into, self.rows, self.sign = into, rows, sign
         self.of = np.arange(len(into)) if of is None else of
         columns = int(self.of.max(initial=-1)) + 1
         self._dense = None
@@ -61,21 +62,44 @@ class Sum:
         return [(self.into[terms], self.of[terms]) for terms in layers]
 
     def __call__(self, values: Array) -> Array:
-        large = values.shape[1] > _FEW_LANES and self._rows > _FEW_ROWS
+        large = values.shape[1] > _FEW_LANES and self.rows > _FEW_ROWS
         if large and self.sign is None and len(self._layers) <= _FEW_TERMS:
             (into, of), *later = self._layers
-            total = np.zeros((self._rows, values.shape[1]))
+            total = np.zeros((self.rows, values.shape[1]))
             total[into] = values[of]
             for into, of in later:
                 total[into] += values[of]
             return total
         if self._dense is not None:
-            return self._dense.dot(values[: self._dense.shape[1]])
+            return self._dense @ values[: self._dense.shape[1]]
         lanes, terms = values.shape[1], values[self.of]
         cells = (self.into[:, None] * lanes + np.arange(lanes)).ravel()
         terms = terms if self.sign is None else terms * self.sign[:, None]
-        sums = np.bincount(cells, terms.ravel(), self._rows * lanes)
+        sums = np.bincount(cells, terms.ravel(), self.rows * lanes)
         return sums.reshape(-1, lanes).astype(float, copy=False)
+
+
+class Products:
+    """Row `into[i]` of the result gains row `a[i]` of one array × row `b[i]` of another."""
+
+    def __init__(self, into: Index, rows: int, a: Index, b: Index) -> None:
+        self._sum, self._a, self._b = Sum(into, rows), a, b
+
+    def __call__(self, left: Array, right: Array) -> Array:
+        if left.shape[1] < _LONG_ROW:
+            return self._sum(left[self._a] * right[self._b])
+        # Row by row, every product stays in the CPU's cache.
+        total, term = np.empty((self._sum.rows, left.shape[1])), np.empty(left.shape[1])
+        empty = set(range(len(total)))
+        for into, a, b in np.transpose([self._sum.into, self._a, self._b]).tolist():
+            row = total[into]
+            if into in empty:
+                empty.remove(into)
+                np.multiply(left[a], right[b], row)
+            else:
+                row += np.multiply(left[a], right[b], term)
+        total[list(empty)] = 0
+        return total
 
 
 def strung(*parts: Index) -> Index:
@@ -109,6 +133,14 @@ def alike(labels: Index) -> list[Index]:
     """The positions of each distinct column."""
     order = np.lexsort(labels)
     return np.split(order, np.flatnonzero(np.diff(labels[:, order]).any(0)) + 1)
+
+
+def distinct(rows: Array) -> tuple[Index, Index]:
+    """Where each distinct row first comes, and which of those every row is, up to rounding."""
+    firsts: dict[bytes, int] = {}
+    same = [firsts.setdefault(row.tobytes(), at) for at, row in enumerate(rows.astype(np.float32))]
+    places = np.array([*firsts.values()], np.intp)
+    return places, places.searchsorted(same)
 
 
 def damped(step: Array, change: Array, last: Array) -> Array:

@@ -5,18 +5,18 @@ Survivals give each chain's flows, the flows give the rates of the stays, and th
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from dcamodel.model.arrays import Array, Index, Laned, Sum, damped, strung
+from dcamodel.model.arrays import Array, Index, Laned, Products, damped, strung
 from dcamodel.model.chain.flows import Flows, flows_of
-from dcamodel.model.chain.paths import FIRST_PROBE, ONE, ZERO, Paths
+from dcamodel.model.chain.paths import FIRST_PROBE, ZERO, Paths
 
 MAX_ITERATIONS = 500
 _UNDAMPED = 5  # the first steps swing because the caches start cold, and that passes by itself
 # Converged lanes are shed once so few still run, unless copying would cost more than it saves.
-_STILL_RUNNING, _FEW_LANES = 0.7, 32
+_STILL_RUNNING, _FEW_LANES = 0.75, 32
 
 
 class Effort(NamedTuple):
@@ -29,11 +29,20 @@ USUAL = Effort()
 
 
 class Load(NamedTuple):
-    """What a law is given. Each is [probe, lane]."""
+    """What a law is given."""
 
-    stays: Array  # the share of a line's uses whose stay ends at the probe
-    visits: Array  # and of those, the ones that free the slot which they took
-    alive: Array  # the last survivals
+    shares: Array  # [share, lane]. The last is 0, for the probes that have none
+    stay_of: Index  # [probe]: its share
+    visit_of: Index
+    alive: Array  # [probe, lane]: the last survivals
+
+    def stays(self, probes: Index) -> Array:
+        """[probe, lane]: the share of a line's uses whose stay ends at the probe."""
+        return self.shares[self.stay_of[probes]]
+
+    def visits(self, probes: Index) -> Array:
+        """Of those, the ones that free the slot which they took."""
+        return self.shares[self.visit_of[probes]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,26 +62,24 @@ class Law(Laned, ABC, Generic[State]):
     def start(self) -> State: ...
 
     @abstractmethod
-    def __call__(self, state: State, load: Load) -> tuple[State, Array]:
-        """The next state, and each probe's survival."""
+    def __call__(self, state: State, load: Load, alive: Array) -> State:
+        """Write each probe's survival into `alive`, and return the next state."""
 
 
 @dataclass(frozen=True, eq=False)
 class Problem(Laned):
     """A path's chance is weight·S[alive]·(S[a] − S[b]). Paths with the same ends make an edge."""
 
-    probes: int
-    weight: Array  # [path, lane]
-    source: Index  # [path]: its node
-    alive: Index
-    lost: Index  # the paths on which an earlier copy was evicted, which alone have `a` and `b`
+    reached: Array  # [path, lane]: weight·(S[a] − S[b]), which each iteration writes anew
+    weight: Array  # of the first paths alone, on which an earlier copy was evicted, as are a and b
     a: Index
     b: Index
     edge_source: Index
     edge_slot: Index
-    into_edges: Sum
-    visited: Index  # the probes that have visitors
-    into_shares: Sum  # each probe's stays, and then the visits of those
+    into_edges: Products  # from each path's chance up to its last stay, and S
+    into_shares: Products  # from the same, and the flows into the nodes
+    stay_of: Index  # as in Load
+    visit_of: Index
     flows: Flows
 
 
@@ -90,7 +97,7 @@ class Solution(NamedTuple):
 class _Guess(Laned):
     """All that one iteration hands to the next."""
 
-    alive: Array
+    survivals: Array  # S
     moving: Array  # along each edge
     shares: Array  # x
     change: Array  # G(x) − x, as it was
@@ -100,30 +107,31 @@ class _Guess(Laned):
 
 
 def problem_of(paths: Paths, lanes: int, migration_laps: int, warm: bool) -> Problem:
-    arrivals, probes = paths.arrivals, sum(len(each.owner) for each in paths.probes)
+    arrivals = sorted(paths.arrivals, key=lambda each: each.path.b[0] == ZERO)
     alive, a, b = (strung(*(getattr(x.path, n) for x in arrivals)) for n in ("alive", "a", "b"))
-    lost, source = np.flatnonzero(b != ZERO), strung(*(each.source for each in arrivals))
+    source = strung(*(each.source for each in arrivals))
     ends = source * paths.slots + strung(*(each.slot for each in arrivals))
     edges, edge = np.unique(ends, return_inverse=True)
     edge_source, edge_slot = np.divmod(edges, max(1, paths.slots))
-    rows = [len(each.source) for each in arrivals]
-    stays = np.flatnonzero(np.repeat([each.ends_stay for each in arrivals], rows))
-    visits = np.flatnonzero(np.repeat([each.visits for each in arrivals], rows))
-    visited, visit = np.unique(alive[visits] - FIRST_PROBE, return_inverse=True)
-    share = strung(alive[stays] - FIRST_PROBE, probes + visit)
+    rows, probes = [len(x.source) for x in arrivals], sum(len(x.owner) for x in paths.probes)
+    # There is a share for each probe at which stays end, and for each at which visits do.
+    counts = np.array([(x.ends_stay, x.visits) for x in arrivals], bool).reshape(-1, 2)
+    kind, counted = counts.repeat(rows, 0).T.nonzero()
+    keys = kind * probes + alive[counted] - FIRST_PROBE
+    occurring, share_of = np.bincount(keys).nonzero()[0], np.full(2 * probes, -1)
+    share_of[occurring] = np.arange(len(occurring))
+    weight = np.concatenate([np.zeros((0, lanes)), *(each.path.weight for each in arrivals)])
     return Problem(
-        probes=probes,
-        weight=np.concatenate([np.zeros((0, lanes)), *(each.path.weight for each in arrivals)]),
-        source=source,
-        alive=alive,
-        lost=lost,
-        a=a[lost],
-        b=b[lost],
+        reached=weight,
+        weight=weight[b != ZERO],
+        a=a[b != ZERO],
+        b=b[b != ZERO],
         edge_source=edge_source,
         edge_slot=edge_slot,
-        into_edges=Sum(edge, len(edges)),
-        visited=visited,
-        into_shares=Sum(share, probes + len(visited), strung(stays, visits)),
+        into_edges=Products(edge, len(edges), np.arange(len(edge)), alive),
+        into_shares=Products(share_of[keys], len(occurring) + 1, counted, source[counted]),
+        stay_of=share_of[:probes],
+        visit_of=share_of[probes:],
         flows=flows_of(paths, edge_source, edge_slot, lanes, migration_laps, warm),
     )
 
@@ -131,81 +139,74 @@ def problem_of(paths: Paths, lanes: int, migration_laps: int, warm: bool) -> Pro
 def fixed_point(whole: Problem, law: Law[State], effort: Effort) -> Solution:
     """Step x += θ(G(x) − x) from caches that evict nothing. Each lane stops by itself."""
     problem, lanes = whole, np.arange(whole.weight.shape[1])
-    state, guess = _first_guess(problem, law)
-    kept: list[Array] = []
+    state, guess = law.start(), _first_guess(problem)
+    done, shed = lanes[:0], []
     last = min(effort.iterations, MAX_ITERATIONS)
     for iteration in range(1, last + 1):
-        reached, edges = _chances(problem, guess.alive)
-        flow, going_on = problem.flows.in_the_long_run(edges, guess.lost_at_first)
-        change = problem.into_shares(flow[problem.source] * reached) - guess.shares
-        moving = going_on[problem.edge_source] * edges
-        latest = np.max([_largest(change), _largest(moving - guess.moving), state.unsettled], 0)
+        survivals = np.empty(guess.survivals.shape)
+        survivals[:FIRST_PROBE] = guess.survivals[:FIRST_PROBE]
+        load = Load(guess.shares, problem.stay_of, problem.visit_of, guess.survivals[FIRST_PROBE:])
+        state = law(state, load, survivals[FIRST_PROBE:])
+        if len(done):  # they stay as they are, so that no answer depends on the other lanes
+            survivals[:, done] = guess.survivals[:, done]
+        edges = _edge_chances(problem, survivals)
+        lost = problem.flows.lost_in_first_wait(edges) if iteration == 1 else guess.lost_at_first
+        flow, going_on = problem.flows.in_the_long_run(edges, lost)
+        shares = problem.into_shares(problem.reached, flow)
+        change, moving = shares - guess.shares, going_on[problem.edge_source]
+        moving *= edges
+        moved = np.subtract(guess.moving, moving, out=guess.moving)
+        latest = np.max([_largest(change), _largest(moved), state.unsettled], 0)
         residual = np.where(guess.residual < effort.tolerance, guess.residual, latest)
         running = residual >= effort.tolerance
-        ended = iteration == last or not running.any()
-        if ended or (len(lanes) > _FEW_LANES and running.mean() < _STILL_RUNNING):
-            now = flow, moving, guess.shares, guess.alive, residual
-            kept = _filled(kept, lanes, now)
-            if ended:
-                break
-            left = np.flatnonzero(running)
-            problem, law, state, guess = (
-                problem.take(left), law.take(left), state.take(left), guess.take(left)
-            )  # fmt: skip
-            lanes, residual, running = lanes[left], residual[left], running[left]
-            change, moving = change.take(left, -1), moving.take(left, -1)
-        step = damped(guess.step, change, guess.change) if iteration > _UNDAMPED else guess.step
-        # A lane that has converged stays as it is, so its answer does not depend on the others.
-        shares = guess.shares + step * change
-        state, alive = _survivals(problem, law, state, shares, guess.alive)
-        if len(done := np.flatnonzero(~running)):
-            shares[:, done], alive[:, done] = guess.shares[:, done], guess.alive[:, done]
-        guess = _Guess(alive, moving, shares, change, step, guess.lost_at_first, residual)
-    flow, moving, shares, alive, residual = kept
-    found = whole.flows.found(moving)
-    return Solution(flow, moving, found, shares[: whole.probes], alive, residual, iteration)
+        now = [lanes, flow, moving, guess.shares, survivals, residual]
+        if iteration == last or not running.any():
+            break
+        shedding = len(lanes) > _FEW_LANES and running.mean() < _STILL_RUNNING
+        step, done = guess.step, lanes[:0] if shedding else (~running).nonzero()[0]
+        if iteration > _UNDAMPED:
+            step = damped(step, change, guess.change)
+            shares = guess.shares + step * change
+        if len(done):
+            shares[:, done] = guess.shares[:, done]
+        guess = _Guess(survivals, moving, shares, change, step, lost, residual)
+        if shedding:
+            left, leaving = np.flatnonzero(running), np.flatnonzero(~running)
+            shed.append([each.take(leaving, -1) for each in now])
+            problem, law, state = problem.take(left), law.take(left), state.take(left)
+            guess, lanes = guess.take(left), lanes[left]
+    flow, moving, shares, survivals, residual = _in_order([*shed, now])
+    found, stays = whole.flows.found(moving), shares[whole.stay_of]
+    return Solution(flow, moving, found, stays, survivals[FIRST_PROBE:], residual, iteration)
 
 
-def _chances(problem: Problem, alive: Array) -> tuple[Array, Array]:
-    """Of each path up to its last stay, and of each edge."""
-    survivals = np.empty((FIRST_PROBE + len(alive), alive.shape[1]))
-    survivals[ONE], survivals[ZERO], survivals[FIRST_PROBE:] = 1, 0, alive
-    reached = problem.weight
-    if len(problem.lost):
-        reached = reached.copy()
-        reached[problem.lost] *= survivals[problem.a] - survivals[problem.b]
-    chances = survivals[problem.alive]
-    chances *= reached
-    return reached, problem.into_edges(chances)
+def _edge_chances(problem: Problem, survivals: Array) -> Array:
+    if lost := len(problem.weight):
+        evicted = survivals[problem.a] - survivals[problem.b]
+        np.multiply(problem.weight, evicted, out=problem.reached[:lost])
+    return problem.into_edges(problem.reached, survivals)
 
 
-def _first_guess(problem: Problem, law: Law[State]) -> tuple[State, _Guess]:
+def _first_guess(problem: Problem) -> _Guess:
     """From one lap through cold caches that evict nothing."""
     ones = np.ones(problem.weight.shape[1])
-    unevicted = np.ones((problem.probes, len(ones)))
-    reached, edges = _chances(problem, unevicted)
+    unevicted = np.ones((FIRST_PROBE + len(problem.stay_of), len(ones)))
+    unevicted[ZERO] = 0
+    edges = _edge_chances(problem, unevicted)
     flow = problem.flows.from_cold(edges)
-    shares = problem.into_shares(flow[problem.source] * reached)
+    shares = problem.into_shares(problem.reached, flow)
     moving = flow[problem.edge_source] * edges
-    state, alive = _survivals(problem, law, law.start(), shares, unevicted)
-    lost = problem.flows.lost_in_first_wait(_chances(problem, alive)[1])
-    return state, _Guess(alive, moving, shares, shares, np.ones(shares.shape), lost, ones)
-
-
-def _survivals(
-    problem: Problem, law: Law[State], state: State, shares: Array, last: Array
-) -> tuple[State, Array]:
-    visits = np.zeros(last.shape)
-    visits[problem.visited] = shares[problem.probes :]
-    return law(state, Load(shares[: problem.probes], visits, last))
+    return _Guess(unevicted, moving, shares, shares, ones[None], 0 * ones, ones)
 
 
 def _largest(changes: Array) -> Array:
     return np.maximum(changes.max(0, initial=0), -changes.min(0, initial=0))
 
 
-def _filled(kept: list[Array], lanes: Index, parts: tuple[Array, ...]) -> list[Array]:
-    """The first call has every lane."""
-    for whole, part in zip(kept, parts, strict=False):
-        whole[..., lanes] = part
-    return kept or [part.copy() for part in parts]
+def _in_order(parts: list[list[Any]]) -> list[Array]:
+    """Each part has the numbers of some lanes, and then their arrays."""
+    if len(parts) == 1:
+        return parts[0][1:]
+    lanes, *arrays = (np.concatenate(pieces, -1) for pieces in zip(*parts, strict=True))
+    order = lanes.argsort(kind="stable")
+    return [each.take(order, -1) for each in arrays]

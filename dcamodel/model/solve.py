@@ -70,7 +70,7 @@ def solve_policy(lanes: Lanes, cores: list[Core], policy: str, effort: Effort) -
         if ideal:
             solution = fixed_point(problem, ideal_law(llc, policy == "bip"), effort)
         else:
-            solution = fixed_point(problem, xeon_law(llc, cores), effort)
+            solution = fixed_point(problem, xeon_law(llc, cores, problem.stay_of), effort)
         return Solved(policy, cores, groups, apart, threads, l2, paths, llc, problem, solution)
 
     solved = solved_with({})

@@ -13,7 +13,7 @@ from dcamodel.model.lanes import Lanes
 from dcamodel.model.solve import Solved, is_ideal, solve_policy
 from dcamodel.spec.workload.kinds import Memory, Network
 
-_GAP_BINS_AT_ONCE = 30_000  # over all lanes, which bounds the memory
+_GAP_BINS_AT_ONCE = 60_000  # over all lanes, which bounds the memory
 _GAP_BINS = 30  # of a class that skips laps
 
 
@@ -49,9 +49,9 @@ def tally(lanes: Lanes, policy: str, queues: Queues, effort: Effort) -> Tally:
             own = cores_of(some, {n: Queue(*(x[part] for x in q)) for n, q in queues.items()})
         solved = solve_policy(some, own, policy, effort)
         counts[..., part], residual[part] = counts_of(solved), solved.residual
-    owners = [core.owner for core in cores]
-    firsts = [owners.index(index) for index in range(len(lanes.first.workloads))]
-    return Tally(counts, np.add.reduceat(counts, firsts, axis=1), cores, residual, solved)
+    owners = np.array([core.owner for core in cores])
+    by_workload = (np.arange(len(lanes.first.workloads))[:, None] == owners) @ counts
+    return Tally(counts, by_workload, cores, residual, solved)
 
 
 def lanes_at_once(lanes: Lanes) -> int:

@@ -1,7 +1,7 @@
 """Step 1: cut each pool into classes, whose lines meet the same events after the same waits."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -95,6 +95,9 @@ class SetGroups:
         row[:] = number
         return row.ravel()
 
+    def spread_each(self, numbers: Iterable[Number]) -> Array:
+        return np.array([self.spread(each) for each in numbers]).reshape(-1, self.shares.size)
+
     def total(self, values: Array) -> Array:
         """From the lanes of the groups back to those of the scenarios."""
         return (values.reshape(*values.shape[:-1], *self.shares.shape) * self.shares).sum(-2)
@@ -158,7 +161,7 @@ def _split(
         partial = sum(chance * (size % LINE_BYTES > 0) for size, chance in ending)
         tiny = sum(chance * (size < LINE_BYTES) for size, chance in ending)
         partial_share = ratio(partial, used * (last - first))
-        lags_s = np.array([groups.spread(step.lag / core.work_per_s) for step in steps])
+        lags_s = groups.spread_each(step.lag / core.work_per_s for step in steps)
         waits_s = np.zeros(lags_s.shape)
         waits_s[1:] = np.maximum(0.0, lags_s[1:] - lags_s[:-1])
         waits_s *= lap_s / np.maximum(waits_s.sum(0), lap_s)

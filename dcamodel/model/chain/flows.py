@@ -18,10 +18,18 @@ class _Event(NamedTuple):
     """The n-th event of every class's lap."""
 
     nodes: Index  # that it resets lines to
-    edges: Index  # that lead to it
+    edges: Index  # that lead to it, and end elsewhere than a line in memory does
     sources: Index  # of those edges
     enter: Sum  # from the edges' flows to the nodes'
     fetched: Fixed  # [node, 1]: 1 for those that a line in memory enters
+
+    def entering(self, flow: Array, edges: Array) -> Array:
+        """[node, start, lane]: into its own nodes, from the flows into all."""
+        moving = flow[self.sources]
+        moving *= edges[self.edges, None]
+        entering = self.enter(moving.reshape(len(moving), flow[0].size))
+        entering += self.fetched
+        return entering.reshape(*self.nodes.shape, *flow.shape[1:])
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,13 +37,16 @@ class Flows(Laned):
     """The node after the last is always empty. Only a lap that can start in several nodes depends
     on the laps before it, and "class" below counts those alone."""
 
-    nodes: int
-    events: list[_Event]
+    first: Index  # the nodes of the first event
+    fetched: Fixed  # [node, 1]: 1 for those that a line in memory enters
+    events: list[_Event]  # after the first
+    closing: _Event  # the first of the next lap, with `entries` as its nodes
     entries: Index  # [start, class]: the nodes in which a lap starts, the cold one first
     starts: Fixed  # [node of the first event, start + 1, 1]: one line in each, and then none
     into_slots: Sum  # from edges
     in_memory: Flags  # [slot, 1]
-    first_wait: Sum  # from the edges that end in a reset to their nodes
+    first_waits: Index  # the edges that leave a cold node and end in a reset
+    by_class: Sum  # of those
     migration_laps: int | None  # None if lines settle for good
     warm: bool  # every line has been missed once, as on a host that has run for a while
     reordered: Flags  # [class, 1]
@@ -44,46 +55,42 @@ class Flows(Laned):
 
     def from_cold(self, edges: Array) -> Array:
         """[edge, lane] to [node, lane], for lines that start their lap in memory."""
-        return self._lap(edges, self.events[0].fetched[:, None], whole=False)[:, 0]
+        return self._lap(edges, self.fetched[self.first, None])[:, 0]
 
     def lost_in_first_wait(self, edges: Array) -> Array:
         """[edge, lane] to [class, lane], for lines that start their lap in memory."""
-        return 1 - self.first_wait(edges)[self.entries[0]]
+        return 1 - self.by_class(edges[self.first_waits])
 
     def in_the_long_run(self, edges: Array, lost_at_first: Array) -> tuple[Array, Array]:
         """[edge, lane] to [node, lane]: the flows into the nodes, and those that go on."""
         if len(self.entries) == 1:
             return (flow := self.from_cold(edges)), flow
-        first, cold = self.events[0], self.entries[0]
-        start, stuck = np.zeros((2, self.nodes + 1, edges.shape[1]))
-        start[first.nodes] = first.fetched
+        start, stuck = self.fetched.repeat(edges.shape[1], 1), 0 * self.waiting
         # The one-lap matrix, and a last row for a line that is lost in its first wait.
-        lap = self._lap(edges, self.starts, whole=True)[self.entries].clip(0, 1)
-        lap = lap.transpose(2, 0, 1, 3)
+        lap = self.closing.entering(self._lap(edges, self.starts), edges)
+        lap = lap.clip(0, 1, out=lap).transpose(2, 0, 1, 3)
         if self.migration_laps is not None:
             start[self.entries] = self._migrated(lap, self.migration_laps)
         else:
             shares = stationary(lap[:-1])
             if self.repeating.any():
-                stuck[cold] = self.repeating * self._stuck(shares, lap, edges, lost_at_first)
-            start[self.entries] = shares * (1 - stuck[cold])
-        going_on = self._lap(edges, start[first.nodes, None], whole=False)[:, 0]
-        return going_on + stuck, going_on
+                stuck = self.repeating * self._stuck(shares, lap, edges, lost_at_first)
+            start[self.entries] = shares * (1 - stuck)
+        going_on = self._lap(edges, start[self.first, None])[:, 0]
+        flow = going_on.copy()
+        flow[self.entries[0]] += stuck
+        return flow, going_on
 
     def found(self, moving: Array) -> Array:
         """[edge, lane] to [slot, lane]: the chance that an event finds a line there."""
         return np.clip(self.into_slots(moving) + self.in_memory, 0, 1)
 
-    def _lap(self, edges: Array, entry: Array, whole: bool) -> Array:
-        """[node, start, lane]: carry lines round a lap, from each of several starts."""
-        flow = np.zeros((self.nodes + 1, entry.shape[1], edges.shape[1]))
-        flow[self.events[0].nodes] = entry
-        for nodes, own, sources, enter, fetched in self.events[1:] + self.events[:whole]:
-            moving = flow[sources]
-            moving *= edges[own, None]
-            entering = enter(moving.reshape(len(own), flow[0].size))
-            entering += fetched
-            flow[nodes] = entering.reshape(len(nodes), *flow.shape[1:])
+    def _lap(self, edges: Array, entry: Array) -> Array:
+        """[node, start, lane]: carry lines to the end of a lap, from each of several starts."""
+        flow = np.empty((len(self.fetched), entry.shape[1], edges.shape[1]))
+        flow[self.first], flow[-1] = entry, 0
+        for event in self.events:
+            flow[event.nodes] = event.entering(flow, edges)
         return flow
 
     def _migrated(self, lap: Array, laps: int) -> Array:
@@ -123,27 +130,35 @@ def flows_of(
 
     event_of, fetched = np.full(paths.nodes + 1, -1), np.zeros((paths.nodes + 1, 1))
     event_of[target], fetched[target[in_memory]] = at, 1
-    events = []
-    for event in range(int(at.max(initial=0)) + 1):
-        nodes, edges = np.flatnonzero(event_of[:-1] == event), np.flatnonzero(at[slot] == event)
-        real = (at[both] == event) & (target[both] >= 0)
-        into, column = nodes.searchsorted(target[both[real]]), edges.searchsorted(of[real])
-        enter = Sum(into, len(nodes), column, sign[real])
-        events.append(_Event(nodes, edges, source[edges], enter, fetched[nodes]))
+    event_of[-1], fetched[-1] = -1, 0
+    diverts = target[slot] != target[miss[slot]]
 
+    def event_at(event: int, nodes: Index) -> _Event:
+        own, row = diverts & (at[slot] == event), np.full(paths.nodes + 1, -1)
+        row[nodes.ravel()], row[-1] = np.arange(nodes.size), -1
+        into, edges = row[target[both]], own.nonzero()[0]
+        real = own[of] & (into >= 0)
+        enter = Sum(into[real], nodes.size, edges.searchsorted(of[real]), sign[real])
+        return _Event(nodes, edges, source[edges], enter, fetched[nodes.ravel()])
+
+    first, *later = ((event_of == n).nonzero()[0] for n in range(at.max(initial=0) + 1))
     cycles = [cycle for cycle in paths.cycles if len(_starts(cycle)) > 1]
     classes = [paths.classes[number] for cycle in cycles for number in cycle.members]
     entries = _entries(cycles, paths.nodes)
     starts = np.zeros((paths.nodes + 1, len(entries) + 1, 1))
     starts[entries, np.arange(len(entries))[:, None]] = 1
+    owner, first_waits = np.nonzero((source == entries[0][:, None]) & (resets[slot] > 0))
     return Flows(
-        nodes=paths.nodes,
-        events=events,
+        first=first,
+        fetched=fetched,
+        events=[event_at(n, nodes) for n, nodes in enumerate(later, 1)],
+        closing=event_at(0, entries),
         entries=entries,
-        starts=starts[events[0].nodes],
+        starts=starts[first],
         into_slots=Sum(both, paths.slots, of, sign),
         in_memory=in_memory[:, None],
-        first_wait=Sum(source, paths.nodes, edge, 1.0 * resets[slot]),
+        first_waits=first_waits,
+        by_class=Sum(owner, len(classes)),
         migration_laps=migration_laps if any(x.table.inclusive for x in cycles) else None,
         warm=warm,
         reordered=np.array([lines.pool.reordered for lines in classes], bool)[:, None],

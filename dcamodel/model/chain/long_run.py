@@ -17,8 +17,10 @@ def stationary(matrix: Array) -> Array:
     """
     size = len(matrix)
     system = np.zeros((size, size + 1, *matrix.shape[2:]))
-    system[:, :size] = (RESTART - 1) * matrix.swapaxes(0, 1)
-    system[(0, *range(size)), (size, *range(size))] += 1
+    np.multiply(RESTART - 1, matrix.swapaxes(0, 1), out=system[:, :size])
+    system[0, size] = 1
+    for state in range(size):
+        system[state, state] += 1
     shares = np.maximum(0.0, solved(system))
     return shares / shares.sum(0)
 

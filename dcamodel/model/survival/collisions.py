@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dcamodel.model.arrays import TINY, Array, Index
+from dcamodel.model.arrays import TINY, Array
 
 ALMOST_ONE = 1 - 1e-9  # keeps a certain collision away from a division by zero
 _SERIES_ERROR = 1e-12
@@ -36,7 +36,7 @@ def collisions(trials: Array, p: ArrayLike, most: int) -> Array:
     return counts
 
 
-def around_the_last_way(trials: Array, p: Array, ways: Index) -> tuple[Array, Array, Array, Array]:
+def around_the_last_way(trials: Array, p: Array, ways: Array) -> tuple[Array, Array, Array, Array]:
     """The binomial chances of k < ways − 1, k = ways − 1, k = ways and k > ways.
 
     Unlike in `collisions`, `trials` must be whole, and `ways` may differ from lane to lane.
@@ -44,14 +44,15 @@ def around_the_last_way(trials: Array, p: Array, ways: Index) -> tuple[Array, Ar
     p = np.minimum(p, ALMOST_ONE)
     mass, odds, fewest = np.exp(trials * np.log1p(-p)), p / (1 - p), ways.min()
     fewer, filling = np.zeros(mass.shape), np.zeros(mass.shape)
-    for k in range(ways.max()):
+    for k in range(int(ways.max())):
+        if k:
+            mass *= odds
+            mass *= (trials - (k - 1)) * (1 / k)
         if k + 1 >= fewest:
-            filling += (last := mass * (ways == k + 1))
+            filling += (last := mass * (1.0 * (ways == k + 1)))
             mass -= last
         fewer += mass
-        mass *= odds
-        mass *= np.maximum(0.0, trials - k) / (k + 1)
-    one_over = filling * odds * (np.maximum(0.0, trials - ways + 1) / ways)
+    one_over = filling * odds * ((trials - (ways - 1)) / ways)
     return fewer, filling, one_over, np.maximum(0.0, 1 - fewer - filling - one_over)
 
 
@@ -60,8 +61,8 @@ def crowded_mean(trials: Array, p: ArrayLike, ways: ArrayLike, last: Array, rest
 
     The sum is (1 − F(ways; trials + 1))/((trials + 1)·p). The cap removes rounding noise.
     """
-    p, ways = np.minimum(p, ALMOST_ONE), np.asarray(ways)
-    beyond = rest - last * (trials - ways + 1) * p / ways
+    p, ways = np.minimum(p, ALMOST_ONE), np.asarray(ways, float)
+    beyond = rest - last * p * ((trials - ways + 1) / ways)
     beyond = np.minimum(np.maximum(beyond, p * rest * (trials < ways)), rest)
     return np.minimum(beyond / np.maximum((trials + 1) * p, TINY), rest / (ways + 1))
 
@@ -81,17 +82,18 @@ def survival(lines: ArrayLike, ways: int, sets: ArrayLike, bip: bool = False) ->
 
 def visitor_factor(ways: ArrayLike, visitors: ArrayLike) -> Array:
     """₁F₁(1; ways; −visitors): the chance that no passing line came while the set was full."""
-    ways, visitors = np.asarray(ways), np.asarray(visitors)
+    ways, visitors = np.asarray(ways, float), np.asarray(visitors)
     # Its series cancels badly for many visitors, where a recurrence in `ways` is stable.
     few = visitors < ways / 4
-    series = factor = np.ones(few.shape)
-    small, terms, error = few * visitors, 0, 1.0
-    most, fewest = small.max(initial=0), ways.min()
+    small, error = few * -visitors, 1.0
+    most, fewest, coefficients = -small.min(initial=0), ways.min(), [np.ones(())]
     while error > _SERIES_ERROR:
-        error *= min(1 / 4, most / (fewest + terms))
-        terms += 1
-    for k in reversed(range(terms)):
-        series = 1 - series * small / (ways + k)
+        error *= min(1 / 4, most / (fewest + (k := len(coefficients) - 1)))
+        coefficients.append(coefficients[-1] / (ways + k))
+    series = factor = np.zeros(few.shape)
+    for coefficient in reversed(coefficients):
+        series *= small
+        series += coefficient
     if not few.all():
         many = np.maximum(visitors, ways / 4)
         factor = np.exp(-many)

@@ -1,6 +1,7 @@
 """The ways that a Xeon's cores fill. A core evicts at random, which is a constant hazard.
 
-Each mask X presses on its ways with p_X, and a way's hazard is the sum Λ of those.
+Each mask X presses on its ways with p_X, and a way's hazard is the sum Λ of those. Neighbouring
+ways that lie in the same masks fare alike, so arrays have a row for each such run.
 """
 
 from dataclasses import dataclass
@@ -8,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dcamodel.model.arrays import Array, Flags, Index, Laned, Sum, held_s, ratio, solved, strung
+from dcamodel.model.arrays import Array, Flags, Index, Laned, Products, Sum, distinct, ratio, solved
 from dcamodel.model.survival.regions import Llc, Region
 
 _LEAST_EXPOSURE = 1e-9
@@ -16,16 +17,21 @@ _LEAST_EXPOSURE = 1e-9
 
 @dataclass(frozen=True, eq=False)
 class CoreWays(Laned):
+    """Probes that fare alike make one knot. The knots at which stays end come first."""
+
     rows: Index  # their probes
-    mask: Index  # [probe]
-    by_mask: Sum
-    bits: Array  # [mask, way, lane]
+    knot: Index  # [probe]
+    per_s: Array  # [probe, lane], of those at which stays end
+    by_knot: Products  # from that and the shares, to rates
+    mask: Index  # [knot]
+    age_s: Array  # [knot, lane]
+    dead: Flags  # [knot, 1]
+    by_mask: Sum  # from the first knots, as are the next two
+    cyclic: Flags  # [knot, 1]
+    variance: Array  # [knot, lane]: that each of its lines adds to a set's count
+    bits: Array  # [mask, run, lane]
+    slots: Array  # [run, lane]
     kinship: Array  # [mask, mask, lane]: how far two overlap
-    sets: Array
-    age_s: Array  # [probe, lane]
-    variance: Array  # [probe, lane]: that each of its lines adds to a set's count
-    dead: Flags  # [probe, 1]
-    cyclic: Flags  # [probe, 1]
     least_pressure: Array
 
 
@@ -33,7 +39,8 @@ class Pressed(NamedTuple):
     alive: Array  # [probe, lane]
     pressure: Array  # [mask, lane]
     excess: Array  # [mask, lane]: the lines that it still holds beyond its share, relatively
-    evictions_per_s: Array  # [way, lane]: from each slot
+    evictions_per_s: Array  # [run, lane]: from each slot
+    victims_per_s: Array  # [mask, lane]: that come from L2
 
 
 class Division(NamedTuple):
@@ -44,54 +51,72 @@ class Division(NamedTuple):
     coupling: Array  # [mask, mask, lane]: how much of that hazard each mask makes
 
 
-def core_ways_of(llc: Llc, regions: list[Region], bits: Array) -> CoreWays:
-    spread, rows = llc.groups.spread, strung(*(region.probes for region in regions))
-    mask = np.repeat(np.arange(len(regions)), [len(region.probes) for region in regions])
-    pools, owner = [lines.pool for lines in llc.classes], llc.owner[rows]
-    unlaid = np.reshape(
-        [spread((pool.stride_lines == 0) * pool.scatter) for pool in pools], (-1, len(llc.sets))
-    )
-    common, ways = np.einsum("xwh,ywh->xyh", bits, bits), bits.sum(1)
+def core_ways_of(
+    llc: Llc, stay_of: Index, regions: list[Region], bits: Array, widths: Array
+) -> CoreWays:
+    """`stay_of` is a Load's. `bits` is [mask, run, lane], and `widths` [run, lane], in ways."""
+    mask, pools = np.full(len(stay_of), -1), [lines.pool for lines in llc.classes]
+    for number, region in enumerate(regions):
+        mask[region.probes] = number
+    ending = np.flatnonzero((mask >= 0) & (stay_of >= 0))
+    rows = np.concatenate([ending, np.flatnonzero((mask >= 0) & (stay_of < 0))])
+    unlaid = llc.groups.spread_each((pool.stride_lines == 0) * pool.scatter for pool in pools)
+    cyclic, dead = np.array([not x.random for x in pools], bool)[llc.owner], llc.named == "free"
+    traits = np.column_stack([mask, cyclic, dead, distinct(unlaid)[1][llc.owner]])
+    firsts, knot = distinct(np.hstack([traits, llc.age_s], dtype=np.float32)[rows])
+    knots, stays = rows[firsts], rows[firsts[firsts < len(ending)]]
+    common, ways = np.einsum("xwh,ywh->xyh", bits * widths, bits), (bits * widths).sum(1)
     return CoreWays(
         rows=rows,
-        mask=mask,
-        by_mask=Sum(mask, len(regions)),
+        knot=knot,
+        per_s=llc.per_s[ending],
+        by_knot=Products(knot[: len(ending)], len(stays), np.arange(len(ending)), stay_of[ending]),
+        mask=mask[knots],
+        age_s=llc.age_s[knots],
+        dead=dead[knots, None],
+        by_mask=Sum(mask[stays], len(regions)),
+        cyclic=cyclic[stays, None],
+        variance=unlaid[llc.owner[stays]] * (llc.groups.spread(llc.machine.scatter) * llc.sets),
         bits=bits,
+        slots=widths * llc.sets,
         kinship=common**2 / (ways[:, None] * ways),
-        sets=llc.sets,
-        age_s=llc.age_s[rows],
-        variance=unlaid[owner] * spread(llc.machine.scatter) * llc.sets,
-        dead=llc.named[rows, None] == "free",
-        cyclic=np.array([not pool.random for pool in pools], bool)[owner, None],
         least_pressure=_LEAST_EXPOSURE / np.maximum(llc.age_s.max(0, initial=0), 1e-12),
     )
 
 
-def pressed(ways: CoreWays, rates: Array, room: Array, pressure: Array) -> Pressed:
+def pressed(ways: CoreWays, shares: Array, room: Array, pressure: Array) -> Pressed:
     """One Newton step towards the pressures at which each mask's lines just fill their share.
 
-    `rates` is [probe, lane], and `room` the lines that cores can have, [way, lane].
+    `shares` are a Load's, and `room` is the lines that cores can have, [run, lane].
     """
-    reach = (ways.bits * room).sum(1)
-    admitted = admitted_share(ways, rates * ways.age_s, reach)
-    rates = rates * admitted
-    wanted = rates * ways.age_s
+    rates = ways.by_knot(ways.per_s, shares)
+    reach, stays = (ways.bits * room).sum(1), slice(len(rates))
+    mask, age_s, victims = ways.mask[stays], ways.age_s[stays], ways.by_mask(rates)
+    if any_dead := ways.dead.any():
+        admitted = admitted_share(ways, rates * age_s, reach)
+        rates *= admitted[stays]
+    wanted = rates * age_s
     demand = np.maximum(ways.by_mask(wanted), 1e-9)
     # No pressure is quite 0, so that masks which all fit still divide the ways by their needs.
     least = ways.least_pressure * np.minimum(1.0, demand / reach)
     pressure = np.maximum(pressure, least)
     share, hazard, coupling = division(ways.bits, pressure, room, reach)
     usable, crowded = fitting_lines(demand, share, scattered_spread(ways, wanted))
-    mean_s = held_s(hazard := hazard[ways.mask], ways.age_s)
-    held = np.maximum(ways.by_mask(rates * mean_s), 1e-9)
-    lasting = ways.by_mask(wanted * (1 - hazard * mean_s))
+    # A stay is lost with the chance 1 − e^(−λH), and lasts that ÷ λ on average.
+    lost = -np.expm1((-hazard)[mask] * age_s)
+    held = np.maximum(ways.by_mask(rates * lost) / hazard, 1e-9)
+    lasting = ways.by_mask(wanted) - ways.by_mask(wanted * lost)
     # The slopes of log(usable ÷ held), as a mask gains ways and as its hazard rises.
     gaining, yielding = crowded * share / usable, np.maximum(1 - lasting / held, 1e-12)
     step = _newton(excess := held / usable - 1, gaining, yielding, coupling)
     pressure = np.maximum(least, pressure * np.clip(1 + step, 1e-3, 1e12))
-    alive = np.exp(-division(ways.bits, pressure, room, reach).hazard[ways.mask] * ways.age_s)
+    hazard = division(ways.bits, pressure, room, reach).hazard
+    alive = np.exp((-hazard)[ways.mask] * ways.age_s)
+    evictions_per_s = sigma(ways, rates, alive[stays])
+    if any_dead:
+        alive *= admitted
     # A mask whose pressure does not rise fits in the room that others leave unused.
-    return Pressed(admitted * alive, pressure, excess * (step > 0), sigma(ways, rates, alive))
+    return Pressed(alive[ways.knot], pressure, excess * (step > 0), evictions_per_s, victims)
 
 
 def division(bits: Array, pressure: Array, room: Array, reach: Array) -> Division:
@@ -119,19 +144,18 @@ def fitting_lines(wanted: Array, room: Array, spread: Array | float) -> tuple[Ar
     return np.maximum(fitting, least / 2), (1 + np.tanh(over / 2)) / 2
 
 
-def admitted_share(ways: CoreWays, wanted: Array, reach: Array) -> Array | float:
-    """[probe, lane]: the victims that enter the LLC. A dead one needs a way that others leave."""
-    if not ways.dead.any():
-        return 1.0
-    free = np.maximum(0.0, reach - ways.by_mask(wanted * ways.cyclic * ~ways.dead))
-    dead = np.maximum(1.0, ways.by_mask(wanted * ways.dead))
+def admitted_share(ways: CoreWays, wanted: Array, reach: Array) -> Array:
+    """[knot, lane]: the victims that enter the LLC. A dead one needs a way that others leave."""
+    dying = ways.dead[: len(wanted)]
+    free = np.maximum(0.0, reach - ways.by_mask(wanted * (ways.cyclic & ~dying)))
+    dead = np.maximum(1.0, ways.by_mask(wanted * dying))
     refused = 1 - fitting_lines(dead, free, 0.0)[0] / dead
     return 1 - ways.dead * refused[ways.mask]
 
 
 def sigma(ways: CoreWays, rates: Array, alive: Array) -> Array:
-    """σ, [way, lane]: the cores' evictions a second from each slot."""
-    per_slot = ways.by_mask(rates * (1 - alive)) / (ways.bits.sum(1) * ways.sets)
+    """σ, [run, lane]: the cores' evictions a second from each slot."""
+    per_slot = ways.by_mask(rates * (1 - alive)) / (ways.bits * ways.slots).sum(1)
     return (ways.bits * per_slot[:, None]).sum(0)
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dcamodel.model.arrays import Array, Flags, Index, Laned, LaneIndex, ratio
+from dcamodel.model.arrays import Array, Flags, Index, Laned, ratio
 from dcamodel.model.chain.cores import Core
 from dcamodel.model.survival.collisions import around_the_last_way, crowded_mean, visitor_factor
 from dcamodel.model.survival.regions import Knots, Llc, Region, knots_of
@@ -22,9 +22,11 @@ class DdioWays(Laned):
     """One socket's. A field is [lane] unless it says otherwise."""
 
     rows: Index  # its probes
-    bits: Array  # [way, lane]
-    ways: LaneIndex
+    bits: Array  # [run, lane]
+    parts: Array  # [run, lane]: of these ways
+    ways: Array
     sets: Array
+    per_s: Array  # [probe, lane]
     age_s: Array  # [probe, lane]
     knots: Knots
     untouched: Flags  # [probe, 1]
@@ -47,20 +49,23 @@ class Rivals(NamedTuple):
     layouts: Array  # [layout, 1, lane]: the share of each
 
 
-def ddio_ways_of(llc: Llc, cores: list[Core], region: Region, bits: Array) -> DdioWays:
+def ddio_ways_of(llc: Llc, cores: list[Core], region: Region, widths: Array) -> DdioWays:
+    """`widths` is [run, lane]: the ways that it has of each."""
     machine, spread, age_s = llc.machine, llc.groups.spread, llc.age_s[region.probes]
     owners, owner = np.unique(llc.owner[region.probes], return_inverse=True)
     classes = [llc.classes[number] for number in owners]
-    swings = np.array([spread(cores[lines.core].queues.swing) for lines in classes])
+    swings = llc.groups.spread_each(cores[lines.core].queues.swing for lines in classes)
     calm = calm_share(swings, spread(machine.churn_packets))[owner]
-    strided = np.array([spread(lines.pool.stride_lines > 0) for lines in classes])[owner]
+    strided = llc.groups.spread_each(lines.pool.stride_lines > 0 for lines in classes)[owner]
     pools = {(lines.core, lines.pool.name): lines for lines in classes}.values()
     laid = sum(x.crowding * spread(x.pool.stride_lines * x.pool.buffers) for x in pools)
     return DdioWays(
         rows=region.probes,
-        bits=bits,
-        ways=bits.sum(0).astype(np.intp),
+        bits=np.sign(widths),
+        parts=widths / widths.sum(0),
+        ways=widths.sum(0),
         sets=llc.sets,
+        per_s=llc.per_s[region.probes],
         age_s=age_s,
         knots=knots_of(age_s),
         untouched=np.array([not lines.touched for lines in classes])[owner, None],
@@ -78,7 +83,9 @@ def ddio_survival(
 ) -> Array:
     """[probe, lane], from the rates of all stays and of the visitors among them."""
     knots, held = ddio.knots, rates * ddio.age_s
-    even, calm = (ratio((held * x).sum(0), held.sum(0)) for x in (ddio.even, ddio.calm))
+    even, calm = (
+        ratio(np.einsum("ph,ph->h", held, x), held.sum(0)) for x in (ddio.even, ddio.calm)
+    )
     younger = knots.younger(knots, knots.gather(rates)) + refills_per_s * knots.age_s
     rivals = rivals_in_a_set(younger / ddio.sets, ddio.candidates, even, ddio.ways)
     visitors = knots.departed(knots, knots.gather(passing)) / ddio.sets
@@ -97,7 +104,7 @@ def calm_share(swing: Array, churn_packets: Array) -> Array:
     return np.exp(-swing / churn_packets)
 
 
-def rivals_in_a_set(younger: Array, candidates: Array, even: Array, ways: Index) -> Rivals:
+def rivals_in_a_set(younger: Array, candidates: Array, even: Array, ways: Array) -> Rivals:
     """`evenness`, from the mean younger lines of a set, [knot, lane].
 
     There are three layouts. Strided buffers give a set a whole number of candidate lines, or one
@@ -115,7 +122,7 @@ def rivals_in_a_set(younger: Array, candidates: Array, even: Array, ways: Index)
 
 
 def with_spare_way(
-    rivals: Rivals, unvisited: Array, visitors: Array, spare: Array, ways: Index
+    rivals: Rivals, unvisited: Array, visitors: Array, spare: Array, ways: Array
 ) -> Array:
     """`spare`, [knot, lane]: one of k + 1 lines lies in the spare way at the odds (k + 1)·spare."""
     odds = spare * ways * np.minimum(1.0, visitors)
@@ -147,7 +154,7 @@ def refills_per_s(refill: Array, reaching: Array, victims: Array, visitors: Arra
 
 
 def taken_by_devices(ddio: DdioWays, rates: Array, alive: Array, evictions_per_s: Array) -> Array:
-    """[way, lane]: the share of each slot that devices keep: what they want, or what they win."""
+    """[run, lane]: the share of each slot that devices keep: what they want, or what they win."""
     per_slot = rates / (ddio.ways * ddio.sets)
     fills = (per_slot * (1 - alive)).sum(0)
     won = 1 - ratio(evictions_per_s, evictions_per_s + fills + 1e-9)

@@ -4,8 +4,9 @@ A line survives while every run of ways around its own has room for it and for t
 that are confined to that run. A region's lines never take more than its own ways.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -82,9 +83,9 @@ class IdealLaw(Law[LawState]):
     def start(self) -> LawState:
         return LawState(0 * self.sets)
 
-    def __call__(self, state: LawState, load: Load) -> tuple[LawState, Array]:
-        alive, knots = np.empty(load.stays.shape), dict(zip(self.probes, self.knots, strict=True))
-        rates, passing = self.gathered(load.stays), self.gathered(self.visitors(load.visits))
+    def __call__(self, state: LawState, load: Load, alive: Array) -> LawState:
+        knots = dict(zip(self.probes, self.knots, strict=True))
+        rates, passing = self.gathered(load.stays), self.gathered(partial(self.visits, load))
         for mask, steps in self.steps.items():
             ages, rows = knots[mask], self.probes[mask]
             others = dict.fromkeys(step.source for step in steps)
@@ -105,15 +106,15 @@ class IdealLaw(Law[LawState]):
             alive[rows] = ages.interpolate(kept)
             if tail is not None:  # BIP gains nothing for lines that are used at random
                 alive[rows] += self.cyclic[rows] * ages.interpolate(np.minimum(tail, 1 - kept))
-        return state, alive
+        return state
 
-    def gathered(self, shares: Array) -> dict[int, Array]:
+    def gathered(self, shares: Callable[[Index], Array]) -> dict[int, Array]:
         """Each region's rates, by knot."""
-        per_s, regions = shares * self.per_s, zip(self.probes.items(), self.knots, strict=True)
-        return {mask: knots.gather(per_s[rows]) for (mask, rows), knots in regions}
+        regions = zip(self.probes.items(), self.knots, strict=True)
+        return {mask: x.gather(shares(rows) * self.per_s[rows]) for (mask, rows), x in regions}
 
-    def visitors(self, visits: Array) -> Array:
-        return visits
+    def visits(self, load: Load, probes: Index) -> Array:
+        return load.visits(probes)
 
     def count(
         self, mask: int, ages: Knots, lines: Array, evicting: Array | float, load: Load
@@ -128,11 +129,11 @@ class IdealLaw(Law[LawState]):
         overflow the region. The form was chosen against the simulator.
         """
         share, rows = np.zeros(len(self.sets)), self.probes[mask]
-        rates = load.stays[rows] * self.per_s[rows]
+        rates = load.stays(rows) * self.per_s[rows]
         victims = rates.sum(0)
         for ddio, own in self.ddio:
             if ddio != mask and not ddio & ~mask:
-                leaving = (load.visits[own] * self.per_s[own] * load.alive[own]).sum(0)
+                leaving = (load.visits(own) * self.per_s[own] * load.alive[own]).sum(0)
                 freed = np.minimum(1.0, ratio(leaving, victims))
                 share += np.maximum(0.0, freed - _FEWEST_FREED) / (ddio.bit_count() + 1)
         return share * ratio((rates * self.io[rows]).sum(0), victims)

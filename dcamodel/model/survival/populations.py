@@ -32,14 +32,15 @@ class _PopulatedLaw(IdealLaw):
     rivals: Array
     mean: Array
 
-    def visitors(self, visits: Array) -> Array:
-        return visits * np.where(self.queued, self.rivals / self.mean, 1)
+    def visits(self, load: Load, probes: Index) -> Array:
+        return load.visits(probes) * np.where(self.queued[probes], self.rivals / self.mean, 1)
 
     def count(
         self, mask: int, ages: Knots, lines: Array, evicting: Array | float, load: Load
     ) -> Array:
         stays, ways = self.knots[list(self.probes).index(mask)], mask.bit_count()
-        rates = stays.gather((load.stays * self.queued * self.per_s)[self.probes[mask]])
+        rows = self.probes[mask]
+        rates = stays.gather(load.stays(rows) * self.queued[rows] * self.per_s[rows])
         fixed = evicting * ages.younger(stays, rates)
         chance = np.minimum(1.0, fixed / self.sets / self.mean)
         others = collisions(np.maximum(0.0, lines - fixed), 1 / self.sets, ways)

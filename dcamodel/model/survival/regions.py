@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from dcamodel.model.arrays import Array, Index, Laned, LaneIndex, ratio, strung
+from dcamodel.model.arrays import Array, Index, Laned, LaneIndex, Sum, distinct, ratio, strung
 from dcamodel.model.chain.classes import Lines, SetGroups
 from dcamodel.model.chain.cores import Core
 from dcamodel.model.chain.paths import Paths
@@ -89,6 +89,19 @@ class Knots(Laned):
 
 
 @dataclass(frozen=True, eq=False)
+class _SharedKnots(Knots):
+    """Probes of equal ages share one."""
+
+    of_probes: Sum
+
+    def gather(self, rates: Array) -> Array:
+        return self.of_probes(rates)
+
+    def interpolate(self, values: Array) -> Array:
+        return values[self.of_probes.into]
+
+
+@dataclass(frozen=True, eq=False)
 class _ThinnedKnots(Knots):
     """Some of very many probes' ages. The others lie between two knots."""
 
@@ -109,7 +122,9 @@ class _ThinnedKnots(Knots):
 
 def knots_of(ages_s: Array, most: int = _MOST_KNOTS) -> Knots:
     if len(ages_s) <= most:
-        return Knots(ages_s)
+        firsts, knot = distinct(ages_s)
+        shared = len(firsts) < len(ages_s)
+        return _SharedKnots(ages_s[firsts], Sum(knot, len(firsts))) if shared else Knots(ages_s)
     order = np.argsort(ages_s, axis=0, kind="stable")
     ranks = np.linspace(0, len(ages_s) - 1, most).round().astype(int)
     knots_s, below = np.take_along_axis(ages_s, order[ranks], 0), np.empty_like(order)

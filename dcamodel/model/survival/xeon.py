@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dcamodel.model.arrays import Array, damped
+from dcamodel.model.arrays import Array, Index, damped
 from dcamodel.model.chain.cores import Core
 from dcamodel.model.fixed_point import Law, LawState, Load
 from dcamodel.model.survival.core_ways import CoreWays, core_ways_of, pressed
@@ -26,7 +26,7 @@ _LEAST_ROOM = 0.02  # of a way
 
 @dataclass(frozen=True, eq=False)
 class Contest(LawState):
-    """Between cores and devices. All but `pressure` are [way, lane]."""
+    """Between cores and devices. All but `pressure` are [run, lane]."""
 
     pressure: Array  # [mask, lane]
     evictions_per_s: Array  # by cores, from each slot
@@ -37,57 +37,64 @@ class Contest(LawState):
 
 @dataclass(frozen=True, eq=False)
 class XeonLaw(Law[Contest]):
-    per_s: Array  # [probe, lane]
     refill: Array
     cores: CoreWays
     ddio: tuple[DdioWays, ...]  # of each socket
 
     def start(self) -> Contest:
-        masks, ways, lanes = self.cores.bits.shape
-        none = np.zeros((ways, lanes))
+        masks, runs, lanes = self.cores.bits.shape
+        none = np.zeros((runs, lanes))
         return Contest(np.zeros(lanes), np.zeros((masks, lanes)), none, none, none, none + 1)
 
-    def __call__(self, state: Contest, load: Load) -> tuple[Contest, Array]:
-        rates, cores, alive = load.stays * self.per_s, self.cores, np.empty(load.stays.shape)
-        victims = cores.by_mask(own := rates[cores.rows])
+    def __call__(self, state: Contest, load: Load, alive: Array) -> Contest:
+        cores = self.cores
+        rates = [load.stays(ddio.rows) * ddio.per_s for ddio in self.ddio]
+        victims = np.zeros(state.pressure.shape)
         if len(cores.rows):
-            state, alive[cores.rows] = self._contested(state, own, rates, load.alive)
-        for ddio in self.ddio:
-            visitors = load.visits[ddio.rows] * self.per_s[ddio.rows]
-            sigma = (state.evictions_per_s * ddio.bits).sum(0) / ddio.ways
-            reaching = (victims * (cores.bits * ddio.bits).sum(1)).sum(0) / ddio.ways
+            state, alive[cores.rows], victims = self._contested(state, rates, load)
+        for ddio, own in zip(self.ddio, rates, strict=True):
+            visitors = load.visits(ddio.rows) * ddio.per_s
+            sigma = (state.evictions_per_s * ddio.parts).sum(0)
+            reaching = (victims * (cores.bits * ddio.parts).sum(1)).sum(0)
             refills = refills_per_s(self.refill, reaching, victims.sum(0), visitors.sum(0))
-            alive[ddio.rows] = ddio_survival(ddio, rates[ddio.rows], visitors, sigma, refills)
-        return state, alive
+            alive[ddio.rows] = ddio_survival(ddio, own, visitors, sigma, refills)
+        return state
 
     def _contested(
-        self, state: Contest, own: Array, rates: Array, alive: Array
-    ) -> tuple[Contest, Array]:
+        self, state: Contest, rates: list[Array], load: Load
+    ) -> tuple[Contest, Array, Array]:
         """The cores' lines survive in the room that devices leave them."""
         change = -state.taken
-        for ddio in self.ddio:
-            rows = ddio.rows
-            change += taken_by_devices(ddio, rates[rows], alive[rows], state.evictions_per_s)
+        for ddio, own in zip(self.ddio, rates, strict=True):
+            change += taken_by_devices(ddio, own, load.alive[ddio.rows], state.evictions_per_s)
         step = damped(state.step, change, state.change)
         taken = state.taken + step * change
-        room = np.maximum(_LEAST_ROOM, 1 - taken) * self.cores.sets
-        now = pressed(self.cores, own, room, state.pressure)
+        room = np.maximum(_LEAST_ROOM, 1 - taken) * self.cores.slots
+        now = pressed(self.cores, load.shares, room, state.pressure)
         unsettled = now.excess.max(0)  # pressures may rise long before survivals fall
-        return Contest(unsettled, now.pressure, now.evictions_per_s, taken, change, step), now.alive
+        state = Contest(unsettled, now.pressure, now.evictions_per_s, taken, change, step)
+        return state, now.alive, now.victims_per_s
 
 
-def xeon_law(llc: Llc, cores: list[Core]) -> XeonLaw:
-    ways, sockets = llc.machine.llc_ways, sorted({region.socket for region in llc.regions})
+def xeon_law(llc: Llc, cores: list[Core], stay_of: Index) -> XeonLaw:
+    sockets, edges = sorted({region.socket for region in llc.regions}), _run_edges(llc)
+    widths = np.tile(np.diff(edges, axis=0), (len(sockets), 1)) * 1.0
 
     def bits(region: Region) -> Array:
-        inside = (region.mask >> np.arange(ways)[:, None]) & 1
+        inside = (region.mask >> edges[:-1]) & 1
         return np.vstack([inside * (socket == region.socket) for socket in sockets]) * 1.0
 
     others = [region for region in llc.regions if region.ways != "ddio"]
-    shape = len(others), len(sockets) * ways, len(llc.sets)
-    return XeonLaw(
-        per_s=llc.per_s,
-        refill=llc.groups.spread(llc.machine.refill),
-        cores=core_ways_of(llc, others, np.reshape([bits(each) for each in others], shape)),
-        ddio=tuple(ddio_ways_of(llc, cores, x, bits(x)) for x in llc.regions if x.ways == "ddio"),
-    )
+    masks = np.reshape([bits(each) for each in others], (len(others), *widths.shape))
+    ddio = (ddio_ways_of(llc, cores, x, bits(x) * widths) for x in llc.regions if x.ways == "ddio")
+    refill = llc.groups.spread(llc.machine.refill)
+    return XeonLaw(refill, core_ways_of(llc, stay_of, others, masks, widths), tuple(ddio))
+
+
+def _run_edges(llc: Llc) -> Index:
+    """[run + 1, lane]: the ways at which a mask starts or ends. A lane may end in empty runs."""
+    last = llc.machine.llc_ways
+    ways, cuts = np.arange(last + 1)[:, None], np.full(len(llc.sets), 1 | 1 << last)
+    for region in llc.regions:
+        cuts |= region.mask ^ (region.mask << 1)
+    return np.sort(np.where((cuts >> ways) & 1, ways, last), axis=0)[: np.bitwise_count(cuts).max()]
