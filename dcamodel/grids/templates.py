@@ -40,8 +40,7 @@ def _number_and_shape(axis: Axis, value: object) -> tuple[float, object] | None:
 
 def make_column(axis: Axis) -> Column:
     """A value that is no number has a shape of its own."""
-    table = axis.name.rpartition(".")[0]
-    field = f"{table}.{axis.field}" if table else {"rate": "rate.value"}.get(axis.field, axis.field)
+    field = "rate.value" if axis.field == "rate" else axis.field
     found = [_number_and_shape(axis, value) or (0, (at,)) for at, value in enumerate(axis.parsed)]
     shapes: dict[object, int] = {}
     return Column(

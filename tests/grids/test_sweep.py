@@ -58,6 +58,21 @@ def test_rows_equal_predict_and_are_impossible_where_it_refuses(scenario, vary):
                 assert grid[f"{name}_{part}"][at] == near
 
 
+@pytest.mark.parametrize(
+    "vary", [{"queues.tx": [1, 50, 900]}, {"service.cost": ["100 ns", "200 ns", "1 us"]}], ids=str
+)
+def test_the_values_of_a_key_within_a_table_are_solved_as_one_batch(monkeypatch, vary):
+    batches, figures = [], solving._figures
+
+    def counted(columns, lanes):
+        batches.append(lanes.count)
+        return figures(columns, lanes)
+
+    monkeypatch.setattr(solving, "_figures", counted)
+    sweep(router(), vary, jobs=1)
+    assert batches == [3]
+
+
 def test_the_result_does_not_depend_on_the_threads():
     vary = {"rx_ring": range(100, 1100, 100), "ddio_ways": [2, 4]}
     threaded = sweep(router(), vary, jobs=3)
