@@ -75,9 +75,8 @@ def make_axes(scenario: Scenario, vary: Mapping[str, Iterable[Any]], most_rows: 
     tables = scenario.to_dict()
     axes: list[Axis] = []
     for key, values in listed.items():
-        axis = _make_axis(
-            tables, key, values.tolist() if hasattr(values, "tolist") else list(values)
-        )
+        plain = values.tolist() if hasattr(values, "tolist") else list(values)
+        axis = _make_axis(tables, key, plain)
         if any((other.workload, other.name) == (axis.workload, axis.name) for other in axes):
             raise InputError(f"{key}: is varied twice")
         axes.append(axis)

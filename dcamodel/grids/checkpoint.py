@@ -30,15 +30,9 @@ class SweepIdentity(NamedTuple):
 
     def digest(self) -> str:
         """A hash of what the user chose. Defaults are left out, so a new key changes nothing."""
-        chosen = {
-            "scenario": self.scenario.to_dict(),
-            "vary": [(axis.key, axis.values) for axis in self.axes],
-            "options": {
-                name: value
-                for name, value in self.options.items()
-                if value is not None and value is not False
-            },
-        }
+        options = {name: x for name, x in self.options.items() if x is not None and x is not False}
+        vary = [(axis.key, axis.values) for axis in self.axes]
+        chosen = {"scenario": self.scenario.to_dict(), "vary": vary, "options": options}
         return _hash(json.dumps(chosen, sort_keys=True, default=repr))
 
     def wrote(self, header: object) -> bool:

@@ -133,11 +133,9 @@ class Sweep(Reported):
         return Sweep(coords, self.columns, self.values[*where, ...], self.status[*where, ...])
 
     def blocks(self, size: int = _CSV_BLOCK_ROWS) -> Iterator[Block]:
-        figures, status = self.values.reshape(-1, len(self.columns)), self.status.ravel()
-        for start in range(0, len(status), size):
-            rows = np.arange(start, min(len(status), start + size))
-            picks = np.array(np.unravel_index(rows, self.shape or (1,)))[: len(self.shape)]
-            yield Block(picks, figures[rows], status[rows])
+        picks = np.indices(self.shape).reshape(len(self.shape), self.status.size)
+        figures = self.values.reshape(-1, len(self.columns))
+        return Block(picks, figures, self.status.ravel()).pieces(size)
 
     def to_csv(self, path: StrPath) -> None:
         """Write the file that `dcamodel sweep` would."""
@@ -167,20 +165,11 @@ class Sweep(Reported):
             for column in (metric, f"{metric}_estimate")
             if column in self.columns
         }
-        rows = (
-            [
-                *(
-                    label(axis[pick])
-                    for axis, pick in zip(self.coords.values(), picks, strict=True)
-                ),
-                *(
-                    "-" if math.isnan(row[at]) else f"{row[at]:.3g}"
-                    for at in shown_columns.values()
-                ),
-                status.partition(":")[0],
-            ]
-            for picks, row, status in zip(block.picks.T, block.figures, block.status, strict=True)
-        )
-        yield Table([*self.coords, *shown_columns, "status"], list(rows), left=0)
+        rows = []
+        for picks, row, status in zip(block.picks.T, block.figures, block.status, strict=True):
+            varied = (label(axis[at]) for axis, at in zip(self.coords.values(), picks, strict=True))
+            figures = ("-" if math.isnan(x) else f"{x:.3g}" for x in row[[*shown_columns.values()]])
+            rows.append([*varied, *figures, status.partition(":")[0]])
+        yield Table([*self.coords, *shown_columns, "status"], rows, left=0)
         if hidden := self.status.size - len(block.status):
             yield f"... and {hidden:,} more rows"

@@ -93,10 +93,8 @@ class Templates:
             for fault, found in faults:
                 for lane in np.flatnonzero(possible & found).tolist():
                     possible[lane] = False
-                    yield (
-                        rows[lane : lane + 1],
-                        InputError(place + fault.format(_Lane(owner, lane))),
-                    )
+                    cause = fault.format(_Lane(owner, lane))
+                    yield rows[lane : lane + 1], InputError(place + cause)
         yield rows[possible], lanes.take(np.flatnonzero(possible))
 
 

@@ -6,7 +6,7 @@ import signal
 import threading
 from collections.abc import Iterator
 from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from multiprocessing.connection import Connection
 
 from dcamodel.base import limits
@@ -20,38 +20,26 @@ _WORKER_LOST = (
 
 
 def count_workers(workers: int | str | None) -> int:
-    if workers is None:
-        return (
-            len(os.sched_getaffinity(0))
-            if hasattr(os, "sched_getaffinity")
-            else os.cpu_count() or 1
-        )
-    with located("jobs"):
-        return parse_count(workers, 1, limits.CORES)
+    if workers is not None:
+        with located("jobs"):
+            return parse_count(workers, 1, limits.CORES)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @contextmanager
 def open_executor(workers: int, dask: str | None) -> Iterator[Executor | None]:
     """Local processes, or a Dask cluster: `local`, or a scheduler's address."""
     if dask is None:
-        if workers == 1:
-            yield None
-            return
-        with local_processes(workers) as pool:
+        with local_processes(workers) if workers > 1 else nullcontext() as pool:
             yield pool
         return
     try:
         from distributed import Client, KilledWorker
     except ImportError:
         raise InputError('--dask needs the dask extra: pip install ".[dask]"') from None
-    local = {
-        "n_workers": workers,
-        "threads_per_worker": 1,
-        "host": "127.0.0.1",
-        "dashboard_address": None,
-    }
+    local = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
     try:
-        client = Client(**local) if dask == "local" else Client(dask, timeout=10)
+        client = Client(n_workers=workers, **local) if dask == "local" else Client(dask, timeout=10)
     except (OSError, ValueError) as error:
         raise InputError(f"--dask {dask}: {error}") from None
     with client:

@@ -33,8 +33,10 @@ class Laned:
                 value = value.take(lanes, -1)
             elif isinstance(value, Laned):
                 value = value.take(lanes)
-            elif type(value) is tuple:
-                value = tuple(x.take(lanes) if isinstance(x, Laned) else x for x in value)
+            elif isinstance(value, dict):
+                value = {
+                    key: x.take(lanes) if isinstance(x, Laned) else x for key, x in value.items()
+                }
             taken[field.name] = value
         return type(self)(**taken)
 

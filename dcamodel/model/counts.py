@@ -10,7 +10,7 @@ from dcamodel.model.chain.classes import Lines
 from dcamodel.model.chain.l2 import holds_copies
 from dcamodel.model.solve import Solved
 from dcamodel.spec.machine.protocols import MEMORY, WRITES
-from dcamodel.spec.workload.kinds import Network, Workload
+from dcamodel.spec.workload.kinds import Network
 
 # What is counted for each rate, and what it is out of. All are lines a second.
 RATES = {
@@ -46,18 +46,18 @@ class Access(NamedTuple):
 def counts_of(solved: Solved) -> Array:
     """[count, core, lane]: COUNTS, for all the like cores of each core."""
     totals = np.zeros((len(COUNTS), len(solved.cores), len(solved.llc.sets)))
+    by_name = dict(zip(COUNTS, totals, strict=True))
     for access in accesses_of(solved):
         for name, share in _counted(access):
-            totals[COUNTS.index(name), access.lines.core] += access.per_s * share
+            total = by_name[name][access.lines.core]
+            total += access.per_s * share
     if solved.policy == "estimate":
-        metadata = [[_metadata_loads(core.workload)] for core in solved.cores]
-        hits = metadata * totals[COUNTS.index("l2_misses")]
-        totals[[COUNTS.index("l2_misses"), COUNTS.index("accesses")]] += hits
+        users = [core.workload for core in solved.cores]
+        loads = [[x.io_stack.metadata_loads if isinstance(x, Network) else 0.0] for x in users]
+        hits = loads * by_name["l2_misses"]
+        by_name["l2_misses"] += hits
+        by_name["accesses"] += hits
     return solved.groups.total(totals)
-
-
-def _metadata_loads(workload: Workload) -> float:
-    return workload.io_stack.metadata_loads if isinstance(workload, Network) else 0.0
 
 
 def accesses_of(solved: Solved) -> Iterator[Access]:
@@ -78,20 +78,22 @@ def _lap(lines: Lines, found: list[dict[str, Array]], real: bool) -> Iterator[Ac
     table, zero, per_s = lines.table, 0 * lines.per_s, lines.per_s * lines.crowding
 
     def share(at: int, states: Iterator[str]) -> Array:
-        return lines.unfiltered * sum((found[at][state] for state in states), zero)
+        shares = [found[at][state] for state in states]
+        return lines.unfiltered * sum(shares[1:], shares[0]) if shares else zero
 
     def dirt(at: int, rule: dict[str, str]) -> Array:
         return share(at, (s for s in found[at] if table.states[rule.get(s, s)].dirty))
 
     rules = [table.rules[step.event] for step in lines.steps]
+    after = [dirt(at, rule) for at, rule in enumerate(rules)]
     for at, (step, rule) in enumerate(zip(lines.steps, rules, strict=True)):
         before, miss = dirt(at, {}), lines.unfiltered * found[at][MEMORY]
-        written_back = np.maximum(0.0, dirt(at - 1, rules[at - 1]) - before)
+        written_back = np.maximum(0.0, after[at - 1] - before)
         written, fetched = zero, miss
         if step.event in WRITES:
             written = share(at, (state for state in found[at] if rule[state] == MEMORY))
         elif step.event != "release":
-            written_back = written_back + np.maximum(0.0, before - dirt(at, rule))
+            written_back = written_back + np.maximum(0.0, before - after[at])
         if step.event == "device_write":
             miss = share(at, (s for s in found[at] if MEMORY in (s, rule[s])))
             # Across the link, the home agent also reads the line's directory bits.

@@ -16,7 +16,7 @@ from dcamodel.model.chain.paths import FIRST_PROBE, ZERO, Paths
 MAX_ITERATIONS = 500
 _UNDAMPED = 5  # the first steps swing because the caches start cold, and that passes by itself
 # Converged lanes are shed once so few still run, unless copying would cost more than it saves.
-_STILL_RUNNING, _FEW_LANES = 0.75, 32
+_STILL_RUNNING, _FEW_LANES = 0.7, 32
 
 
 class Effort(NamedTuple):
@@ -113,7 +113,7 @@ def problem_of(paths: Paths, lanes: int, migration_laps: int, warm: bool) -> Pro
     ends = source * paths.slots + strung(*(each.slot for each in arrivals))
     edges, edge = np.unique(ends, return_inverse=True)
     edge_source, edge_slot = np.divmod(edges, max(1, paths.slots))
-    rows, probes = [len(x.source) for x in arrivals], sum(len(x.owner) for x in paths.probes)
+    rows, probes = [len(x.source) for x in arrivals], paths.survivals - FIRST_PROBE
     # There is a share for each probe at which stays end, and for each at which visits do.
     counts = np.array([(x.ends_stay, x.visits) for x in arrivals], bool).reshape(-1, 2)
     kind, counted = counts.repeat(rows, 0).T.nonzero()
@@ -156,7 +156,7 @@ def fixed_point(whole: Problem, law: Law[State], effort: Effort) -> Solution:
         change, moving = shares - guess.shares, going_on[problem.edge_source]
         moving *= edges
         moved = np.subtract(guess.moving, moving, out=guess.moving)
-        latest = np.max([_largest(change), _largest(moved), state.unsettled], 0)
+        latest = np.maximum(np.maximum(_largest(change), _largest(moved)), state.unsettled)
         residual = np.where(guess.residual < effort.tolerance, guess.residual, latest)
         running = residual >= effort.tolerance
         now = [lanes, flow, moving, guess.shares, survivals, residual]

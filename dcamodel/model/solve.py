@@ -44,9 +44,7 @@ class Solved:
 
 def is_ideal(lanes: Lanes, policy: str) -> bool:
     """Whether the LLC ages its lines exactly. No inclusive part was seen to do otherwise."""
-    machine = lanes.first.machine
-    inclusive = machine.table(real=True).inclusive
-    return policy != "estimate" or inclusive
+    return policy != "estimate" or lanes.first.machine.table(real=True).inclusive
 
 
 def solve_policy(lanes: Lanes, cores: list[Core], policy: str, effort: Effort) -> Solved:
@@ -56,7 +54,7 @@ def solve_policy(lanes: Lanes, cores: list[Core], policy: str, effort: Effort) -
     apart = [lines for lines in everyone if machine.ideal_ddio and lines.pool.io]
     cached = [lines for lines in everyone if not (machine.ideal_ddio and lines.pool.io)]
     cached = with_residents(cached, lanes.scenario, cores, groups)
-    threads = np.array([groups.spread(1 + machine.smt * (x.workload.cores > 1)) for x in cores])
+    threads = groups.spread_each(1 + machine.smt * (x.workload.cores > 1) for x in cores)
     cache = BipL2 if policy == "bip" else IdealL2 if ideal else RandomL2
 
     def solved_with(fetched: dict[int, Array]) -> Solved:

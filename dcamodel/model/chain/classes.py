@@ -85,8 +85,8 @@ class SetGroups:
         most = max(1, _MOST_SIZES_IN_ALL_GROUPS // sum(len(x.sizes) for x in pools) // len(used))
         starts = starts[:: math.ceil(len(starts) / most)]  # neighbours merge in a huge scenario
         self.nodes = np.repeat(used, len(starts))[:, None]
-        self.widths = np.tile(np.diff(starts, axis=0, append=self.period), (len(used), 1))
-        self.starts = np.tile(starts, (len(used), 1))
+        self.widths = np.concatenate([np.diff(starts, axis=0, append=self.period)] * len(used))
+        self.starts = np.concatenate([starts] * len(used))
         self.shares = self.widths / self.period / self.clusters  # of all sets
 
     def spread(self, number: Number) -> Array:

@@ -61,7 +61,7 @@ class Path(NamedTuple):
     def weighed(self, weight: Array) -> "Path":
         path = self._replace(weight=weight)
         kept = weight.max(1, initial=0) > _NEGLIGIBLE
-        return path if kept.all() else path.rows(np.flatnonzero(kept))
+        return path if kept.all() else path.rows(kept.nonzero()[0])
 
 
 class Arrival(NamedTuple):
@@ -94,34 +94,12 @@ class Cycle(NamedTuple):
         return self.rules[at].get(state, None if at else state)
 
 
-class Paths(NamedTuple):
-    classes: list[Lines]
-    cycles: list[Cycle]
-    arrivals: list[Arrival]
-    probes: list[Probes]
-    nodes: int
-    slots: int
-
-
-def paths_of(classes: list[Lines], l2: L2, same_ways: dict[str, str], coarse: bool) -> Paths:
-    """Classes with one cycle of events are walked as one."""
-    members = defaultdict(list)
-    for number, lines in enumerate(classes):
-        events = tuple(step.event for step in lines.steps)
-        members[id(lines.table), events, lines.pool.random].append(number)
-    found = _Found(classes, l2, same_ways, coarse)
-    cycles = [_Walk(found, np.array(numbers)).run() for numbers in members.values()]
-    return Paths(classes, cycles, found.arrivals, found.probes, found.nodes, found.slots)
-
-
 @dataclass
-class _Found:
-    """What all walks share, and what they have numbered so far."""
+class Paths:
+    """What the walks have found and numbered."""
 
     classes: list[Lines]
-    l2: L2
-    same_ways: dict[str, str]
-    coarse: bool
+    cycles: list[Cycle] = field(default_factory=list)
     arrivals: list[Arrival] = field(default_factory=list)
     probes: list[Probes] = field(default_factory=list)
     nodes: int = 0
@@ -129,31 +107,47 @@ class _Found:
     survivals: int = FIRST_PROBE
 
 
+def paths_of(classes: list[Lines], l2: L2, same_ways: dict[str, str], coarse: bool) -> Paths:
+    """Classes with one cycle of events are walked as one."""
+    members, found = defaultdict(list), Paths(classes)
+    for number, lines in enumerate(classes):
+        events = tuple(step.event for step in lines.steps)
+        members[id(lines.table), events, lines.pool.random].append(number)
+    for numbers in members.values():
+        _Walk(found, np.array(numbers), l2, same_ways, coarse).run()
+    return found
+
+
 class _Walk:
-    def __init__(self, found: _Found, members: Index) -> None:
-        self.found, self.members = found, members
+    def __init__(
+        self, found: Paths, members: Index, l2: L2, same_ways: dict[str, str], coarse: bool
+    ) -> None:
+        self.found, self.members, self.l2 = found, members, l2
         classes = [found.classes[number] for number in members]
         self.table, self.random = classes[0].table, classes[0].pool.random
         self.rules = [self.table.rules[step.event] for step in classes[0].steps]
+        self.ways = {
+            name: same_ways.get(x.llc or "", x.llc) for name, x in self.table.states.items()
+        }
         self.core = np.array([lines.core for lines in classes])
-        self.waits_s = np.stack([lines.waits_s for lines in classes], axis=1)
+        self.waits_s = np.array([lines.waits_s for lines in classes]).swapaxes(0, 1)
         self.lap_s = np.array([lines.lap_s for lines in classes])
         self.mean_gap_s = self.lap_s / classes[0].use_chance
-        gaps = [skipped_laps(lines.use_chance, found.coarse) for lines in classes]
+        gaps = [skipped_laps(lines.use_chance, coarse) for lines in classes]
         self.gap_bins = np.array([bins.shape[1] for bins in gaps])
-        self.gap_chance, self.gap_laps = np.hstack(gaps)[..., None]
+        self.gap_chance, self.gap_laps = np.concatenate(gaps, 1)[..., None]
         self.nodes: dict[tuple[int, str], Index] = {}
         self.slots: dict[tuple[int, str], Index] = {}
         self._probes: dict[tuple[str, bytes, bytes], Index] = {}
         self._unvisited: list[tuple[int, str]] = []
         self.cycle = Cycle(members, self.table, self.rules, self.nodes, self.slots)
 
-    def run(self) -> Cycle:
+    def run(self) -> None:
+        self.found.cycles.append(self.cycle)
         for at in range(len(self.rules)):
             self._slot(at, MEMORY)
         for at, state in self._unvisited:
             self._start(at, state)
-        return self.cycle
 
     def _slot(self, at: int, state: str) -> Index:
         found, count = self.found, len(self.members)
@@ -167,14 +161,10 @@ class _Walk:
             self._unvisited.append((at, new))
         return self.slots[at, state]
 
-    def _ways(self, state: str) -> str | None:
-        ways = self.table.states[state].llc
-        return self.found.same_ways.get(ways, ways) if ways else None
-
     def _start(self, at: int, state: str) -> None:
         member, zero_s = np.arange(len(self.members)), np.zeros(self.lap_s.shape)
         sources = (old for old, new in self.rules[at].items() if new == state)
-        allocated = at > 0 or any(self._ways(old) != self._ways(state) for old in sources)
+        allocated = at > 0 or any(self.ways[old] != self.ways[state] for old in sources)
         one = np.full(len(member), ONE)
         path = Path(state, allocated, member, zero_s + 1, zero_s, zero_s, one, one, one + ZERO)
         self._follow(self.nodes[at, state], path, at)
@@ -186,8 +176,8 @@ class _Walk:
             if not len(path.member):
                 continue
             slot, new = self._slot(at, path.state)[path.member], self.cycle.after(at, path.state)
-            ends = bool(new and self._ways(path.state))
-            visits = ends and path.allocated and self._ways(new or "") != self._ways(path.state)
+            ends = bool(new and self.ways[path.state])
+            visits = ends and path.allocated and self.ways[new or ""] != self.ways[path.state]
             self.found.arrivals.append(Arrival(source[path.member], slot, path, ends, visits))
             if not new:
                 self._follow(source, path, at)
@@ -196,12 +186,12 @@ class _Walk:
         state = self.table.states[path.state]
         if self.random and state.l2 and not state.llc:
             # Random use has no memory, so a victim's wait in the LLC is a whole new gap.
-            missed = self.found.l2.missed(self.core[path.member], self.mean_gap_s[path.member])
+            missed = self.l2.missed(self.core[path.member], self.mean_gap_s[path.member])
             yield path.weighed(path.weight * (1 - missed))
             victim = self.table.rules["l2_eviction"][path.state]
             path = path.weighed(path.weight * missed)._replace(state=victim, allocated=True)
         end_s = path.now_s + self.waits_s[at][path.member]
-        if not at and self.gap_bins.max() > 1:
+        if not at and len(self.gap_laps) > len(self.members):
             bins = self.gap_bins[path.member]
             row = np.repeat(np.arange(len(bins)), bins)
             last = np.cumsum(self.gap_bins)[path.member] - np.cumsum(bins)
@@ -214,18 +204,18 @@ class _Walk:
             yield from self._wait_in_llc(path._replace(now_s=end_s))
 
     def _wait_in_l2(self, path: Path, end_s: Array) -> Iterator[Path]:
-        l2, core, evicted = self.found.l2, self.core[path.member], self.table.rules["l2_eviction"]
+        l2, core, evicted = self.l2, self.core[path.member], self.table.rules["l2_eviction"]
         weight = ratio(path.weight, l2.alive(core, path.now_s)) if path.now_s.any() else path.weight
         staying, ended = weight * l2.alive(core, end_s), path._replace(now_s=end_s)
         yield from self._wait_in_llc(ended.weighed(staying))
         if (path.weight - staying).max(initial=0) < _NEGLIGIBLE:
             return
-        copied = self._ways(path.state)
+        copied = self.ways[path.state]
         if copied:  # the LLC's copy goes on as it was
             left = ended._replace(state=evicted[path.state]).weighed(path.weight - staying)
             yield from self._wait_in_llc(left)
         chance, age_s = l2.leaving(core, path.now_s, end_s)
-        row = np.tile(np.arange(len(core)), len(chance))
+        row = np.arange(len(chance) * len(core)) % len(core)
         victim = ended.rows(row)._replace(born_s=age_s.reshape(len(row), -1))
         victim = victim._replace(a=row if copied else victim.a)
         victim = victim.weighed((weight * chance).reshape(len(row), -1))

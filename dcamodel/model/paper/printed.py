@@ -123,13 +123,8 @@ def single_network(scenario: Scenario) -> Network:
     if machine.sweeper or machine.ideal_ddio or not (machine.ddio_ways and workload.ddio):
         raise InputError("the printed models have neither DDIO off, Sweeper nor ideal DDIO")
     far = {workload.device_home, workload.memory_home} != {workload.socket}
-    if (
-        workload.io_stack.evidence != "header"
-        or machine.protocol
-        or far
-        or machine.snc > 1
-        or machine.smt
-    ):
+    plain = not (far or machine.snc > 1 or machine.smt)
+    if workload.io_stack.evidence != "header" or machine.protocol or not plain:
         raise InputError(
             "the printed models know only DPDK on one plain socket, and their own table"
         )
@@ -191,9 +186,8 @@ class _Lap:
         matrix = np.eye(5) * (1 - chance)
         for row, name in enumerate(("ddio", "shared", "cat", "l2", "memory")):
             after = table.rules[event].get(name)
-            matrix[row, PAPER_STATES.index(paper_state(table.states[after])) if after else row] += (
-                chance
-            )
+            column = PAPER_STATES.index(paper_state(table.states[after])) if after else row
+            matrix[row, column] += chance
         return matrix
 
     def _wait(self, lines: list[float], share: float, pressure: Array) -> Array:

@@ -4,9 +4,8 @@ A line survives while every run of ways around its own has room for it and for t
 that are confined to that run. A region's lines never take more than its own ways.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -76,7 +75,7 @@ class IdealLaw(Law[LawState]):
     cyclic: Flags  # [probe, 1]
     io: Flags
     probes: dict[int, Index]
-    knots: tuple[Knots, ...]  # in the order of `probes`
+    knots: dict[int, Knots]
     steps: dict[int, list[Join]]
     ddio: list[tuple[int, Index]]  # each socket's mask and probes
 
@@ -84,8 +83,11 @@ class IdealLaw(Law[LawState]):
         return LawState(0 * self.sets)
 
     def __call__(self, state: LawState, load: Load, alive: Array) -> LawState:
-        knots = dict(zip(self.probes, self.knots, strict=True))
-        rates, passing = self.gathered(load.stays), self.gathered(partial(self.visits, load))
+        knots, rates, passing = self.knots, {}, {}
+        for mask, rows in self.probes.items():
+            per_s = self.per_s[rows]
+            rates[mask] = knots[mask].gather(load.stays(rows) * per_s)
+            passing[mask] = knots[mask].gather(self.visits(load, rows) * per_s)
         for mask, steps in self.steps.items():
             ages, rows = knots[mask], self.probes[mask]
             others = dict.fromkeys(step.source for step in steps)
@@ -108,11 +110,6 @@ class IdealLaw(Law[LawState]):
                 alive[rows] += self.cyclic[rows] * ages.interpolate(np.minimum(tail, 1 - kept))
         return state
 
-    def gathered(self, shares: Callable[[Index], Array]) -> dict[int, Array]:
-        """Each region's rates, by knot."""
-        regions = zip(self.probes.items(), self.knots, strict=True)
-        return {mask: x.gather(shares(rows) * self.per_s[rows]) for (mask, rows), x in regions}
-
     def visits(self, load: Load, probes: Index) -> Array:
         return load.visits(probes)
 
@@ -122,20 +119,22 @@ class IdealLaw(Law[LawState]):
         """[k, knot, lane]: the distribution, in one set, of a region's younger `lines`."""
         return collisions(lines, 1 / self.sets, mask.bit_count())
 
-    def _refilled(self, mask: int, load: Load) -> Array:
+    def _refilled(self, mask: int, load: Load) -> Array | float:
         """The share of a region's victims that refill a slot which a visitor freed in DDIO ways.
 
         They evict nothing, and the next visitor takes them, which spares older lines when buffers
         overflow the region. The form was chosen against the simulator.
         """
+        within = [(ddio, own) for ddio, own in self.ddio if ddio != mask and not ddio & ~mask]
+        if not within:
+            return 0.0
         share, rows = np.zeros(len(self.sets)), self.probes[mask]
         rates = load.stays(rows) * self.per_s[rows]
         victims = rates.sum(0)
-        for ddio, own in self.ddio:
-            if ddio != mask and not ddio & ~mask:
-                leaving = (load.visits(own) * self.per_s[own] * load.alive[own]).sum(0)
-                freed = np.minimum(1.0, ratio(leaving, victims))
-                share += np.maximum(0.0, freed - _FEWEST_FREED) / (ddio.bit_count() + 1)
+        for ddio, own in within:
+            leaving = (load.visits(own) * self.per_s[own] * load.alive[own]).sum(0)
+            freed = np.minimum(1.0, ratio(leaving, victims))
+            share += np.maximum(0.0, freed - _FEWEST_FREED) / (ddio.bit_count() + 1)
         return share * ratio((rates * self.io[rows]).sum(0), victims)
 
 
@@ -164,7 +163,7 @@ def ideal_law(llc: Llc, bip: bool) -> IdealLaw:
         if region.ways == "ddio":
             ddio.append((mask, region.probes))
     most = max(24, min(160, _MOST_KNOTS_IN_ALL // max(1, len(probes))))
-    knots = tuple(knots_of(llc.age_s[rows], most) for rows in probes.values())
+    knots = {mask: knots_of(llc.age_s[rows], most) for mask, rows in probes.items()}
     steps = {mask: list(joins(mask, list(probes))) for mask in probes}
     kinds = [(not each.pool.random, each.pool.io) for each in llc.classes]
     cyclic, io = np.array(kinds, bool).reshape(-1, 2)[llc.owner].T[..., None]

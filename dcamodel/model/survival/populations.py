@@ -38,8 +38,7 @@ class _PopulatedLaw(IdealLaw):
     def count(
         self, mask: int, ages: Knots, lines: Array, evicting: Array | float, load: Load
     ) -> Array:
-        stays, ways = self.knots[list(self.probes).index(mask)], mask.bit_count()
-        rows = self.probes[mask]
+        stays, rows, ways = self.knots[mask], self.probes[mask], mask.bit_count()
         rates = stays.gather(load.stays(rows) * self.queued[rows] * self.per_s[rows])
         fixed = evicting * ages.younger(stays, rates)
         chance = np.minimum(1.0, fixed / self.sets / self.mean)

@@ -26,10 +26,11 @@ _LEAST_ROOM = 0.02  # of a way
 
 @dataclass(frozen=True, eq=False)
 class Contest(LawState):
-    """Between cores and devices. All but `pressure` are [run, lane]."""
+    """Between cores and devices. A field is [run, lane] unless it says otherwise."""
 
     pressure: Array  # [mask, lane]
     evictions_per_s: Array  # by cores, from each slot
+    victims_per_s: Array  # [mask, lane]
     taken: Array  # by devices. It swings, as less room makes cores win more, so it is damped
     change: Array
     step: Array
@@ -39,41 +40,41 @@ class Contest(LawState):
 class XeonLaw(Law[Contest]):
     refill: Array
     cores: CoreWays
-    ddio: tuple[DdioWays, ...]  # of each socket
+    ddio: dict[int, DdioWays]  # by region: one for each socket
 
     def start(self) -> Contest:
         masks, runs, lanes = self.cores.bits.shape
-        none = np.zeros((runs, lanes))
-        return Contest(np.zeros(lanes), np.zeros((masks, lanes)), none, none, none, none + 1)
+        idle, none = np.zeros((masks, lanes)), np.zeros((runs, lanes))
+        return Contest(np.zeros(lanes), idle, none, idle, none, none, none + 1)
 
     def __call__(self, state: Contest, load: Load, alive: Array) -> Contest:
-        cores = self.cores
-        rates = [load.stays(ddio.rows) * ddio.per_s for ddio in self.ddio]
-        victims = np.zeros(state.pressure.shape)
-        if len(cores.rows):
-            state, alive[cores.rows], victims = self._contested(state, rates, load)
-        for ddio, own in zip(self.ddio, rates, strict=True):
-            visitors = load.visits(ddio.rows) * ddio.per_s
+        if len(self.cores.rows):
+            state, alive[self.cores.rows] = self._contested(state, load)
+        victims = state.victims_per_s
+        for ddio in self.ddio.values():
+            rates, visitors = (
+                load.stays(ddio.rows) * ddio.per_s,
+                load.visits(ddio.rows) * ddio.per_s,
+            )
             sigma = (state.evictions_per_s * ddio.parts).sum(0)
-            reaching = (victims * (cores.bits * ddio.parts).sum(1)).sum(0)
+            reaching = (victims * (self.cores.bits * ddio.parts).sum(1)).sum(0)
             refills = refills_per_s(self.refill, reaching, victims.sum(0), visitors.sum(0))
-            alive[ddio.rows] = ddio_survival(ddio, own, visitors, sigma, refills)
+            alive[ddio.rows] = ddio_survival(ddio, rates, visitors, sigma, refills)
         return state
 
-    def _contested(
-        self, state: Contest, rates: list[Array], load: Load
-    ) -> tuple[Contest, Array, Array]:
+    def _contested(self, state: Contest, load: Load) -> tuple[Contest, Array]:
         """The cores' lines survive in the room that devices leave them."""
         change = -state.taken
-        for ddio, own in zip(self.ddio, rates, strict=True):
-            change += taken_by_devices(ddio, own, load.alive[ddio.rows], state.evictions_per_s)
+        for ddio in self.ddio.values():
+            rates = load.stays(ddio.rows) * ddio.per_s
+            change += taken_by_devices(ddio, rates, load.alive[ddio.rows], state.evictions_per_s)
         step = damped(state.step, change, state.change)
         taken = state.taken + step * change
         room = np.maximum(_LEAST_ROOM, 1 - taken) * self.cores.slots
         now = pressed(self.cores, load.shares, room, state.pressure)
         unsettled = now.excess.max(0)  # pressures may rise long before survivals fall
-        state = Contest(unsettled, now.pressure, now.evictions_per_s, taken, change, step)
-        return state, now.alive, now.victims_per_s
+        cores = now.pressure, now.evictions_per_s, now.victims_per_s
+        return Contest(unsettled, *cores, taken, change, step), now.alive
 
 
 def xeon_law(llc: Llc, cores: list[Core], stay_of: Index) -> XeonLaw:
@@ -86,9 +87,10 @@ def xeon_law(llc: Llc, cores: list[Core], stay_of: Index) -> XeonLaw:
 
     others = [region for region in llc.regions if region.ways != "ddio"]
     masks = np.reshape([bits(each) for each in others], (len(others), *widths.shape))
-    ddio = (ddio_ways_of(llc, cores, x, bits(x) * widths) for x in llc.regions if x.ways == "ddio")
+    devices = (region for region in llc.regions if region.ways == "ddio")
+    ddio = {n: ddio_ways_of(llc, cores, x, bits(x) * widths) for n, x in enumerate(devices)}
     refill = llc.groups.spread(llc.machine.refill)
-    return XeonLaw(refill, core_ways_of(llc, stay_of, others, masks, widths), tuple(ddio))
+    return XeonLaw(refill, core_ways_of(llc, stay_of, others, masks, widths), ddio)
 
 
 def _run_edges(llc: Llc) -> Index:
