@@ -34,9 +34,7 @@ class Laned:
             elif isinstance(value, Laned):
                 value = value.take(lanes)
             elif isinstance(value, dict):
-                value = {
-                    key: x.take(lanes) if isinstance(x, Laned) else x for key, x in value.items()
-                }
+                value = {n: x.take(lanes) if isinstance(x, Laned) else x for n, x in value.items()}
             taken[field.name] = value
         return type(self)(**taken)
 

@@ -107,7 +107,7 @@ class _Guess(Laned):
 
 
 def problem_of(paths: Paths, lanes: int, migration_laps: int, warm: bool) -> Problem:
-    arrivals = sorted(paths.arrivals, key=lambda each: each.path.b[0] == ZERO)
+    arrivals = sorted(paths.arrivals, key=lambda each: each.path.b[0] == ZERO)  # the evicted first
     alive, a, b = (strung(*(getattr(x.path, n) for x in arrivals)) for n in ("alive", "a", "b"))
     source = strung(*(each.source for each in arrivals))
     ends = source * paths.slots + strung(*(each.slot for each in arrivals))
@@ -147,7 +147,8 @@ def fixed_point(whole: Problem, law: Law[State], effort: Effort) -> Solution:
         survivals[:FIRST_PROBE] = guess.survivals[:FIRST_PROBE]
         load = Load(guess.shares, problem.stay_of, problem.visit_of, guess.survivals[FIRST_PROBE:])
         state = law(state, load, survivals[FIRST_PROBE:])
-        if len(done):  # they stay as they are, so that no answer depends on the other lanes
+        # A lane that has converged stays as it is, so its answer does not depend on the others.
+        if len(done):
             survivals[:, done] = guess.survivals[:, done]
         edges = _edge_chances(problem, survivals)
         lost = problem.flows.lost_in_first_wait(edges) if iteration == 1 else guess.lost_at_first
@@ -163,7 +164,8 @@ def fixed_point(whole: Problem, law: Law[State], effort: Effort) -> Solution:
         if iteration == last or not running.any():
             break
         shedding = len(lanes) > _FEW_LANES and running.mean() < _STILL_RUNNING
-        step, done = guess.step, lanes[:0] if shedding else (~running).nonzero()[0]
+        done = lanes[:0] if shedding else (~running).nonzero()[0]
+        step = guess.step
         if iteration > _UNDAMPED:
             step = damped(step, change, guess.change)
             shares = guess.shares + step * change

@@ -8,7 +8,7 @@ import pytest
 from dcamodel import InputError, predict, sweep
 from dcamodel.grids import solving
 from dcamodel.grids.axes import expand_range
-from dcamodel.model import fixed_point
+from dcamodel.model import arrays, fixed_point
 from dcamodel.model.results.types import METRICS
 from tests.scenarios import router
 
@@ -88,6 +88,15 @@ def test_shed_lanes_and_processes_give_the_same_rows(monkeypatch):
     monkeypatch.setattr(solving, "_BATCHES_OF_A_LONG_SWEEP", 0)
     apart = np.vstack([block.figures for block in grid.blocks(2, processes=True)])
     np.testing.assert_allclose(apart, whole, rtol=1e-9, atol=1e-3)
+
+
+@pytest.mark.parametrize("preset", ["xeon-e5-2650v4", "xeon-gold-6140", "6438m"])
+def test_long_rows_are_summed_to_the_same_figures(monkeypatch, preset):
+    scenario = MIX.replace(preset=preset)
+    vary = {"rx_ring": [64, 4096], "ddio_ways": [2, 5], "cache.cat_mask": ["0x600", "0x0f0"]}
+    short = sweep(scenario, vary)
+    monkeypatch.setattr(arrays, "_LONG_ROW", 1)
+    np.testing.assert_allclose(sweep(scenario, vary).values, short.values, rtol=1e-7, atol=1e-3)
 
 
 def test_a_row_that_does_not_converge_is_marked(monkeypatch):

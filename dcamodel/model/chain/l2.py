@@ -31,16 +31,16 @@ def _stays(lines: Lines, fetched: bool = False) -> Iterator[tuple[Array, bool]]:
 
     A `fetched` line was lost before its first touch.
     """
-    state, inside, length_s, spans = MEMORY, False, lines.lap_s, False
+    state, inside, waits = MEMORY, False, []
     for lap in range(3):
         for at, step in enumerate(lines.steps):
-            length_s, spans = length_s + lines.waits_s[at], spans or not at
+            waits.append(at)
             new = lines.table.rules[step.event].get(MEMORY if fetched and at == 1 else state)
             if new is None and not holds_copies(lines):
                 continue
             if inside and lap == 2:
-                yield length_s, spans
-            state, length_s, spans = new or state, 0 * length_s, False
+                yield lines.waits_s[waits].sum(0), 0 in waits
+            state, waits = new or state, []
             brings = step.event.startswith(("core", "shared")) and state != MEMORY
             inside = brings if holds_copies(lines) else lines.table.states[state].l2
 

@@ -126,9 +126,8 @@ class _Walk:
         classes = [found.classes[number] for number in members]
         self.table, self.random = classes[0].table, classes[0].pool.random
         self.rules = [self.table.rules[step.event] for step in classes[0].steps]
-        self.ways = {
-            name: same_ways.get(x.llc or "", x.llc) for name, x in self.table.states.items()
-        }
+        ways = {name: state.llc or "" for name, state in self.table.states.items()}
+        self.ways = {name: same_ways.get(own, own) for name, own in ways.items()}
         self.core = np.array([lines.core for lines in classes])
         self.waits_s = np.array([lines.waits_s for lines in classes]).swapaxes(0, 1)
         self.lap_s = np.array([lines.lap_s for lines in classes])
@@ -215,7 +214,7 @@ class _Walk:
             left = ended._replace(state=evicted[path.state]).weighed(path.weight - staying)
             yield from self._wait_in_llc(left)
         chance, age_s = l2.leaving(core, path.now_s, end_s)
-        row = np.arange(len(chance) * len(core)) % len(core)
+        row = np.tile(np.arange(len(core)), len(chance))
         victim = ended.rows(row)._replace(born_s=age_s.reshape(len(row), -1))
         victim = victim._replace(a=row if copied else victim.a)
         victim = victim.weighed((weight * chance).reshape(len(row), -1))
