@@ -16,7 +16,7 @@ from dcamodel.grids.table import NOT_CONVERGED, OK, Block, Sweep, impossible
 from dcamodel.grids.templates import Templates
 from dcamodel.grids.workers import count_workers, local_processes, threads
 from dcamodel.model.arrays import Array, Flags, Index
-from dcamodel.model.diagnosis.belief import usable
+from dcamodel.model.diagnosis.unknowns import usable
 from dcamodel.model.lanes import Lanes
 from dcamodel.model.results.assessment import Assessment, assess
 from dcamodel.model.results.throughput import limits_of
