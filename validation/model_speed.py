@@ -19,6 +19,7 @@ ROUNDS = 9
 EXIT_NOTHING_FITS = 3
 MOST_ADDRESS_SPACE_MB = 500
 ROWS_IN_A_YARDSTICK = 1500
+YARDSTICK_S = 10
 FLAGS = shlex.split("--cpu xeon-gold-6140 --cores 4 --rx-ring 1024 --packet 1500 --rate 100Gbps")
 COMMAND = [sys.executable, "-m", "dcamodel"]
 IMPORT_NUMPY = [sys.executable, "-c", "import numpy"]
@@ -125,15 +126,14 @@ def sweep_cost(rows: int, folder: str) -> Cost:
 
 
 def pycachesim_million_s() -> float:
+    """A mean over some seconds, as a sweep's time is: a shared host's speed swings within one."""
     from validation.simulator_speed import pycachesim_round
 
     run = pycachesim_round(Scenario.build("xeon-gold-6140", **ROUTER))
-
-    def once() -> float:
-        start_s = time.perf_counter()
-        return 1e6 / run() * (time.perf_counter() - start_s)
-
-    return median(once() for _ in range(ROUNDS))
+    accesses, start_s = 0, time.perf_counter()
+    while (spent_s := time.perf_counter() - start_s) < YARDSTICK_S:
+        accesses += run()
+    return 1e6 * spent_s / accesses
 
 
 def _limit(figure: float, limit: float | None) -> str:
@@ -151,8 +151,9 @@ def main() -> None:
         peaks = [(what, address_space_mb(run) - numpy_mb) for what, run in sized(folder)]
         if any(Path(folder).rglob("*.nbi")):
             raise SystemExit("a question compiled something")
+        before_s = pycachesim_million_s()
         sweeps = [(rows, sweep_cost(rows, folder)) for rows in (10**5, 10**6)]
-    million_s, largest = pycachesim_million_s(), sweeps[-1][1]
+    million_s, largest = (before_s + pycachesim_million_s()) / 2, sweeps[-1][1]
     time_table = markdown_table(
         ["", "Wall time", "CPU time", "Limit"],
         (
@@ -194,7 +195,8 @@ The peak address space, beyond the {numpy_mb:.0f} MB that importing NumPy takes:
 
 `dcamodel sweep` over rings, ways, cores and fixed packet sizes, from start-up to a synced CSV with
 both bounds and the estimate. One configuration's cost is a share of the {million_s * 1e3:.0f} ms
-that pycachesim took for a million accesses. The limit for the million is 1/{ROWS_IN_A_YARDSTICK:,}
+that pycachesim took for a million accesses, over {YARDSTICK_S} s before and after.
+The limit for the million is 1/{ROWS_IN_A_YARDSTICK:,}
 by wall time, and is {"missed" if missed else "met"}.
 
 {sweep_table}

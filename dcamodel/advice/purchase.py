@@ -3,13 +3,13 @@
 import dataclasses
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from dcamodel.advice.result import Change, Outlook, Recommendation
 from dcamodel.advice.telling.wording import in_words
 from dcamodel.base.document import Bullets, Document, Note, Reported, Table, Verdict
 from dcamodel.base.errors import located
+from dcamodel.base.record import Record
 from dcamodel.base.units import format_bytes, format_loss, format_packets_per_s
 from dcamodel.model.results.prediction import diagnose
 from dcamodel.spec.scenario import Scenario
@@ -21,8 +21,7 @@ _WHY_UNTUNED = {
 }
 
 
-@dataclass(frozen=True, kw_only=True)
-class Candidate:
+class Candidate(Record, kw_only=True):
     """One CPU. It is tuned by the first of its changes."""
 
     preset: str
@@ -45,8 +44,7 @@ class Candidate:
         return re.sub(r"^xeon-([a-z]{4,}-)?", "", self.preset).replace("plus", "+").upper()
 
 
-@dataclass(frozen=True, kw_only=True)
-class Purchase(Reported):
+class Purchase(Reported, Record, kw_only=True):
     cpus: tuple[Candidate, ...]
     warnings: tuple[str, ...]
 

@@ -2,10 +2,10 @@
 
 import dataclasses
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from dcamodel.base.document import Document, Reported
+from dcamodel.base.record import Record
 from dcamodel.model.results.types import Cause, Estimate, Prediction
 
 if TYPE_CHECKING:
@@ -14,8 +14,7 @@ if TYPE_CHECKING:
 Value = TypeVar("Value")
 
 
-@dataclass(frozen=True, kw_only=True)
-class Option:
+class Option(Record, kw_only=True):
     """One ring size with one number of DDIO ways."""
 
     rx_ring: int | None  # None if no workload has a ring
@@ -39,8 +38,7 @@ class Option:
         return self.driver_accepts and self.within_limits and not self.loses_more
 
 
-@dataclass(frozen=True, kw_only=True)
-class WorkloadOutlook:
+class WorkloadOutlook(Record, kw_only=True):
     name: str
     llc_miss: float | None
     offered_packets_per_s: float | None = None
@@ -54,8 +52,7 @@ class WorkloadOutlook:
     p99_s: float | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
-class Outlook:
+class Outlook(Record, kw_only=True):
     """What one setting costs."""
 
     memory_bytes_per_s: float  # reads plus writes
@@ -64,8 +61,7 @@ class Outlook:
     workloads: tuple[WorkloadOutlook, ...]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Change(Outlook):
+class Change(Outlook, kw_only=True):
     """Something to do, and what the setting then costs."""
 
     title: str
@@ -80,8 +76,7 @@ class Change(Outlook):
     trial: str | None = None  # the `dcamodel tune` line that would settle that
 
 
-@dataclass(frozen=True, kw_only=True)
-class Sensitivity:
+class Sensitivity(Record, kw_only=True):
     """The advice if one assumed input had another value."""
 
     key: str
@@ -95,8 +90,7 @@ class Sensitivity:
     instead: str | None
 
 
-@dataclass(frozen=True, kw_only=True)
-class Measurement:
+class Measurement(Record, kw_only=True):
     key: str
     how: str
 
@@ -140,8 +134,7 @@ class _OnDemand(Generic[Value]):
         vars(owner)[self.name] = value
 
 
-@dataclass(frozen=True, kw_only=True)
-class Recommendation(Reported, Budgets):
+class Recommendation(Reported, Budgets, Record, kw_only=True):
     """What to change, why, and how sure that is. `docs/reference/recommend.md` has each field.
 
     What the short answer does not show is worked out when it is first read.

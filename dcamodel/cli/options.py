@@ -1,6 +1,5 @@
 """The flags that several commands share, above all those that describe a scenario."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
@@ -54,8 +53,7 @@ ReportFlag = Annotated[Path | None, Parameter(help=_REPORT_HELP, validator=_chec
 
 
 @Parameter(name="*", group="Scenario")
-@dataclass(frozen=True, kw_only=True)
-class ScenarioFlags:
+class ScenarioFlags(Record, kw_only=True):
     """Scenario keys as flags.
 
     Parameters

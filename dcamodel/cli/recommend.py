@@ -2,7 +2,6 @@
 
 import shlex
 import sys
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +12,7 @@ from dcamodel.advice.purchase import Purchase, compare_cpus
 from dcamodel.advice.result import Recommendation
 from dcamodel.base.errors import InputError
 from dcamodel.base.files import save_text
+from dcamodel.base.record import Record
 from dcamodel.cli.options import GoalFlags, PlotFlag, ReportFlag, ScenarioFlags
 from dcamodel.cli.output import EXIT_NO_FIT, JsonFlag, print_answer, print_result, warn
 from dcamodel.cli.progress import progress_on_stderr
@@ -20,8 +20,7 @@ from dcamodel.spec.scenario import Scenario
 
 
 @Parameter(name="*", group="Scenario")
-@dataclass(frozen=True, kw_only=True)
-class _Flags(ScenarioFlags):
+class _Flags(ScenarioFlags, Record, kw_only=True):
     __doc__ = ScenarioFlags.__doc__
 
     cpu: tuple[str, ...] = ()  # type: ignore[assignment]

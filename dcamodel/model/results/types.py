@@ -2,10 +2,11 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import astuple, dataclass, field
+from dataclasses import astuple, field
 from typing import TYPE_CHECKING, Any
 
 from dcamodel.base.document import Document, Reported
+from dcamodel.base.record import Record
 
 if TYPE_CHECKING:
     from dcamodel.model.diagnosis.forecast import Forecast
@@ -16,8 +17,7 @@ METRICS = HIT_METRICS + TRAFFIC_METRICS
 CAUSES = ("consumed", "premature", "working_set", "ddio_off", "remote", "other")
 
 
-@dataclass(frozen=True)
-class Metric:
+class Metric(Record):
     """The estimate for real hardware with its range, and an ideal cache under two policies.
 
     `lru` and `bip` come in either order, and hardware often lies outside them.
@@ -30,8 +30,7 @@ class Metric:
     bip: float
 
 
-@dataclass(frozen=True, kw_only=True)
-class Metrics:
+class Metrics(Record, kw_only=True):
     pcie_write_hit: Metric | None  # of full-line writes
     pcie_read_hit: Metric | None
     cpu_first_touch_hit: Metric | None  # of I/O lines
@@ -44,16 +43,14 @@ class Metrics:
         return _pooled(sum, [self.memory_write_bytes_per_s, self.memory_read_bytes_per_s])
 
 
-@dataclass(frozen=True)
-class Evictions:
+class Evictions(Record):
     """Write-backs of received lines, per packet: before their last use, and uselessly after it."""
 
     premature: Metric
     consumed: Metric
 
 
-@dataclass(frozen=True, kw_only=True)
-class QueueState:
+class QueueState(Record, kw_only=True):
     """A state that a workload's RX queues can rest in."""
 
     rx_packets: float  # mean per core
@@ -66,8 +63,7 @@ class QueueState:
     p99_s: float = 0.0
 
 
-@dataclass(frozen=True, kw_only=True)
-class Reading:
+class Reading(Record, kw_only=True):
     """An input that the host could be asked for."""
 
     workload: str
@@ -75,8 +71,7 @@ class Reading:
     how: str
 
 
-@dataclass(frozen=True, kw_only=True)
-class Footprint:
+class Footprint(Record, kw_only=True):
     region: str
     mask: str | None  # None for L2
     capacity_bytes: float
@@ -84,8 +79,7 @@ class Footprint:
     resident_bytes: float
 
 
-@dataclass(frozen=True, kw_only=True)
-class Latency:
+class Latency(Record, kw_only=True):
     """Mean latencies of a device's accesses, from a published table of one generation."""
 
     table: str
@@ -95,8 +89,7 @@ class Latency:
     pcie_read_ns: float | None
 
 
-@dataclass(frozen=True, kw_only=True)
-class NearestMeasurement:
+class NearestMeasurement(Record, kw_only=True):
     case: str
     preset: str
     description: str
@@ -104,8 +97,7 @@ class NearestMeasurement:
     measured: dict[str, float]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Cause:
+class Cause(Record, kw_only=True):
     """A part of the estimated memory traffic, reads and writes together."""
 
     workload: str
@@ -113,8 +105,7 @@ class Cause:
     bytes_per_s: float
 
 
-@dataclass(frozen=True, kw_only=True)
-class StepFigures:
+class StepFigures(Record, kw_only=True):
     """One access in a pool's life cycle, and the wait in `queue` before it."""
 
     event: str
@@ -124,8 +115,7 @@ class StepFigures:
     written_back_bytes_per_s: float
 
 
-@dataclass(frozen=True, kw_only=True)
-class PoolFigures:
+class PoolFigures(Record, kw_only=True):
     """The estimate for one pool of buffers, over all the workload's cores."""
 
     name: str
@@ -136,8 +126,7 @@ class PoolFigures:
     steps: tuple[StepFigures, ...]
 
 
-@dataclass(frozen=True, kw_only=True)
-class WorkloadPrediction(Metrics):
+class WorkloadPrediction(Metrics, kw_only=True):
     name: str
     pcie_any_write_hit: Metric | None  # of full-line and partial writes together
     l2_miss: Metric | None  # L2 misses ÷ the cores' accesses
@@ -161,8 +150,7 @@ class WorkloadPrediction(Metrics):
     limited_by: str | None = None  # what caps its throughput: cores, memory or link, if known
 
 
-@dataclass(frozen=True, kw_only=True)
-class Prediction(Metrics, Reported):
+class Prediction(Metrics, Reported, kw_only=True):
     """The whole socket's figures, and each workload's."""
 
     pcie_any_write_hit: Metric | None
@@ -189,8 +177,7 @@ class Prediction(Metrics, Reported):
         return [report.answer(self), *report.details(self)]
 
 
-@dataclass(frozen=True, kw_only=True)
-class WorkloadEstimate:
+class WorkloadEstimate(Record, kw_only=True):
     name: str
     work_per_s: float  # the packets, blocks or lines that it accepts
     memory_bytes_per_s: float
@@ -208,8 +195,7 @@ class WorkloadEstimate:
     forecast: "Forecast | None" = field(default=None, compare=False)  # by set, if it has readings
 
 
-@dataclass(frozen=True, kw_only=True)
-class Estimate:
+class Estimate(Record, kw_only=True):
     metrics: dict[str, float]  # those that occur, over all workloads
     memory_bytes_per_s: float
     high_memory_bytes_per_s: float
