@@ -17,7 +17,7 @@ from dcamodel.compare.calibration.calibrating import (
     mean_error,
     simplest,
 )
-from dcamodel.compare.calibration.fitting import find_line, fitted
+from dcamodel.compare.calibration.fitting import find_span, fitted
 from dcamodel.compare.runs import MeasuredRun, data_bytes_per_s
 from dcamodel.compare.validation.table import SATURATED_HIT
 from dcamodel.model.results.types import TRAFFIC_METRICS
@@ -67,7 +67,7 @@ def two_row_trial(title: str, runs: list[MeasuredRun], keys: Sequence[str]) -> l
     scored = candidates if len(candidates) > 2 else runs
     before, after = [], []
     for pair in pairs:
-        asked = [find_line(key, [run.scenario for run in pair]) for key in keys]
+        asked = [find_span(key, [run.scenario for run in pair]) for key in keys]
         fit = fitted(pair, asked) if asked else simplest(explanations_of(pair, True))
         calibration = fit.calibration()
         others = [run for run in scored if run not in pair]

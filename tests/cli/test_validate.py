@@ -4,7 +4,7 @@ import pytest
 from pytest import approx
 
 import dcamodel
-from dcamodel.compare.calibration.fitting import find_line, fitted
+from dcamodel.compare.calibration.fitting import find_span, fitted
 from dcamodel.compare.runs import MeasuredRun
 from dcamodel.spec.measurements import BUNDLED_TABLE
 from dcamodel.traces.tables.measurements import read_measurements
@@ -164,5 +164,5 @@ def test_pooled_figures_are_scored_and_fitted(cli, tmp_path):
     )
     table.write_text(text.replace("TX", "16"))
     runs = tuple(map(MeasuredRun.of, read_measurements(table)))
-    queue = find_line("tx", [scenario])
+    queue = find_span("tx", [scenario])
     assert fitted(runs, [queue]).values()[queue] == pytest.approx(2000, rel=0.1)

@@ -1,8 +1,11 @@
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from pytest import approx
 
 from dcamodel import InputError, simulate
 from dcamodel.compare.calibration.calibrating import calibrate, mean_error
+from dcamodel.compare.calibration.fitting import find_span, fitted
 from dcamodel.compare.runs import MeasuredRun, estimates_of
 from dcamodel.spec.measurements import Measurement, bundled_measurements
 from tests.compare.hosts import ROUTER
@@ -11,12 +14,10 @@ from validation.queue_cases import IDEAL
 HITS = ("pcie_write_hit", "pcie_read_hit")
 
 
-def run_of(hidden, metrics=HITS, **settings):
-    blind = ROUTER.replace(settings)
+def run_of(hidden, metrics=HITS, **keys):
+    blind = ROUTER.replace(keys)
     (truth,) = estimates_of([blind.replace(hidden)])
-    return MeasuredRun.of(
-        Measurement(str(settings), blind, {name: truth[name] for name in metrics})
-    )
+    return MeasuredRun.of(Measurement(str(keys), blind, {name: truth[name] for name in metrics}))
 
 
 def test_a_scenario_that_fits_is_left_alone():
@@ -26,9 +27,19 @@ def test_a_scenario_that_fits_is_left_alone():
 
 
 def test_write_and_read_hits_together_pick_the_backlog():
-    (fitted,) = calibrate([run_of({"queues.tx": 1500})]).fitted
-    assert (fitted.key, fitted.value) == ("router.queues.tx", approx(1500, rel=0.03))
-    assert fitted.low < 1500 < fitted.high
+    (found,) = calibrate([run_of({"queues.tx": 1500})]).fitted
+    assert (found.key, found.value) == ("router.queues.tx", approx(1500, rel=0.03))
+    assert found.low < 1500 < found.high
+
+
+@settings(derandomize=True, max_examples=8, deadline=None)
+@given(st.sampled_from(["queues.tx", "pool_buffers"]), st.integers(1100, 12_000))
+def test_the_sets_that_fit_span_the_true_value(key, truth):
+    span = find_span(key, [ROUTER])
+    fit = fitted([run_of({key: truth})], [span])
+    low, high = (fit.values(end)[span] for end in fit.ends[0])
+    assert low < truth < high
+    assert fit.cost < 0.1
 
 
 def test_write_hits_alone_cannot_tell_a_backlog_from_a_pool():
@@ -94,4 +105,4 @@ def test_two_measured_rows_lower_the_error_on_the_others():
 )
 def test_refusals(runs, keys, cause):
     with pytest.raises(InputError, match=cause):
-        calibrate([run_of({}, ["pcie_write_hit"], **settings) for settings in runs], keys)
+        calibrate([run_of({}, ["pcie_write_hit"], **own) for own in runs], keys)

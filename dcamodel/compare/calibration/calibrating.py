@@ -13,12 +13,12 @@ from dcamodel.compare.calibration.fitting import (
     AS_GOOD,
     POOL,
     Fit,
-    Line,
     Rule,
-    find_line,
+    Span,
+    find_span,
     fitted,
-    lines_of,
     networks,
+    spans_of,
 )
 from dcamodel.compare.runs import MeasuredRun, error_scale, estimates_for, estimates_of
 from dcamodel.spec.calibration import Calibration, machine_identity
@@ -32,8 +32,8 @@ USUAL_CONSTANTS = ("spare", "evenness")  # the others show only in some workload
 _SUSPECTS = ("queues.tx", "queues.rx", POOL, "queues.swing")  # the likeliest first
 _POOR_FIT = 0.05
 _NEGLIGIBLE = 0.005
-_WIDE_RANGE = 0.5  # of an unknown's line
-_TRADED = 0.1  # how far along its line another unknown moves to make up for this one
+_WIDE_RANGE = 0.5  # of an unknown's span
+_TRADED = 0.1  # how far along its span another unknown moves to make up for this one
 _TELLING_POINTS = 0.08
 _LOGGED = [name for name in LABELS if name != "cpu_first_touch_hit"]  # what counters can measure
 
@@ -122,13 +122,13 @@ def calibrate(
     """Fit `keys` to the runs. With none, fit the simplest thing that explains them."""
     runs = _checked(runs)
     scenarios = [run.scenario for run in runs]
-    asked = list(dict.fromkeys(find_line(key, scenarios) for key in keys))
-    only_constants = asked and all(line.workload is None for line in asked)
+    asked = list(dict.fromkeys(find_span(key, scenarios) for key in keys))
+    only_constants = asked and all(span.workload is None for span in asked)
     explanations = [] if only_constants else explanations_of(runs, queues_known)
     best = fitted(runs, asked) if asked else simplest(explanations)
     values = tuple(
-        FittedValue(line.name, line.given, value, *(best.values(end)[line] for end in ends))
-        for (line, value), ends in zip(best.values().items(), best.ends, strict=True)
+        FittedValue(span.name, span.given, value, *(best.values(end)[span] for end in ends))
+        for (span, value), ends in zip(best.values().items(), best.ends, strict=True)
     )
     left_out = len(runs) >= LEAVE_ONE_OUT_RUNS
     run_fits = tuple(
@@ -171,22 +171,22 @@ def explanations_of(runs: tuple[MeasuredRun, ...], queues_known: bool) -> list[F
     scenarios = [run.scenario for run in runs]
     suspects = []
     for flow in () if queues_known else networks(scenarios[0]):
-        lines = lines_of(flow.name, scenarios)
+        spans = spans_of(flow.name, scenarios)
         # A length for each core comes from sampling, so it is fitted only on request.
         sampled = [f"queues.{key}" for key, x in vars(flow.queues).items() if isinstance(x, tuple)]
-        suspects += [lines[key] for key in _SUSPECTS if key in lines and key not in sampled]
+        suspects += [spans[key] for key in _SUSPECTS if key in spans and key not in sampled]
     fits = [fitted(runs, []), *(fitted(runs, [suspect]) for suspect in suspects)]
     measured = sum(len(run.fitted_metrics) for run in runs)
     if measured > 1 and min(fit.cost for fit in fits) > AS_GOOD:
         # Pairs among the best three, which bounds the work however many workloads there are.
-        leading = {fit.lines[0] for fit in sorted(fits[1:], key=lambda fit: fit.cost)[:3]}
+        leading = {fit.spans[0] for fit in sorted(fits[1:], key=lambda fit: fit.cost)[:3]}
         pairs = combinations([suspect for suspect in suspects if suspect in leading], 2)
         fits += [fitted(runs, pair) for pair in pairs]
-    constants = [find_line(key, scenarios) for key in USUAL_CONSTANTS]
+    constants = [find_span(key, scenarios) for key in USUAL_CONSTANTS]
     fits.append(fitted(runs, constants))
     if min(fit.cost for fit in fits) > AS_GOOD:
         rules = dict.fromkeys(rule for each in scenarios for rule in _other_rules(each))
-        fits += [fitted(runs, lines, [rule]) for lines in ([], constants) for rule in rules]
+        fits += [fitted(runs, spans, [rule]) for spans in ([], constants) for rule in rules]
     return fits
 
 
@@ -209,15 +209,15 @@ def simplest(fits: Sequence[Fit]) -> Fit:
 
 def describe(fit: Fit, row: int | None = None) -> str:
     settings = [f"{key} = {value}" for key, value in fit.rules]
-    settings += [f"{line.name} = {value:.10g}" for line, value in fit.values(row).items()]
+    settings += [f"{span.name} = {value:.10g}" for span, value in fit.values(row).items()]
     return " with ".join(settings) or "the scenario as it is"
 
 
 def _rivals(best: Fit, explanations: Sequence[Fit]) -> Iterator[str]:
     """Other explanations that fit as well, and are not just this one with more unknowns."""
-    accepted = [{*best.lines, *best.rules}]
+    accepted = [{*best.spans, *best.rules}]
     for fit in explanations:
-        keys = {*fit.lines, *fit.rules}
+        keys = {*fit.spans, *fit.rules}
         if fit.cost <= best.cost_limit and not any(simpler <= keys for simpler in accepted):
             accepted.append(keys)
             yield (
@@ -259,21 +259,21 @@ def _other_settings(scenario: Scenario) -> Iterator[tuple[str, Scenario]]:
 
 
 def _loose_unknowns(best: Fit) -> Iterator[str]:
-    traded: set[frozenset[Line]] = set()
-    for index, (line, (low, high)) in enumerate(zip(best.lines, best.ends, strict=True)):
+    traded: set[frozenset[Span]] = set()
+    for index, (span, (low, high)) in enumerate(zip(best.spans, best.ends, strict=True)):
         moves = abs(best.at[high] - best.at[low])
-        partners = frozenset(best.lines[n] for n, move in enumerate(moves) if move > _TRADED)
-        if line in partners and len(partners) > 1:
+        partners = frozenset(best.spans[n] for n, move in enumerate(moves) if move > _TRADED)
+        if span in partners and len(partners) > 1:
             if partners not in traded:
                 traded.add(partners)
                 yield (
                     f"The data cannot tell {describe(best, low)} from {describe(best, high)}: "
                     "one makes up for the other."
                 )
-        elif moves[index] > _WIDE_RANGE or (best.at[high, index] == 1 and line.key == POOL):
+        elif moves[index] > _WIDE_RANGE or (best.at[high, index] == 1 and span.key == POOL):
             yield (
-                f"The data does not settle {line.name}: anything from "
-                f"{best.values(low)[line]} to {best.values(high)[line]} fits as well."
+                f"The data does not settle {span.name}: anything from "
+                f"{best.values(low)[span]} to {best.values(high)[span]} fits as well."
             )
 
 

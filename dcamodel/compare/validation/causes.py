@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from dcamodel.base.errors import InputError
 from dcamodel.base.units import format_bytes_per_s
-from dcamodel.compare.calibration.fitting import POOL, fitted, lines_of, networks
+from dcamodel.compare.calibration.fitting import POOL, fitted, networks, spans_of
 from dcamodel.compare.observation import Observation
 from dcamodel.compare.runs import MeasuredRun, estimates_for
 from dcamodel.model.results.types import TRAFFIC_METRICS
@@ -126,20 +126,20 @@ def _buffers(run: MeasuredRun, workload: Network) -> Iterator[Suspect]:
         "queues.swing": ("backlog", "A backlog that wanders by about {:,} packets a core."),
         POOL: ("pool", "A large pool: about {:,} buffers a core circulate in turn."),
     }
-    lines = lines_of(workload.name, [run.scenario])
-    for line in (lines[key] for key in texts if key in lines):
-        value = fitted([run], [line]).values()[line]
-        kind, message = texts[line.key]
-        if value < line.given:
-            kind, message = "fewer-buffers", f"Less than the scenario's {line.key}: about {{:,}}."
-        yield Suspect(kind, message.format(value), {line.name: value})
-    if "queues.rx" in lines and "queues.tx" in lines:
-        line = lines["queues.tx"]
+    spans = spans_of(workload.name, [run.scenario])
+    for span in (spans[key] for key in texts if key in spans):
+        value = fitted([run], [span]).values()[span]
+        kind, message = texts[span.key]
+        if value < span.given:
+            kind, message = "fewer-buffers", f"Less than the scenario's {span.key}: about {{:,}}."
+        yield Suspect(kind, message.format(value), {span.name: value})
+    if "queues.rx" in spans and "queues.tx" in spans:
+        span = spans["queues.tx"]
         full = {f"{workload.name}.queues.rx": workload.rx_slots}
         overloaded = MeasuredRun(run.name, run.scenario.replace(full), run.measured)
-        tx = fitted([overloaded], [line]).values()[line]
-        if tx > max(line.given, 2 * SHORT_QUEUE_PACKETS):
+        tx = fitted([overloaded], [span]).values()[span]
+        if tx > max(span.given, 2 * SHORT_QUEUE_PACKETS):
             message = (
                 f"A backlog from overload: full RX rings, and about {tx:,} packets to be sent."
             )
-            yield Suspect("backlog", message, {**full, line.name: tx})
+            yield Suspect("backlog", message, {**full, span.name: tx})
