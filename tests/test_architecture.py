@@ -16,4 +16,4 @@ def test_every_file_that_the_page_names_exists():
 
 def test_no_folder_is_a_heap():
     sizes = Counter(path.parent.relative_to(PACKAGE).as_posix() for path in PACKAGE.rglob("*.py"))
-    assert {folder for folder, modules in sizes.items() if modules > 15} <= {"cli"}
+    assert [folder for folder, modules in sizes.items() if modules > 15] == []

@@ -1,15 +1,14 @@
 """Programs and files of version 1 keep working. Commit f145620 wrote `released/`."""
 
 import dataclasses
-import importlib
 import inspect
 import json
 from pathlib import Path
 
-import cyclopts
 import pytest
 
 import dcamodel
+from dcamodel.cli.main import command_line
 from dcamodel.spec import keys
 from tests.scenarios import ROUTER_FLAGS, router
 from validation import version_1
@@ -33,10 +32,8 @@ def test_each_export_keeps_its_arguments_or_members(name, members):
 
 @pytest.mark.parametrize(("command", "flags"), SURFACE["flags"].items())
 def test_each_command_keeps_its_flags(command, flags):
-    app = cyclopts.App()
-    app.default(getattr(importlib.import_module(f"dcamodel.cli.{command}"), command))
-    found = {name for each in app.assemble_argument_collection() for name in each.parameter.name}
-    assert set(flags) <= found
+    arguments = command_line()[command].assemble_argument_collection()
+    assert set(flags) <= {name for each in arguments for name in each.parameter.name}
 
 
 def test_each_scenario_key_is_still_read():

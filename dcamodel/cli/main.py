@@ -8,32 +8,40 @@ import warnings
 from collections.abc import Sequence
 from typing import NoReturn
 
-from cyclopts import App, CycloptsError, Parameter
+from cyclopts import App, CycloptsError, Group, Parameter
 
 from dcamodel import __version__
 from dcamodel.base.errors import InputError
 from dcamodel.cli.output import EXIT_BAD_INPUT, guard_streams, print_error, warn
 
-# Each command is the function of that name in the module of that name.
-COMMANDS = {
-    "recommend": "Say whether the present setting costs anything, and what to change.",
-    "predict": "Predict hit rates, memory traffic and throughput.",
-    "tune": "Find the best setting by measuring a few, which the model chooses.",
-    "verify": "Say whether a change helped, from a reading before and one after.",
-    "sweep": "Predict every combination of some keys' values, as CSV.",
-    "simulate": "Run a scenario on the line-level simulator.",
-    "slices": "Find an address's LLC slice, and the headroom that moves it near a core.",
-    "presets": "List the CPU presets, and how far each is validated.",
-    "init": "Write a scenario from a host, ethtool output or a capture.",
-    "counters": "Read a PCM, perf or pqos log.",
-    "validate": "Set measurements beside the prediction.",
-    "calibrate": "Fit what a scenario leaves unknown to a throughput or to logs.",
-    "plan": "Plan CAT masks and DDIO settings for several workloads.",
-    "doctor": "Report what this host supports, and how to fix each gap.",
-    "status": "Show this host's CAT and DDIO settings.",
-    "apply": "Set a plan on this host. A dry run unless given --yes.",
-    "restore": "Undo what apply changed.",
-    "run": "Run a controller on the simulator, on logs or on this host.",
+# A job is a folder, and each of its commands is the function of that name in that module.
+JOBS = {
+    "asking": {
+        "recommend": "Say whether the present setting costs anything, and what to change.",
+        "predict": "Predict hit rates, memory traffic and throughput.",
+        "sweep": "Predict every combination of some keys' values, as CSV.",
+        "plan": "Plan CAT masks and DDIO settings for several workloads.",
+        "presets": "List the CPU presets, and how far each is validated.",
+    },
+    "proving": {
+        "tune": "Find the best setting by measuring a few, which the model chooses.",
+        "verify": "Say whether a change helped, from a reading before and one after.",
+        "validate": "Set measurements beside the prediction.",
+        "calibrate": "Fit what a scenario leaves unknown to a throughput or to logs.",
+        "simulate": "Run a scenario on the line-level simulator.",
+    },
+    "reading": {
+        "init": "Write a scenario from a host, ethtool output or a capture.",
+        "counters": "Read a PCM, perf or pqos log.",
+        "doctor": "Report what this host supports, and how to fix each gap.",
+        "status": "Show this host's CAT and DDIO settings.",
+    },
+    "setting": {
+        "apply": "Set a plan on this host. A dry run unless given --yes.",
+        "restore": "Undo what apply changed.",
+        "run": "Run a controller on the simulator, on logs or on this host.",
+        "slices": "Find an address's LLC slice, and the headroom that moves it near a core.",
+    },
 }
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000  # imports make many, and free next to none
 
@@ -42,8 +50,8 @@ def _shown_default(value: object) -> str | None:
     return None if value is None or value is False or value == () else str(value)
 
 
-def run(arguments: Sequence[str]) -> int:
-    """Run one command line and return its exit status."""
+def command_line(arguments: Sequence[str] = ()) -> App:
+    """Every command, none of which is imported until it is asked for."""
     app = App(
         name="dcamodel",
         help="Predict what Intel DDIO will do to a server's cache and memory traffic.",
@@ -52,12 +60,21 @@ def run(arguments: Sequence[str]) -> int:
         default_parameter=Parameter(negative=(), show_default=_shown_default),
         result_action="return_value",
     )
-    for position, (name, summary) in enumerate(COMMANDS.items()):
-        # A summary spares the overview an import, but would hide the command's own docstring.
-        overview = None if name in arguments[:1] else summary
-        app.command(f"dcamodel.cli.{name}:{name}", name=name, help=overview, sort_key=position)
+    app["--help"].group = app["--version"].group = Group("Options", sort_key=len(JOBS))
+    for place, (job, summaries) in enumerate(JOBS.items()):
+        group = Group(job.capitalize(), sort_key=place)
+        for position, (name, summary) in enumerate(summaries.items()):
+            # A summary spares the overview an import, but would hide the command's own docstring.
+            overview = None if name in arguments[:1] else summary
+            function = f"dcamodel.cli.{job}.{name}:{name}"
+            app.command(function, name=name, help=overview, group=group, sort_key=position)
+    return app
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run one command line and return its exit status."""
     try:
-        status = app(arguments, print_error=False, exit_on_error=False)
+        status = command_line(arguments)(arguments, print_error=False, exit_on_error=False)
         sys.stdout.flush()
     except (InputError, CycloptsError) as error:
         print_error(error)

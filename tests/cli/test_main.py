@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import dcamodel
-from dcamodel.cli.main import COMMANDS
+from dcamodel.cli.main import JOBS
 from tests.scenarios import ROUTER_FLAGS
 
 HEAVY = {"numba", "numpy", "matplotlib", "scipy", "pandas"}
@@ -36,7 +36,7 @@ def test_every_public_name_resolves():
     assert all(callable(getattr(dcamodel, name)) for name in dcamodel.__all__)
 
 
-@pytest.mark.parametrize("command", COMMANDS)
+@pytest.mark.parametrize("command", [name for job in JOBS.values() for name in job])
 def test_help_has_an_example(cli, command):
     outcome = cli(command, "--help")
     assert outcome.status == 0

@@ -42,6 +42,6 @@ def test_an_error_of_another_file_is_not_blamed_on_standard_output(cli, monkeypa
     def fail(*_, **__):
         raise OSError(27, "File too large")
 
-    monkeypatch.setattr("dcamodel.cli.counters.read_counters", fail)
+    monkeypatch.setattr("dcamodel.cli.reading.counters.read_counters", fail)
     outcome = cli("counters", "log")
     assert (outcome.status, outcome.err) == (2, "dcamodel: [Errno 27] File too large\n")

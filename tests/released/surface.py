@@ -16,10 +16,8 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
-import cyclopts
-
 import dcamodel
-from dcamodel.cli.main import COMMANDS, run
+from dcamodel.cli.main import JOBS, command_line, run
 from dcamodel.spec import keys
 from tests.host.fake_xeon import build_xeon
 
@@ -121,9 +119,8 @@ def callables():
 
 
 def flags(command):
-    app = cyclopts.App()
-    app.default(getattr(importlib.import_module(f"dcamodel.cli.{command}"), command))
-    names = (name for each in app.assemble_argument_collection() for name in each.parameter.name)
+    arguments = command_line()[command].assemble_argument_collection()
+    names = (name for each in arguments for name in each.parameter.name)
     return {name for name in names if name.startswith("--")}
 
 
@@ -181,7 +178,7 @@ if __name__ == "__main__":
     surface = {
         "exports": sorted(dcamodel.__all__),
         "arguments": {name: arguments(each) for name, each in callables().items()},
-        "flags": {command: sorted(flags(command)) for command in COMMANDS},
+        "flags": {command: sorted(flags(command)) for job in JOBS.values() for command in job},
         "keys": sorted(scenario_keys()),
         "attributes": {call: _in_a_new_folder(attributes, call) for call in CALLS},
         "json": {name: _in_a_new_folder(json_keys, name) for name in COMMAND_LINES},

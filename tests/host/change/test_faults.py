@@ -13,7 +13,7 @@ import pytest
 
 from dcamodel.base.errors import InputError
 from dcamodel.cli import host_options
-from dcamodel.cli.doctor import UNITS
+from dcamodel.cli.reading.doctor import UNITS
 from dcamodel.host.change import records
 from dcamodel.host.change.changes import apply, restore
 from dcamodel.spec.plan import Plan

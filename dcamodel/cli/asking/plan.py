@@ -13,7 +13,7 @@ from dcamodel.cli.options import PlotFlag, Quantity, ReportFlag, ScenarioFlags
 from dcamodel.cli.output import EXIT_NO_FIT, JsonFlag, print_answer, print_result, warn
 from dcamodel.cli.planner_options import PlannerName, Tuning, parameters_from
 from dcamodel.cli.progress import progress_on_stderr
-from dcamodel.cli.simulate import RunFlags
+from dcamodel.cli.proving.simulate import RunFlags
 from dcamodel.plans import api
 from dcamodel.plans.comparison import PlanComparison
 from dcamodel.plans.result import Planned

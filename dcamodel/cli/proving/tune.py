@@ -14,10 +14,10 @@ from dcamodel.base.files import os_errors_named, save_text
 from dcamodel.base.page import as_page
 from dcamodel.base.units import parse_seconds
 from dcamodel.cli import host_options
+from dcamodel.cli.asking.sweep import parse_vary
 from dcamodel.cli.host_options import REAL_ROOT, AllowUnverified, Root, Yes
 from dcamodel.cli.options import GoalFlags, Quantity, ReportFlag, ScenarioFlags
 from dcamodel.cli.output import EXIT_NO_FIT, JsonFlag, print_result, warn
-from dcamodel.cli.sweep import parse_vary
 from dcamodel.host.change.changes import Changes
 from dcamodel.runtime.trials import LiveTrials
 from dcamodel.trials.command import run_trial

@@ -14,7 +14,7 @@ from dcamodel.base.files import atomic_write
 from dcamodel.cli.options import PlotFlag, Quantity, ScenarioFlags, key_value, split_assignment
 from dcamodel.cli.output import STANDARD_OUTPUT, warn
 from dcamodel.cli.progress import progress_on_stderr
-from dcamodel.cli.simulate import RunFlags
+from dcamodel.cli.proving.simulate import RunFlags
 from dcamodel.grids.axes import check_rows, expand_range
 from dcamodel.grids.table import OK, Block, Sweep, csv_chunks
 from dcamodel.grids.workers import count_workers, open_executor

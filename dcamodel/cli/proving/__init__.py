@@ -1,0 +1,1 @@
+"""Commands that check an answer, by measuring or simulating."""

@@ -1,0 +1,1 @@
+"""Commands that change a host, or say how to."""
