@@ -130,6 +130,17 @@ def test_ways_beyond_the_best_number_are_explained():
     assert any("traffic than 10" in warning for warning in predict(scenario).warnings)
 
 
+@pytest.mark.parametrize(("cpu", "mask"), [("6248", 0x30), ("4314", 0x60)])
+def test_a_neighbour_on_one_of_six_ddio_ways_leaves_the_others_to_the_buffers(cpu, mask):
+    router = Scenario.build(cpu, ddio_ways=6, **flow("dpdk", cores=2, rx_ring=512, rate="5 Gbps"))
+    scenario = router.with_workload(
+        kind="memory", cores=2, working_set="16 MiB", rate="3 GB/s", cat_mask=mask
+    )
+    simulated = simulate(scaled_down(scenario, 16)[0], policy="xeon", runs=1).pcie_write_hit
+    assert simulated > 0.9
+    assert predict(scenario).pcie_write_hit.estimate == pytest.approx(simulated, abs=0.05)
+
+
 def test_residents_spare_a_quiet_host_until_a_neighbour_evicts_them():
     quiet = Scenario.build("6430", **disk(cores=1, queue_depth=128, touch="none"))
     busy = quiet.with_workload(kind="memory", cores=4, working_set="1 GiB", rate="1 GB/s")

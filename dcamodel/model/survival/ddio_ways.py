@@ -79,9 +79,12 @@ def ddio_ways_of(llc: Llc, cores: list[Core], region: Region, widths: Array) -> 
 
 
 def ddio_survival(
-    ddio: DdioWays, rates: Array, passing: Array, sigma: Array, refills_per_s: Array
+    ddio: DdioWays, rates: Array, passing: Array, sigma: Array, taken: Array, refills_per_s: Array
 ) -> Array:
-    """[probe, lane], from the rates of all stays and of the visitors among them."""
+    """[probe, lane], from the rates of all stays and of the visitors among them.
+
+    `sigma` and `taken`, the share of a slot that devices keep, are [run, lane].
+    """
     knots, held = ddio.knots, rates * ddio.age_s
     even, calm = (
         ratio(np.einsum("ph,ph->h", held, x), held.sum(0)) for x in (ddio.even, ddio.calm)
@@ -90,13 +93,20 @@ def ddio_survival(
     rivals = rivals_in_a_set(younger / ddio.sets, ddio.candidates, even, ddio.ways)
     visitors = knots.departed(knots, knots.gather(passing)) / ddio.sets
     unvisited = visitor_factor(ddio.ways, visitors)
-    spare = surviving_spare(ddio.spare * calm, ddio.fragility, sigma * knots.age_s)
+    mean_sigma = (sigma * ddio.parts).sum(0)
+    spare = surviving_spare(ddio.spare * calm, ddio.fragility, mean_sigma * knots.age_s)
     spared = knots.interpolate(with_spare_way(rivals, unvisited, visitors, spare, ddio.ways))
     plain = knots.interpolate(rivals.fewer + rivals.filling * unvisited)
-    evictions = sigma * ddio.age_s
-    return np.where(
-        ddio.untouched, spared * unrippled(ddio.ripple, evictions), plain * still_fresh(evictions)
-    )
+    evictions = sigma[:, None] * ddio.age_s
+    by_run = np.where(ddio.untouched, unrippled(ddio.ripple, evictions), still_fresh(evictions))
+    unevicted = np.einsum("wph,wh->ph", by_run, where_lines_lie(ddio.parts, taken))
+    return np.where(ddio.untouched, spared, plain) * unevicted
+
+
+def where_lines_lie(parts: Array, taken: Array) -> Array:
+    """[run, lane]: the share of devices' lines in each. Few lie in ways that cores churn."""
+    kept = parts * (taken + 1e-9)
+    return kept / kept.sum(0)
 
 
 def calm_share(swing: Array, churn_packets: Array) -> Array:
@@ -139,7 +149,7 @@ def surviving_spare(spare: Array, fragility: Array, evictions: Array) -> Array:
 
 
 def unrippled(ripple: Array, evictions: Array) -> Array:
-    """`ripple`, [probe, lane]: an untouched line's survival of σ·τ core evictions a way."""
+    """`ripple`, [run, probe, lane]: an untouched line's survival of σ·τ core evictions a way."""
     return np.exp(-ripple * evictions)
 
 

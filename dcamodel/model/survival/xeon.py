@@ -56,10 +56,11 @@ class XeonLaw(Law[Contest]):
                 load.stays(ddio.rows) * ddio.per_s,
                 load.visits(ddio.rows) * ddio.per_s,
             )
-            sigma = (state.evictions_per_s * ddio.parts).sum(0)
             reaching = (victims * (self.cores.bits * ddio.parts).sum(1)).sum(0)
             refills = refills_per_s(self.refill, reaching, victims.sum(0), visitors.sum(0))
-            alive[ddio.rows] = ddio_survival(ddio, rates, visitors, sigma, refills)
+            alive[ddio.rows] = ddio_survival(
+                ddio, rates, visitors, state.evictions_per_s, state.taken, refills
+            )
         return state
 
     def _contested(self, state: Contest, load: Load) -> tuple[Contest, Array]:
