@@ -45,6 +45,7 @@ ABLATIONS: dict[str, fitting.Setting] = {
     "Prefetch": {"prefetch_lines": 0},
     "Completions": {"completion_lines": 1e-6},
 }
+TOO_SMALL = " **too small**"
 _BARELY_ABLATED = ("xdp", "af_xdp", "intel-dpdk", "rdma", "remote")
 Cell = tuple[str, str]  # a group, and "rates" or "traffic"
 Predicted = list[tuple[Score, Metric]]
@@ -184,24 +185,32 @@ def refit(runs: Sequence[Measurement]) -> tuple[list[list[str]], Mapping[str, fi
         settings = fitting.settings_of(grid)
         tried = fitting.scores(own, settings)
         left_out |= fitting.left_out_settings(tried, settings) if name else {}
+        title, best = find_generation(name).title if name else "All", fitting.best(tried)
         constants += [
             [
-                find_generation(name).title if name else "All",
+                title,
                 f"`{key}`",
                 ", ".join(f"{each:g}" for each in grid[key]),
                 f"{value:g}",
                 f"{getattr(own[0].scenario.machine, key):g}",
             ]
-            for key, value in settings[fitting.best(tried)].items()
+            for key, value in settings[best].items()
         ]
+        compared = (tried[best], *fitting.scores(own, [{}]))
+        errors = (f"**{_percent(fitting.fitted_error(rows))}**" for rows in compared)
+        constants.append([title, "**Error**", "", *errors])
     return constants, left_out
 
 
 def typical_rows(left_out: Sequence[Score]) -> Iterator[list[str]]:
     for (generation, kind), errors in fitting.typical_errors(left_out).items():
-        shipped = generation_file(generation).get("errors", {}).get(kind, [])
-        pairs = (" / ".join(map(_percent, pair)) for pair in (errors.values(), shipped))
-        yield [find_generation(generation).title, KINDS[kind], *pairs]
+        shipped = generation_file(generation).get("errors", {}).get(kind, [0, 0])
+        found_text, shipped_text = (
+            " / ".join(map(_percent, pair)) for pair in (errors.values(), shipped)
+        )
+        short = any(round(a, 3) > b for a, b in zip(errors.values(), shipped, strict=True))
+        verdict = TOO_SMALL if short else ""
+        yield [find_generation(generation).title, KINDS[kind], found_text, shipped_text + verdict]
 
 
 def main() -> None:
@@ -212,6 +221,7 @@ def main() -> None:
     described = [fitting.with_constants(as_user(x), unseen[x["case"]]) for x in bundled_runs()]
     met = predicted(runs, described)
     draw([row for row, _ in met])
+    typical = markdown_table(["Generation", "Workload", "Found", "Shipped"], typical_rows(left_out))
     write_report(
         "accuracy",
         f"""# Accuracy on measured hardware
@@ -256,7 +266,7 @@ shipped is at least what was found. None is taken as less than
 {" / ".join(map(_percent, fitting.MOST_ERROR.values()))}, and Sapphire Rapids' are widened,
 as none of its hosts sent anything.
 
-{markdown_table(["Generation", "Workload", "Found", "Shipped"], typical_rows(left_out))}
+{typical}
 
 ## Ablation
 
@@ -266,12 +276,15 @@ The fitted error with one mechanism dropped, and no refit. Blank is unchanged.
 
 ## Constants
 
-The best point of a grid. Most optima are flat. `{", ".join(fitting.UNSTEADY)}` is scored but not
-fitted, as its runs last only a few laps.
+The best point of a grid, beside what is shipped. **Error** is the fitted error of each, over rates
+and traffic together, so it shows what a difference between them costs.
+`{", ".join(fitting.UNSTEADY)}` is scored but not fitted, as its runs last only a few laps.
 
 {markdown_table(["Generation", "Constant", "Tried", "Best", "Shipped"], constants)}
 """,
     )
+    if TOO_SMALL in typical:
+        raise SystemExit("a shipped typical error is less than what was found")
 
 
 if __name__ == "__main__":

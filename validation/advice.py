@@ -57,6 +57,8 @@ replay has no noise, and many sweeps have two points, so that only the direction
 counts.
 """,
     )
+    if not met:
+        raise SystemExit("the advice misses its aims")
 
 
 if __name__ == "__main__":

@@ -102,13 +102,14 @@ def mean_error(rows: Iterable[Score]) -> float:
     return by_experiment((row for row in rows if row.counts), lambda row: row.error)
 
 
+def fitted_error(rows: Iterable[Score], without: str = "") -> float:
+    """What the fit minimises."""
+    return mean_error(row for row in rows if row.run.experiment not in {without, *UNSTEADY})
+
+
 def best(tried: Sequence[list[Score]], without: str = "") -> int:
     """The position of the setting that fits best."""
-    left_out = {without, *UNSTEADY}
-    errors = [
-        mean_error(row for row in rows if row.run.experiment not in left_out) for rows in tried
-    ]
-    return int(np.argmin(np.round(errors, 5)))
+    return int(np.argmin(np.round([fitted_error(rows, without) for rows in tried], 5)))
 
 
 def left_out_settings(
