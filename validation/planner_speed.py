@@ -28,6 +28,7 @@ from validation.reporting import describe_host, markdown_table, write_report
 
 MIX = Path(__file__).parents[1] / "examples/a4-mix.toml"
 INTERVAL_S = 1.0
+TARGET_SHARE = 1 / 1000  # of the interval
 DAY_SAMPLES = 86_400
 TIMED_SAMPLES = 5_000
 PHASE_SAMPLES = 100
@@ -119,6 +120,10 @@ def live_step_costs(name: str) -> tuple[float, float]:
     return loop_s / INTERVAL_S, (whole_s - loop_s) / INTERVAL_S
 
 
+def _fraction(share: float) -> str:
+    return f"1/{1 / share:,.0f}"
+
+
 def main() -> None:
     scenario = one_cpu_each(dcamodel.load(MIX))
     speed, memory = [], []
@@ -129,12 +134,14 @@ def main() -> None:
         for name in ("a4", "iat"):
             costs = _step_costs(scenario, name, samples)
             p99 = quantiles(costs, n=100)[-1]
-            speed.append([name, f"1/{1 / fmean(costs):,.0f}", f"1/{1 / p99:,.0f}"])
+            speed.append([name, _fraction(fmean(costs)), _fraction(p99)])
         del samples
         for name in ("a4", "iat"):
             blocks, changes = blocks_in_use(scenario, name, log, DAY_SAMPLES // CHECKPOINTS)
             memory.append([name, f"{changes:,}", *(f"{used / blocks[0]:.4f}" for used in blocks)])
-    live = [[n, *(f"1/{1 / cost:,.0f}" for cost in live_step_costs(n))] for n in ("a4", "iat")]
+    live_costs = {name: live_step_costs(name) for name in ("a4", "iat")}
+    live = [[name, *map(_fraction, own)] for name, own in live_costs.items()]
+    met = all(loop < TARGET_SHARE for loop, _ in live_costs.values())
     marks = [f"{DAY_SAMPLES * (part + 1) // CHECKPOINTS:,}" for part in range(CHECKPOINTS)]
     lines = [
         "# Planner speed and memory",
@@ -145,7 +152,7 @@ def main() -> None:
         "",
         "## A step's CPU time, as a part of the one-second interval",
         "",
-        f"Over {TIMED_SAMPLES:,} steps. The target is under 1/1,000.",
+        f"Over {TIMED_SAMPLES:,} steps. The target is under {_fraction(TARGET_SHARE)}.",
         "",
         markdown_table(["planner", "mean", "99th percentile"], speed),
         "",
@@ -153,7 +160,8 @@ def main() -> None:
         "",
         f"The mean of {LIVE_STEPS} steps with three workloads on a fake host, as a part of the",
         "one-second interval. The loop has the planner, the guard, the log, and now and then",
-        "the look for drift, the heartbeat and the metrics. Its target is under 1/1,000.",
+        "the look for drift, the heartbeat and the metrics. It has the same target,",
+        f"which is {'met' if met else '**missed**'}, and which `make figures` does not enforce.",
         "A thread beside it reads perf's lines, which are 20 here and grow with the host's CPUs.",
         "",
         markdown_table(["planner", "the loop", "the reader"], live),
