@@ -1,11 +1,17 @@
 """A document as plain text, which survives a pipe."""
 
+import re
 import textwrap
 from collections.abc import Iterator
 
 from dcamodel.base import document as doc
 
 COLUMNS = 100
+
+
+class _Wrapper(textwrap.TextWrapper):
+    # Not before a unit, which belongs on its figure's line.
+    wordsep_simple_re = re.compile(r"( +)(?! |(?:[kKMGT]?i?(?:B|[bp]ps)|[nmu]?s)\b)")
 
 
 def as_text(document: doc.Document) -> str:
@@ -16,14 +22,13 @@ def wrapped(text: str, label: str = "") -> Iterator[str]:
     """Each line keeps its own indent, and all hang behind the label."""
     for line in text.splitlines():
         hanging = " " * (len(label) + len(line) - len(line.lstrip()))
-        yield from textwrap.wrap(
-            line,
+        yield from _Wrapper(
             COLUMNS,
             initial_indent=label,
             subsequent_indent=hanging,
             break_long_words=False,
             break_on_hyphens=False,
-        ) or [""]
+        ).wrap(line) or [""]
         label = " " * len(label)
 
 

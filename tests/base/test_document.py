@@ -1,5 +1,6 @@
 from html.parser import HTMLParser
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -42,6 +43,17 @@ def test_prose_is_wrapped_with_no_word_lost_or_broken(words):
     text = as_text([Fields([("Why", " ".join(words))])])
     assert max(map(len, text.splitlines())) <= COLUMNS
     assert text.split() == ["Why", *words]
+
+
+@pytest.mark.parametrize("figure", ["1 GB/s.", "2 MiB", "3 us,", "4 Mpps", "5 Gbps", "6 B", "7 s"])
+def test_a_figure_stays_on_the_line_of_its_unit(figure):
+    filler = "x" * (COLUMNS - 2)
+    assert as_text([f"{filler} {figure}"]).splitlines() == [filler, figure]
+
+
+def test_a_word_that_only_starts_like_a_unit_may_begin_a_line():
+    filler = "x" * (COLUMNS - 2)
+    assert as_text([f"{filler} 2 sockets"]).splitlines() == [f"{filler} 2", "sockets"]
 
 
 def test_a_command_is_never_wrapped():
