@@ -13,7 +13,14 @@ from statistics import median
 from typing import Any
 
 from dcamodel import Scenario
-from validation.reporting import Cost, cost_of, describe_host, markdown_table, write_report
+from validation.reporting import (
+    Cost,
+    cost_of,
+    describe_host,
+    format_fraction,
+    markdown_table,
+    write_report,
+)
 
 ROUNDS = 9
 EXIT_NOTHING_FITS = 3
@@ -169,7 +176,7 @@ def main() -> None:
         ["Configurations", "Wall time", "One, by wall time", "One, by CPU time"],
         (
             [f"{rows:,}", f"{cost.wall_s:.1f} s"]
-            + [f"1/{rows * million_s / spent_s:,.0f}" for spent_s in (cost.wall_s, cost.cpu_s)]
+            + [format_fraction(spent_s / rows / million_s) for spent_s in (cost.wall_s, cost.cpu_s)]
             for rows, cost in sweeps
         ),
     )

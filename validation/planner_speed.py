@@ -24,11 +24,16 @@ from dcamodel.spec.scenario import Scenario
 from tests.host.fake_xeon import FakeHost, build_xeon, mount_resctrl
 from tests.runtime import hosts
 from tests.runtime.fake_tools import install_tools
-from validation.reporting import describe_host, markdown_table, write_report
+from validation.reporting import (
+    STEP_TARGET_SHARE,
+    describe_host,
+    format_fraction,
+    markdown_table,
+    write_report,
+)
 
 MIX = Path(__file__).parents[1] / "examples/a4-mix.toml"
 INTERVAL_S = 1.0
-TARGET_SHARE = 1 / 1000  # of the interval
 DAY_SAMPLES = 86_400
 TIMED_SAMPLES = 5_000
 PHASE_SAMPLES = 100
@@ -120,10 +125,6 @@ def live_step_costs(name: str) -> tuple[float, float]:
     return loop_s / INTERVAL_S, (whole_s - loop_s) / INTERVAL_S
 
 
-def _fraction(share: float) -> str:
-    return f"1/{1 / share:,.0f}"
-
-
 def main() -> None:
     scenario = one_cpu_each(dcamodel.load(MIX))
     speed, memory = [], []
@@ -134,14 +135,14 @@ def main() -> None:
         for name in ("a4", "iat"):
             costs = _step_costs(scenario, name, samples)
             p99 = quantiles(costs, n=100)[-1]
-            speed.append([name, _fraction(fmean(costs)), _fraction(p99)])
+            speed.append([name, format_fraction(fmean(costs)), format_fraction(p99)])
         del samples
         for name in ("a4", "iat"):
             blocks, changes = blocks_in_use(scenario, name, log, DAY_SAMPLES // CHECKPOINTS)
             memory.append([name, f"{changes:,}", *(f"{used / blocks[0]:.4f}" for used in blocks)])
     live_costs = {name: live_step_costs(name) for name in ("a4", "iat")}
-    live = [[name, *map(_fraction, own)] for name, own in live_costs.items()]
-    met = all(loop < TARGET_SHARE for loop, _ in live_costs.values())
+    live = [[name, *map(format_fraction, own)] for name, own in live_costs.items()]
+    met = all(loop < STEP_TARGET_SHARE for loop, _ in live_costs.values())
     marks = [f"{DAY_SAMPLES * (part + 1) // CHECKPOINTS:,}" for part in range(CHECKPOINTS)]
     lines = [
         "# Planner speed and memory",
@@ -152,7 +153,7 @@ def main() -> None:
         "",
         "## A step's CPU time, as a part of the one-second interval",
         "",
-        f"Over {TIMED_SAMPLES:,} steps. The target is under {_fraction(TARGET_SHARE)}.",
+        f"Over {TIMED_SAMPLES:,} steps. The target is under {format_fraction(STEP_TARGET_SHARE)}.",
         "",
         markdown_table(["planner", "mean", "99th percentile"], speed),
         "",

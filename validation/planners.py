@@ -24,7 +24,14 @@ from dcamodel.sim.results import Simulation
 from dcamodel.spec.scenario import Scenario
 from dcamodel.spec.under_plan import under_plan
 from validation.mixes import SHRINK, hog_mix, prioritised_mix
-from validation.reporting import cost_of, describe_host, markdown_table, write_report
+from validation.reporting import (
+    STEP_TARGET_SHARE,
+    cost_of,
+    describe_host,
+    format_fraction,
+    markdown_table,
+    write_report,
+)
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 SEEDS = range(10)
@@ -315,7 +322,7 @@ written. The p99 is pooled over the runs and has no interval; it is noisier than
 | `plan --planner model` for {MANY_WORKLOADS} workloads, in `import numpy`s, on one mix \
 | {", ".join(f"{ratio:.0f}" for ratio in planning_ratios())} | 200 |
 | Its step that changes nothing, as a part of a one-second interval \
-| 1/{1 / step_s:,.0f} | 1/1,000 |
+| {format_fraction(step_s)} | {format_fraction(STEP_TARGET_SHARE)} |
 
 [The loop around the step](planner_speed.md) is timed with A4.
 """,

@@ -10,10 +10,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 REPORTS = Path(__file__).parent / "reports"
+STEP_TARGET_SHARE = 1 / 1000  # of its interval, for any planner's step
 
 
 def markdown_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows))
+
+
+def format_fraction(share: float) -> str:
+    return f"1/{1 / share:,.0f}"
 
 
 def write_report(name: str, text: str) -> None:
